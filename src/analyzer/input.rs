@@ -1,0 +1,69 @@
+//! What the analyzer is told, by a proxy or by a capture.
+
+use std::net::SocketAddr;
+
+use crate::time::Time;
+use crate::track::client::ConnectionId;
+use crate::track::ending::Ending;
+use crate::wire::Side;
+
+/// A connection that has come into view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Opened {
+    pub id: ConnectionId,
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+    /// False when a capture joins the connection midway.
+    pub from_start: bool,
+}
+
+/// Something that happened on a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input<'a> {
+    /// The next bytes that a side sent; plaintext where the proxy ends TLS.
+    Bytes {
+        from: Side,
+        bytes: &'a [u8],
+    },
+    /// Bytes that were sent but not seen, and how many if that is known.
+    Gap {
+        from: Side,
+        length: Option<u64>,
+    },
+    /// A side stopped taking bytes: a write that would block, or a zero TCP window.
+    Blocked {
+        reader: Side,
+    },
+    Unblocked {
+        reader: Side,
+    },
+    /// A side closed. After a FIN, the other side's close follows separately.
+    Closed {
+        by: Side,
+        how: Ending,
+    },
+    /// The proxy's TLS handshake with a side failed.
+    TlsFailed {
+        with: Side,
+        reason: &'a str,
+    },
+    /// Time has reached the deadline that the connection asked for.
+    Tick,
+}
+
+/// One step in the life of a recorded connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step<'a> {
+    Open(Opened),
+    Input(Input<'a>),
+    /// Nothing more will be seen of it, whether or not it closed.
+    Finish,
+}
+
+/// A step, with its connection and its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub time: Time,
+    pub connection: ConnectionId,
+    pub step: Step<'a>,
+}

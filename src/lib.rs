@@ -1,0 +1,12 @@
+//! natsleuth is a command-line program. This library exists for its binary,
+//! benchmarks and fuzz targets, and is not an interface to build on.
+
+mod analyzer;
+
+mod rules;
+
+mod time;
+
+mod track;
+
+mod wire;

@@ -1,0 +1,4 @@
+//! What is going on: clients, requests, configurations, batches and deliveries.
+
+pub mod client;
+pub mod ending;
