@@ -3,6 +3,8 @@
 
 mod analyzer;
 
+mod capture;
+
 mod rules;
 
 mod time;

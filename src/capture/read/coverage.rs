@@ -1,0 +1,166 @@
+//! How much of a capture could be read.
+
+use std::fmt;
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+
+use super::segment::Segment;
+use crate::analyzer::Input;
+use crate::time::{Time, spoken};
+
+/// Displays as one line; [`Coverage::notices`] has a line for each thing that was lost.
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    pub packets: u64,
+    pub first_packet: Option<Time>,
+    /// The end of input, for the analyzer.
+    pub last_packet: Option<Time>,
+    pub traffic: Traffic,
+    pub(super) packets_cut: u64,
+    pub(super) flaws: Vec<Flaw>,
+    /// Packets stamped well before their predecessor.
+    backdated: u64,
+    /// The number of a link type that cannot be decoded, and how many packets had such a type.
+    unknown_link: Option<(u32, u64)>,
+}
+
+/// What TCP reassembly came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub connections: u64,
+    pub joined_midway: u64,
+    pub bytes: u64,
+    pub lost_bytes: u64,
+    pub gaps: u64,
+    /// Sent on connections whose start is missing, before anything showed them to be NATS.
+    pub unattributed_bytes: u64,
+    /// How many such segments began with a TLS record.
+    pub unattributed_tls: u64,
+    pub(super) one_sided: u64,
+    pub(super) evicted: u64,
+}
+
+/// Where and why reading a file stopped early.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub file: String,
+    pub offset: u64,
+    pub kind: FlawKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum FlawKind {
+    CutOff,
+    Damaged,
+    Unreadable(String),
+}
+
+impl Coverage {
+    /// What could not be read, and what to do about it. Empty for a whole capture.
+    pub fn notices(&self) -> Vec<String> {
+        let Traffic { joined_midway, lost_bytes, gaps, one_sided, evicted, .. } = self.traffic;
+        let mut notices: Vec<_> = self.flaws.iter().map(Flaw::to_string).collect();
+        let mut note = |amount: u64, noun: &str, text: &str| {
+            if amount > 0 {
+                notices.push(format!("{} {text}", counted(amount, noun)));
+            }
+        };
+        if let Some((link, packets)) = self.unknown_link {
+            note(packets, "packet", &format!("skipped: link type {link} is not supported"));
+        }
+        note(self.packets_cut, "packet", "cut short by the snap length; capture with tcpdump -s 0");
+        note(
+            gaps,
+            "gap",
+            &format!("in the traffic: {} sent but not captured", HumanBytes(lost_bytes)),
+        );
+        note(one_sided, "connection", "captured in one direction only");
+        note(joined_midway, "connection", "began before the capture, which lacks the handshake");
+        note(evicted, "idle connection", "dropped to bound memory");
+        note(
+            self.backdated,
+            "packet",
+            "stamped earlier than the one before, so timings may be off",
+        );
+        if self.traffic.unattributed_bytes > 0 {
+            let kind =
+                if self.traffic.unattributed_tls > 0 { "TLS or other" } else { "unrecognised" };
+            let amount = HumanBytes(self.traffic.unattributed_bytes);
+            notices.push(format!(
+                "{amount} of {kind} traffic skipped, on connections older than the capture"
+            ));
+        }
+        notices
+    }
+
+    /// Returns the time to give the packet, which is never before the previous one.
+    pub(super) fn count_packet(&mut self, stamped: Time, jitter: Duration) -> Time {
+        let time = self.last_packet.map_or(stamped, |last| last.max(stamped));
+        self.packets += 1;
+        self.backdated += u64::from(time - stamped > jitter);
+        self.first_packet.get_or_insert(time);
+        *self.last_packet.insert(time)
+    }
+
+    pub(super) fn count_unknown_link(&mut self, link: u32) {
+        self.unknown_link.get_or_insert((link, 0)).1 += 1;
+    }
+}
+
+impl Traffic {
+    pub(super) fn count(&mut self, input: &Input<'_>) {
+        match *input {
+            Input::Bytes { bytes, .. } => self.bytes += bytes.len() as u64,
+            Input::Gap { length, .. } => {
+                self.gaps += 1;
+                self.lost_bytes = self.lost_bytes.saturating_add(length.unwrap_or(0));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn count_unattributed(&mut self, segment: &Segment<'_>) {
+        const TLS_APPLICATION_DATA: &[u8] = &[0x17, 0x03, 0x03];
+        self.unattributed_bytes += segment.length();
+        self.unattributed_tls += u64::from(segment.payload.starts_with(TLS_APPLICATION_DATA));
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "read {}", counted(self.packets, "packet"))?;
+        if let (Some(first), Some(last)) = (self.first_packet, self.last_packet) {
+            write!(f, " spanning {}", spoken(last - first))?;
+        }
+        let Traffic { connections, bytes, lost_bytes, .. } = self.traffic;
+        write!(f, ": {} on {}", HumanBytes(bytes), counted(connections, "TCP connection"))?;
+        if lost_bytes > 0 {
+            // Rounded down, so that a loss never reads as 100%.
+            let share = u128::from(bytes) * 100 / (u128::from(bytes) + u128::from(lost_bytes));
+            write!(f, ", {share}% of what was sent")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { file, offset, kind } = self;
+        match kind {
+            FlawKind::CutOff => {
+                write!(f, "{file} is cut off at offset {offset}, after its last whole packet")
+            }
+            FlawKind::Damaged => {
+                write!(f, "{file} is damaged at offset {offset}; the rest was not read")
+            }
+            FlawKind::Unreadable(cause) => {
+                write!(f, "{file} cannot be read beyond offset {offset}: {cause}")
+            }
+        }
+    }
+}
+
+fn counted(amount: u64, noun: &str) -> String {
+    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
+}

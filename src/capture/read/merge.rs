@@ -1,0 +1,136 @@
+//! Several files as one sequence of segments, ordered by time.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::coverage::{Coverage, Flaw, FlawKind};
+use super::file::File;
+use super::segment::{Segment, Undecoded};
+use super::{Error, Progress};
+use crate::time::Time;
+
+/// Packets of one capture are often a little out of order. More than this is a clock that was set back.
+const CLOCK_JITTER: Duration = Duration::from_secs(1);
+
+pub struct Merge<'a> {
+    /// Files whose time has come, each with its place among the sources.
+    open: Vec<(usize, File)>,
+    /// The others, latest first. They stay closed, since a rotated set may have thousands.
+    waiting: Vec<(Time, usize, &'a Path)>,
+    /// The open file whose packet was handed out last.
+    lent: Option<usize>,
+    taken: Rc<Cell<u64>>,
+    reported: Progress,
+    progress: &'a mut dyn FnMut(Progress),
+    coverage: Coverage,
+}
+
+impl<'a> Merge<'a> {
+    pub fn open(
+        sources: &'a [PathBuf],
+        progress: &'a mut dyn FnMut(Progress),
+    ) -> Result<Self, Error> {
+        let mut merge = Self {
+            open: Vec::new(),
+            waiting: Vec::new(),
+            lent: None,
+            taken: Rc::default(),
+            reported: Progress { read: 0, total: sources.iter().map(|path| size(path)).sum() },
+            progress,
+            coverage: Coverage::default(),
+        };
+        for (index, path) in sources.iter().enumerate() {
+            if size(path).is_none() {
+                merge.admit(index, File::open(path, merge.taken.clone())?);
+                continue;
+            }
+            match File::open(path, Rc::default()) {
+                Ok(file) => merge.waiting.push((file.time().unwrap_or_default(), index, path)),
+                // The newest of a rotated set is empty until tcpdump first flushes it.
+                Err(Error::Empty { name }) if sources.len() > 1 => {
+                    merge.coverage.flaws.push(Flaw {
+                        file: name,
+                        offset: 0,
+                        kind: FlawKind::CutOff,
+                    });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        merge.waiting.sort_by_key(|&(time, index, _)| Reverse((time, index)));
+        Ok(merge)
+    }
+
+    /// The next segment. Times never decrease.
+    pub fn next_segment(&mut self) -> Option<Segment<'_>> {
+        let (header, payload) = loop {
+            let next = self.advance()?;
+            let (source, file) = self.open.get(next)?;
+            let packet = file.packet()?;
+            let time = self.coverage.count_packet(packet.time, CLOCK_JITTER);
+            match Segment::locate(&packet, time, *source) {
+                Ok(found) => break found,
+                Err(Undecoded::UnknownLink) => self.coverage.count_unknown_link(packet.link.into()),
+                Err(Undecoded::HeadersCut) => self.coverage.packets_cut += 1,
+                Err(Undecoded::NotTcp) => {}
+            }
+        };
+        let packet = self.open.get(self.lent?)?.1.packet()?;
+        self.coverage.packets_cut += u64::from(header.cut > 0);
+        Some(Segment { payload: packet.bytes.get(payload)?.into(), ..header })
+    }
+
+    pub fn into_coverage(self) -> Coverage {
+        self.coverage
+    }
+
+    /// Moves past the packet that was lent, and finds the file with the earliest one.
+    fn advance(&mut self) -> Option<usize> {
+        if let Some(lent) = self.lent.take() {
+            let (_, file) = self.open.get_mut(lent)?;
+            file.advance();
+            if file.time().is_none() {
+                self.coverage.flaws.extend(self.open.remove(lent).1.flaw);
+            }
+        }
+        if self.taken.get() != self.reported.read {
+            self.reported.read = self.taken.get();
+            (self.progress)(self.reported);
+        }
+        loop {
+            let times = self.open.iter().map(|(_, file)| file.time());
+            let earliest = times.zip(0..).min();
+            let due = |&mut (start, ..): &mut (Time, usize, &Path)| {
+                earliest.is_none_or(|(time, _)| Some(start) < time)
+            };
+            let Some((_, index, path)) = self.waiting.pop_if(due) else {
+                self.lent = earliest.map(|(_, next)| next);
+                return self.lent;
+            };
+            match File::open(path, self.taken.clone()) {
+                Ok(file) => self.admit(index, file),
+                Err(error) => self.coverage.flaws.push(Flaw {
+                    file: path.display().to_string(),
+                    offset: 0,
+                    kind: FlawKind::Unreadable(error.to_string()),
+                }),
+            }
+        }
+    }
+
+    fn admit(&mut self, index: usize, file: File) {
+        match file.time() {
+            Some(_) => self.open.push((index, file)),
+            None => self.coverage.flaws.extend(file.flaw),
+        }
+    }
+}
+
+/// The size of a regular file. Anything else can be read only once.
+fn size(path: &Path) -> Option<u64> {
+    let metadata = path.metadata().ok().filter(|_| path != Path::new("-"))?;
+    metadata.is_file().then_some(metadata.len())
+}

@@ -1,0 +1,71 @@
+//! From packet files to the records that the analyzer takes.
+//!
+//! Files are merged by time, their packets are decoded to TCP segments, and the
+//! segments are put back in order. Bytes that arrive in order are never copied.
+
+mod connection;
+mod coverage;
+mod file;
+mod lookahead;
+mod merge;
+mod segment;
+mod stream;
+mod table;
+mod window;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use self::coverage::Coverage;
+use self::lookahead::Lookahead;
+use self::merge::Merge;
+use self::table::Table;
+use crate::analyzer::Record;
+
+/// Why a file could not be read at all. Damage further in is part of the [`Coverage`].
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {name}: {cause}")]
+    Unreadable { name: String, cause: io::Error },
+    #[error("{name} is empty, not a capture")]
+    Empty { name: String },
+    #[error("{name} is not a pcap or pcapng capture{hint}")]
+    NotACapture { name: String, hint: &'static str },
+}
+
+/// How far reading has come, in bytes as they are stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub read: u64,
+    /// Unknown when a source is a pipe.
+    pub total: Option<u64>,
+}
+
+/// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.
+///
+/// Every connection that is opened is also finished.
+pub fn read(
+    sources: &[PathBuf],
+    mut progress: impl FnMut(Progress),
+    mut each: impl FnMut(Record<'_>),
+) -> Result<Coverage, Error> {
+    let mut files = Merge::open(sources, &mut progress)?;
+    let mut table = Table::new(&mut each);
+    let mut ahead = Lookahead::default();
+    loop {
+        let (segment, searched) = match ahead.pop() {
+            Some(queued) => queued,
+            None => match files.next_segment() {
+                Some(segment) => (segment, false),
+                None => break,
+            },
+        };
+        if let Some(missing) = table.offer(&segment, searched) {
+            let segment = segment.into_owned();
+            ahead.search(segment, missing, &mut files);
+        }
+    }
+    let mut coverage = files.into_coverage();
+    table.finish(&mut coverage);
+    Ok(coverage)
+}

@@ -1,0 +1,138 @@
+//! The TCP segment inside a captured frame.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use etherparse::{IpNumber, LaxIpSlice};
+use pcap_file::DataLink;
+
+use super::file::Packet;
+use crate::time::Time;
+
+const FIN: u8 = 0x01;
+const SYN: u8 = 0x02;
+const RST: u8 = 0x04;
+const ACK: u8 = 0x10;
+
+#[derive(Debug)]
+pub struct Segment<'a> {
+    pub time: Time,
+    /// Which of the merged files it came from.
+    pub source: usize,
+    pub from: SocketAddr,
+    pub to: SocketAddr,
+    /// The sequence number of the first payload byte, also in a SYN.
+    pub start: u32,
+    pub ack: Option<u32>,
+    pub syn: bool,
+    pub fin: bool,
+    pub reset: bool,
+    pub zero_window: bool,
+    pub payload: Cow<'a, [u8]>,
+    /// Payload bytes that the snap length removed.
+    pub cut: u32,
+}
+
+pub enum Undecoded {
+    UnknownLink,
+    HeadersCut,
+    NotTcp,
+}
+
+impl Segment<'_> {
+    /// Decodes the headers, and says where in the frame the payload lies.
+    pub fn locate(
+        packet: &Packet<'_>,
+        time: Time,
+        source: usize,
+    ) -> Result<(Segment<'static>, Range<usize>), Undecoded> {
+        let short = || if packet.cut > 0 { Undecoded::HeadersCut } else { Undecoded::NotTcp };
+        let datagram = strip_link(packet.link, packet.bytes)?;
+        let (ip, _) = LaxIpSlice::from_slice(datagram).map_err(|_| short())?;
+        let carried = ip.payload();
+        if carried.ip_number != IpNumber::TCP || carried.fragmented {
+            return Err(Undecoded::NotTcp);
+        }
+        // Read by hand, because libraries refuse a header whose options were cut off.
+        let tcp: &[u8; 16] = carried.payload.first_chunk().ok_or_else(short)?;
+        let half = |at: usize| u16::from_be_bytes([tcp[at], tcp[at + 1]]);
+        let word = |at: usize| u32::from(half(at)) << 16 | u32::from(half(at + 2));
+        let flag = |bit: u8| tcp[13] & bit != 0;
+        let header_length = usize::from(tcp[12] >> 4) * 4;
+
+        let cut = match declared_length(&ip) {
+            Some(length) => length.saturating_sub(datagram.len()),
+            None => packet.cut,
+        };
+        let length = (carried.payload.len() + cut).checked_sub(header_length);
+        let length = length.filter(|_| header_length >= 20).ok_or(Undecoded::NotTcp)?;
+        let present = carried.payload.len().saturating_sub(header_length);
+        let end = carried.payload.as_ptr_range().end.addr() - packet.bytes.as_ptr().addr();
+        let segment = Segment {
+            time,
+            source,
+            from: SocketAddr::new(ip.source_addr(), half(0)),
+            to: SocketAddr::new(ip.destination_addr(), half(2)),
+            start: word(4).wrapping_add(flag(SYN).into()),
+            ack: flag(ACK).then(|| word(8)),
+            syn: flag(SYN),
+            fin: flag(FIN),
+            reset: flag(RST),
+            zero_window: half(14) == 0 && !flag(SYN) && !flag(RST),
+            payload: Cow::Borrowed(&[]),
+            cut: u32::try_from(length - present).map_err(|_| Undecoded::NotTcp)?,
+        };
+        Ok((segment, end - present..end))
+    }
+
+    /// The payload's length as it was sent.
+    pub fn length(&self) -> u64 {
+        self.payload.len() as u64 + u64::from(self.cut)
+    }
+
+    pub fn into_owned(self) -> Segment<'static> {
+        Segment { payload: Cow::Owned(self.payload.into_owned()), ..self }
+    }
+}
+
+/// How far `sequence` lies beyond `origin`, on a circle of 2³² numbers.
+pub fn distance(origin: u32, sequence: u32) -> i64 {
+    sequence.wrapping_sub(origin).cast_signed().into()
+}
+
+/// The datagram's length by its own header. Segmentation offload can leave that zero.
+fn declared_length(ip: &LaxIpSlice<'_>) -> Option<usize> {
+    let (length, header) = match ip {
+        LaxIpSlice::Ipv4(ip) => (ip.header().total_len(), 0),
+        LaxIpSlice::Ipv6(ip) => (ip.header().payload_length(), 40),
+    };
+    (length > 0).then_some(usize::from(length) + header)
+}
+
+fn strip_link(link: DataLink, frame: &[u8]) -> Result<&[u8], Undecoded> {
+    // Where the EtherType is, if there is one, and the header's length.
+    let (ether_type, length) = match link {
+        DataLink::ETHERNET => (Some(12), 14),
+        DataLink::LINUX_SLL => (Some(14), 16),
+        DataLink::LINUX_SLL2 => (Some(0), 20),
+        DataLink::NULL | DataLink::LOOP => (None, 4),
+        DataLink::RAW | DataLink::IPV4 | DataLink::IPV6 => (None, 0),
+        // Raw IP as some systems number it.
+        other if matches!(u32::from(other), 12 | 14) => (None, 0),
+        _ => return Err(Undecoded::UnknownLink),
+    };
+    let mut rest = frame.get(length..).ok_or(Undecoded::NotTcp)?;
+    let Some(at) = ether_type else { return Ok(rest) };
+    let mut ether_type = frame.get(at..at + 2);
+    loop {
+        match ether_type {
+            Some([0x08, 0x00] | [0x86, 0xdd]) => return Ok(rest),
+            Some([0x81, 0x00] | [0x88, 0xa8] | [0x91, 0x00]) => {
+                ether_type = rest.get(2..4);
+                rest = rest.get(4..).ok_or(Undecoded::NotTcp)?;
+            }
+            _ => return Err(Undecoded::NotTcp),
+        }
+    }
+}

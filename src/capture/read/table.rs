@@ -1,0 +1,169 @@
+//! The connections of a capture, and which end of each is the client.
+
+use std::net::SocketAddr;
+
+use ahash::RandomState;
+use hashlink::{LinkedHashMap, LruCache};
+
+use super::connection::Connection;
+use super::coverage::{Coverage, Traffic};
+use super::lookahead::Missing;
+use super::segment::Segment;
+use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
+use crate::time::Time;
+
+const MAX_CONNECTIONS: usize = 50_000;
+const MAX_REMEMBERED: usize = 20_000;
+/// For segments held behind holes, over all connections.
+const MAX_HELD_BYTES: usize = 64 << 20;
+/// The default ports for clients, leaf nodes and MQTT.
+const SERVER_PORTS: [u16; 3] = [4222, 7422, 1883];
+
+/// A connection's two ends, the lower first.
+type Ends = (SocketAddr, SocketAddr);
+
+pub struct Table<'a> {
+    /// Least recently active first.
+    live: LinkedHashMap<Ends, Connection, RandomState>,
+    /// Kept so that their stragglers, and another host's copy of them, open nothing.
+    finished: LruCache<Ends, Connection, RandomState>,
+    servers: LruCache<SocketAddr, (), RandomState>,
+    held_bytes: usize,
+    out: Output<'a>,
+}
+
+struct Output<'a> {
+    each: &'a mut dyn FnMut(Record<'_>),
+    now: Time,
+    traffic: Traffic,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(each: &'a mut dyn FnMut(Record<'_>)) -> Self {
+        Self {
+            live: LinkedHashMap::default(),
+            finished: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
+            servers: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
+            held_bytes: 0,
+            out: Output { each, now: Time::default(), traffic: Traffic::default() },
+        }
+    }
+
+    /// Takes `segment`, unless something is missing before it that has not been `searched` for.
+    pub fn offer(&mut self, segment: &Segment<'_>, searched: bool) -> Option<Missing> {
+        self.out.now = segment.time;
+        let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
+        let connection = match self.live.to_back(&ends) {
+            Some(connection) if connection.owns(segment) => connection,
+            _ => {
+                self.open(ends, segment)?;
+                self.live.get_mut(&ends)?
+            }
+        };
+        if !searched && let Some(missing) = connection.missing_before(segment) {
+            return Some(missing);
+        }
+        let mut out = self.out.inputs(connection.opened.id);
+        self.held_bytes -= connection.held_bytes();
+        connection.accept(segment, &mut out);
+        if self.held_bytes + connection.held_bytes() > MAX_HELD_BYTES {
+            connection.flush(&mut out);
+        }
+        self.held_bytes += connection.held_bytes();
+        drop(out);
+        if connection.is_over() {
+            self.retire(ends);
+        }
+        None
+    }
+
+    pub fn finish(mut self, coverage: &mut Coverage) {
+        self.out.now = coverage.last_packet.unwrap_or_default();
+        let mut rest: Vec<_> = self.live.drain().map(|(_, connection)| connection).collect();
+        rest.sort_by_key(|connection| connection.opened.id);
+        for connection in &mut rest {
+            connection.flush(&mut self.out.inputs(connection.opened.id));
+        }
+        for connection in &rest {
+            self.out.finish(connection);
+        }
+        coverage.traffic = self.out.traffic;
+    }
+
+    /// Opens the connection that `segment` belongs to, if it is new and its client can be told.
+    fn open(&mut self, ends: Ends, segment: &Segment<'_>) -> Option<()> {
+        let telling = segment.syn || segment.zero_window || segment.length() > 0;
+        if !telling
+            || segment.reset
+            || self.finished.peek(&ends).is_some_and(|old| old.owns(segment))
+        {
+            return None;
+        }
+        let Some(sender) = self.sender(segment) else {
+            self.out.traffic.count_unattributed(segment);
+            return None;
+        };
+        self.retire(ends);
+        if self.live.len() >= MAX_CONNECTIONS {
+            self.out.traffic.evicted += 1;
+            self.retire(*self.live.front()?.0);
+        }
+        let (client, server) = match sender {
+            Side::Client => (segment.from, segment.to),
+            Side::Server => (segment.to, segment.from),
+        };
+        self.servers.insert(server, ());
+        self.out.traffic.connections += 1;
+        self.out.traffic.joined_midway += u64::from(!segment.syn);
+        let opened =
+            Opened { id: self.out.traffic.connections, client, server, from_start: segment.syn };
+        self.out.step(opened.id, Step::Open(opened));
+        self.live.insert(ends, Connection::new(opened));
+        Some(())
+    }
+
+    fn sender(&self, segment: &Segment<'_>) -> Option<Side> {
+        if segment.syn {
+            return Some(if segment.ack.is_some() { Side::Server } else { Side::Client });
+        }
+        let by = |is_server: &dyn Fn(SocketAddr) -> bool| match (
+            is_server(segment.from),
+            is_server(segment.to),
+        ) {
+            (true, false) => Some(Side::Server),
+            (false, true) => Some(Side::Client),
+            _ => None,
+        };
+        by(&|end| self.servers.contains_key(&end))
+            .or_else(|| by(&|end| SERVER_PORTS.contains(&end.port())))
+    }
+
+    fn retire(&mut self, ends: Ends) {
+        let Some(mut connection) = self.live.remove(&ends) else { return };
+        self.held_bytes -= connection.held_bytes();
+        connection.flush(&mut self.out.inputs(connection.opened.id));
+        self.out.finish(&connection);
+        // An evicted connection may go on, and is then joined midway.
+        if connection.is_over() {
+            self.finished.insert(ends, connection);
+        }
+    }
+}
+
+impl Output<'_> {
+    fn step(&mut self, connection: ConnectionId, step: Step<'_>) {
+        (self.each)(Record { time: self.now, connection, step });
+    }
+
+    fn inputs(&mut self, connection: ConnectionId) -> impl FnMut(Input<'_>) {
+        move |input| {
+            self.traffic.count(&input);
+            self.step(connection, Step::Input(input));
+        }
+    }
+
+    fn finish(&mut self, connection: &Connection) {
+        self.traffic.one_sided += u64::from(connection.is_one_sided());
+        self.step(connection.opened.id, Step::Finish);
+    }
+}
