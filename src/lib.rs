@@ -5,6 +5,8 @@ mod analyzer;
 
 mod capture;
 
+mod proxy;
+
 mod rules;
 
 mod time;

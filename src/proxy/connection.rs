@@ -1,0 +1,107 @@
+//! The life of one connection, from the dial to the last byte.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use socket2::SockRef;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+use super::clock::Clock;
+use super::config::{Config, Protocol};
+use super::dial::{Dialer, Dialled};
+use super::relay::Relay;
+use super::stream::Stream;
+use super::tap::Observer;
+use super::watch::Watch;
+use crate::analyzer::Opened;
+
+/// What all connections have in common.
+pub struct Shared<O> {
+    pub config: Config,
+    observer: O,
+    clock: Clock,
+    next_id: AtomicU64,
+}
+
+impl<O> Shared<O> {
+    pub fn new(config: Config, observer: O, clock: Clock) -> Self {
+        Self { config, observer, clock, next_id: AtomicU64::new(1) }
+    }
+}
+
+pub async fn serve<O: Observer>(
+    shared: &Shared<O>,
+    dialer: &Dialer,
+    client: TcpStream,
+    address: SocketAddr,
+) {
+    // Boxed, so that an idle connection does not carry the room that its opening took.
+    match Box::pin(open(shared, dialer, client, address)).await {
+        Ok(Some(relay)) => relay.run().await,
+        Ok(None) => {}
+        Err(error) => tracing::debug!("the connection of {address} broke as it opened: {error}"),
+    }
+}
+
+async fn open<O: Observer>(
+    shared: &Shared<O>,
+    dialer: &Dialer,
+    client: TcpStream,
+    address: SocketAddr,
+) -> io::Result<Option<Box<Relay<O::Tap>>>> {
+    let Some(Dialled { socket: mut server, address: server_address, .. }) = dialer.dial().await
+    else {
+        return Ok(None);
+    };
+    prepare(&client).await?;
+    prepare(&server).await?;
+    if shared.config.proxy_protocol && dialer.protocol == Protocol::Nats {
+        server.write_all(proxy_header(address, client.local_addr()?).as_bytes()).await?;
+    }
+
+    let id = shared.next_id.fetch_add(1, Relaxed);
+    let opened = Opened { id, client: unmapped(address), server: server_address, from_start: true };
+    let watch = Watch::new(shared.observer.open(shared.clock.now(), opened), shared.clock);
+    Ok(Some(Box::new(Relay::new(Stream::Plain(client), Stream::Plain(server), watch))))
+}
+
+async fn prepare(socket: &TcpStream) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    // Frees a half-closed connection whose remaining peer has vanished.
+    SockRef::from(socket).set_keepalive(true)?;
+    // Until the runtime has heard from a new socket, a write to it looks blocked.
+    socket.writable().await
+}
+
+/// Version 1 of the PROXY protocol.
+fn proxy_header(client: SocketAddr, listener: SocketAddr) -> String {
+    let (from, to) = (unmapped(client), unmapped(listener));
+    let family = match from.ip() {
+        IpAddr::V4(_) => "TCP4",
+        IpAddr::V6(_) => "TCP6",
+    };
+    format!("PROXY {family} {} {} {} {}\r\n", from.ip(), to.ip(), from.port(), to.port())
+}
+
+/// An IPv6 listener sees its IPv4 clients as `::ffff:a.b.c.d`.
+fn unmapped(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_header_names_the_family_that_the_client_used() {
+        let header =
+            |from: &str, to: &str| proxy_header(from.parse().unwrap(), to.parse().unwrap());
+        assert_eq!(header("[::1]:5", "[::2]:6"), "PROXY TCP6 ::1 ::2 5 6\r\n");
+        assert_eq!(
+            header("[::ffff:10.0.0.1]:5", "[::ffff:10.0.0.2]:6"),
+            "PROXY TCP4 10.0.0.1 10.0.0.2 5 6\r\n"
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Chooses a server and connects to it.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+
+use super::config::{Protocol, Route};
+use super::server::Counters;
+use super::throttle::Throttle;
+use super::upstream::Upstream;
+
+const ITSELF: &str = "it is this proxy's own address, so traffic would loop";
+
+/// Spreads the connections of one listener over its upstreams.
+pub struct Dialer {
+    pub protocol: Protocol,
+    upstreams: Vec<(Upstream, Throttle)>,
+    turn: AtomicUsize,
+    timeout: Duration,
+    /// Everything this process listens on.
+    listeners: Vec<SocketAddr>,
+    counters: Arc<Counters>,
+}
+
+/// A fresh connection to a server.
+pub struct Dialled<'a> {
+    pub socket: TcpStream,
+    pub address: SocketAddr,
+    pub upstream: &'a Upstream,
+}
+
+impl Dialer {
+    pub fn new(route: &Route, all: &[Route], timeout: Duration, counters: Arc<Counters>) -> Self {
+        Self {
+            protocol: route.protocol,
+            upstreams: route.upstreams.iter().map(|u| (u.clone(), Throttle::default())).collect(),
+            turn: AtomicUsize::new(0),
+            timeout,
+            listeners: all.iter().map(|route| route.listen).collect(),
+            counters,
+        }
+    }
+
+    /// Fails if an upstream is the proxy itself. A name that does not resolve yet is let through.
+    pub async fn check(&self) -> Result<()> {
+        for (upstream, _) in &self.upstreams {
+            let addresses = self.resolve(upstream).await.unwrap_or_default();
+            if addresses.into_iter().any(|address| self.is_own(address)) {
+                let prefix = self.protocol.flag_prefix();
+                bail!(
+                    "cannot use upstream {upstream}: {ITSELF}; point {prefix}upstream at the server"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries each upstream once, beginning with the one whose turn it is.
+    pub async fn dial(&self) -> Option<Dialled<'_>> {
+        let count = self.upstreams.len();
+        let first = self.turn.fetch_add(1, Relaxed).checked_rem(count)?;
+        for (upstream, failures) in self.upstreams.iter().cycle().skip(first).take(count) {
+            match self.connect(upstream).await {
+                Ok((socket, address)) => return Some(Dialled { socket, address, upstream }),
+                Err(error) => {
+                    self.counters.failed_dials.fetch_add(1, Relaxed);
+                    failures.warn(format_args!(
+                        "cannot reach upstream {upstream}: {}",
+                        self.explain(&error)
+                    ));
+                }
+            }
+        }
+        None
+    }
+
+    async fn connect(&self, upstream: &Upstream) -> io::Result<(TcpStream, SocketAddr)> {
+        let mut failure = io::Error::other("its name has no address");
+        for address in self.resolve(upstream).await? {
+            if self.is_own(address) {
+                return Err(io::Error::other(ITSELF));
+            }
+            match self.in_time(TcpStream::connect(address)).await {
+                Ok(socket) => return Ok((socket, address)),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    async fn resolve(&self, upstream: &Upstream) -> io::Result<Vec<SocketAddr>> {
+        Ok(self.in_time(lookup_host((upstream.host.as_str(), upstream.port))).await?.collect())
+    }
+
+    async fn in_time<T>(&self, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        timeout(self.timeout, step).await?
+    }
+
+    fn is_own(&self, target: SocketAddr) -> bool {
+        self.listeners.iter().any(|&listener| reaches(target, listener))
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        match error.kind() {
+            io::ErrorKind::ConnectionRefused => format!(
+                "connection refused; start the server, or correct {}upstream",
+                self.protocol.flag_prefix()
+            ),
+            io::ErrorKind::TimedOut => {
+                format!("no answer in {} (--dial-timeout)", crate::time::spoken(self.timeout))
+            }
+            _ => super::server::explain(error),
+        }
+    }
+}
+
+/// Whether a dial of `target` would arrive at `listener`.
+fn reaches(target: SocketAddr, listener: SocketAddr) -> bool {
+    let (to, on) = (target.ip().to_canonical(), listener.ip().to_canonical());
+    let same_family = to.is_ipv4() == on.is_ipv4();
+    // Only an address of this machine can be bound.
+    let is_local = || UdpSocket::bind((to, 0)).is_ok();
+    target.port() == listener.port()
+        && (to == on
+            || (to.is_unspecified() && on.is_loopback() && same_family)
+            || (on.is_unspecified() && (same_family || on.is_ipv6()) && is_local()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knows_which_dials_come_back() {
+        for (target, listener, loops) in [
+            ("127.0.0.1:1", "127.0.0.1:1", true),
+            ("127.0.0.1:1", "0.0.0.0:1", true),
+            ("127.0.0.1:1", "[::]:1", true),
+            ("0.0.0.0:1", "127.0.0.1:1", true),
+            ("[::ffff:127.0.0.1]:1", "127.0.0.1:1", true),
+            ("127.0.0.1:2", "127.0.0.1:1", false),
+            ("127.0.0.2:1", "127.0.0.1:1", false),
+            ("[::1]:1", "0.0.0.0:1", false),
+        ] {
+            let reached = reaches(target.parse().unwrap(), listener.parse().unwrap());
+            assert_eq!(reached, loops, "{target} to {listener}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One direction of a connection.
+
+use std::cell::RefCell;
+use std::io;
+use std::task::{Context, Poll, ready};
+
+use super::stream::Stream;
+use super::tap::Tap;
+use super::watch::Watch;
+use crate::analyzer::{Ending, Input, Side};
+use crate::time::Time;
+
+const READ_SIZE: usize = 128 * 1024;
+/// One read in this many is timed, which costs a second look at the clock.
+const TIMED_READS: u8 = 32;
+
+thread_local! {
+    /// Bytes are read, written and analysed within one poll, so no connection needs its own buffer.
+    static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_SIZE].into());
+}
+
+/// The proxy's link to one side.
+pub struct Peer {
+    pub side: Side,
+    pub stream: Stream,
+    /// A write took the socket's error, so reads will end as if after a FIN.
+    reset: bool,
+}
+
+impl Peer {
+    pub fn new(side: Side, stream: Stream) -> Self {
+        Self { side, stream, reset: false }
+    }
+
+    fn write_failed(&mut self, error: &io::Error) -> Broken {
+        // A broken pipe is a reset that came after an orderly close.
+        self.reset = error.kind() != io::ErrorKind::BrokenPipe;
+        Broken(self.side)
+    }
+}
+
+/// The socket to this side takes no more bytes.
+pub struct Broken(pub Side);
+
+type Step = Poll<Result<(), Broken>>;
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Reading,
+    /// Nothing more is read until the sink has taken this, which is how back-pressure passes through.
+    Blocked {
+        rest: Vec<u8>,
+        sent: usize,
+    },
+    /// The source has closed, and the sink is yet to be told.
+    Closing,
+    Ended,
+}
+
+#[derive(Default)]
+pub struct Flow {
+    state: State,
+    reads: u8,
+}
+
+impl Flow {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, State::Ended)
+    }
+
+    /// Whether the source's close has yet to be seen.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Reading | State::Blocked { .. })
+    }
+
+    /// Gives up on a sink that is broken.
+    pub fn abandon(&mut self) {
+        self.state = State::Ended;
+    }
+
+    /// Does the next thing that can be done without waiting: at most one read.
+    pub fn poll_step<T: Tap>(
+        &mut self,
+        cx: &mut Context<'_>,
+        source: &mut Peer,
+        sink: &mut Peer,
+        watch: &mut Watch<T>,
+    ) -> Step {
+        match &mut self.state {
+            State::Reading => {
+                return BUFFER
+                    .with_borrow_mut(|buffer| self.poll_read(cx, buffer, source, sink, watch));
+            }
+            State::Blocked { rest, sent } => {
+                let mut unsent = &rest[*sent..];
+                let written = sink.stream.poll_send(cx, &mut unsent);
+                *sent = rest.len() - unsent.len();
+                ready!(written).map_err(|error| sink.write_failed(&error))?;
+                self.state = State::Reading;
+                watch.feed(Input::Unblocked { reader: sink.side });
+            }
+            State::Closing => {
+                // If the sink is gone, reading from it will say so.
+                let _ = ready!(sink.stream.poll_shutdown(cx));
+                self.state = State::Ended;
+            }
+            State::Ended => return Poll::Pending,
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_read<T: Tap>(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+        source: &mut Peer,
+        sink: &mut Peer,
+        watch: &mut Watch<T>,
+    ) -> Step {
+        Poll::Ready(match ready!(source.stream.poll_read(cx, buffer)) {
+            Ok(length @ 1..) => self.forward(cx, &buffer[..length], watch.now(), sink, watch),
+            Ok(0) if !source.reset => {
+                watch.closed(source.side, Ending::Fin);
+                self.state = State::Closing;
+                Ok(())
+            }
+            Ok(0) | Err(_) => {
+                watch.closed(source.side, Ending::Reset);
+                self.state = State::Ended;
+                Err(Broken(source.side))
+            }
+        })
+    }
+
+    /// Writes first and analyses second, so that analysis overlaps with the receiver's work.
+    fn forward<T: Tap>(
+        &mut self,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+        read_at: Time,
+        sink: &mut Peer,
+        watch: &mut Watch<T>,
+    ) -> Result<(), Broken> {
+        let mut rest = bytes;
+        let written = sink.stream.poll_send(cx, &mut rest);
+        if self.reads.is_multiple_of(TIMED_READS) && matches!(written, Poll::Ready(Ok(()))) {
+            watch.forwarded(read_at);
+        }
+        self.reads = self.reads.wrapping_add(1);
+        watch.feed_at(read_at, Input::Bytes { from: sink.side.opposite(), bytes });
+
+        match written {
+            Poll::Ready(result) => result.map_err(|error| sink.write_failed(&error)),
+            Poll::Pending => {
+                self.state = State::Blocked { rest: rest.to_vec(), sent: 0 };
+                watch.feed_at(read_at, Input::Blocked { reader: sink.side });
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Listens, dials and forwards. It tells an [`Observer`] what passes, and knows
+//! nothing of JetStream or of rules.
+
+mod clock;
+mod config;
+mod connection;
+mod dial;
+mod flow;
+mod relay;
+mod server;
+mod stream;
+mod tap;
+mod throttle;
+mod upstream;
+mod watch;
+
+pub use self::clock::Clock;
+pub use self::config::{Config, Protocol, Route};
+pub use self::server::{Counters, Proxy};
+pub use self::tap::{Observer, Tap};
+pub use self::upstream::Upstream;

@@ -1,0 +1,104 @@
+//! The copy loop: one task for both directions, neither of which waits for the other.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::task::coop::unconstrained;
+use tokio::task::yield_now;
+use tokio::time::{Instant, timeout_at};
+
+use super::flow::{Broken, Flow, Peer};
+use super::stream::Stream;
+use super::tap::Tap;
+use super::watch::Watch;
+use crate::analyzer::{Ending, Side};
+
+/// How many reads a busy direction gets before other connections have their turn.
+const READS_PER_TURN: usize = 4;
+/// How long the bytes that came before a reset may hold it up.
+const RESET_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Relay<T: Tap> {
+    client: Peer,
+    server: Peer,
+    from_client: Flow,
+    from_server: Flow,
+    watch: Watch<T>,
+}
+
+enum Turn {
+    /// There is more to do at once.
+    Spent,
+    Ended,
+}
+
+impl<T: Tap> Relay<T> {
+    pub fn new(client: Stream, server: Stream, watch: Watch<T>) -> Self {
+        Self {
+            client: Peer::new(Side::Client, client),
+            server: Peer::new(Side::Server, server),
+            from_client: Flow::default(),
+            from_server: Flow::default(),
+            watch,
+        }
+    }
+
+    /// Forwards until both sides have closed, or one has reset.
+    pub async fn run(mut self: Box<Self>) {
+        if let Err(Broken(side)) = self.copy().await {
+            Box::pin(self.pass_reset(side)).await;
+        }
+    }
+
+    async fn copy(&mut self) -> Result<(), Broken> {
+        // Turns are counted here because the runtime's own budget makes a write look blocked.
+        while let Turn::Spent = unconstrained(poll_fn(|cx| self.poll_turn(cx))).await? {
+            yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Turn, Broken>> {
+        let Self { client, server, from_client, from_server, watch } = self;
+        let mut turn = Poll::Ready(Ok(Turn::Spent));
+        for _ in 0..READS_PER_TURN {
+            let up = from_client.poll_step(cx, client, server, watch)?;
+            let down = from_server.poll_step(cx, server, client, watch)?;
+            if from_client.has_ended() && from_server.has_ended() {
+                return Poll::Ready(Ok(Turn::Ended));
+            }
+            if up.is_pending() && down.is_pending() {
+                turn = Poll::Pending;
+                break;
+            }
+        }
+        watch.poll_timer(cx);
+        turn
+    }
+
+    /// Forwards what a side sent before its socket broke, and then resets the other.
+    async fn pass_reset(mut self: Box<Self>, broken: Side) {
+        let deadline = Instant::now() + RESET_GRACE;
+        self.flow_from(broken.opposite()).abandon();
+        // However this ends, the reset follows.
+        let _ = timeout_at(deadline, self.copy()).await;
+        if self.flow_from(broken).is_open() {
+            self.watch.closed(broken, Ending::Reset);
+        }
+        let survivor = match broken {
+            Side::Client => self.server,
+            Side::Server => self.client,
+        };
+        if let Err(error) = survivor.stream.reset(deadline).await {
+            tracing::debug!("a reset may have overtaken bytes for the {}: {error}", survivor.side);
+        }
+    }
+
+    fn flow_from(&mut self, side: Side) -> &mut Flow {
+        match side {
+            Side::Client => &mut self.from_client,
+            Side::Server => &mut self.from_server,
+        }
+    }
+}
