@@ -1,0 +1,45 @@
+//! Real servers, the built binary and clients, all on loopback.
+//!
+//! ```text
+//! let server = Server::start();
+//! let proxy = Proxy::start(&server);
+//! let client = proxy.connect("checkout").await;
+//! // ... make a mistake ...
+//! proxy.expect("api-error", "other").await.assert_facts(json!({"stream": "ORDERS"}));
+//! let outcome = proxy.stop();
+//! ```
+//!
+//! Every process is killed when its handle is dropped. Every wait ends in a panic that shows what
+//! the process printed.
+
+// Each test binary compiles this module anew and uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod cluster;
+mod operator;
+mod outcome;
+mod process;
+mod proxy;
+mod raw;
+mod server;
+mod tools;
+mod wait;
+
+pub use cluster::Cluster;
+pub use operator::{Account, Operator, User};
+pub use outcome::{Diagnosis, Outcome};
+pub use process::Process;
+pub use proxy::{Proxy, ProxyBuilder};
+pub use raw::{Message, Raw};
+pub use rustix::process::Signal;
+pub use server::{Server, ServerBuilder};
+pub use tools::{Generation, analyze, binary, fixture, natsleuth, project_file, tool};
+pub use wait::{PATIENCE, eventually, soon, wait_until};
+
+/// The JSON object `base`, with the fields of `overrides` set in it.
+pub fn merged(mut base: serde_json::Value, overrides: serde_json::Value) -> serde_json::Value {
+    for (key, value) in overrides.as_object().expect("a JSON object") {
+        base[key] = value.clone();
+    }
+    base
+}
