@@ -1,8 +1,21 @@
 //! Parsers over borrowed bytes. Nothing here knows of sockets, clocks or rules.
 
+mod decoder;
+mod frame;
+mod framer;
+pub mod mqtt;
+pub mod nats;
+mod proxy_header;
+pub mod sniff;
+mod streams;
+pub mod websocket;
+
 use std::fmt;
 
 use serde::Serialize;
+
+pub use decoder::Decoder;
+pub use frame::{Frame, LinkKind, Unreadable, Visitor};
 
 /// One end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

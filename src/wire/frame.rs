@@ -1,0 +1,72 @@
+//! What the decoder tells its caller.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use super::{Side, mqtt, nats, websocket};
+
+/// Receives what a [`Decoder`](super::Decoder) finds.
+///
+/// Positions count bytes of one direction's *protocol stream*. On a plain connection that is
+/// the TCP stream. On a WebSocket it is the HTTP head followed by the messages' content,
+/// unmasked and inflated. A gap of known length takes up its positions.
+pub trait Visitor {
+    /// Whether to keep the whole body of a large message. Asked once, when the control line
+    /// is in, and only for payloads above [`nats::SMALL_PAYLOAD`].
+    fn wants_body(&mut self, from: Side, head: &nats::Head<'_>) -> bool;
+
+    /// A frame whose last byte is in, and where it lies in the protocol stream.
+    fn frame(&mut self, from: Side, frame: Frame<'_>, span: Range<u64>);
+
+    /// The protocol stream itself, ahead of the frames that end in these bytes.
+    /// Bytes that no frame's span comes to cover were not understood.
+    fn stream(&mut self, _from: Side, _position: u64, _bytes: &[u8]) {}
+}
+
+/// One unit of a protocol. Ranges inside it count from the start of its span.
+#[derive(Debug)]
+pub enum Frame<'a> {
+    Nats(nats::Op<'a>),
+    Mqtt(mqtt::Packet<'a>),
+    /// The client's HTTP request for a WebSocket.
+    UpgradeRequest(websocket::UpgradeRequest<'a>),
+    /// The server's answer to it. After status 101 the connection carries WebSocket frames.
+    UpgradeReply(websocket::UpgradeReply),
+    /// A PROXY protocol header, version 1 or 2, from a load balancer in front of the client.
+    ProxyHeader {
+        client: Option<SocketAddr>,
+    },
+    /// The last frame of a connection. Its span is empty.
+    Unreadable(Unreadable),
+}
+
+/// Why a connection cannot be read any further. The texts never quote the traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Tls,
+    Link(LinkKind),
+    UnknownProtocol,
+    /// What was wrong, as a noun phrase: "a payload that is not followed by CRLF".
+    Malformed(&'static str),
+    /// What was too large, as a noun phrase: "a control line above 1 MiB".
+    OverLimit(&'static str),
+}
+
+/// A connection between two servers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkKind {
+    Leaf,
+    Route,
+    Gateway,
+}
+
+impl fmt::Display for LinkKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Leaf => "leaf node",
+            Self::Route => "route",
+            Self::Gateway => "gateway",
+        })
+    }
+}

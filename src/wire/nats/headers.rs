@@ -1,0 +1,80 @@
+//! A message's header block. The server does not validate it, so it may hold anything.
+
+use std::iter;
+
+use memchr::{memchr, memchr_iter};
+use nom::bytes::complete::{tag, take_while_m_n};
+use nom::character::complete::{space0, u16};
+use nom::sequence::preceded;
+use nom::{IResult, Parser};
+
+/// A view of a header block, parsed only as far as each question needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Headers<'a>(&'a [u8]);
+
+/// What follows `NATS/1.0` on the first line. One code can have several meanings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status<'a> {
+    pub code: u16,
+    pub text: &'a [u8],
+}
+
+impl<'a> Headers<'a> {
+    pub fn new(block: &'a [u8]) -> Self {
+        Self(block)
+    }
+
+    /// Whether the message has no header block at all.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Looks up as the server does: case matters, and the first of repeated names counts.
+    pub fn get(&self, name: &str) -> Option<&'a [u8]> {
+        self.lines()
+            .skip(1)
+            .find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"))
+            .map(without_leading_spaces)
+    }
+
+    /// Names and values, in order. Lines without a colon are passed over.
+    pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        self.lines().skip(1).filter_map(|line| {
+            let colon = memchr(b':', line)?;
+            Some((&line[..colon], without_leading_spaces(&line[colon + 1..])))
+        })
+    }
+
+    pub fn status(&self) -> Option<Status<'a>> {
+        let (rest, code) = status_code(self.0).ok()?;
+        let text = Self(rest).lines().next().unwrap_or_default();
+        text.first()
+            .is_none_or(u8::is_ascii_whitespace)
+            .then(|| Status { code, text: text.trim_ascii() })
+    }
+
+    /// Only CRLF ends a line here; a bare LF is part of a value.
+    fn lines(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let mut rest = self.0;
+        iter::from_fn(move || {
+            let block = rest;
+            let end = memchr_iter(b'\n', block).find(|&at| block[..at].ends_with(b"\r"));
+            let (line, after) =
+                end.map_or((block, &[][..]), |at| (&block[..at - 1], &block[at + 1..]));
+            rest = after;
+            (!block.is_empty()).then_some(line)
+        })
+    }
+}
+
+fn status_code(block: &[u8]) -> IResult<&[u8], u16> {
+    let digits = take_while_m_n(3, 3, |byte: u8| byte.is_ascii_digit());
+    preceded((tag("NATS/1.0"), space0), digits.and_then(u16)).parse(block)
+}
+
+fn without_leading_spaces(mut value: &[u8]) -> &[u8] {
+    while let [b' ', rest @ ..] = value {
+        value = rest;
+    }
+    value
+}
