@@ -5,6 +5,8 @@ mod analyzer;
 
 mod capture;
 
+mod catalog;
+
 mod proxy;
 
 mod rules;

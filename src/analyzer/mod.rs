@@ -1,11 +1,92 @@
-//! Drives the parsers, the trackers and the rules. It owns no socket and no clock.
+//! Drives the parsers, the trackers and the rules. It owns no socket and no clock,
+//! so a live run and a recording of it give the same diagnoses.
 
+mod connection;
 mod diagnosis;
+mod engine;
 mod input;
+mod replay;
+mod schedule;
+#[cfg(test)]
+pub mod simulation;
+#[cfg(test)]
+mod tests;
 
+use std::sync::Arc;
+
+pub use self::connection::Connection;
 pub use self::diagnosis::Diagnosis;
+use self::engine::Engine;
 pub use self::input::{Input, Opened, Record, Step};
+pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
+use crate::time::Time;
 pub use crate::track::client::{Client, ConnectionId};
+pub use crate::track::configs::Given;
+use crate::track::context::Shared;
+pub use crate::track::counters::Totals;
 pub use crate::track::ending::Ending;
+pub use crate::track::lookup::{Lookup, LookupRequest};
+pub use crate::track::thresholds::Thresholds;
 pub use crate::wire::Side;
+
+#[derive(Default)]
+pub struct Settings {
+    pub thresholds: Thresholds,
+    /// Configurations that the traffic may lack.
+    pub given: Given,
+    pub lookups: Option<Arc<dyn Lookups>>,
+}
+
+/// Takes diagnoses. It is called on the forwarding threads, so it must not block.
+pub trait Sink: Send + Sync {
+    fn diagnosis(&self, diagnosis: Diagnosis);
+}
+
+/// Takes questions, and later, from another task, calls [`Analyzer::answer`]. It must not block.
+pub trait Lookups: Send + Sync {
+    fn ask(&self, request: LookupRequest);
+}
+
+#[derive(Debug, Default)]
+pub struct Stats {
+    pub totals: Totals,
+}
+
+/// Cheap to clone; clones share their state.
+#[derive(Clone)]
+pub struct Analyzer(Arc<Engine>);
+
+impl Analyzer {
+    pub fn new(settings: Settings, sink: Arc<dyn Sink>) -> Self {
+        crate::catalog::load();
+        let shared = Shared::new(settings.thresholds, settings.given);
+        Self(Arc::new(Engine::new(shared, crate::rules::all().collect(), sink, settings.lookups)))
+    }
+
+    pub fn open(&self, now: Time, opened: Opened) -> Connection {
+        Connection::new(now, opened, Arc::clone(&self.0))
+    }
+
+    /// When [`tick`](Self::tick) next has work. Each [`Connection`] has a deadline of its own.
+    pub fn deadline(&self) -> Option<Time> {
+        self.0.deadline()
+    }
+
+    pub fn tick(&self, now: Time) {
+        self.0.tick(now);
+    }
+
+    pub fn answer(&self, now: Time, request_id: u64, lookup: Lookup) {
+        self.0.answer(now, request_id, lookup);
+    }
+
+    /// Settles every open finding. Finish the connections first.
+    pub fn finish(&self, now: Time) {
+        self.0.finish(now);
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats { totals: self.0.shared.counters.totals() }
+    }
+}

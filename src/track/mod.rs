@@ -1,4 +1,26 @@
 //! What is going on: clients, requests, configurations, batches and deliveries.
+//!
+//! A [`session::Session`] hands each operation of one connection to the
+//! [`follower::Follower`]s. They keep what is the connection's own in themselves and
+//! what connections share in the [`account::Account`], and they raise
+//! [`event::Event`]s for the rules to put into words.
 
+pub mod account;
+pub mod api;
+pub mod budget;
 pub mod client;
+pub mod configs;
+pub mod context;
+pub mod counters;
 pub mod ending;
+pub mod event;
+pub mod follower;
+pub mod ids;
+pub mod lookup;
+pub mod request;
+pub mod requests;
+pub mod scope;
+pub mod session;
+pub mod subscriptions;
+pub mod table;
+pub mod thresholds;

@@ -3,11 +3,14 @@
 mod decoder;
 mod frame;
 mod framer;
+pub mod handshake;
+pub mod jetstream;
 pub mod mqtt;
 pub mod nats;
 mod proxy_header;
 pub mod sniff;
 mod streams;
+pub mod subject;
 pub mod websocket;
 
 use std::fmt;

@@ -1,0 +1,156 @@
+//! The analysis of one connection. Whoever reads the connection owns it, so it takes no lock.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::engine::Engine;
+use super::{Input, Opened};
+use crate::time::Time;
+use crate::track::client::Client;
+use crate::track::context::Context;
+use crate::track::counters::Traffic;
+use crate::track::event::Event;
+use crate::track::session::Session;
+use crate::wire::nats::Head;
+use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
+
+pub struct Connection {
+    decoder: Decoder,
+    analysis: Analysis,
+    is_understood: bool,
+    has_panicked: bool,
+}
+
+struct Analysis {
+    session: Session,
+    engine: Arc<Engine>,
+    /// In the read at hand.
+    operations: u64,
+}
+
+impl Connection {
+    pub(super) fn new(now: Time, opened: Opened, engine: Arc<Engine>) -> Self {
+        engine.shared.counters.update(|totals| {
+            totals.connections += 1;
+            totals.open_connections += 1;
+            totals.joined_midway += u64::from(!opened.from_start);
+        });
+        let client = Client::new(opened.id, opened.client, opened.server);
+        let session =
+            Session::new(Context::new(now, client, opened.from_start, Arc::clone(&engine.shared)));
+        Self {
+            decoder: Decoder::new(opened.from_start),
+            analysis: Analysis { session, engine, operations: 0 },
+            is_understood: false,
+            has_panicked: false,
+        }
+    }
+
+    pub fn feed(&mut self, now: Time, input: Input<'_>) {
+        self.guarded(now, |decoder, analysis| analysis.feed(decoder, input));
+        if let Input::Bytes { from, bytes } = input {
+            let operations = std::mem::take(&mut self.analysis.operations);
+            let counters = &self.analysis.engine.shared.counters;
+            counters.read(from, Traffic { bytes: bytes.len() as u64, operations });
+            if operations > 0 && !std::mem::replace(&mut self.is_understood, true) {
+                counters.update(|totals| totals.understood_connections += 1);
+            }
+        }
+    }
+
+    /// When it next wants [`Input::Tick`].
+    pub fn deadline(&self) -> Option<Time> {
+        if self.has_panicked { None } else { self.analysis.session.deadline() }
+    }
+
+    /// Nothing more will be seen of it.
+    pub fn finish(mut self, now: Time) {
+        self.guarded(now, |_, analysis| analysis.session.finish());
+        self.analysis.engine.shared.counters.update(|totals| totals.open_connections -= 1);
+    }
+
+    /// A panic ends the analysis of this connection, and nothing else.
+    fn guarded(&mut self, now: Time, work: impl FnOnce(&mut Decoder, &mut Analysis)) {
+        if self.has_panicked {
+            return;
+        }
+        let Self { decoder, analysis, .. } = self;
+        analysis.session.cx.now = now;
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            work(decoder, analysis);
+            analysis.judge();
+            analysis.engine.release(&mut analysis.session.cx.account);
+        }));
+        if outcome.is_err() {
+            self.has_panicked = true;
+            analysis.give_up();
+        }
+    }
+}
+
+impl Analysis {
+    fn feed(&mut self, decoder: &mut Decoder, input: Input<'_>) {
+        match input {
+            Input::Bytes { from, bytes } => decoder.feed(from, bytes, self),
+            Input::Gap { from, length } => {
+                self.engine.shared.counters.update(|totals| totals.gaps += 1);
+                self.session.gap(from);
+                decoder.gap(from, length, self);
+            }
+            Input::Blocked { reader } => self.session.blocked(reader, true),
+            Input::Unblocked { reader } => self.session.blocked(reader, false),
+            Input::Closed { by, how } => {
+                self.session.closed(by, how, decoder.unfinished(Side::Client))
+            }
+            Input::TlsFailed { with, reason } => {
+                let cx = &mut self.session.cx;
+                cx.raise(Event::TlsFailed {
+                    client: Arc::clone(&cx.client),
+                    with,
+                    reason: reason.to_owned(),
+                });
+            }
+            Input::Tick => self.session.tick(),
+        }
+    }
+
+    #[inline]
+    fn judge(&mut self) {
+        let cx = &mut self.session.cx;
+        if !cx.events.is_empty() {
+            self.engine.judge(cx.now, &cx.account, &mut cx.events);
+        }
+    }
+
+    fn give_up(&mut self) {
+        self.engine.shared.counters.update(|totals| totals.unanalysed_connections += 1);
+        // The account must learn that acks may now pass unseen. That could panic again, to no further harm.
+        let _ = catch_unwind(AssertUnwindSafe(|| self.session.gap(Side::Client)));
+        let cx = &mut self.session.cx;
+        cx.events = vec![Event::Panicked { client: Some(Arc::clone(&cx.client)) }];
+        let _ = catch_unwind(AssertUnwindSafe(|| self.judge()));
+        self.session.cx.account.release();
+    }
+}
+
+impl Visitor for Analysis {
+    fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
+        self.session.wants_body(from, head)
+    }
+
+    #[inline]
+    fn frame(&mut self, from: Side, frame: Frame<'_>, _span: Range<u64>) {
+        match &frame {
+            Frame::Nats(_) | Frame::Mqtt(_) => self.operations += 1,
+            Frame::Unreadable(why) => self.engine.shared.counters.update(|totals| match why {
+                Unreadable::Tls => totals.tls_connections += 1,
+                _ => totals.unanalysed_connections += 1,
+            }),
+            _ => {}
+        }
+        self.session.frame(from, frame);
+        // Rules see the state as this operation left it, however the bytes were split into reads.
+        self.judge();
+    }
+}

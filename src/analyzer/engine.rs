@@ -1,0 +1,252 @@
+//! Offers events to the rules, and carries out what they ask for.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::schedule::{Pending, Schedule, Task};
+use super::{Diagnosis, Lookups, Sink};
+use crate::rules::context::{Action, Asking, Context};
+use crate::rules::{Claim, Rule};
+use crate::time::Time;
+use crate::track::account::{AccountHandle, AccountRef};
+use crate::track::configs::{Sighting, Source};
+use crate::track::context::Shared;
+use crate::track::event::Event;
+use crate::track::ids::Realm;
+use crate::track::lookup::{Lookup, LookupRequest, NoAnswer};
+use crate::track::table::{Limit, Table};
+use crate::wire::jetstream::reply::ApiReply;
+
+/// A diagnosis must come within 2 s, whatever becomes of its lookup.
+const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
+static SAID_ONCE: Limit =
+    Limit { name: "notices", capacity: 4096, lifetime: Duration::from_secs(24 * 3600) };
+
+/// An account's lock may be held while taking the schedule's, never the other way round.
+pub struct Engine {
+    pub shared: Arc<Shared>,
+    rules: Vec<&'static Rule>,
+    sink: Arc<dyn Sink>,
+    lookups: Option<Arc<dyn Lookups>>,
+    schedule: Mutex<Schedule>,
+    /// The schedule's first time, readable without its lock.
+    next_due: AtomicU64,
+    said_once: Mutex<Table<(&'static str, String), ()>>,
+}
+
+impl Engine {
+    pub fn new(
+        shared: Shared,
+        rules: Vec<&'static Rule>,
+        sink: Arc<dyn Sink>,
+        lookups: Option<Arc<dyn Lookups>>,
+    ) -> Self {
+        Self {
+            shared: Arc::new(shared),
+            rules,
+            sink,
+            lookups,
+            schedule: Mutex::default(),
+            next_due: AtomicU64::new(u64::MAX),
+            said_once: Mutex::new(Table::new(&SAID_ONCE)),
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        Some(Time::from_unix_nanos(self.next_due.load(Relaxed))).filter(|due| *due != Time::MAX)
+    }
+
+    /// Offers each event to the rules in turn, until one claims it.
+    pub fn judge(&self, now: Time, account: &AccountHandle, events: &mut Vec<Event>) {
+        for event in std::mem::take(events) {
+            for rule in &self.rules {
+                let mut cx = Context::new(now, account, &self.shared.thresholds);
+                let claim = (rule.check)(&event, &mut cx);
+                self.carry_out(now, rule.id, account, cx);
+                if claim == Claim::Mine {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Unlocks an account, first booking a tick if it now needs one sooner.
+    pub fn release(&self, account: &mut AccountHandle) {
+        if !account.is_locked() {
+            return;
+        }
+        if let Some(due) =
+            account.deadline().filter(|due| account.next_tick.is_none_or(|booked| *due < booked))
+        {
+            account.next_tick = Some(due);
+            self.with_schedule(|schedule| schedule.add(due, Task::Tick(account.share())));
+        }
+        account.release();
+    }
+
+    pub fn tick(&self, now: Time) {
+        while self.deadline().is_some_and(|due| due <= now) {
+            match self.with_schedule(|schedule| schedule.pop_due(now)) {
+                Some((due, Task::Tick(account))) => self.tick_account(now, due, account),
+                Some((_, Task::Resume(pending))) => self.resume(now, *pending),
+                None => break,
+            }
+        }
+    }
+
+    pub fn answer(&self, now: Time, id: u64, lookup: Lookup) {
+        let Some(mut pending) = self.with_schedule(|schedule| schedule.take_verdict(id)) else {
+            return;
+        };
+        self.guarded(now, Arc::clone(&pending.account), |account| {
+            for answer in &lookup.answers {
+                let source = Source::Lookup { assumed: lookup.assumed };
+                let sighting =
+                    Sighting { at: answer.asked, realm: &pending.realm, source, is_change: false };
+                if let Some(reply) = ApiReply::parse(&answer.json) {
+                    account.configs.learn(reply, &sighting, &self.shared.counters);
+                }
+            }
+        });
+        pending.lookup = lookup;
+        self.with_schedule(|schedule| {
+            schedule.add(pending.not_before.max(now), Task::Resume(pending))
+        });
+    }
+
+    pub fn finish(&self, now: Time) {
+        self.tick(now);
+        for account in self.shared.accounts.all() {
+            self.guarded(now, account, |account| {
+                let mut events = Vec::new();
+                account.finish(now, &self.shared, &mut events);
+                self.judge(now, account, &mut events);
+            });
+        }
+        // Ticks that are not yet due are dropped: what would have followed was not seen.
+        while let Some((_, task)) = self.with_schedule(|schedule| schedule.pop_due(Time::MAX)) {
+            if let Task::Resume(pending) = task {
+                self.resume(now, *pending);
+            }
+        }
+    }
+
+    fn tick_account(&self, now: Time, due: Time, account: AccountRef) {
+        self.guarded(now, account, |account| {
+            // An earlier booking has superseded this one.
+            if account.next_tick != Some(due) {
+                return;
+            }
+            let mut events = Vec::new();
+            account.tick(now, &self.shared, &mut events);
+            self.judge(now, account, &mut events);
+            account.next_tick = None;
+            debug_assert!(
+                account.deadline().is_none_or(|next| next > now),
+                "a tick left its own deadline due"
+            );
+        });
+    }
+
+    fn resume(&self, now: Time, pending: Pending) {
+        self.guarded(now, pending.account, |account| {
+            let mut cx = Context::new(pending.event_at, account, &self.shared.thresholds);
+            (pending.then)(&mut cx, &pending.lookup);
+            self.carry_out(now, pending.rule, account, cx);
+        });
+    }
+
+    /// Works on an account outside any connection. A panic costs that piece of work and no more.
+    fn guarded(&self, now: Time, account: AccountRef, work: impl FnOnce(&mut AccountHandle)) {
+        let mut account = AccountHandle::new(account);
+        match catch_unwind(AssertUnwindSafe(|| work(&mut account))) {
+            Ok(()) => self.release(&mut account),
+            Err(_) => {
+                account.next_tick = None;
+                self.judge(now, &account, &mut vec![Event::Panicked { client: None }]);
+            }
+        }
+    }
+
+    fn carry_out(&self, now: Time, rule: &'static str, account: &AccountHandle, cx: Context<'_>) {
+        let event_at = cx.at;
+        for action in cx.into_actions() {
+            match action {
+                Action::Report(finding) => {
+                    self.sink.diagnosis(Diagnosis::new(event_at, rule, finding))
+                }
+                Action::ReportOnce { key, finding } => {
+                    if self.is_first(now, (rule, key)) {
+                        self.sink.diagnosis(Diagnosis::new(event_at, rule, finding));
+                    }
+                }
+                Action::Wait { at_least, asking, then } => {
+                    let (realm, lookup) = (Realm::default(), NoAnswer::Off.into());
+                    let not_before = now + at_least;
+                    let pending = Pending {
+                        rule,
+                        event_at,
+                        not_before,
+                        account: account.share(),
+                        realm,
+                        lookup,
+                        then,
+                    };
+                    self.put_off(now, account, pending, asking);
+                }
+            }
+        }
+    }
+
+    fn is_first(&self, now: Time, key: (&'static str, String)) -> bool {
+        let mut said = self.said_once.lock();
+        let is_first = said.touch(now, &key).is_none();
+        if is_first {
+            said.insert(now, key, (), &self.shared.counters);
+        }
+        is_first
+    }
+
+    fn put_off(
+        &self,
+        now: Time,
+        account: &AccountHandle,
+        mut pending: Pending,
+        asking: Option<Asking>,
+    ) {
+        if self.schedule.lock().is_full() {
+            self.shared.counters.evicted("pending_verdicts");
+            let mut cx = Context::new(pending.event_at, account, &self.shared.thresholds);
+            (pending.then)(
+                &mut cx,
+                &NoAnswer::Failed("too many findings were waiting to look it up".into()).into(),
+            );
+            return self.carry_out(now, pending.rule, account, cx);
+        }
+        let Some((lookups, Asking { client, realm, questions })) =
+            self.lookups.as_ref().zip(asking)
+        else {
+            self.with_schedule(|schedule| {
+                schedule.add(pending.not_before, Task::Resume(Box::new(pending)))
+            });
+            return;
+        };
+        pending.realm = realm.clone();
+        pending.lookup = NoAnswer::Failed("the lookup did not answer in time".into()).into();
+        let id = self.with_schedule(|schedule| {
+            schedule.add(now + LOOKUP_PATIENCE, Task::Resume(Box::new(pending)))
+        });
+        lookups.ask(LookupRequest { id, client, realm, questions });
+    }
+
+    fn with_schedule<T>(&self, change: impl FnOnce(&mut Schedule) -> T) -> T {
+        let mut schedule = self.schedule.lock();
+        let result = change(&mut schedule);
+        self.next_due.store(schedule.next_due().unwrap_or(Time::MAX).unix_nanos(), Relaxed);
+        result
+    }
+}

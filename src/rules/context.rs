@@ -1,0 +1,91 @@
+//! What a rule may look at, and the three things it may do: report, wait, or ask.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::finding::Finding;
+use crate::time::Time;
+use crate::track::account::Account;
+use crate::track::client::Client;
+use crate::track::ids::Realm;
+use crate::track::lookup::{Lookup, Question};
+use crate::track::thresholds::Thresholds;
+
+/// Connections are analysed on different threads, so another's events can arrive this late.
+pub const SETTLING: Duration = Duration::from_millis(100);
+
+pub struct Context<'a> {
+    /// When the event happened. Findings carry this time, however long the rule waited.
+    pub at: Time,
+    /// The account as it is now, which after a wait is later than `at`.
+    pub account: &'a Account,
+    pub thresholds: &'a Thresholds,
+    actions: Vec<Action>,
+}
+
+pub type Continuation = Box<dyn FnOnce(&mut Context<'_>, &Lookup) + Send>;
+
+pub enum Action {
+    Report(Finding),
+    /// Unless the rule has reported the same key before.
+    ReportOnce {
+        key: String,
+        finding: Finding,
+    },
+    Wait {
+        at_least: Duration,
+        asking: Option<Asking>,
+        then: Continuation,
+    },
+}
+
+pub struct Asking {
+    pub client: Arc<Client>,
+    pub realm: Realm,
+    pub questions: Vec<Question>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(at: Time, account: &'a Account, thresholds: &'a Thresholds) -> Self {
+        Self { at, account, thresholds, actions: Vec::new() }
+    }
+
+    pub fn into_actions(self) -> Vec<Action> {
+        self.actions
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.actions.push(Action::Report(finding));
+    }
+
+    /// Reports a standing condition, which is said once however often it is seen.
+    pub fn report_once(&mut self, key: impl Into<String>, finding: Finding) {
+        self.actions.push(Action::ReportOnce { key: key.into(), finding });
+    }
+
+    /// Decides later, or at the end of the input if that comes first.
+    pub fn after(&mut self, delay: Duration, then: impl FnOnce(&mut Context<'_>) + Send + 'static) {
+        self.actions.push(Action::Wait {
+            at_least: delay,
+            asking: None,
+            then: Box::new(|cx, _| then(cx)),
+        });
+    }
+
+    /// Decides once the lookup has answered or failed, and no sooner than [`SETTLING`].
+    /// By then the configurations in its answers are in the account.
+    pub fn look_up(
+        &mut self,
+        client: &Arc<Client>,
+        realm: &Realm,
+        questions: Vec<Question>,
+        then: impl FnOnce(&mut Context<'_>, &Lookup) + Send + 'static,
+    ) {
+        let asking = Asking { client: Arc::clone(client), realm: realm.clone(), questions };
+        self.actions.push(Action::Wait {
+            at_least: SETTLING,
+            asking: Some(asking),
+            then: Box::new(then),
+        });
+    }
+}

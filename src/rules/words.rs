@@ -1,0 +1,89 @@
+//! Phrases that several rules need.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use super::finding::{Confidence, Finding, ServerError};
+use crate::track::event::Refusal;
+use crate::track::ids::Realm;
+use crate::wire::jetstream::reply::ApiError;
+
+/// `1 message`, `3 messages`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.pop() {
+        Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
+
+/// A name from the wire as one shell word, since fixes get pasted into terminals.
+pub fn shell(word: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:/=@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+/// A `nats` command in backquotes, aimed at the JetStream that the client addressed.
+pub fn nats_command<'a>(realm: &Realm, words: impl IntoIterator<Item = &'a str>) -> String {
+    let mut command = String::from("`nats");
+    if let Some(domain) = realm.domain() {
+        command += &format!(" --js-domain {}", shell(&domain));
+    } else if realm.is_imported() {
+        command += &format!(" --js-api-prefix {}", shell(realm.prefix()));
+    }
+    for word in words {
+        command += &format!(" {}", shell(word));
+    }
+    command + "`"
+}
+
+impl From<&ApiError> for ServerError {
+    fn from(error: &ApiError) -> Self {
+        Self {
+            code: Some(error.code),
+            err_code: Some(error.err_code).filter(|code| *code != 0),
+            description: error.description.clone(),
+            context: None,
+        }
+    }
+}
+
+impl Finding {
+    /// Adds who was refused, by which stream, and with what error.
+    pub fn refused(self, refusal: &Refusal) -> Self {
+        self.client(&refusal.client)
+            .server_error(&refusal.error)
+            .fact("stream", refusal.stream.as_ref().map(|stream| &stream.name))
+            .when(refusal.request.shares_inbox, |finding| {
+                finding
+                    .at_most(Confidence::Likely)
+                    .note("several open requests had the same reply subject, so the error was paired by order")
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_break_out_of_a_command() {
+        let command = nats_command(&Realm::default(), ["stream", "info", "$MQTT_out", "a';reboot"]);
+        assert_eq!(command, r"`nats stream info '$MQTT_out' 'a'\'';reboot'`");
+    }
+
+    #[test]
+    fn lists_read_as_prose() {
+        assert_eq!(listed(["a"]), "a");
+        assert_eq!(listed(["a", "b", "c"]), "a, b and c");
+    }
+}

@@ -1,0 +1,211 @@
+//! The stream and consumer configurations that are known in one account scope.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::client::Client;
+use super::counters::Counters;
+use super::ids::{ConsumerId, Realm, StreamId};
+use super::table::{Limit, Table};
+use crate::time::Time;
+use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
+use crate::wire::jetstream::reply::ApiReply;
+use crate::wire::subject::Name;
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+static STREAMS: Limit = Limit { name: "stream_configs", capacity: 10_000, lifetime: WEEK };
+static CONSUMERS: Limit = Limit { name: "consumer_configs", capacity: 20_000, lifetime: WEEK };
+const LARGEST_CONFIG: usize = 64 * 1024;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A reply to this client.
+    Reply(Arc<Client>),
+    /// `assumed` when it is not certain that the lookup is in the client's account.
+    Lookup { assumed: bool },
+    /// A file given on the command line.
+    File,
+}
+
+/// A stream or a consumer as it was last described.
+#[derive(Debug)]
+pub struct Known<T> {
+    pub info: Arc<T>,
+    pub source: Source,
+    pub seen: Time,
+    /// When it was last seen being created, updated or deleted.
+    pub changed: Option<Time>,
+}
+
+impl<T> Clone for Known<T> {
+    fn clone(&self) -> Self {
+        Self { info: Arc::clone(&self.info), source: self.source.clone(), ..*self }
+    }
+}
+
+enum Entry<T> {
+    Known(Known<T>),
+    Deleted(Time),
+}
+
+/// Configurations supplied from outside the traffic. They hold for every account, by name.
+#[derive(Debug, Default)]
+pub struct Given {
+    streams: HashMap<Name, Known<StreamInfo>>,
+    consumers: HashMap<(Name, Name), Known<ConsumerInfo>>,
+}
+
+impl Given {
+    pub fn add_stream(&mut self, info: StreamInfo) {
+        self.streams.insert(info.config.name.clone(), from_file(info));
+    }
+
+    pub fn add_consumer(&mut self, info: ConsumerInfo) {
+        self.consumers.insert((info.stream_name.clone(), info.name.clone()), from_file(info));
+    }
+}
+
+fn from_file<T>(info: T) -> Known<T> {
+    Known { info: Arc::new(info), source: Source::File, seen: Time::default(), changed: None }
+}
+
+/// How a description came to be seen.
+pub struct Sighting<'a> {
+    pub at: Time,
+    pub realm: &'a Realm,
+    pub source: Source,
+    /// It answers a create or an update, rather than a read.
+    pub is_change: bool,
+}
+
+pub struct Configs {
+    streams: Table<StreamId, Entry<StreamInfo>>,
+    consumers: Table<ConsumerId, Entry<ConsumerInfo>>,
+    given: Arc<Given>,
+    revision: u64,
+}
+
+impl Configs {
+    pub fn new(given: Arc<Given>) -> Self {
+        Self {
+            streams: Table::new(&STREAMS),
+            consumers: Table::new(&CONSUMERS),
+            given,
+            revision: 0,
+        }
+    }
+
+    /// Grows whenever anything is learned, so that a hot path can keep a copy until then.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn stream(&self, id: &StreamId) -> Option<&Known<StreamInfo>> {
+        match self.streams.get(id) {
+            Some(entry) => entry.known(),
+            None => self.given.streams.get(&id.name),
+        }
+    }
+
+    pub fn consumer(&self, id: &ConsumerId) -> Option<&Known<ConsumerInfo>> {
+        match self.consumers.get(id) {
+            Some(entry) => entry.known(),
+            None => self.given.consumers.get(&(id.stream.name.clone(), id.name.clone())),
+        }
+    }
+
+    /// When the consumer, or its stream, was seen being deleted, unless it has come back since.
+    pub fn consumer_deleted(&self, id: &ConsumerId) -> Option<Time> {
+        match self.consumers.get(id)? {
+            Entry::Deleted(at) => Some(*at),
+            Entry::Known(_) => None,
+        }
+    }
+
+    pub fn streams_in<'a>(
+        &'a self,
+        realm: &'a Realm,
+    ) -> impl Iterator<Item = &'a Known<StreamInfo>> {
+        let seen = self.streams.iter().rev().filter(move |(id, _)| id.realm == *realm);
+        let given = self.given.streams.iter().filter(|(name, _)| {
+            self.streams.get(&StreamId { realm: realm.clone(), name: (*name).clone() }).is_none()
+        });
+        seen.filter_map(|(_, entry)| entry.known()).chain(given.map(|(_, known)| known))
+    }
+
+    /// The known stream that stores what is published to a subject. This walks every stream.
+    pub fn stream_taking<'a>(
+        &'a self,
+        realm: &'a Realm,
+        subject: &[u8],
+    ) -> Option<&'a Known<StreamInfo>> {
+        self.streams_in(realm).find(|stream| stream.info.config.takes(subject))
+    }
+
+    pub fn learn(&mut self, reply: ApiReply, sighting: &Sighting<'_>, counters: &Counters) {
+        let stream_id =
+            |name: &Name| StreamId { realm: sighting.realm.clone(), name: name.clone() };
+        for info in reply.streams {
+            let (id, size) = (stream_id(&info.config.name), info.config.json_size());
+            store(&mut self.streams, id, info, size, sighting, counters);
+            self.revision += 1;
+        }
+        for info in reply.consumers {
+            let id = ConsumerId { stream: stream_id(&info.stream_name), name: info.name.clone() };
+            let size = info.config.json_size();
+            store(&mut self.consumers, id, info, size, sighting, counters);
+            self.revision += 1;
+        }
+    }
+
+    pub fn delete_stream(&mut self, now: Time, id: StreamId, counters: &Counters) {
+        for (_, entry) in self.consumers.iter_mut().filter(|(consumer, _)| consumer.stream == id) {
+            *entry = Entry::Deleted(now);
+        }
+        self.streams.insert(now, id, Entry::Deleted(now), counters);
+        self.revision += 1;
+    }
+
+    pub fn delete_consumer(&mut self, now: Time, id: ConsumerId, counters: &Counters) {
+        self.consumers.insert(now, id, Entry::Deleted(now), counters);
+        self.revision += 1;
+    }
+}
+
+impl<T> Entry<T> {
+    fn known(&self) -> Option<&Known<T>> {
+        match self {
+            Self::Known(known) => Some(known),
+            Self::Deleted(_) => None,
+        }
+    }
+}
+
+fn store<K: Hash + Eq, T>(
+    table: &mut Table<K, Entry<T>>,
+    id: K,
+    info: T,
+    size: usize,
+    sighting: &Sighting<'_>,
+    counters: &Counters,
+) {
+    let (last_seen, last_changed) = match table.get(&id) {
+        Some(Entry::Known(known)) => (known.seen, known.changed),
+        Some(Entry::Deleted(at)) => (*at, Some(*at)),
+        None => (Time::default(), None),
+    };
+    // A cached lookup, or a reply analysed late, must not undo what was learned since.
+    if sighting.at < last_seen {
+        return;
+    }
+    if size > LARGEST_CONFIG {
+        table.remove(&id);
+        return counters.skipped("oversized_config");
+    }
+    let changed = if sighting.is_change { Some(sighting.at) } else { last_changed };
+    let known =
+        Known { info: Arc::new(info), source: sighting.source.clone(), seen: sighting.at, changed };
+    table.insert(sighting.at, id, Entry::Known(known), counters);
+}

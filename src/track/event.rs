@@ -1,0 +1,46 @@
+//! What the trackers tell the rules. Routine traffic raises none of these.
+
+use std::sync::Arc;
+
+use super::client::Client;
+use super::context::Context;
+use super::ids::StreamId;
+use super::request::Request;
+use crate::wire::jetstream::reply::ApiError;
+use crate::wire::{Side, Unreadable};
+
+pub enum Event {
+    /// The rest of the connection cannot be parsed.
+    Unreadable {
+        client: Arc<Client>,
+        why: Unreadable,
+    },
+    /// The analysis itself failed.
+    Panicked {
+        client: Option<Arc<Client>>,
+    },
+    TlsFailed {
+        client: Arc<Client>,
+        with: Side,
+        reason: String,
+    },
+    /// The client was sent an INFO, which is now its `server`.
+    Informed(Arc<Client>),
+    Refused(Refusal),
+}
+
+/// JetStream answered an API request or a publish with an error.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub client: Arc<Client>,
+    pub request: Request,
+    pub error: ApiError,
+    pub stream: Option<StreamId>,
+}
+
+impl Refusal {
+    pub fn new(cx: &Context, request: Request, error: ApiError) -> Self {
+        let stream = request.api.as_ref().and_then(|call| call.stream_id());
+        Self { client: Arc::clone(&cx.client), request, error, stream }
+    }
+}

@@ -1,0 +1,67 @@
+//! What identifies a stream or a consumer within one account scope.
+
+use super::client::{Client, ConnectionId};
+use crate::wire::jetstream::api::{DEFAULT_PREFIX, domain_of};
+use crate::wire::subject::{Name, name};
+
+/// Whose JetStream a name belongs to. A client can reach other domains, and other
+/// accounts through imports, and each may have its own `ORDERS`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Realm {
+    /// The API prefix that reaches it; `None` for the client's own account and domain.
+    prefix: Option<Name>,
+    /// A client whose account is unknown shares its knowledge with no other.
+    private_to: Option<ConnectionId>,
+}
+
+impl Realm {
+    pub fn own(client: &Client) -> Self {
+        Self { prefix: None, private_to: (!client.is_identified()).then_some(client.connection) }
+    }
+
+    pub fn behind_prefix(client: &Client, prefix: &[u8]) -> Self {
+        match domain_of(prefix) {
+            None if prefix != DEFAULT_PREFIX.as_bytes() => {
+                Self { prefix: Some(name(prefix)), ..Self::own(client) }
+            }
+            domain => Self::in_domain(client, domain),
+        }
+    }
+
+    pub fn in_domain(client: &Client, domain: Option<&[u8]>) -> Self {
+        let foreign = domain.filter(|domain| {
+            client.server.domain.as_ref().is_none_or(|own| own.as_bytes() != *domain)
+        });
+        Self {
+            prefix: foreign.map(|domain| format!("$JS.{}.API", name(domain)).into()),
+            ..Self::own(client)
+        }
+    }
+
+    /// The API prefix that reaches it.
+    pub fn prefix(&self) -> &str {
+        self.prefix.as_deref().unwrap_or(DEFAULT_PREFIX)
+    }
+
+    /// The domain, if it is another than the client's.
+    pub fn domain(&self) -> Option<Name> {
+        domain_of(self.prefix().as_bytes()).map(name)
+    }
+
+    /// Whether it is another account's, reached through an import.
+    pub fn is_imported(&self) -> bool {
+        self.prefix.is_some() && self.domain().is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StreamId {
+    pub realm: Realm,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ConsumerId {
+    pub stream: StreamId,
+    pub name: Name,
+}

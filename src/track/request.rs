@@ -1,0 +1,152 @@
+//! A publish that expects a reply, and the reply.
+
+use serde_json::Value;
+use smallvec::SmallVec;
+
+use super::client::Client;
+use super::ids::{ConsumerId, Realm, StreamId};
+use crate::time::Time;
+use crate::wire::jetstream::api::{ApiSubject, Operation};
+use crate::wire::jetstream::header;
+use crate::wire::jetstream::reply::{ApiError, PubAck};
+use crate::wire::nats::{Headers, Message, Status};
+use crate::wire::subject::{Name, name};
+
+/// What is kept of a request until its reply. For a core request it takes no allocation.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub sent: Time,
+    pub subject: SmallVec<[u8; 64]>,
+    /// Headers and body together.
+    pub size: usize,
+    /// Set when the subject has the shape of a JetStream API request.
+    pub api: Option<Box<ApiCall>>,
+    /// Other open requests have the same reply subject, so it was paired by order alone.
+    pub shares_inbox: bool,
+    /// A keyed hash of subject and body, for a publish with a `Nats-Msg-Id` whose whole body was seen.
+    pub digest: Option<u64>,
+    directives: Box<[u8]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ApiCall {
+    pub realm: Realm,
+    pub operation: Operation,
+    pub stream: Option<Name>,
+    pub consumer: Option<Name>,
+    /// False under an imported prefix, until a reply's `type` says so.
+    pub is_confirmed: bool,
+    body: Option<Box<[u8]>>,
+}
+
+const LARGEST_API_BODY: usize = 64 * 1024;
+const LARGEST_DIRECTIVES: usize = 4 * 1024;
+
+impl Request {
+    pub fn new(now: Time, client: &Client, message: &Message<'_>) -> Self {
+        Self {
+            sent: now,
+            subject: SmallVec::from_slice(message.head.subject),
+            size: message.head.total_size,
+            api: ApiSubject::parse(message.head.subject)
+                .map(|api| Box::new(ApiCall::new(client, api, message))),
+            shares_inbox: false,
+            digest: None,
+            directives: directives(message.headers),
+        }
+    }
+
+    pub fn subject(&self) -> Name {
+        name(&self.subject)
+    }
+
+    /// Its `Nats-*` and `KV-Operation` headers. The application's own are not kept.
+    pub fn headers(&self) -> Headers<'_> {
+        Headers::new(&self.directives)
+    }
+
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        let api = self
+            .api
+            .as_ref()
+            .map_or(0, |api| size_of::<ApiCall>() + api.body.as_ref().map_or(0, |body| body.len()));
+        size_of::<Self>() + self.subject.len() + self.directives.len() + api
+    }
+}
+
+/// The headers that direct JetStream, as a header block of their own.
+fn directives(headers: Headers<'_>) -> Box<[u8]> {
+    if headers.is_empty() {
+        return Box::default();
+    }
+    let mut block = SmallVec::<[u8; 256]>::new();
+    for (key, value) in headers.iter() {
+        // Nats-Request-Info can hold a token.
+        let directs = key.starts_with(b"Nats-") && key != b"Nats-Request-Info"
+            || key == header::KV_OPERATION.as_bytes();
+        if directs && block.len() + key.len() + value.len() < LARGEST_DIRECTIVES {
+            for part in [b"\r\n", key, b": ", value] {
+                block.extend_from_slice(part);
+            }
+        }
+    }
+    if block.is_empty() {
+        Box::default()
+    } else {
+        [b"NATS/1.0", &block[..], b"\r\n\r\n"].concat().into()
+    }
+}
+
+impl ApiCall {
+    fn new(client: &Client, subject: ApiSubject<'_>, message: &Message<'_>) -> Self {
+        Self {
+            realm: Realm::behind_prefix(client, subject.prefix),
+            operation: subject.operation,
+            stream: subject.stream.map(name),
+            consumer: subject.consumer.map(name),
+            is_confirmed: subject.is_reserved(),
+            body: message.whole_body().filter(|body| body.len() <= LARGEST_API_BODY).map(Box::from),
+        }
+    }
+
+    /// The request's JSON, if it has any and all of it was seen.
+    pub fn json(&self) -> Option<Value> {
+        serde_json::from_slice(self.body.as_deref()?).ok()
+    }
+
+    pub fn stream_id(&self) -> Option<StreamId> {
+        Some(StreamId { realm: self.realm.clone(), name: self.stream.clone()? })
+    }
+
+    /// An old-style create names its consumer only in the body.
+    pub fn consumer_id(&self) -> Option<ConsumerId> {
+        let in_body = || {
+            let json = self.json()?;
+            ["/config/durable_name", "/config/name"].iter().find_map(|path| {
+                json.pointer(path)?.as_str().filter(|name| !name.is_empty()).map(Name::from)
+            })
+        };
+        Some(ConsumerId {
+            stream: self.stream_id()?,
+            name: self.consumer.clone().or_else(in_body)?,
+        })
+    }
+}
+
+/// A message on a request's reply subject.
+pub struct Reply<'a> {
+    pub message: &'a Message<'a>,
+    pub kind: ReplyKind<'a>,
+}
+
+pub enum ReplyKind<'a> {
+    /// A status line, such as 503 for no responders.
+    Status(Status<'a>),
+    /// A stream's answer to a publish: stored, or refused with an error.
+    PubAck(PubAck),
+    /// An answer of the JetStream API. The configurations in it have already been learned.
+    Api(Option<ApiError>),
+    /// The application's own.
+    Other,
+}

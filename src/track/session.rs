@@ -1,0 +1,175 @@
+//! Follows one connection: keeps its context current and passes each operation to the followers.
+
+use std::sync::Arc;
+
+use super::api;
+use super::context::Context;
+use super::ending::{Close, Ending};
+use super::event::Event;
+use super::follower::{Follower, Silence, Taken};
+use super::request::{Reply, ReplyKind, Request};
+use super::requests::Answered;
+use crate::time::{Time, earliest};
+use crate::wire::handshake::{Connect, Info};
+use crate::wire::jetstream::api::ApiSubject;
+use crate::wire::nats::{Head, Message, Op};
+use crate::wire::{Frame, Side};
+
+macro_rules! list {
+    () => { () };
+    ($first:ty, $($rest:ty,)*) => { ($first, list![$($rest,)*]) };
+}
+
+/// In the order in which they are offered each message.
+type Followers = list![];
+
+pub struct Session {
+    pub cx: Context,
+    followers: Followers,
+}
+
+impl Session {
+    pub fn new(cx: Context) -> Self {
+        Self { cx, followers: Followers::default() }
+    }
+
+    pub fn wants_body(&self, from: Side, head: &Head<'_>) -> bool {
+        let is_api = match from {
+            Side::Client => head.reply.is_some() && ApiSubject::parse(head.subject).is_some(),
+            Side::Server => self.cx.requests.awaits_api_reply(head.subject),
+        };
+        is_api || self.followers.wants_body(&self.cx, from, head)
+    }
+
+    #[inline]
+    pub fn frame(&mut self, from: Side, frame: Frame<'_>) {
+        match frame {
+            Frame::Nats(Op::Pub(message)) => self.published(&message),
+            Frame::Nats(Op::Msg(message)) => self.delivered(&message),
+            Frame::Nats(op) => self.control(from, &op),
+            Frame::ProxyHeader { client: Some(address) } => {
+                self.cx.update_client(|client| client.address = address)
+            }
+            Frame::Unreadable(why) => {
+                self.cx.raise(Event::Unreadable { client: Arc::clone(&self.cx.client), why });
+                self.gap(from);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn published(&mut self, message: &Message<'_>) {
+        if self.followers.published(&mut self.cx, message) == Taken::No
+            && let Some(reply_subject) = message.head.reply
+        {
+            self.open_request(reply_subject, message);
+        }
+    }
+
+    fn open_request(&mut self, reply_subject: &[u8], message: &Message<'_>) {
+        let cx = &mut self.cx;
+        let mut request = Request::new(cx.now, &cx.client, message);
+        self.followers.requested(cx, &mut request, message);
+        cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.shared.counters);
+    }
+
+    #[inline]
+    fn delivered(&mut self, message: &Message<'_>) {
+        if self.followers.delivered(&mut self.cx, message) == Taken::No
+            && !self.cx.requests.is_idle()
+        {
+            self.pair_reply(message);
+        }
+    }
+
+    fn pair_reply(&mut self, message: &Message<'_>) {
+        let cx = &mut self.cx;
+        let inbox = cx.requests.inbox(message.head.subject);
+        if let Some(mut request) = cx.requests.close(inbox) {
+            let reply = Reply { message, kind: api::read_reply(cx, &mut request, message) };
+            self.followers.answered(cx, &request, &reply);
+            let stored_in = match reply.kind {
+                ReplyKind::PubAck(ack) => Some(ack.stream),
+                ReplyKind::Other if request.api.is_none() => None,
+                _ => return,
+            };
+            cx.requests.remember(inbox, Answered { request, at: cx.now, stored_in });
+        } else if let Some(first) = cx.requests.recall(inbox) {
+            self.followers.answered_again(cx, &first, message);
+        }
+    }
+
+    fn control(&mut self, from: Side, op: &Op<'_>) {
+        let cx = &mut self.cx;
+        match (from, op) {
+            (Side::Server, Op::Info(json)) => match Info::parse(json) {
+                Some(info) => {
+                    cx.update_client(|client| client.inform(info));
+                    cx.raise(Event::Informed(Arc::clone(&cx.client)));
+                }
+                None => cx.shared.counters.skipped("info"),
+            },
+            (Side::Client, Op::Connect(json)) => match Connect::parse(json) {
+                Some(connect) => cx.update_client(|client| client.introduce(&connect)),
+                None => cx.shared.counters.skipped("connect"),
+            },
+            (Side::Client, Op::Sub { subject, queue, sid }) => {
+                cx.subscriptions.add(cx.now, sid, subject, *queue, &cx.shared.counters);
+            }
+            _ => {}
+        }
+        self.followers.control(cx, from, op);
+        match op {
+            Op::Unsub { sid, max: None | Some(0) } => cx.subscriptions.remove(sid),
+            Op::Unsub { sid, .. } => cx.subscriptions.limit(sid),
+            _ => {}
+        }
+    }
+
+    pub fn gap(&mut self, from: Side) {
+        self.cx.last_gap = Some(self.cx.now);
+        self.followers.gap(&mut self.cx, from);
+    }
+
+    pub fn blocked(&mut self, reader: Side, is_blocked: bool) {
+        self.followers.blocked(&mut self.cx, reader, is_blocked);
+    }
+
+    pub fn closed(&mut self, by: Side, how: Ending, unfinished: Option<Head<'_>>) {
+        if self.cx.close.is_none() {
+            let close = Close { at: self.cx.now, by, how };
+            self.cx.close = Some(close);
+            self.followers.closed(&mut self.cx, close, unfinished);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        earliest([
+            self.cx.requests.deadline(self.cx.shared.thresholds.request_timeout),
+            self.followers.deadline(),
+        ])
+    }
+
+    pub fn tick(&mut self) {
+        let (now, timeout) = (self.cx.now, self.cx.shared.thresholds.request_timeout);
+        while let Some(request) = self.cx.requests.next_overdue(now, timeout) {
+            self.give_up_on(&request, Silence::Overdue);
+        }
+        self.cx.requests.expire(now, timeout);
+        self.followers.tick(&mut self.cx);
+    }
+
+    pub fn finish(&mut self) {
+        while let Some(request) = self.cx.requests.next_waiting() {
+            self.give_up_on(&request, Silence::Ended);
+        }
+        self.followers.finished(&mut self.cx);
+    }
+
+    fn give_up_on(&mut self, request: &Request, silence: Silence) {
+        if self.cx.saw_all_since(request.sent) {
+            self.followers.unanswered(&mut self.cx, request, silence);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Streams and consumers as the server describes them.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::wire::subject::{self, Name};
+
+/// A configuration: the settings that trackers read often, typed, and the rest as JSON text.
+#[derive(Debug)]
+pub struct Config<T> {
+    settings: T,
+    json: Box<RawValue>,
+}
+
+impl<T> Config<T> {
+    /// Every field, as the server sent it.
+    pub fn fields(&self) -> Map<String, Value> {
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    pub fn json_size(&self) -> usize {
+        self.json.get().len()
+    }
+}
+
+impl<T> Deref for Config<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.settings
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Config<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let settings = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        Ok(Self { settings, json })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct StreamInfo {
+    pub config: Config<StreamSettings>,
+    #[serde(default)]
+    pub state: StreamState,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct StreamSettings {
+    pub name: Name,
+    #[serde(default)]
+    pub subjects: Vec<Name>,
+    #[serde(default)]
+    pub num_replicas: u32,
+    #[serde(default)]
+    pub deny_purge: bool,
+    #[serde(default)]
+    pub no_ack: bool,
+    pub subject_transform: Option<serde::de::IgnoredAny>,
+}
+
+impl StreamSettings {
+    pub fn takes(&self, published: &[u8]) -> bool {
+        self.subjects.iter().any(|filter| subject::matches(filter.as_bytes(), published))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct StreamState {
+    pub messages: u64,
+    pub consumer_count: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ConsumerInfo {
+    pub stream_name: Name,
+    pub name: Name,
+    pub config: Config<ConsumerSettings>,
+    #[serde(default)]
+    pub delivered: Position,
+    #[serde(default)]
+    pub ack_floor: Position,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Position {
+    pub consumer_seq: u64,
+    pub stream_seq: u64,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ConsumerSettings {
+    pub durable_name: Option<Name>,
+    pub deliver_subject: Option<Name>,
+    pub ack_policy: AckPolicy,
+    pub ack_wait: Nanos,
+    pub backoff: Vec<Nanos>,
+    pub max_deliver: Maximum,
+    pub max_ack_pending: Maximum,
+    pub idle_heartbeat: Nanos,
+    pub inactive_threshold: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AckPolicy {
+    #[default]
+    None,
+    All,
+    Explicit,
+    /// A policy under which clients do not ack messages one by one, such as `flow_control`.
+    #[serde(other)]
+    Other,
+}
+
+/// A duration in nanoseconds, where zero means unset.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Nanos(i64);
+
+impl Nanos {
+    pub fn get(self) -> Option<Duration> {
+        Maximum(self.0).get().map(Duration::from_nanos)
+    }
+}
+
+/// A limit, where zero and -1 mean none.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Maximum(i64);
+
+impl Maximum {
+    pub fn get(self) -> Option<u64> {
+        u64::try_from(self.0).ok().filter(|limit| *limit > 0)
+    }
+}
