@@ -1,14 +1,18 @@
 //! The flags that say what the proxy listens on, whom it dials and how.
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use jiff::SignedDuration;
+use tokio_rustls::rustls::pki_types::ServerName;
 
-use crate::proxy::{Config, Protocol, Route, Upstream};
+use crate::proxy::{
+    Config, Identity, Protocol, Route, TlsSettings, TowardsClients, TowardsServer, Upstream,
+};
 
 /// Where `proxy` listens unless told otherwise.
 pub const USUAL_PORT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 14222));
@@ -48,6 +52,10 @@ pub struct RelayFlags {
     #[arg(requires = "ws_listen")]
     ws_upstream: Option<String>,
 
+    /// Remove the other nodes' addresses from INFO, so that reconnecting NATS clients stay on the proxy
+    #[arg(long, env = "NATSLEUTH_HIDE_CLUSTER_URLS", value_parser = BoolishValueParser::new())]
+    hide_cluster_urls: bool,
+
     /// Pass each NATS client's address on; the server needs `proxy_protocol: true`
     #[arg(long, env = "NATSLEUTH_PROXY_PROTOCOL", value_parser = BoolishValueParser::new())]
     proxy_protocol: bool,
@@ -66,6 +74,59 @@ pub struct RelayFlags {
     #[arg(long, env = "NATSLEUTH_DRAIN", value_name = "TIME", value_parser = duration)]
     #[arg(default_value = "0s")]
     drain: Duration,
+
+    #[command(flatten)]
+    tls: TlsFlags,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "TLS (passes through unread unless these are given)")]
+struct TlsFlags {
+    /// The certificate chain to show to clients, in PEM
+    #[arg(long, env = "NATSLEUTH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The key of --tls-cert
+    #[arg(long, env = "NATSLEUTH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Require client certificates signed by this authority
+    #[arg(long, env = "NATSLEUTH_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+
+    /// Have NATS clients shake hands before INFO, even if the server does not
+    #[arg(long, env = "NATSLEUTH_TLS_FIRST", value_parser = BoolishValueParser::new())]
+    tls_first: bool,
+
+    /// Verify the server against this authority instead of the system's
+    #[arg(long, env = "NATSLEUTH_UPSTREAM_CA", value_name = "FILE")]
+    upstream_ca: Option<PathBuf>,
+
+    /// The name to expect in the server's certificate [default: the upstream's host]
+    #[arg(long, env = "NATSLEUTH_UPSTREAM_NAME", value_name = "NAME")]
+    #[arg(value_parser = |name: &str| ServerName::try_from(name.to_owned()))]
+    upstream_name: Option<ServerName<'static>>,
+
+    /// Do not verify the server's certificate
+    #[arg(long, env = "NATSLEUTH_UPSTREAM_INSECURE", value_parser = BoolishValueParser::new())]
+    upstream_insecure: bool,
+
+    /// The client certificate to show to the server, in PEM
+    #[arg(long, env = "NATSLEUTH_UPSTREAM_CERT", value_name = "FILE", requires = "upstream_key")]
+    upstream_cert: Option<PathBuf>,
+
+    /// The key of --upstream-cert
+    #[arg(long, env = "NATSLEUTH_UPSTREAM_KEY", value_name = "FILE", requires = "upstream_cert")]
+    upstream_key: Option<PathBuf>,
+
+    /// Let clients without a certificate reach the server under --upstream-cert
+    #[arg(long, env = "NATSLEUTH_LEND_UPSTREAM_CERT", value_parser = BoolishValueParser::new())]
+    lend_upstream_cert: bool,
+
+    /// How long either side may take over its handshake
+    #[arg(long, env = "NATSLEUTH_HANDSHAKE_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "10s")]
+    handshake_timeout: Duration,
 }
 
 impl RelayFlags {
@@ -92,6 +153,39 @@ impl RelayFlags {
             dial_timeout: self.dial_timeout,
             drain: self.drain,
             proxy_protocol: self.proxy_protocol,
+            hide_cluster_urls: self.hide_cluster_urls,
+            tls: self.tls.clone().settings()?,
+        })
+    }
+}
+
+impl TlsFlags {
+    fn settings(self) -> Result<TlsSettings> {
+        ensure!(
+            self.upstream_cert.is_none() || self.tls_client_ca.is_some() || self.lend_upstream_cert,
+            "--upstream-cert would let anyone who reaches the proxy use that certificate; \
+             require client certificates with --tls-client-ca, or accept that with --lend-upstream-cert"
+        );
+        ensure!(self.tls_cert.is_some() || !self.tls_first, "--tls-first needs --tls-cert");
+        ensure!(
+            self.upstream_ca.is_none() || !self.upstream_insecure,
+            "--upstream-ca verifies the server and --upstream-insecure does not; give only one"
+        );
+        let identity =
+            |cert: Option<_>, key| cert.zip(key).map(|(cert, key)| Identity { cert, key });
+        Ok(TlsSettings {
+            clients: identity(self.tls_cert, self.tls_key).map(|identity| TowardsClients {
+                identity,
+                client_ca: self.tls_client_ca,
+                handshake_first: self.tls_first,
+            }),
+            server: TowardsServer {
+                ca: self.upstream_ca,
+                identity: identity(self.upstream_cert, self.upstream_key),
+                name: self.upstream_name,
+                insecure: self.upstream_insecure,
+            },
+            handshake_timeout: self.handshake_timeout,
         })
     }
 }

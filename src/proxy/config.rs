@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::tls::TlsSettings;
 use super::upstream::Upstream;
 
 /// Which of the server's ports a listener stands in for.
@@ -54,4 +55,15 @@ pub struct Config {
     pub drain: Duration,
     /// Begin each NATS connection to the server with a PROXY header.
     pub proxy_protocol: bool,
+    /// Remove the other nodes' addresses from every INFO on the NATS listener.
+    pub hide_cluster_urls: bool,
+    pub tls: TlsSettings,
+}
+
+impl Config {
+    /// Whether the proxy may have to take part in a handshake.
+    pub(super) fn uses_tls(&self) -> bool {
+        let mut upstreams = self.routes.iter().flat_map(|route| &route.upstreams);
+        self.tls.are_given() || upstreams.any(|upstream| upstream.tls == Some(true))
+    }
 }

@@ -12,22 +12,23 @@ use super::clock::Clock;
 use super::config::{Config, Protocol};
 use super::dial::{Dialer, Dialled};
 use super::relay::Relay;
-use super::stream::Stream;
 use super::tap::Observer;
+use super::tls::{Legs, Opening, Tls};
 use super::watch::Watch;
 use crate::analyzer::Opened;
 
 /// What all connections have in common.
 pub struct Shared<O> {
     pub config: Config,
+    tls: Option<Tls>,
     observer: O,
     clock: Clock,
     next_id: AtomicU64,
 }
 
 impl<O> Shared<O> {
-    pub fn new(config: Config, observer: O, clock: Clock) -> Self {
-        Self { config, observer, clock, next_id: AtomicU64::new(1) }
+    pub fn new(config: Config, tls: Option<Tls>, observer: O, clock: Clock) -> Self {
+        Self { config, tls, observer, clock, next_id: AtomicU64::new(1) }
     }
 }
 
@@ -51,7 +52,8 @@ async fn open<O: Observer>(
     client: TcpStream,
     address: SocketAddr,
 ) -> io::Result<Option<Box<Relay<O::Tap>>>> {
-    let Some(Dialled { socket: mut server, address: server_address, .. }) = dialer.dial().await
+    let Some(Dialled { socket: mut server, address: server_address, upstream }) =
+        dialer.dial().await
     else {
         return Ok(None);
     };
@@ -63,8 +65,16 @@ async fn open<O: Observer>(
 
     let id = shared.next_id.fetch_add(1, Relaxed);
     let opened = Opened { id, client: unmapped(address), server: server_address, from_start: true };
-    let watch = Watch::new(shared.observer.open(shared.clock.now(), opened), shared.clock);
-    Ok(Some(Box::new(Relay::new(Stream::Plain(client), Stream::Plain(server), watch))))
+    let mut watch = Watch::new(shared.observer.open(shared.clock.now(), opened), shared.clock);
+    let hide_cluster_urls = shared.config.hide_cluster_urls && dialer.protocol == Protocol::Nats;
+    let legs = match &shared.tls {
+        Some(tls) => {
+            let opening = Opening { tls, upstream, hide_cluster_urls };
+            opening.run(dialer.protocol, client, server, &mut watch).await
+        }
+        None => Some(Legs::untouched(client, server)),
+    };
+    Ok(legs.map(|legs| Box::new(Relay::new(legs, hide_cluster_urls, watch))))
 }
 
 async fn prepare(socket: &TcpStream) -> io::Result<()> {

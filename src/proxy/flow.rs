@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::io;
 use std::task::{Context, Poll, ready};
 
+use super::hider::UrlHider;
 use super::stream::Stream;
 use super::tap::Tap;
+use super::tls;
 use super::watch::Watch;
 use crate::analyzer::{Ending, Input, Side};
 use crate::time::Time;
@@ -23,7 +25,7 @@ thread_local! {
 pub struct Peer {
     pub side: Side,
     pub stream: Stream,
-    /// A write took the socket's error, so reads will end as if after a FIN.
+    /// The socket reports a reset once; after that, reads end as if on a FIN.
     reset: bool,
 }
 
@@ -34,7 +36,7 @@ impl Peer {
 
     fn write_failed(&mut self, error: &io::Error) -> Broken {
         // A broken pipe is a reset that came after an orderly close.
-        self.reset = error.kind() != io::ErrorKind::BrokenPipe;
+        self.reset |= error.kind() != io::ErrorKind::BrokenPipe;
         Broken(self.side)
     }
 }
@@ -62,9 +64,14 @@ enum State {
 pub struct Flow {
     state: State,
     reads: u8,
+    hider: Option<Box<UrlHider>>,
 }
 
 impl Flow {
+    pub fn hiding_cluster_urls() -> Self {
+        Self { hider: Some(Box::default()), ..Self::default() }
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Ended)
     }
@@ -119,18 +126,48 @@ impl Flow {
         watch: &mut Watch<T>,
     ) -> Step {
         Poll::Ready(match ready!(source.stream.poll_read(cx, buffer)) {
-            Ok(length @ 1..) => self.forward(cx, &buffer[..length], watch.now(), sink, watch),
-            Ok(0) if !source.reset => {
-                watch.closed(source.side, Ending::Fin);
-                self.state = State::Closing;
-                Ok(())
+            Ok(0) => self.end(cx, None, source, sink, watch),
+            Ok(length) => {
+                let (read_at, bytes) = (watch.now(), &buffer[..length]);
+                match &mut self.hider {
+                    None => self.forward(cx, bytes, read_at, sink, watch),
+                    Some(hider) => {
+                        let edited = hider.pass(bytes);
+                        self.forward(cx, &edited, read_at, sink, watch)
+                    }
+                }
             }
-            Ok(0) | Err(_) => {
-                watch.closed(source.side, Ending::Reset);
-                self.state = State::Ended;
-                Err(Broken(source.side))
-            }
+            Err(error) => self.end(cx, Some(error), source, sink, watch),
         })
+    }
+
+    /// The source will send no more.
+    fn end<T: Tap>(
+        &mut self,
+        cx: &mut Context<'_>,
+        error: Option<io::Error>,
+        source: &mut Peer,
+        sink: &mut Peer,
+        watch: &mut Watch<T>,
+    ) -> Result<(), Broken> {
+        source.reset |= error.is_some();
+        if let Some(held) = self.hider.take().and_then(|hider| hider.into_held()) {
+            // The next read meets the end again.
+            return self.forward(cx, &held, watch.now(), sink, watch);
+        }
+        // TLS 1.3 rejects a client's certificate only after that client's handshake is done.
+        if let Some(reason) = error.and_then(|error| tls::reason(source.side, &error)) {
+            watch.feed(Input::TlsFailed { with: source.side, reason: &reason });
+        }
+        if source.reset {
+            watch.closed(source.side, Ending::Reset);
+            self.state = State::Ended;
+            Err(Broken(source.side))
+        } else {
+            watch.closed(source.side, Ending::Fin);
+            self.state = State::Closing;
+            Ok(())
+        }
     }
 
     /// Writes first and analyses second, so that analysis overlaps with the receiver's work.
@@ -142,6 +179,9 @@ impl Flow {
         sink: &mut Peer,
         watch: &mut Watch<T>,
     ) -> Result<(), Broken> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
         let mut rest = bytes;
         let written = sink.stream.poll_send(cx, &mut rest);
         if self.reads.is_multiple_of(TIMED_READS) && matches!(written, Poll::Ready(Ok(()))) {

@@ -9,8 +9,8 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
 use super::flow::{Broken, Flow, Peer};
-use super::stream::Stream;
 use super::tap::Tap;
+use super::tls::Legs;
 use super::watch::Watch;
 use crate::analyzer::{Ending, Side};
 
@@ -34,12 +34,16 @@ enum Turn {
 }
 
 impl<T: Tap> Relay<T> {
-    pub fn new(client: Stream, server: Stream, watch: Watch<T>) -> Self {
+    pub fn new(Legs { client, server }: Legs, hide_cluster_urls: bool, watch: Watch<T>) -> Self {
         Self {
             client: Peer::new(Side::Client, client),
             server: Peer::new(Side::Server, server),
             from_client: Flow::default(),
-            from_server: Flow::default(),
+            from_server: if hide_cluster_urls {
+                Flow::hiding_cluster_urls()
+            } else {
+                Flow::default()
+            },
             watch,
         }
     }

@@ -23,6 +23,7 @@ use super::connection::{self, Shared};
 use super::dial::Dialer;
 use super::tap::Observer;
 use super::throttle::Throttle;
+use super::tls::Tls;
 use crate::time::spoken;
 
 /// Room for every client of a restarted server to come back at once.
@@ -43,6 +44,7 @@ pub struct Counters {
 /// A proxy whose ports are bound, ready to serve.
 pub struct Proxy {
     config: Config,
+    tls: Option<Tls>,
     listeners: Vec<Listener>,
     counters: Arc<Counters>,
     halt: CancellationToken,
@@ -52,7 +54,15 @@ impl Proxy {
     /// Binds every listener. An error is one line for the user.
     pub async fn bind(mut config: Config) -> Result<Self> {
         raise_file_limit();
+        let tls = config.uses_tls().then(|| Tls::load(config.tls.clone())).transpose()?;
         let sockets = config.routes.iter_mut().map(bind).collect::<Result<Vec<_>>>()?;
+        if config.hide_cluster_urls
+            && config.routes.iter().any(|route| route.protocol == Protocol::WebSocket)
+        {
+            tracing::warn!(
+                "--hide-cluster-urls leaves WebSocket frames as they are; set no_advertise on the servers"
+            );
+        }
         let counters = Arc::<Counters>::default();
         let mut listeners = Vec::new();
         for (socket, route) in sockets.into_iter().zip(&config.routes) {
@@ -66,7 +76,7 @@ impl Proxy {
                 refusals: Throttle::default(),
             });
         }
-        Ok(Self { config, listeners, counters, halt: CancellationToken::new() })
+        Ok(Self { config, tls, listeners, counters, halt: CancellationToken::new() })
     }
 
     /// The routes in the order given, each with the address that was really bound.
@@ -85,10 +95,10 @@ impl Proxy {
 
     /// Serves until `stop`, then drains. Every tap has been finished when this returns.
     pub async fn serve(self, observer: impl Observer, clock: Clock, stop: CancellationToken) {
-        let Self { config, listeners, halt, .. } = self;
+        let Self { config, tls, listeners, halt, .. } = self;
         let drain = config.drain;
         let slots = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
-        let shared = Arc::new(Shared::new(config, observer, clock));
+        let shared = Arc::new(Shared::new(config, tls, observer, clock));
 
         let accepting = listeners.into_iter().map(|l| l.serve(&shared, &slots, &stop));
         let mut connections = join_all(accepting).await;

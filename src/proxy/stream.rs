@@ -1,5 +1,6 @@
 //! The socket towards one side.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -8,11 +9,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
+use super::tls::Encrypted;
+
 pub enum Stream {
     Plain(TcpStream),
+    Tls(Box<Encrypted>),
 }
 
 impl Stream {
+    pub fn is_tls(&self) -> bool {
+        matches!(self, Self::Tls(_))
+    }
+
     /// Reads what has arrived; 0 is the end of input.
     ///
     /// Tokio takes a short read to mean that the socket is empty, so the next call costs no syscall.
@@ -24,6 +32,7 @@ impl Stream {
         let mut buffer = ReadBuf::new(buffer);
         match self {
             Self::Plain(socket) => ready!(Pin::new(socket).poll_read(cx, &mut buffer))?,
+            Self::Tls(tls) => ready!(tls.poll_read(cx, &mut buffer))?,
         }
         Poll::Ready(Ok(buffer.filled().len()))
     }
@@ -32,18 +41,27 @@ impl Stream {
     pub fn poll_send(&mut self, cx: &mut Context<'_>, bytes: &mut &[u8]) -> Poll<io::Result<()>> {
         match self {
             Self::Plain(socket) => poll_send(socket, cx, bytes),
+            Self::Tls(tls) => poll_send(&mut tls.stream, cx, bytes),
         }
+    }
+
+    pub async fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        poll_fn(|cx| self.poll_send(cx, &mut bytes)).await
     }
 
     pub fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         match self {
             Self::Plain(socket) => Pin::new(socket).poll_shutdown(cx),
+            Self::Tls(tls) => Pin::new(&mut tls.stream).poll_shutdown(cx),
         }
     }
 
     /// Ends the connection with a reset, once what was written has left or `deadline` has come.
     pub async fn reset(self, deadline: Instant) -> io::Result<()> {
-        let Self::Plain(socket) = self;
+        let socket = match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(tls) => tls.into_socket(),
+        };
         socket.set_zero_linger()?;
         timeout_at(deadline, close_when_sent(socket)).await?
     }

@@ -1,0 +1,40 @@
+//! Ending a client's TLS, and starting it again towards the server.
+
+mod certificates;
+mod handshake;
+mod opening;
+mod reason;
+mod renewing;
+mod settings;
+mod stream;
+
+use anyhow::Result;
+use tokio_rustls::rustls::{ClientConfig, ServerConfig};
+
+pub use self::opening::{Legs, Opening};
+pub use self::reason::reason;
+use self::renewing::Renewing;
+pub use self::settings::{Identity, TlsSettings, TowardsClients, TowardsServer};
+pub use self::stream::Encrypted;
+
+/// The certificates of both sides, loaded.
+pub struct Tls {
+    settings: TlsSettings,
+    for_clients: Option<Renewing<ServerConfig>>,
+    for_server: Renewing<ClientConfig>,
+}
+
+impl Tls {
+    /// Reads the files once now, so that a mistake in them stops the start.
+    pub fn load(settings: TlsSettings) -> Result<Self> {
+        let for_clients = settings.clients.clone().map(|clients| {
+            Renewing::load(clients.files(), move || certificates::for_clients(&clients))
+        });
+        let server = settings.server.clone();
+        Ok(Self {
+            for_clients: for_clients.transpose()?,
+            for_server: Renewing::load(server.files(), move || certificates::for_server(&server))?,
+            settings,
+        })
+    }
+}
