@@ -1,5 +1,6 @@
 //! JetStream's subjects, headers and JSON.
 
+pub mod ack;
 pub mod api;
 pub mod info;
 pub mod reply;
