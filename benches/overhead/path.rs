@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 use tempfile::TempDir;
-use tokio_rustls::rustls::crypto::ring::default_provider;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::client::{Client, Security};
@@ -122,11 +121,8 @@ impl Certificate {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(made.cert.der().clone()).unwrap();
-        let trust = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        #[expect(deprecated, reason = "ring, the only provider here, is not post-quantum")]
+        let trust = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         Self {
             chain: write(files, "tls.pem", made.cert.pem()),
             // HAProxy looks for the key under this name.
