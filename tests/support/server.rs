@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Generation, Process, Signal, wait_until};
+use super::{Generation, Process, Signal, http, wait_until};
 
 /// One of the server's listeners.
 #[derive(Clone)]
@@ -199,9 +199,8 @@ impl Server {
 
     /// A page of the monitoring port, such as `connz` or `jsz`.
     pub fn monitor(&self, page: &str) -> Option<Value> {
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
         let mut response =
-            agent.get(format!("http://{}/{page}", self.address_of(MONITOR))).call().ok()?;
+            http().get(format!("http://{}/{page}", self.address_of(MONITOR))).call().ok()?;
         response.body_mut().read_json().ok()
     }
 

@@ -19,8 +19,10 @@ pub fn fixture(name: &str) -> PathBuf {
 
 /// The binary under test: `NATSLEUTH_BIN`, else the one that Cargo built.
 pub fn binary() -> PathBuf {
-    let built = option_env!("CARGO_BIN_EXE_natsleuth").map(Into::into);
-    env::var_os("NATSLEUTH_BIN").or(built).expect("NATSLEUTH_BIN names the natsleuth binary").into()
+    let named =
+        env::var_os("NATSLEUTH_BIN").or(option_env!("CARGO_BIN_EXE_natsleuth").map(Into::into));
+    // Cargo does not tell an example, which it puts one folder down.
+    named.map_or_else(|| env::current_exe().unwrap().with_file_name("../natsleuth"), Into::into)
 }
 
 /// A command for the binary that no setting in the caller's environment reaches.
@@ -37,6 +39,11 @@ pub fn natsleuth() -> Command {
 /// Runs `natsleuth analyze --format json` on a capture.
 pub fn analyze(capture: impl AsRef<Path>) -> Outcome {
     Outcome::of(natsleuth().args(["analyze", "--format", "json"]).arg(capture.as_ref()))
+}
+
+/// An HTTP client that ignores the environment's proxy, and for which no status is an error.
+pub fn http() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()
 }
 
 /// Finds a program. Without it a test fails in CI, and elsewhere skips and says so:
