@@ -1,0 +1,166 @@
+//! The Compose set-up, as far as it can be tried without a container engine.
+
+mod support;
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::SocketAddr;
+use std::process::Command;
+
+use rumqttc::{AsyncClient, Event, MqttOptions, Packet};
+use serde_json::json;
+use support::{
+    Generation, Outcome, Process, Raw, Signal, eventually, natsleuth, project_file, soon, tool,
+};
+
+fn read(path: &str) -> String {
+    fs::read_to_string(project_file(path)).unwrap()
+}
+
+/// The lines under nested keys of docker-compose.yml, less any list marker.
+fn compose(keys: &[&str]) -> Vec<String> {
+    let file = read("docker-compose.yml");
+    let mut lines: Vec<_> = file.lines().filter(|line| !line.is_empty()).collect();
+    for key in keys {
+        let after =
+            lines.into_iter().skip_while(|line| line.strip_suffix(':') != Some(key)).skip(1);
+        lines = after.map_while(|line| line.strip_prefix("  ")).collect();
+    }
+    assert!(!lines.is_empty(), "docker-compose.yml has no {keys:?}");
+    lines.iter().map(|line| line.trim_start_matches("- ").into()).collect()
+}
+
+/// Where each port of the set-up is when it runs on loopback.
+#[derive(Default)]
+struct Ports(HashMap<String, SocketAddr>);
+
+impl Ports {
+    /// Notes where a process listens in place of the `0.0.0.0:PORT` that follows `setting`.
+    fn learn(&mut self, text: &str, setting: &str, actual: SocketAddr) {
+        let rest =
+            text.split_once(setting).and_then(|(_, rest)| rest.split_once("0.0.0.0:")).unwrap().1;
+        self.0.insert(rest.chars().take_while(char::is_ascii_digit).collect(), actual);
+    }
+
+    fn of(&self, address: &str) -> SocketAddr {
+        let port = address.rsplit(':').next().unwrap();
+        *self.0.get(port).unwrap_or_else(|| panic!("nothing listens for {address}"))
+    }
+
+    /// Fetches the URL of a health check.
+    fn assert_healthy(&self, check: &str) {
+        let (address, path) = check.split_once("http://").unwrap().1.split_once('/').unwrap();
+        let url = format!("http://{}/{}", self.of(address), path.trim_end_matches(['"', ']']));
+        assert_eq!(support::http().get(&url).call().unwrap().status(), 200);
+    }
+}
+
+/// Puts `free` in place of every `0.0.0.0:PORT`.
+fn on_loopback(text: &str, free: &str) -> String {
+    let mut parts = text.split("0.0.0.0:");
+    let first = parts.next().unwrap().to_owned();
+    parts.fold(first, |text, part| {
+        text + free + part.trim_start_matches(|c: char| c.is_ascii_digit())
+    })
+}
+
+fn start_server(folder: &tempfile::TempDir) -> (Process, Ports) {
+    let config = read("deploy/nats-server.conf");
+    let local =
+        on_loopback(&config, "127.0.0.1:-1").replace("\"/data\"", &format!("{:?}", folder.path()));
+    let file = folder.path().join("nats-server.conf");
+    fs::write(&file, local).unwrap();
+
+    let mount = &compose(&["services", "nats", "volumes"])[0];
+    let mounted = mount.strip_prefix("./deploy/nats-server.conf:").unwrap().trim_end_matches(":ro");
+    let args = compose(&["services", "nats", "command"]);
+    let args = args.iter().map(|arg| arg.replace(mounted, file.to_str().unwrap()));
+    let mut server = Process::spawn(Command::new(Generation::Latest.binary()).args(args));
+    assert!(server.logs("Server is ready"), "{server}");
+
+    let mut ports = Ports::default();
+    ports.learn(&config, "\nlisten:", server.address_after("client connections on "));
+    ports.learn(&config, "\nhttp:", server.address_after("http monitor on "));
+    ports.learn(&config, "\nmqtt {", server.address_after("MQTT clients on "));
+    (server, ports)
+}
+
+fn start_proxy(server: &Ports) -> (Process, Ports) {
+    let args = compose(&["services", "natsleuth", "command"]);
+    let local = args.iter().map(|arg| match arg.split_once("=nats:") {
+        Some((flag, port)) => format!("{flag}={}", server.of(port)),
+        None => on_loopback(arg, "127.0.0.1:0"),
+    });
+    let mut proxy = Process::spawn(natsleuth().args(local));
+    assert!(proxy.logs("nats: listening on "), "{proxy}");
+
+    let mut ports = Ports::default();
+    for (flag, name) in [("--listen", "nats"), ("--mqtt-listen", "mqtt"), ("--http", "http")] {
+        ports.learn(&args.join(" "), flag, proxy.address_after(&format!("{name}: listening on ")));
+    }
+    (proxy, ports)
+}
+
+#[tokio::test]
+async fn the_compose_services_work_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_server, server_ports) = start_server(&folder);
+    let (mut proxy, ports) = start_proxy(&server_ports);
+
+    server_ports.assert_healthy(&compose(&["services", "nats", "healthcheck"])[0]);
+    ports.assert_healthy(&compose(&["services", "natsleuth", "healthcheck"])[0]);
+    ports.assert_healthy(
+        read("Dockerfile").lines().find(|line| line.starts_with("HEALTHCHECK")).unwrap(),
+    );
+    let scraped = read("deploy/prometheus.yml");
+    let target = scraped.split('"').find(|text| text.starts_with("natsleuth:")).unwrap();
+    ports.assert_healthy(&format!("http://{target}/metrics"));
+
+    let published = compose(&["services", "natsleuth", "ports"]);
+    let mqtt = ports.of(&published[1]);
+    let (_device, mut session) =
+        AsyncClient::new(MqttOptions::new("device", "127.0.0.1", mqtt.port()), 1);
+    let greeting = soon("a CONNACK", session.poll()).await;
+    assert!(matches!(greeting, Ok(Event::Incoming(Packet::ConnAck(_)))), "{greeting:?}");
+
+    let mut client = Raw::connect(ports.of(&published[0]), json!({})).await;
+    client.api("STREAM.CREATE.ORDERS", json!({"name": "ORDERS"})).await;
+    client.request("ORDERS", &[("Nats-Rollup", "sub")], "").await;
+    let diagnosed = eventually(async || proxy.stdout().contains("[rollup-rejected]").then_some(()));
+    assert!(diagnosed.await.is_some(), "{proxy}");
+
+    // As `docker compose down` does.
+    proxy.signal(Signal::TERM);
+    proxy.wait().assert_success();
+}
+
+#[test]
+fn ports_are_published_on_loopback_only() {
+    let services = compose(&["services"]).into_iter().filter(|line| !line.starts_with(' '));
+    let publishing: Vec<_> = services
+        .map(|line| line.trim_end_matches(':').to_owned())
+        .filter(|service| {
+            compose(&["services", service]).iter().any(|line| line.starts_with("ports:"))
+        })
+        .collect();
+    assert_eq!(publishing, ["natsleuth", "prometheus"]);
+    for port in publishing.iter().flat_map(|service| compose(&["services", service, "ports"])) {
+        assert!(port.starts_with("127.0.0.1:"), "{port}");
+    }
+}
+
+#[test]
+fn compose_accepts_the_file() {
+    let Some(docker_compose) = tool("docker-compose") else { return };
+    let mut command = Command::new(docker_compose);
+    command.current_dir(project_file("")).args(["--profile", "metrics", "config"]);
+    let resolved = Outcome::of(&mut command);
+    assert!(resolved.assert_success().stdout.contains("prom/prometheus"), "{resolved}");
+}
+
+#[test]
+fn prometheus_accepts_its_configuration() {
+    let Some(promtool) = tool("promtool") else { return };
+    let config = project_file("deploy/prometheus.yml");
+    Outcome::of(Command::new(promtool).args(["check", "config"]).arg(config)).assert_success();
+}
