@@ -37,7 +37,7 @@ impl Decoder {
 
     pub fn feed(&mut self, from: Side, bytes: &[u8], visitor: &mut impl Visitor) {
         if let Err(why) = self.decode(from, bytes, visitor) {
-            let position = self.streams.position(from);
+            let position = self.streams.frame_start(from).unwrap_or(self.streams.position(from));
             *self = Self { carrier: Carrier::Unreadable, streams: Streams::new(false) };
             visitor.frame(from, Frame::Unreadable(why), position..position);
         }
@@ -111,17 +111,17 @@ impl Decoder {
         }
         // A server that has spoken first speaks NATS, whatever the client expected.
         let undecided = self.streams.protocol.is_none();
-        self.carrier = match mqtt::starts_with_connect(&held) {
-            None => {
-                self.carrier = Carrier::Opening(held);
-                return Ok(());
-            }
+        let is_mqtt = mqtt::starts_with_connect(&held);
+        if is_mqtt.is_none() || b"GET".starts_with(&held) {
+            self.carrier = Carrier::Opening(held);
+            return Ok(());
+        }
+        self.carrier = match is_mqtt {
             Some(true) if undecided => {
                 self.streams.protocol = Some(Protocol::Mqtt);
                 Carrier::Plain
             }
-            // Of all that a client may open with, only HTTP's GET starts with this letter.
-            _ if undecided && held.starts_with(b"G") => {
+            _ if undecided && held.starts_with(b"GET ") => {
                 Carrier::WebSocket(Box::new(WebSocket::new(true)))
             }
             _ => Carrier::Plain,
@@ -139,7 +139,9 @@ impl Decoder {
     ) -> Result<(), Unreadable> {
         let untouched =
             self.streams.position(from) == 0 && self.streams.position(from.opposite()) == 0;
-        if self.streams.protocol.is_some() {
+        let in_step = |side| self.streams.frame_start(side).is_some();
+        // One side is not enough: a server's WebSocket frames hold operations in the clear.
+        if in_step(Side::Client) && in_step(Side::Server) {
             self.carrier = Carrier::Plain;
         } else if untouched && from == Side::Client && sniff::is_client_opening(bytes) {
             // Only the TCP handshake was missed.

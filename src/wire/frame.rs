@@ -37,7 +37,7 @@ pub enum Frame<'a> {
     ProxyHeader {
         client: Option<SocketAddr>,
     },
-    /// The last frame of a connection. Its span is empty.
+    /// The last frame of a connection. Its span is empty, and lies where reading stopped.
     Unreadable(Unreadable),
 }
 

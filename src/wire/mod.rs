@@ -11,6 +11,8 @@ mod proxy_header;
 pub mod sniff;
 mod streams;
 pub mod subject;
+#[cfg(test)]
+mod tests;
 pub mod websocket;
 
 use std::fmt;

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::framer::Framer;
+use super::framer::{Framer, Grammar};
 use super::mqtt::{self, Mqtt};
 use super::nats::resync::{self, Search};
 use super::nats::{self, Nats, Op};
@@ -23,6 +23,8 @@ pub enum Protocol {
 pub struct Streams {
     /// Unknown until either side has shown it.
     pub protocol: Option<Protocol>,
+    /// Whether the start was missed and nothing since has ruled out a link between servers.
+    may_be_link: bool,
     directions: [Direction; 2],
 }
 
@@ -54,11 +56,19 @@ impl Streams {
                 State::Searching(Vec::new())
             },
         };
-        Self { protocol: None, directions: [direction(), direction()] }
+        Self { protocol: None, may_be_link: !from_start, directions: [direction(), direction()] }
     }
 
     pub fn position(&self, from: Side) -> u64 {
         self.directions[from as usize].position
+    }
+
+    /// The position of the frame in progress, unless the place is lost.
+    pub fn frame_start(&self, from: Side) -> Option<u64> {
+        match &self.directions[from as usize].state {
+            State::InStep(framer) => Some(framer.frame_start()),
+            State::Searching(_) => None,
+        }
     }
 
     /// Emits a frame that comes before the protocol proper, which starts right after it.
@@ -138,19 +148,21 @@ impl Streams {
         if (self.protocol.is_none() || first_read) && sniff::is_tls(read) {
             return Err(Unreadable::Tls);
         }
-        if self.protocol.is_none()
+        if self.may_be_link
             && let Some(kind) = resync::link_kind(read)
         {
             return Err(Unreadable::Link(kind));
         }
         if self.protocol != Some(Protocol::Nats) && mqtt::is_whole_packets(from, read) {
             self.protocol = Some(Protocol::Mqtt);
+            self.may_be_link = false;
             return direction.resume(Protocol::Mqtt, from, read, visitor);
         }
         if self.protocol != Some(Protocol::Mqtt)
             && let Some(operations) = direction.find_operation(from, read)
         {
             self.protocol = Some(Protocol::Nats);
+            self.may_be_link &= matches!(Nats::head(&operations), Ok((Op::Ping | Op::Pong, _)));
             return direction.resume(Protocol::Nats, from, &operations, visitor);
         }
         if self.protocol.is_none() && direction.position > MAX_SEARCH {

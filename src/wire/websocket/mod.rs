@@ -6,6 +6,7 @@ mod upgrade;
 
 use std::mem;
 
+use memchr::memrchr;
 use reader::{Compression, Reader};
 pub use upgrade::{UpgradeReply, UpgradeRequest};
 
@@ -98,10 +99,11 @@ impl WebSocket {
         let before = held.len();
         held.extend(bytes.iter().take(MAX_HTTP_HEAD - before));
         // A head ends with a line, so only then is it worth parsing again.
-        let length = match from {
-            _ if !held[before..].contains(&b'\n') => None,
-            Side::Client => request(&held, streams, visitor)?,
-            Side::Server => self.reply(&held, streams, visitor)?,
+        let lines = memrchr(b'\n', &held[before..]).map(|last| &held[..=before + last]);
+        let length = match (from, lines) {
+            (_, None) => None,
+            (Side::Client, Some(lines)) => request(lines, streams, visitor)?,
+            (Side::Server, Some(lines)) => self.reply(lines, streams, visitor)?,
         };
         let direction = &mut self.directions[from as usize];
         match length {
@@ -197,8 +199,7 @@ impl Direction {
     }
 }
 
-/// What a mid-connection read carries, if it is exactly some WebSocket frames and carries little
-/// enough to be looked at whole.
+/// The beginning of what a mid-connection read carries, if it is exactly some WebSocket frames.
 pub(super) fn peek(read: &[u8]) -> Option<Vec<u8>> {
     if !header::is_whole_frames(read) {
         return None;
@@ -208,5 +209,5 @@ pub(super) fn peek(read: &[u8]) -> Option<Vec<u8>> {
         content.extend_from_slice(bytes);
         if content.len() > MAX_PEEK { Err(Unreadable::UnknownProtocol) } else { Ok(()) }
     });
-    result.ok().map(|()| content)
+    (result.is_ok() || content.len() > MAX_PEEK).then_some(content)
 }

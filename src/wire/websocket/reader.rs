@@ -14,6 +14,8 @@ const CHUNK: usize = 4096;
 /// What the sender cut from the end of each compressed message (RFC 7692, section 7.2.1).
 const DEFLATE_TAIL: [u8; 4] = [0, 0, 0xff, 0xff];
 
+const BAD_DEFLATE: Unreadable = Unreadable::Malformed("a WebSocket message that does not inflate");
+
 /// Takes the next piece of the stream.
 pub trait Sink: FnMut(&[u8]) -> Result<(), Unreadable> {}
 impl<F: FnMut(&[u8]) -> Result<(), Unreadable>> Sink for F {}
@@ -41,7 +43,11 @@ pub struct Reader {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Message {
     Plain,
-    Compressed { inflated: u64 },
+    Compressed {
+        inflated: u64,
+    },
+    /// Its deflate stream has ended with a final block. The rest is padding.
+    Inflated,
 }
 
 impl Reader {
@@ -116,7 +122,11 @@ impl Reader {
     }
 
     fn deliver(&mut self, mut bytes: &[u8], sink: &mut impl Sink) -> Result<(), Unreadable> {
-        let Some(Message::Compressed { inflated }) = &mut self.message else { return sink(bytes) };
+        let inflated = match &mut self.message {
+            Some(Message::Compressed { inflated }) => inflated,
+            Some(Message::Inflated) => return Ok(()),
+            Some(Message::Plain) | None => return sink(bytes),
+        };
         let inflater = self.inflater.get_or_insert_with(|| Decompress::new(false));
         let mut chunk = [0; CHUNK];
         loop {
@@ -134,11 +144,12 @@ impl Reader {
                         "a WebSocket message that inflates above 64 MiB",
                     ));
                 }
-                Err(_) => {
-                    return Err(Unreadable::Malformed("a WebSocket message that does not inflate"));
+                Err(_) => return Err(BAD_DEFLATE),
+                Ok(Status::StreamEnd) => {
+                    self.message = Some(Message::Inflated);
+                    self.inflater = None;
+                    return Ok(());
                 }
-                // A sender may end a message with a final block. What follows it is padding.
-                Ok(Status::StreamEnd) if written < room => return Ok(()),
                 Ok(_) if read == 0 && written == 0 => return Ok(()),
                 Ok(_) => {}
             }
