@@ -16,3 +16,10 @@ mod time;
 mod track;
 
 mod wire;
+
+/// What the benchmarks and fuzz targets drive. It may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::wire::sniff::sender;
+    pub use crate::wire::{Decoder, Frame, Side, Visitor, nats};
+}
