@@ -6,6 +6,15 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+/// The JetStream errors that mean more to natsleuth than their entry.
+pub mod code {
+    pub const CONSUMER_NOT_FOUND: u32 = 10014;
+    pub const INVALID_JSON: u32 = 10025;
+    pub const NO_MESSAGE_FOUND: u32 = 10037;
+    pub const STREAM_NOT_FOUND: u32 = 10059;
+    pub const CONSUMER_DOES_NOT_EXIST: u32 = 10149;
+}
+
 /// What every entry says.
 #[derive(Debug, Deserialize)]
 pub struct Explanation {

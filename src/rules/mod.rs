@@ -1,17 +1,23 @@
 //! One file per rule: its check, its causes, its words and its reference page.
 
+mod catalogued;
 pub mod context;
 pub mod finding;
 mod stored;
 mod words;
 
+mod api_error;
 mod connection;
 
 use self::context::Context;
 use crate::track::event::Event;
 
 /// Rules are offered each event in this order, until one claims it.
-static FAMILIES: &[&[&Rule]] = &[connection::RULES];
+static FAMILIES: &[&[&Rule]] = &[
+    connection::RULES,
+    // Last, because it claims every refusal.
+    api_error::RULES,
+];
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().copied().flatten().copied()

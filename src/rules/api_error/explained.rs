@@ -1,0 +1,101 @@
+//! Puts a refusal into the catalogue's words.
+
+use super::values;
+use crate::catalog::{self, Diagnostic};
+use crate::rules::finding::{Finding, Severity};
+use crate::track::event::Refusal;
+use crate::track::request::Request;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::reply::ApiError;
+
+pub fn diagnostic(error: &ApiError) -> Option<&'static Diagnostic> {
+    Some(catalog::jetstream_error(error.err_code)?.described_as(&error.description))
+}
+
+pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
+    let Refusal { request, error, .. } = refusal;
+    let call = request.api.as_deref();
+    let consumer = call.and_then(|call| call.consumer_id()).map(|id| id.name);
+    let stream = refusal.stream.as_ref();
+    let failed = format!(
+        "{} failed",
+        attempt(request, stream.map(|id| id.name.as_str()), consumer.as_deref())
+    );
+    let finding = match diagnostic(error) {
+        Some(entry) if entry.blameless => {
+            Finding::explained(severity.min(Severity::Warning), &failed, &entry.explanation)
+                .note("the client did nothing wrong: this is a state of the server or the cluster")
+        }
+        Some(entry) => Finding::explained(severity, &failed, &entry.explanation),
+        None => unknown(severity, &failed, refusal),
+    };
+    let finding = finding
+        .refused(refusal)
+        .fact("operation", call.map_or("PUBLISH", |call| call.operation.tokens()))
+        .fact("subject", request.subject())
+        .fact("consumer", &consumer)
+        .naming(stream, consumer.as_deref());
+    values::with_fields(finding, refusal)
+}
+
+fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {
+    let ApiError { code, err_code, description } = &refusal.error;
+    let next_step = match code {
+        404 => {
+            "the server did not find what the request names: compare the name, account and domain with `nats stream ls --all`"
+        }
+        400..500 => {
+            "the server blames the request, so a retry will fail again: change what its description names"
+        }
+        _ => "the server blames its own state: retry after a pause, and read its log for that time",
+    };
+    let server = refusal.client.server.version.as_deref().unwrap_or("of this version");
+    Finding::new(severity, "unknown-code", format!("{failed}: {description}"))
+        .note(match err_code {
+            0 => "the server gave no error code".to_owned(),
+            _ => format!("code {err_code} is not in natsleuth's catalogue; server/errors.json of nats-server {server} lists it"),
+        })
+        .fix(next_step)
+}
+
+/// What a request set out to do, as in `creating stream ORDERS`.
+pub fn attempt(request: &Request, stream: Option<&str>, consumer: Option<&str>) -> String {
+    use Operation::*;
+    let stream = stream.map(|name| format!("stream {name}"));
+    let Some(call) = &request.api else {
+        let place = stream.map(|stream| format!(" in {stream}")).unwrap_or_default();
+        return format!("publishing to {}{place}", request.subject());
+    };
+    let stream = stream.unwrap_or_else(|| "a stream".to_owned());
+    let consumer = match consumer {
+        Some(name) => format!("consumer {name} of {stream}"),
+        None => format!("a consumer of {stream}"),
+    };
+    let is_update = || call.json().is_some_and(|json| json["action"] == "update");
+    match call.operation {
+        AccountInfo => "asking for the account's JetStream usage".to_owned(),
+        StreamCreate => format!("creating {stream}"),
+        StreamUpdate => format!("updating {stream}"),
+        StreamInfo => format!("looking up {stream}"),
+        StreamDelete => format!("deleting {stream}"),
+        StreamPurge => format!("purging {stream}"),
+        StreamNames | StreamList => "listing streams".to_owned(),
+        StreamSnapshot => format!("backing up {stream}"),
+        StreamRestore => format!("restoring {stream}"),
+        StreamStepDown => format!("changing the leader of {stream}"),
+        StreamPeerRemove => format!("removing a peer of {stream}"),
+        MessageGet | DirectGet => format!("getting a message from {stream}"),
+        MessageDelete => format!("deleting a message from {stream}"),
+        ConsumerCreate if is_update() => format!("updating {consumer}"),
+        ConsumerCreate => format!("creating {consumer}"),
+        ConsumerInfo => format!("looking up {consumer}"),
+        ConsumerDelete => format!("deleting {consumer}"),
+        ConsumerNames | ConsumerList => format!("listing the consumers of {stream}"),
+        ConsumerPause => format!("pausing {consumer}"),
+        ConsumerReset => format!("resetting {consumer}"),
+        ConsumerUnpin => format!("unpinning {consumer}"),
+        ConsumerStepDown => format!("changing the leader of {consumer}"),
+        Pull => format!("pulling from {consumer}"),
+        Other => format!("the request to {}", request.subject()),
+    }
+}

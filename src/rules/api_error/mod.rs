@@ -1,0 +1,55 @@
+//! Every JetStream error that no more specific rule has claimed.
+
+mod expected;
+mod explained;
+mod values;
+
+use self::expected::Expectation;
+use super::context::Context;
+use super::finding::Severity;
+use super::{Claim, Rule};
+use crate::track::event::{Event, Refusal};
+
+pub const RULES: &[&Rule] = &[&RULE];
+
+static RULE: Rule = Rule {
+    id: "api-error",
+    about: "JetStream refused an API request or a publish",
+    page: "The cause is the error's name in the catalogue, which `natsleuth explain CODE` prints; a code that is \
+newer than the catalogue has the cause `unknown-code`. The diagnosis shows the operation, the fields of the request \
+that the error is about, and the limit where it is known.
+
+Errors that client libraries expect are not reported: a \"not found\" that a create follows, the deletion of a \
+consumer that has already gone, and a miss in a key-value bucket or an object store. Any other read or delete that \
+finds nothing is `info`, because it may be a deliberate check. A passing state of the cluster is a `warning`.",
+    causes: &[],
+    check,
+};
+
+/// Libraries create what they did not find within a round trip; applications are given longer.
+const FOLLOW_UP: std::time::Duration = std::time::Duration::from_millis(1500);
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Refused(refusal) = event else { return Claim::Pass };
+    let refusal = refusal.clone();
+    match expected::expectation(&refusal, cx.account) {
+        Expectation::Routine => {}
+        Expectation::Probe(severity) => cx.after(FOLLOW_UP, move |cx| {
+            if !expected::was_followed_up(&refusal, cx.account) {
+                let finding = explained::finding(&refusal, severity);
+                cx.report(expected::with_whereabouts(finding, &refusal, cx));
+            }
+        }),
+        Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),
+        Expectation::None => report_with_limit(refusal, cx),
+    }
+    Claim::Mine
+}
+
+fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {
+    let finding = explained::finding(&refusal, Severity::Error);
+    match explained::diagnostic(&refusal.error).and_then(|entry| entry.limit.as_deref()) {
+        Some(limit) => values::report_with_limit(finding, &refusal, limit, cx),
+        None => cx.report(finding),
+    }
+}

@@ -1,0 +1,135 @@
+//! The values behind an error: what the request asked for, and the limit that it met.
+
+use serde_json::{Map, Value};
+
+use super::explained::diagnostic;
+use crate::catalog::code::INVALID_JSON;
+use crate::rules::context::Context;
+use crate::rules::finding::{Evidence, Finding};
+use crate::rules::words::listed;
+use crate::time::spoken;
+use crate::track::event::Refusal;
+use crate::wire::subject::name;
+
+/// Fields in nanoseconds, by their last name.
+const DURATIONS: [&str; 9] = [
+    "ack_wait",
+    "duplicate_window",
+    "idle_heartbeat",
+    "inactive_threshold",
+    "max_age",
+    "max_expires",
+    "priority_timeout",
+    "subject_delete_marker_ttl",
+    "expires",
+];
+const LONGEST_VALUE: usize = 200;
+
+/// Adds the fields that the catalogue ties to the error, as far as the request has them.
+pub fn with_fields(mut finding: Finding, refusal: &Refusal) -> Finding {
+    let Refusal { request, error, .. } = refusal;
+    let json = request.api.as_ref().and_then(|call| call.json()).unwrap_or_default();
+    let named = (error.err_code == INVALID_JSON).then(|| field_named_in(&error.description));
+    let catalogued = diagnostic(error).into_iter().flat_map(|entry| &entry.fields);
+    let value_of = |field: &str| match field.strip_prefix("header:") {
+        Some(header) => request.headers().get(header).map(|value| name(value).as_str().into()),
+        None => at_path(&json, field).cloned(),
+    };
+    let found: Vec<(&str, Value)> = (named.flatten().into_iter())
+        .chain(catalogued.map(String::as_str))
+        .filter_map(|field| Some((field.trim_start_matches("header:"), value_of(field)?)))
+        .collect();
+    let Some((field, value)) = found.first() else {
+        return finding.fact("field", named.flatten());
+    };
+    let shown = found.iter().map(|(field, value)| format!("{field} = {}", shown(field, value)));
+    let text = format!("the request has {}", listed(shown));
+    // What was seen goes ahead of what is usual.
+    finding.evidence.insert(0, Evidence { time: Some(request.sent), text, drawn: false });
+    let is_short = value.to_string().len() <= LONGEST_VALUE;
+    finding.fact("field", field).fact("value", is_short.then_some(value))
+}
+
+/// The field in one of Go's complaints about JSON.
+fn field_named_in(description: &str) -> Option<&str> {
+    if let Some((_, rest)) = description.split_once("unknown field \"") {
+        return rest.split('"').next();
+    }
+    let (_, rest) = description.split_once("struct field ")?;
+    // Go's own type names, which are capitalised, come before the JSON's keys.
+    let mut path = rest.split(' ').next()?;
+    while path.starts_with(|c: char| c.is_ascii_uppercase() || c == '.') {
+        path = path.split_once('.')?.1;
+    }
+    Some(path)
+}
+
+fn at_path<'a>(json: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(json, |value, key| value.get(key)).filter(|value| !value.is_null())
+}
+
+fn shown(field: &str, value: &Value) -> String {
+    let is_duration = field.rsplit('.').next().is_some_and(|key| DURATIONS.contains(&key));
+    let text = value.to_string();
+    match value.as_u64() {
+        Some(nanos @ 1..) if is_duration => {
+            format!("{text} ({})", spoken(std::time::Duration::from_nanos(nanos)))
+        }
+        _ if text.len() > LONGEST_VALUE => text.chars().take(LONGEST_VALUE).chain(['…']).collect(),
+        _ => text,
+    }
+}
+
+/// `limit` says where to find it, as in the catalogue.
+pub fn report_with_limit(
+    finding: Finding,
+    refusal: &Refusal,
+    limit: &'static str,
+    cx: &mut Context<'_>,
+) {
+    let finding = finding.when(refusal.request.api.is_none(), |finding| {
+        let size = refusal.request.size;
+        finding
+            .fact("size", size)
+            .seen(refusal.request.sent, format!("the message has {size} bytes"))
+    });
+    let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
+    match (limit.split_once('.'), refusal.stream.clone(), consumer) {
+        (Some(("stream", key)), Some(id), _) => {
+            let owner = format!("stream {}", id.name);
+            cx.with_stream(&refusal.client, id, move |cx, stored| {
+                let fields = stored.as_ref().map(|known| known.info.config.fields());
+                let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
+                cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
+            });
+        }
+        (Some(("consumer", key)), _, Some(id)) => {
+            let owner = format!("consumer {}", id.name);
+            cx.with_consumer(&refusal.client, id, move |cx, stored| {
+                let fields = stored.as_ref().map(|known| known.info.config.fields());
+                let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
+                cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
+            });
+        }
+        (None, ..) => cx.report(finding.fact("limit", stated_limit(&refusal.error.description))),
+        _ => cx.report(finding),
+    }
+}
+
+fn with_setting(finding: Finding, owner: &str, key: &str, fields: Map<String, Value>) -> Finding {
+    match at_path(&Value::Object(fields), key) {
+        // Zero and -1 mean that there is none here, so another limit was met.
+        Some(limit) if limit.as_i64().is_none_or(|number| number > 0) => {
+            finding.fact("limit", limit).note(format!("{owner} has {key} = {}", shown(key, limit)))
+        }
+        _ => finding,
+    }
+}
+
+/// The last quantity in a description. One with a unit, such as `100ms`, stays text.
+fn stated_limit(description: &str) -> Option<Value> {
+    let mut words = description.rsplit(|c: char| !c.is_alphanumeric() && c != '.');
+    let word = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()))?;
+    let word = word.trim_end_matches('.');
+    Some(word.parse::<u64>().map_or_else(|_| word.into(), Value::from))
+}
