@@ -12,6 +12,8 @@ mod relay;
 mod server;
 mod stream;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod tls;
 mod upstream;
