@@ -1,0 +1,89 @@
+//! Figures, drawn as rows beside a margin, the way a compiler quotes source lines.
+
+use anstyle::Style;
+use serde_json::Value;
+
+use super::text::{DIM, LABEL, aligned, paint, safe, shorten, style_of};
+use crate::analyzer::{Figure, Severity};
+use crate::rules::finding::{BatchRow, FieldRow, Mark, MarkKind};
+use crate::time::spoken;
+
+/// One long name should not push a whole table off the screen.
+const WIDEST_CELL: usize = 72;
+
+pub fn draw(figure: &Figure, severity: Severity) -> Vec<String> {
+    let fault = style_of(severity);
+    match figure {
+        Figure::Batch { messages } => batch(messages, fault),
+        Figure::Comparison { fields } => comparison(fields, fault),
+        Figure::Timeline { marks, .. } => timeline(marks, fault),
+    }
+}
+
+fn batch(messages: &[BatchRow], fault: Style) -> Vec<String> {
+    let cells = |row: &BatchRow| {
+        let note = row.note.as_deref().map(|note| pointer(fault, note));
+        [cell(&row.subject), cell(&row.asks), note.unwrap_or_default()]
+    };
+    let rows: Vec<_> = messages.iter().map(cells).collect();
+    let mut lines = Vec::new();
+    let mut previous = None;
+    for (message, row) in messages.iter().zip(aligned(&rows)) {
+        let sequence = message.batch_sequence;
+        if previous.replace(sequence).is_some_and(|before| sequence.saturating_sub(before) > 1) {
+            lines.push(beside("…", ""));
+        }
+        lines.push(beside(&sequence.to_string(), &row));
+    }
+    lines
+}
+
+fn comparison(fields: &[FieldRow], fault: Style) -> Vec<String> {
+    let shown = |value: &Value| match value {
+        Value::Null => "(unset)".to_owned(),
+        value => cell(&value.to_string()),
+    };
+    let [field, stored, requested] = ["field", "stored", "requested"].map(|it| paint(DIM, it));
+    let mut rows = vec![[field, stored, requested, String::new()]];
+    rows.extend(fields.iter().map(|row| {
+        let stored = row.stored.as_ref().map_or_else(|| "(not seen)".to_owned(), shown);
+        let note = if row.fixed { pointer(fault, "cannot change") } else { String::new() };
+        [cell(&row.field), stored, shown(&row.requested), note]
+    }));
+    aligned(&rows).iter().map(|row| beside("", row)).collect()
+}
+
+fn timeline(marks: &[Mark], fault: Style) -> Vec<String> {
+    let Some(first) = marks.first() else { return Vec::new() };
+    let cells = |mark: &Mark| {
+        let when = match mark.time - first.time {
+            after if after.is_zero() => mark.time.of_day().to_string(),
+            after => format!("+{}", spoken(after)),
+        };
+        let (what, style) = match mark.what {
+            MarkKind::Delivered => ("delivered", Style::new()),
+            MarkKind::Copy => ("copy", fault),
+            MarkKind::Ack => ("ack", Style::new()),
+            MarkKind::Nak => ("nak", fault),
+            MarkKind::InProgress => ("in progress", Style::new()),
+            MarkKind::Disconnected => ("disconnected", fault),
+        };
+        let label = if mark.label == what { String::new() } else { safe(&mark.label) };
+        [paint(DIM, when), paint(style, what), label]
+    };
+    let rows: Vec<_> = marks.iter().map(cells).collect();
+    let numbers = marks.iter().map(|mark| format!("#{}", mark.sequence));
+    numbers.zip(aligned(&rows)).map(|(number, row)| beside(&number, &row)).collect()
+}
+
+fn beside(margin: &str, row: &str) -> String {
+    format!("{} {row}", paint(LABEL, format!("{margin:>7} |"))).trim_end().to_owned()
+}
+
+fn pointer(style: Style, note: &str) -> String {
+    paint(style, format!("<- {}", safe(note)))
+}
+
+fn cell(text: &str) -> String {
+    safe(&shorten(text, WIDEST_CELL))
+}

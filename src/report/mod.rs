@@ -1,0 +1,93 @@
+//! What becomes of a diagnosis: filtered, counted, folded with its repeats, and printed.
+
+mod figure;
+mod filter;
+mod fold;
+mod outlet;
+mod tally;
+mod terminal;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+pub use self::filter::{Filter, Ignore};
+use self::fold::{Folder, Line};
+pub use self::outlet::Outlet;
+pub use self::tally::Tally;
+use crate::analyzer::{Diagnosis, Sink};
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Text for people
+    #[default]
+    Human,
+    /// One JSON object per line
+    Json,
+}
+
+/// Takes diagnoses from any thread. It waits for output only if its outlet does.
+pub struct Reporter {
+    filter: Filter,
+    format: Format,
+    instance: Option<String>,
+    outlet: Outlet,
+    // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
+    state: Mutex<(Tally, Folder)>,
+}
+
+impl Reporter {
+    pub fn new(filter: Filter, format: Format, instance: Option<String>, outlet: Outlet) -> Self {
+        Self { filter, format, instance, outlet, state: Mutex::default() }
+    }
+
+    /// Prints the counts of repeats that have become due.
+    pub fn tick(&self, now: Time) {
+        let (_, folder) = &mut *self.state.lock();
+        folder.release_due(now, &mut |line| self.print(line));
+    }
+
+    /// Prints the counts that are still held, and returns the totals.
+    pub fn finish(&self) -> Tally {
+        let (tally, folder) = &mut *self.state.lock();
+        folder.release_due(Time::MAX, &mut |line| self.print(line));
+        tally.clone()
+    }
+
+    fn print(&self, mut line: Line) {
+        line.diagnosis.instance.clone_from(&self.instance);
+        self.outlet.send(&match self.format {
+            Format::Human => terminal::render(&line),
+            Format::Json => json_line(&line),
+        });
+    }
+}
+
+impl Sink for Reporter {
+    fn diagnosis(&self, diagnosis: Diagnosis) {
+        let ignored = self.filter.ignores(&diagnosis);
+        let (tally, folder) = &mut *self.state.lock();
+        if ignored {
+            tally.count_ignored(&diagnosis);
+        } else if diagnosis.finding.severity < self.filter.min_severity {
+            tally.count_hidden(&diagnosis);
+        } else {
+            tally.count(&diagnosis);
+            folder.add(diagnosis, &mut |line| self.print(line));
+        }
+    }
+}
+
+/// One line of JSON that is also safe to show on a terminal.
+pub fn json_line(value: &impl Serialize) -> String {
+    match serde_json::to_string(value) {
+        Ok(json) => text::escape_json(&json) + "\n",
+        Err(error) => {
+            tracing::error!("a line cannot be written as JSON: {error}");
+            String::new()
+        }
+    }
+}

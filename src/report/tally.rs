@@ -1,0 +1,84 @@
+//! The totals of a run, and the closing summary made of them.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use indicatif::HumanCount;
+
+use super::text::{counted, paint, safe, style_of};
+use crate::analyzer::{Diagnosis, Severity};
+
+/// Causes beyond this many are counted under their rule alone.
+const MAX_CAUSES: usize = 1024;
+const MAX_LISTED: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    by_cause: BTreeMap<(Severity, &'static str, Option<Cow<'static, str>>), u64>,
+    hidden: u64,
+    ignored: u64,
+    worst: Option<Severity>,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, diagnosis: &Diagnosis) {
+        let severity = diagnosis.finding.severity;
+        let mut key = (severity, diagnosis.rule, Some(diagnosis.finding.cause.clone()));
+        if self.by_cause.len() >= MAX_CAUSES && !self.by_cause.contains_key(&key) {
+            key.2 = None;
+        }
+        *self.by_cause.entry(key).or_default() += diagnosis.count;
+        self.worst = self.worst.max(Some(severity));
+    }
+
+    pub(super) fn count_hidden(&mut self, diagnosis: &Diagnosis) {
+        self.hidden += diagnosis.count;
+        self.worst = self.worst.max(Some(diagnosis.finding.severity));
+    }
+
+    pub(super) fn count_ignored(&mut self, diagnosis: &Diagnosis) {
+        self.ignored += diagnosis.count;
+    }
+
+    /// The highest severity that was not ignored, whether or not it was printed.
+    pub fn worst(&self) -> Option<Severity> {
+        self.worst
+    }
+
+    /// A line of totals, then a line for each of the gravest and commonest causes.
+    pub fn summary(&self) -> Option<String> {
+        let mut causes: Vec<_> = self.by_cause.iter().collect();
+        causes.sort_by_key(|((severity, ..), count)| Reverse((*severity, **count)));
+        let mut summary = self.totals()? + "\n";
+        for ((severity, rule, cause), count) in causes.iter().take(MAX_LISTED) {
+            let count = HumanCount(**count).to_string();
+            let severity = paint(style_of(*severity), format!("{:7}", severity.to_string()));
+            let cause = cause.as_ref().map(|cause| format!("/{}", safe(cause))).unwrap_or_default();
+            summary += &format!("{count:>9}  {severity}  {rule}{cause}\n");
+        }
+        if let unlisted @ 1.. = causes.len().saturating_sub(MAX_LISTED) {
+            summary += &format!("{:11}and {}\n", "", counted(unlisted as u64, "more cause"));
+        }
+        Some(summary)
+    }
+
+    fn totals(&self) -> Option<String> {
+        let nouns = [
+            (Severity::Error, "error"),
+            (Severity::Warning, "warning"),
+            (Severity::Info, "notice"),
+        ];
+        let found = nouns.into_iter().filter_map(|(severity, noun)| {
+            let counts = self.by_cause.iter().filter(|((of, ..), _)| *of == severity);
+            let total: u64 = counts.map(|(_, count)| count).sum();
+            (total > 0).then(|| paint(style_of(severity), counted(total, noun)))
+        });
+        let left_out = [(self.hidden, "below --min-severity"), (self.ignored, "ignored")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, why)| format!("{} {why}", counted(count, "finding")));
+        let parts: Vec<_> = found.chain(left_out).collect();
+        (!parts.is_empty()).then(|| format!("found {}", parts.join(", ")))
+    }
+}
