@@ -7,7 +7,11 @@ mod capture;
 
 mod catalog;
 
+mod cli;
+
 mod proxy;
+
+mod report;
 
 mod rules;
 
@@ -16,6 +20,9 @@ mod time;
 mod track;
 
 mod wire;
+
+#[doc(hidden)]
+pub use cli::main;
 
 /// What the benchmarks and fuzz targets drive. It may change in any release.
 #[doc(hidden)]

@@ -1,0 +1,49 @@
+//! `natsleuth analyze`: the proxy's diagnoses, from packet files.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use super::console::Console;
+use super::gate::Gate;
+use super::report_flags::ReportFlags;
+use super::{closing, offline};
+use crate::analyzer::{Analyzer, Replay};
+
+const EXAMPLES: &str = "\
+Examples:
+  natsleuth analyze incident.pcap
+  natsleuth analyze node1.pcapng node2.pcap.gz --min-severity warning
+  natsleuth analyze incident.pcap --known orders-stream.json
+  tcpdump -i any -U -w - port 4222 | natsleuth analyze -
+  natsleuth analyze ci.pcap --fail-on error --format json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Captures, which are merged by time; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    report: ReportFlags,
+    #[command(flatten)]
+    gate: Gate,
+}
+
+pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
+    let (settings, reporter) = args.report.load(console.out.clone())?;
+    let reporter = Arc::new(reporter);
+    let analyzer = Analyzer::new(settings, reporter.clone());
+    let mut replay = Replay::new(analyzer.clone());
+    let coverage = offline::read(&args.files, !args.gate.is_set(), console, |record| {
+        replay.feed(record);
+        reporter.tick(record.time);
+    })?;
+    replay.finish(coverage.last_packet.unwrap_or_default());
+
+    let tally = reporter.finish();
+    closing::account_for(&coverage, console);
+    closing::summarise(&analyzer.stats().totals, &tally, console);
+    console.check_output()?;
+    Ok(args.gate.verdict(&tally, console))
+}

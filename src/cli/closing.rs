@@ -1,0 +1,63 @@
+//! The last words of a run: what was seen, what was not, and what was found.
+
+use std::collections::BTreeMap;
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::console::Console;
+use crate::analyzer::Totals;
+use crate::capture::Coverage;
+use crate::report::Tally;
+use crate::report::text::counted;
+
+pub fn account_for(coverage: &Coverage, console: &Console) {
+    console.say(coverage);
+    coverage.notices().iter().for_each(|notice| console.say(notice));
+}
+
+pub fn summarise(totals: &Totals, tally: &Tally, console: &Console) {
+    console.say(seen(totals));
+    blind_spots(totals).for_each(|blind_spot| console.say(blind_spot));
+    if let Some(summary) = tally.summary() {
+        console.say(summary);
+    } else if totals.understood_connections > 0 {
+        let whole = blind_spots(totals).count() == 0 && totals.gaps + totals.joined_midway == 0;
+        console.say(if whole {
+            "found no problems"
+        } else {
+            "found no problems in what it could read"
+        });
+    }
+}
+
+fn seen(totals: &Totals) -> String {
+    let Totals { from_clients, from_servers, .. } = totals;
+    match (totals.understood_connections, totals.tls_connections) {
+        (0, 0) => "no NATS traffic was found, so nothing was checked".into(),
+        (0, _) => "only TLS traffic was found, so nothing was checked".into(),
+        (connections, _) => format!(
+            "checked {} ({}) on {}",
+            counted(from_clients.operations + from_servers.operations, "operation"),
+            HumanBytes(from_clients.bytes + from_servers.bytes),
+            counted(connections, "connection"),
+        ),
+    }
+}
+
+fn blind_spots(totals: &Totals) -> impl Iterator<Item = String> {
+    let connections = [
+        (totals.tls_connections, "used TLS, which only a proxy with --tls-cert can read"),
+        (totals.unanalysed_connections, "could not be analysed, wholly or in part"),
+    ];
+    let connections = connections.into_iter().filter(|(count, _)| *count > 0);
+    connections
+        .map(|(count, why)| format!("{} {why}", counted(count, "connection")))
+        .chain(itemised("full tables forgot entries, so findings may be missing", &totals.evicted))
+        .chain(itemised("could not decode", &totals.skipped))
+}
+
+fn itemised(what: &str, counts: &BTreeMap<&str, u64>) -> Option<String> {
+    let items: Vec<_> =
+        counts.iter().map(|(name, count)| format!("{name} {}", HumanCount(*count))).collect();
+    (!items.is_empty()).then(|| format!("{what}: {}", items.join(", ")))
+}

@@ -1,0 +1,106 @@
+//! `--config FILE`: thresholds and ignores, in TOML.
+
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::anyhow;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::suggest::did_you_mean;
+use super::{ignore, text_file};
+use crate::analyzer::Thresholds;
+use crate::report::Ignore;
+use crate::report::text::safe;
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub thresholds: Thresholds,
+    pub ignores: Vec<Ignore>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    thresholds: Thresholds,
+    ignore: Vec<Spanned<Entry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [[ignore]] table, such as rule = \"redelivery\"")]
+struct Entry {
+    rule: Option<Spanned<String>>,
+    cause: Option<Spanned<String>>,
+    stream: Option<String>,
+    subject: Option<Spanned<String>>,
+    client: Option<String>,
+}
+
+/// What is wrong, and the bytes of the file that it is about.
+#[derive(Debug)]
+struct Mistake(String, Range<usize>);
+
+impl Config {
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(&text_file::read(path)?).map_err(|it| anyhow!("{}, {it}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let file: File = toml::from_str(text).map_err(|error| {
+                Mistake(reworded(error.message()), error.span().unwrap_or_default())
+            })?;
+            let ignores = file.ignore.into_iter().map(checked).collect::<Result<_, _>>()?;
+            Ok(Self { thresholds: file.thresholds, ignores })
+        };
+        parse().map_err(|Mistake(what, place)| {
+            let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
+            format!("line {line}: {}", safe(&what))
+        })
+    }
+}
+
+fn checked(entry: Spanned<Entry>) -> Result<Ignore, Mistake> {
+    let place = entry.span();
+    let Entry { rule, cause, stream, subject, client } = entry.into_inner();
+    let mut ignore = Ignore::default();
+    if let Some(rule) = rule {
+        ignore = ignore::parse(rule.get_ref()).map_err(|what| Mistake(what, rule.span()))?;
+    }
+    if let Some(cause) = cause {
+        let blame = |what| Mistake(what, cause.span());
+        if ignore.cause.is_some() {
+            return Err(blame("`rule` names a cause already".into()));
+        }
+        let rule = ignore.rule.as_deref().and_then(|id| ignore::check_rule(id).ok());
+        ignore::check_cause(rule, cause.get_ref()).map_err(blame)?;
+        ignore.cause = Some(cause.into_inner());
+    }
+    if let Some(subject) = subject {
+        let pattern = ignore::subject_pattern(subject.get_ref());
+        ignore.subject = Some(pattern.map_err(|what| Mistake(what, subject.span()))?);
+    }
+    let ignore = Ignore { stream, client, ..ignore };
+    if ignore == Ignore::default() {
+        let what = "this would ignore everything; set rule, cause, stream, subject or client";
+        return Err(Mistake(what.into(), place));
+    }
+    Ok(ignore)
+}
+
+/// serde says "unknown field `a`, expected one of `b`, `c`". The nearest is of more use.
+fn reworded(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            let valid: Vec<_> = quoted.collect();
+            let advice = did_you_mean(key, valid.iter().copied())
+                .unwrap_or_else(|| format!("the keys here are {}", valid.join(", ")));
+            format!("unknown key `{key}`; {advice}")
+        }
+        _ if message == "invalid type: map, expected a sequence" => {
+            "write [[ignore]], with two pairs of brackets".into()
+        }
+        _ => message.trim().replace('\n', "; "),
+    }
+}

@@ -1,0 +1,42 @@
+//! The catalogue's four kinds of entry, seen as one.
+
+use crate::catalog::{
+    Explanation, JETSTREAM_ERRORS, JetStreamError, PROTOCOL_ERRORS, ProtocolError, STATUSES,
+    Status, TEXTS, Text, Variant,
+};
+
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// An error code, or one of the faults that share it.
+    JetStream(&'static JetStreamError, Option<&'static Variant>),
+    Protocol(&'static ProtocolError),
+    Status(&'static Status),
+    Text(&'static Text),
+}
+
+impl Entry {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let jetstream = JETSTREAM_ERRORS.iter().flat_map(|error| {
+            let variants = [None].into_iter().chain(error.variants.iter().map(Some));
+            variants.map(move |variant| Self::JetStream(error, variant))
+        });
+        jetstream
+            .chain(PROTOCOL_ERRORS.iter().map(Self::Protocol))
+            .chain(STATUSES.iter().map(Self::Status))
+            .chain(TEXTS.iter().map(Self::Text))
+    }
+
+    pub fn explanation(self) -> &'static Explanation {
+        match self {
+            Self::JetStream(_, Some(variant)) => &variant.diagnostic.explanation,
+            Self::JetStream(error, None) => &error.general.explanation,
+            Self::Protocol(error) => &error.explanation,
+            Self::Status(status) => &status.explanation,
+            Self::Text(text) => &text.explanation,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        &self.explanation().name
+    }
+}

@@ -1,0 +1,139 @@
+//! The wiring of a live run: sockets to the analyzer, and the analyzer to its outputs.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::sync::CancellationToken;
+
+use super::closing;
+use super::console::Console;
+use super::relay_flags::RelayFlags;
+use super::report_flags::ReportFlags;
+use crate::analyzer::{Analyzer, Connection, Diagnosis, Input, Opened, Sink, Totals};
+use crate::proxy::{self, Clock, Proxy};
+use crate::report::{Format, Reporter, Tally};
+use crate::time::Time;
+
+const TICK: Duration = Duration::from_millis(25);
+
+/// The flags that `proxy` and `run` share.
+#[derive(clap::Args)]
+pub struct LiveFlags {
+    #[command(flatten)]
+    relay: RelayFlags,
+    #[command(flatten)]
+    pub report: ReportFlags,
+}
+
+/// A proxy whose ports are bound.
+pub struct Live {
+    pub proxy: Proxy,
+    analyzer: Analyzer,
+    outputs: Arc<Outputs>,
+}
+
+impl Live {
+    pub async fn start(
+        mut flags: LiveFlags,
+        default_listen: SocketAddr,
+        least_drain: Duration,
+        console: &Console,
+    ) -> anyhow::Result<Self> {
+        if flags.report.format == Format::Json {
+            flags.report.instance.get_or_insert_with(host_name);
+        }
+        let (settings, reporter) = flags.report.load(console.out.clone())?;
+        let mut config = flags.relay.config(default_listen)?;
+        config.drain = config.drain.max(least_drain);
+        let proxy = Proxy::bind(config).await?;
+        let outputs = Arc::new(Outputs { reporter });
+        let analyzer = Analyzer::new(settings, outputs.clone());
+        for route in proxy.routes() {
+            let protocol = route.protocol.to_string().to_lowercase();
+            let upstreams: Vec<_> = route.upstreams.iter().map(ToString::to_string).collect();
+            let (listen, upstreams) = (route.listen, upstreams.join(", "));
+            console
+                .err
+                .send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
+        }
+        Ok(Self { proxy, analyzer, outputs })
+    }
+
+    /// Forwards until `stop`, then settles the open findings and prints the summary.
+    pub async fn serve(self, stop: CancellationToken, console: &Console) -> (Totals, Tally) {
+        let Self { proxy, analyzer, outputs } = self;
+        let clock = Clock::start();
+        let observer = Observer { analyzer: analyzer.clone() };
+        tokio::select! {
+            () = proxy.serve(observer, clock, stop) => {}
+            () = every(TICK, || {
+                analyzer.tick(clock.now());
+                outputs.reporter.tick(clock.now());
+            }) => {}
+            () = console.report_losses() => {}
+        }
+        analyzer.finish(clock.now());
+        let (totals, tally) = (analyzer.stats().totals, outputs.reporter.finish());
+        console.settle();
+        closing::summarise(&totals, &tally, console);
+        (totals, tally)
+    }
+}
+
+/// Where each diagnosis goes. This runs on forwarding threads, so nothing here may wait.
+struct Outputs {
+    reporter: Reporter,
+}
+
+impl Sink for Outputs {
+    fn diagnosis(&self, diagnosis: Diagnosis) {
+        self.reporter.diagnosis(diagnosis);
+    }
+}
+
+/// Who is told of each connection.
+struct Observer {
+    analyzer: Analyzer,
+}
+
+impl proxy::Observer for Observer {
+    type Tap = Tap;
+
+    fn open(&self, now: Time, opened: Opened) -> Tap {
+        Tap { analysis: self.analyzer.open(now, opened) }
+    }
+}
+
+/// Who is told what passes on one connection.
+struct Tap {
+    analysis: Connection,
+}
+
+impl proxy::Tap for Tap {
+    fn feed(&mut self, now: Time, input: Input<'_>) {
+        self.analysis.feed(now, input);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.analysis.deadline()
+    }
+
+    fn finish(self, now: Time) {
+        self.analysis.finish(now);
+    }
+}
+
+async fn every(period: Duration, mut act: impl FnMut()) {
+    let mut ticks = interval(period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        act();
+    }
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

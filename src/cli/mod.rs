@@ -1,0 +1,124 @@
+//! Arguments and wiring, one file per command.
+
+mod analyze;
+mod closing;
+mod config;
+mod console;
+mod explain;
+mod gate;
+mod ignore;
+mod known;
+mod live;
+mod offline;
+mod proxy;
+mod relay_flags;
+mod report_flags;
+mod run;
+mod suggest;
+mod text_file;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use self::console::Console;
+
+/// For anything that keeps a command from doing its job. clap uses it for usage errors too.
+const CANNOT_RUN: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  natsleuth proxy                              Then point clients at nats://127.0.0.1:14222
+  natsleuth analyze incident.pcap              The same diagnoses, from tcpdump's file
+  natsleuth run --fail-on error -- make test   Fail a test suite that misuses NATS
+  natsleuth explain 10071                      What an error means, and what to do";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  natsleuth completions bash > ~/.local/share/bash-completion/completions/natsleuth
+  natsleuth completions zsh > ~/.zfunc/_natsleuth
+  natsleuth completions fish > ~/.config/fish/completions/natsleuth.fish";
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Forward NATS traffic unchanged and diagnose it, until interrupted
+    Proxy(Box<proxy::Args>),
+    /// Diagnose the traffic in pcap or pcapng files
+    Analyze(Box<analyze::Args>),
+    /// Run a command with NATS_URL set to a proxy, and diagnose its traffic
+    Run(Box<run::Args>),
+    /// Print a completion script for a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions { shell: Shell },
+}
+
+impl Command {
+    fn forwards_traffic(&self) -> bool {
+        matches!(self, Self::Proxy(_) | Self::Run(_))
+    }
+
+    fn execute(self, console: &Console) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Proxy(args) => block_on(proxy::execute(*args, console)),
+            Self::Analyze(args) => analyze::execute(&args, console),
+            Self::Run(args) => block_on(run::execute(*args, console)),
+            Self::Completions { shell } => completions(shell, console),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    let console = match command.forwards_traffic().then(Console::queued) {
+        None => Console::patient(),
+        Some(Ok(console)) => console,
+        Some(Err(error)) => {
+            Console::patient().say(format_args!("cannot start a thread: {error}"));
+            return CANNOT_RUN.into();
+        }
+    };
+    console.take_over_the_log();
+    let code = command.execute(&console).unwrap_or_else(|error| {
+        console.say(format_args!("error: {error:#}"));
+        CANNOT_RUN.into()
+    });
+    console.err.drain();
+    code
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn completions(shell: Shell, console: &Console) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "natsleuth", &mut script);
+    console.print(&String::from_utf8_lossy(&script))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_examples() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let name = command.get_name();
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("natsleuth {name} ")), "{name} has no example");
+        }
+    }
+}

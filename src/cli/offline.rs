@@ -1,0 +1,70 @@
+//! Reading captures as a command does: with progress, and ready for a pipeline's Ctrl-C.
+
+use std::io;
+use std::path::PathBuf;
+use std::{process, thread};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::console::Console;
+use crate::analyzer::Record;
+use crate::capture::{self, Coverage, Progress};
+
+/// A file that is read in less time than this shows no bar.
+const BAR_AFTER_MILLIS: u128 = 300;
+
+/// Hands `each` the records of `files`.
+///
+/// With `only_for_output`, the process ends once nobody reads standard output.
+pub fn read(
+    files: &[PathBuf],
+    only_for_output: bool,
+    console: &Console,
+    each: impl FnMut(Record<'_>),
+) -> anyhow::Result<Coverage> {
+    if files.iter().any(|file| file.as_os_str() == "-") {
+        outlive_the_first_interrupt(console.clone())?;
+    }
+    let mut shown = false;
+    let progress = |progress: Progress| {
+        if only_for_output && console.out.failure() == Some(io::ErrorKind::BrokenPipe) {
+            console.progress.finish_and_clear();
+            process::exit(0);
+        }
+        if !shown && console.progress.elapsed().as_millis() > BAR_AFTER_MILLIS {
+            shown = true;
+            show(&console.progress, progress.total);
+        }
+        console.progress.set_position(progress.read);
+    };
+    let coverage = capture::read(files, progress, each);
+    console.progress.finish_and_clear();
+    Ok(coverage?)
+}
+
+/// indicatif draws only on a terminal.
+fn show(bar: &ProgressBar, total: Option<u64>) {
+    let template = match total {
+        Some(total) => {
+            bar.set_length(total);
+            "{bar:30} {bytes} of {total_bytes}, {eta} left"
+        }
+        None => "{spinner} {bytes} read",
+    };
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
+    bar.set_draw_target(ProgressDrawTarget::stderr());
+}
+
+/// Ctrl-C on `tcpdump -w - | natsleuth analyze -` ends tcpdump, and the summary is still to come.
+fn outlive_the_first_interrupt(console: Console) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        runtime.block_on(interrupts.recv());
+        console.say("waiting for the input to end; interrupt again to quit without a summary");
+        runtime.block_on(interrupts.recv());
+        process::exit(130);
+    })?;
+    Ok(())
+}

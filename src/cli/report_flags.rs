@@ -1,0 +1,50 @@
+//! The flags of every command that diagnoses.
+
+use std::path::PathBuf;
+
+use super::config::Config;
+use super::{ignore, known};
+use crate::analyzer::{Settings, Severity};
+use crate::report::{Filter, Format, Ignore, Outlet, Reporter};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Diagnoses")]
+pub struct ReportFlags {
+    /// How to print
+    #[arg(long, env = "NATSLEUTH_FORMAT", value_enum, default_value_t)]
+    pub format: Format,
+
+    /// Print only diagnoses that are at least this severe
+    #[arg(long, env = "NATSLEUTH_MIN_SEVERITY", value_name = "SEVERITY", default_value = "info")]
+    min_severity: Severity,
+
+    /// Leave out a rule, or one of its causes; repeat the flag or separate with commas
+    #[arg(long, env = "NATSLEUTH_IGNORE", value_name = "RULE[/CAUSE]", value_delimiter = ',')]
+    #[arg(value_parser = ignore::parse)]
+    ignore: Vec<Ignore>,
+
+    /// A TOML file of thresholds and ignores
+    #[arg(long, env = "NATSLEUTH_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Configurations that the traffic lacks, saved by `nats stream info --json` or `nats consumer
+    /// info --json`; may be repeated
+    #[arg(long, env = "NATSLEUTH_KNOWN", value_name = "FILE")]
+    known: Vec<PathBuf>,
+
+    /// A label for the diagnoses [default: the host name, in the JSON of a live run]
+    #[arg(long, env = "NATSLEUTH_INSTANCE", value_name = "NAME")]
+    pub instance: Option<String>,
+}
+
+impl ReportFlags {
+    /// What the analyzer is to look for, and where its diagnoses go.
+    pub fn load(&self, outlet: Outlet) -> anyhow::Result<(Settings, Reporter)> {
+        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let ignores = [&self.ignore[..], &config.ignores].concat();
+        let filter = Filter { min_severity: self.min_severity, ignores };
+        let given = known::load(&self.known)?;
+        let settings = Settings { thresholds: config.thresholds, given, ..Settings::default() };
+        Ok((settings, Reporter::new(filter, self.format, self.instance.clone(), outlet)))
+    }
+}

@@ -1,0 +1,116 @@
+//! `natsleuth run`: a proxy for the life of one command.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::future::select_all;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{self, SignalKind};
+use tokio_util::sync::CancellationToken;
+
+use super::console::Console;
+use super::gate::Gate;
+use super::live::{Live, LiveFlags};
+use super::relay_flags::FREE_PORT;
+use crate::report::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  natsleuth run -- ./worker --once
+  natsleuth run --fail-on error -- go test ./...
+  natsleuth run --upstream nats:4222 --fail-on warning --ignore redelivery -- pytest
+
+A failing command's exit code wins. With --format json, the command's standard output goes to
+standard error, so that standard output holds only JSON.";
+
+/// How long the bytes that the command sent last may take to reach the server.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const FORWARDED: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The command and its arguments. It should connect to $NATS_URL
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    live: LiveFlags,
+    #[command(flatten)]
+    gate: Gate,
+}
+
+pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
+    let (program, arguments) = args.command.split_first().context("no command is given")?;
+    let mut command = Command::new(program);
+    if args.live.report.format == Format::Json {
+        command.stdout(io::stderr());
+    }
+    let signals = FORWARDED.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));
+    let signals = signals.into_iter().collect::<io::Result<_>>()?;
+    let live = Live::start(args.live, FREE_PORT, LAST_WORDS, console).await?;
+    let listen = live.proxy.routes().first().context("nothing is listening")?.listen;
+
+    let child = match command.args(arguments).env("NATS_URL", url_of(listen)).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            console.say(format_args!("error: cannot run {}: {error}", program.display()));
+            // As a shell does.
+            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+        }
+    };
+    let stop = CancellationToken::new();
+    let supervision = async {
+        let status = supervise(child, signals).await;
+        stop.cancel();
+        status
+    };
+    let (status, (totals, tally)) = tokio::join!(supervision, live.serve(stop.clone(), console));
+    if totals.connections == 0 {
+        console.say("does the command read NATS_URL, and is the server at --upstream running?");
+    }
+    match status.context("cannot wait for the command")? {
+        status if status.success() => Ok(args.gate.verdict(&tally, console)),
+        status => Ok(exit_code(status)),
+    }
+}
+
+/// Waits for the command, and passes on the signals that were meant for it.
+async fn supervise(mut child: Child, mut signals: Vec<unix::Signal>) -> io::Result<ExitStatus> {
+    // A terminal sends Ctrl-C to the command as well, and many take a second one as "skip cleanup".
+    let mut has_its_own_interrupt = io::stdin().is_terminal();
+    loop {
+        let received = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
+        let signal = tokio::select! {
+            status = child.wait() => return status,
+            (_, index, _) = received => FORWARDED[index],
+        };
+        if signal == Signal::INT && std::mem::take(&mut has_its_own_interrupt) {
+            continue;
+        }
+        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?))
+            && let Err(error) = kill_process(pid, signal)
+        {
+            tracing::warn!("cannot pass a signal to the command: {error}");
+        }
+    }
+}
+
+fn url_of(mut listen: SocketAddr) -> String {
+    if listen.ip().is_unspecified() {
+        listen.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("nats://{listen}")
+}
+
+/// The command's own code, or 128 plus the signal that killed it.
+fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}
