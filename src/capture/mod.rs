@@ -1,5 +1,25 @@
 //! Packet files: reading anyone's, and writing our own without their secrets.
+//!
+//! ```text
+//! files ─ read ──┐         ┌─ write::CaptureFile ─ pcapng
+//!                ├─ scrub ─┤
+//! proxy ─ queue ─┘         └─ flight ───────────── a pcapng for each incident
+//! ```
 
+mod essentials;
+mod event;
+mod flight;
+mod note;
+mod queue;
 mod read;
+mod recorder;
+mod redact;
+mod scrub;
+mod write;
 
-pub use self::read::{Coverage, Error, Progress, read};
+pub use self::flight::FlightOptions;
+pub use self::read::{Coverage, Progress, read};
+pub use self::recorder::Recorder;
+pub use self::redact::Redaction;
+pub use self::scrub::Privacy;
+pub use self::write::{CaptureOptions, ClientAddress, Filter, Rotation};

@@ -4,14 +4,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
+use super::capture_flags::{CaptureFlags, dump_on_request};
 use super::closing;
 use super::console::Console;
 use super::relay_flags::RelayFlags;
 use super::report_flags::ReportFlags;
-use crate::analyzer::{Analyzer, Connection, Diagnosis, Input, Opened, Sink, Totals};
+use crate::analyzer::{
+    Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Sink, Step, Totals,
+};
+use crate::capture::Recorder;
 use crate::proxy::{self, Clock, Proxy};
 use crate::report::{Format, Reporter, Tally};
 use crate::time::Time;
@@ -25,6 +30,8 @@ pub struct LiveFlags {
     relay: RelayFlags,
     #[command(flatten)]
     pub report: ReportFlags,
+    #[command(flatten)]
+    capture: CaptureFlags,
 }
 
 /// A proxy whose ports are bound.
@@ -32,6 +39,9 @@ pub struct Live {
     pub proxy: Proxy,
     analyzer: Analyzer,
     outputs: Arc<Outputs>,
+    clock: Clock,
+    recorder: Option<Recorder>,
+    dump_requests: Signal,
 }
 
 impl Live {
@@ -44,10 +54,16 @@ impl Live {
         if flags.report.format == Format::Json {
             flags.report.instance.get_or_insert_with(host_name);
         }
-        let (settings, reporter) = flags.report.load(console.out.clone())?;
+        let (settings, mut reporter) = flags.report.load(console.out.clone())?;
         let mut config = flags.relay.config(default_listen)?;
         config.drain = config.drain.max(least_drain);
         let proxy = Proxy::bind(config).await?;
+        let clock = Clock::start();
+        let dump_requests = signal(SignalKind::user_defined1())?;
+        let recorder = flags.capture.start(clock)?;
+        if let Some(recorder) = recorder.clone() {
+            reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
+        }
         let outputs = Arc::new(Outputs { reporter });
         let analyzer = Analyzer::new(settings, outputs.clone());
         for route in proxy.routes() {
@@ -58,14 +74,13 @@ impl Live {
                 .err
                 .send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
         }
-        Ok(Self { proxy, analyzer, outputs })
+        Ok(Self { proxy, analyzer, outputs, clock, recorder, dump_requests })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
     pub async fn serve(self, stop: CancellationToken, console: &Console) -> (Totals, Tally) {
-        let Self { proxy, analyzer, outputs } = self;
-        let clock = Clock::start();
-        let observer = Observer { analyzer: analyzer.clone() };
+        let Self { proxy, analyzer, outputs, clock, recorder, dump_requests } = self;
+        let observer = Observer { analyzer: analyzer.clone(), recorder: recorder.clone() };
         tokio::select! {
             () = proxy.serve(observer, clock, stop) => {}
             () = every(TICK, || {
@@ -73,9 +88,11 @@ impl Live {
                 outputs.reporter.tick(clock.now());
             }) => {}
             () = console.report_losses() => {}
+            () = dump_on_request(dump_requests, recorder.as_ref()) => {}
         }
         analyzer.finish(clock.now());
         let (totals, tally) = (analyzer.stats().totals, outputs.reporter.finish());
+        recorder.inspect(Recorder::finish);
         console.settle();
         closing::summarise(&totals, &tally, console);
         (totals, tally)
@@ -96,23 +113,41 @@ impl Sink for Outputs {
 /// Who is told of each connection.
 struct Observer {
     analyzer: Analyzer,
+    recorder: Option<Recorder>,
 }
 
 impl proxy::Observer for Observer {
     type Tap = Tap;
 
     fn open(&self, now: Time, opened: Opened) -> Tap {
-        Tap { analysis: self.analyzer.open(now, opened) }
+        let tap = Tap {
+            id: opened.id,
+            analysis: self.analyzer.open(now, opened),
+            recorder: self.recorder.clone(),
+        };
+        tap.record(now, Step::Open(opened));
+        tap
     }
 }
 
 /// Who is told what passes on one connection.
 struct Tap {
+    id: ConnectionId,
     analysis: Connection,
+    recorder: Option<Recorder>,
+}
+
+impl Tap {
+    fn record(&self, time: Time, step: Step<'_>) {
+        if let Some(recorder) = &self.recorder {
+            recorder.record(Record { time, connection: self.id, step });
+        }
+    }
 }
 
 impl proxy::Tap for Tap {
     fn feed(&mut self, now: Time, input: Input<'_>) {
+        self.record(now, Step::Input(input));
         self.analysis.feed(now, input);
     }
 
@@ -121,6 +156,7 @@ impl proxy::Tap for Tap {
     }
 
     fn finish(self, now: Time) {
+        self.record(now, Step::Finish);
         self.analysis.finish(now);
     }
 }

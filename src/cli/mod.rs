@@ -1,6 +1,7 @@
 //! Arguments and wiring, one file per command.
 
 mod analyze;
+mod capture_flags;
 mod closing;
 mod config;
 mod console;
@@ -11,6 +12,7 @@ mod known;
 mod live;
 mod offline;
 mod proxy;
+mod redact;
 mod relay_flags;
 mod report_flags;
 mod run;
@@ -55,6 +57,8 @@ enum Command {
     Analyze(Box<analyze::Args>),
     /// Run a command with NATS_URL set to a proxy, and diagnose its traffic
     Run(Box<run::Args>),
+    /// Copy a capture with its secrets masked
+    Redact(redact::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: Shell },
@@ -70,6 +74,7 @@ impl Command {
             Self::Proxy(args) => block_on(proxy::execute(*args, console)),
             Self::Analyze(args) => analyze::execute(&args, console),
             Self::Run(args) => block_on(run::execute(*args, console)),
+            Self::Redact(args) => redact::execute(args, console),
             Self::Completions { shell } => completions(shell, console),
         }
     }

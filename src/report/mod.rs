@@ -29,19 +29,27 @@ pub enum Format {
     Json,
 }
 
+type Annotate = Box<dyn Fn(&mut Diagnosis) + Send + Sync>;
+
 /// Takes diagnoses from any thread. It waits for output only if its outlet does.
 pub struct Reporter {
     filter: Filter,
     format: Format,
     instance: Option<String>,
     outlet: Outlet,
+    annotate: Option<Annotate>,
     // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
     state: Mutex<(Tally, Folder)>,
 }
 
 impl Reporter {
     pub fn new(filter: Filter, format: Format, instance: Option<String>, outlet: Outlet) -> Self {
-        Self { filter, format, instance, outlet, state: Mutex::default() }
+        Self { filter, format, instance, outlet, annotate: None, state: Mutex::default() }
+    }
+
+    /// Lets `annotate` see, and add to, each diagnosis that is about to be printed in full.
+    pub fn annotate_with(&mut self, annotate: impl Fn(&mut Diagnosis) + Send + Sync + 'static) {
+        self.annotate = Some(Box::new(annotate));
     }
 
     /// Prints the counts of repeats that have become due.
@@ -59,6 +67,9 @@ impl Reporter {
 
     fn print(&self, mut line: Line) {
         line.diagnosis.instance.clone_from(&self.instance);
+        if let (Some(annotate), None) = (&self.annotate, line.folded) {
+            annotate(&mut line.diagnosis);
+        }
         self.outlet.send(&match self.format {
             Format::Human => terminal::render(&line),
             Format::Json => json_line(&line),

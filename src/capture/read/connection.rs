@@ -114,7 +114,13 @@ impl Connection {
             return out(Input::Closed { by: from, how: Ending::Reset });
         }
         let stream = own.stream_at(segment.start, start_unseen, from, out);
-        stream.accept(segment, &mut inputs(from, out));
+        let mut uncounted = |input: Input<'_>| match input {
+            Input::Gap { from, .. } if segment.placeholder => {
+                out(Input::Gap { from, length: None })
+            }
+            input => out(input),
+        };
+        stream.accept(segment, &mut inputs(from, &mut uncounted));
         if !peer.heard || stream.held_bytes() > MAX_IN_FLIGHT {
             stream.flush(&mut inputs(from, out));
         }

@@ -70,11 +70,12 @@ impl Coverage {
             note(packets, "packet", &format!("skipped: link type {link} is not supported"));
         }
         note(self.packets_cut, "packet", "cut short by the snap length; capture with tcpdump -s 0");
-        note(
-            gaps,
-            "gap",
-            &format!("in the traffic: {} sent but not captured", HumanBytes(lost_bytes)),
-        );
+        let amount = if lost_bytes > 0 {
+            format!("at least {}", HumanBytes(lost_bytes))
+        } else {
+            "bytes".to_owned()
+        };
+        note(gaps, "gap", &format!("in the traffic: {amount} sent but not captured"));
         note(one_sided, "connection", "captured in one direction only");
         note(joined_midway, "connection", "began before the capture, which lacks the handshake");
         note(evicted, "idle connection", "dropped to bound memory");

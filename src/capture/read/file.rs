@@ -9,11 +9,15 @@ use std::time::Duration;
 
 use pcap_file::DataLink;
 use pcap_file::pcap::{PcapParseError, PcapParser, PcapTsResolution};
+use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketOption;
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
 use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
 
 use super::Error;
 use super::coverage::{Flaw, FlawKind};
 use super::window::Window;
+use crate::capture::event::Omission;
 use crate::time::Time;
 
 /// A longer record is taken for damage. The largest real ones come from BIG TCP, at 512 KiB.
@@ -37,6 +41,8 @@ pub struct Packet<'a> {
     pub bytes: &'a [u8],
     /// How many bytes the snap length removed from its end.
     pub cut: usize,
+    /// We wrote it ourselves, to stand for an unknown number of bytes.
+    pub placeholder: bool,
 }
 
 struct Located {
@@ -44,6 +50,7 @@ struct Located {
     link: DataLink,
     frame: Range<usize>,
     original_length: usize,
+    placeholder: bool,
     record_length: usize,
 }
 
@@ -88,10 +95,11 @@ impl File {
     }
 
     pub fn packet(&self) -> Option<Packet<'_>> {
-        let Located { time, link, frame, original_length, .. } = self.current.as_ref()?;
+        let Located { time, link, frame, original_length, placeholder, .. } =
+            self.current.as_ref()?;
         let bytes = self.window.bytes().get(frame.clone())?;
         let cut = original_length.saturating_sub(bytes.len());
-        Some(Packet { time: *time, link: *link, bytes, cut })
+        Some(Packet { time: *time, link: *link, bytes, cut, placeholder: *placeholder })
     }
 
     pub fn advance(&mut self) {
@@ -186,13 +194,12 @@ fn parse_pcap(parser: &PcapParser, bytes: &[u8]) -> Parsed {
         link: header.datalink,
         frame: position(&packet.data, bytes),
         original_length: packet.orig_len as usize,
+        placeholder: false,
         record_length: bytes.len() - rest.len(),
     })
 }
 
 fn parse_pcapng(parser: &mut PcapNgParser, bytes: &[u8], previous: Time) -> Parsed {
-    use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
-
     let (rest, block) = match parser.next_raw_block(bytes) {
         Ok(parsed) if parser.interfaces().len() <= MAX_INTERFACES => parsed,
         Err(PcapNgParseError::IncompleteBuffer(needed, _)) if needed <= MAX_RECORD => {
@@ -205,7 +212,10 @@ fn parse_pcapng(parser: &mut PcapNgParser, bytes: &[u8], previous: Time) -> Pars
         return Parsed::Other { record_length };
     }
     let at = |since_epoch| Time::default() + since_epoch;
-    let (interface, time, original_length, frame) = match block.try_into_block(parser.state()) {
+    let block = block.try_into_block(parser.state());
+    let placeholder =
+        matches!(&block, Ok(Block::EnhancedPacket(p)) if p.options.iter().any(marks_omission));
+    let (interface, time, original_length, frame) = match block {
         Ok(Block::EnhancedPacket(p)) => (p.interface_id, at(p.timestamp), p.original_len, p.data),
         Ok(Block::Packet(p)) => (p.interface_id.into(), at(p.timestamp), p.original_len, p.data),
         Ok(Block::SimplePacket(p)) => (0, previous, p.original_len, p.data),
@@ -219,8 +229,13 @@ fn parse_pcapng(parser: &mut PcapNgParser, bytes: &[u8], previous: Time) -> Pars
         link: interface.linktype,
         frame: position(&frame, bytes),
         original_length: original_length as usize,
+        placeholder,
         record_length,
     })
+}
+
+fn marks_omission(option: &EnhancedPacketOption<'_>) -> bool {
+    matches!(option, EnhancedPacketOption::Common(CommonOption::Comment(text)) if text.starts_with(Omission::MARK))
 }
 
 /// Where `part`, which a parser borrowed from `whole`, lies in it.

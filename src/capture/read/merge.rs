@@ -16,7 +16,7 @@ use crate::time::Time;
 const CLOCK_JITTER: Duration = Duration::from_secs(1);
 
 pub struct Merge<'a> {
-    /// Files whose time has come, each with its place among the sources.
+    /// Files whose time has come, each with the number for its segments' `source`.
     open: Vec<(usize, File)>,
     /// The others, latest first. They stay closed, since a rotated set may have thousands.
     waiting: Vec<(Time, usize, &'a Path)>,
@@ -44,7 +44,7 @@ impl<'a> Merge<'a> {
         };
         for (index, path) in sources.iter().enumerate() {
             if size(path).is_none() {
-                merge.admit(index, File::open(path, merge.taken.clone())?);
+                merge.admit(File::open(path, merge.taken.clone())?);
                 continue;
             }
             match File::open(path, Rc::default()) {
@@ -79,7 +79,7 @@ impl<'a> Merge<'a> {
             }
         };
         let packet = self.open.get(self.lent?)?.1.packet()?;
-        self.coverage.packets_cut += u64::from(header.cut > 0);
+        self.coverage.packets_cut += u64::from(header.cut > 0 && !header.placeholder);
         Some(Segment { payload: packet.bytes.get(payload)?.into(), ..header })
     }
 
@@ -106,12 +106,12 @@ impl<'a> Merge<'a> {
             let due = |&mut (start, ..): &mut (Time, usize, &Path)| {
                 earliest.is_none_or(|(time, _)| Some(start) < time)
             };
-            let Some((_, index, path)) = self.waiting.pop_if(due) else {
+            let Some((.., path)) = self.waiting.pop_if(due) else {
                 self.lent = earliest.map(|(_, next)| next);
                 return self.lent;
             };
             match File::open(path, self.taken.clone()) {
-                Ok(file) => self.admit(index, file),
+                Ok(file) => self.admit(file),
                 Err(error) => self.coverage.flaws.push(Flaw {
                     file: path.display().to_string(),
                     offset: 0,
@@ -121,9 +121,10 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn admit(&mut self, index: usize, file: File) {
+    fn admit(&mut self, file: File) {
+        let free = (0..).find(|number| self.open.iter().all(|(taken, _)| taken != number));
         match file.time() {
-            Some(_) => self.open.push((index, file)),
+            Some(_) => self.open.push((free.unwrap_or_default(), file)),
             None => self.coverage.flaws.extend(file.flaw),
         }
     }

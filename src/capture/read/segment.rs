@@ -18,7 +18,7 @@ const ACK: u8 = 0x10;
 #[derive(Debug)]
 pub struct Segment<'a> {
     pub time: Time,
-    /// Which of the merged files it came from.
+    /// Tells apart files that overlap in time. A file that follows another takes over its number.
     pub source: usize,
     pub from: SocketAddr,
     pub to: SocketAddr,
@@ -32,6 +32,8 @@ pub struct Segment<'a> {
     pub payload: Cow<'a, [u8]>,
     /// Payload bytes that the snap length removed.
     pub cut: u32,
+    /// It stands for bytes that our own capture left out, however many they were.
+    pub placeholder: bool,
 }
 
 pub enum Undecoded {
@@ -72,8 +74,8 @@ impl Segment<'_> {
         let segment = Segment {
             time,
             source,
-            from: SocketAddr::new(ip.source_addr(), half(0)),
-            to: SocketAddr::new(ip.destination_addr(), half(2)),
+            from: SocketAddr::new(ip.source_addr().to_canonical(), half(0)),
+            to: SocketAddr::new(ip.destination_addr().to_canonical(), half(2)),
             start: word(4).wrapping_add(flag(SYN).into()),
             ack: flag(ACK).then(|| word(8)),
             syn: flag(SYN),
@@ -81,6 +83,7 @@ impl Segment<'_> {
             reset: flag(RST),
             zero_window: half(14) == 0 && !flag(SYN) && !flag(RST),
             payload: Cow::Borrowed(&[]),
+            placeholder: packet.placeholder,
             cut: u32::try_from(length - present).map_err(|_| Undecoded::NotTcp)?,
         };
         Ok((segment, end - present..end))

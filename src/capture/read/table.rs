@@ -11,6 +11,7 @@ use super::lookahead::Missing;
 use super::segment::Segment;
 use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
 use crate::time::Time;
+use crate::wire::sniff;
 
 const MAX_CONNECTIONS: usize = 50_000;
 const MAX_REMEMBERED: usize = 20_000;
@@ -27,9 +28,16 @@ pub struct Table<'a> {
     live: LinkedHashMap<Ends, Connection, RandomState>,
     /// Kept so that their stragglers, and another host's copy of them, open nothing.
     finished: LruCache<Ends, Connection, RandomState>,
-    servers: LruCache<SocketAddr, (), RandomState>,
+    servers: LruCache<SocketAddr, Proof, RandomState>,
     held_bytes: usize,
     out: Output<'a>,
+}
+
+/// How an address came to be known as a server's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Proof {
+    Handshake,
+    Content,
 }
 
 struct Output<'a> {
@@ -112,7 +120,10 @@ impl<'a> Table<'a> {
             Side::Client => (segment.from, segment.to),
             Side::Server => (segment.to, segment.from),
         };
-        self.servers.insert(server, ());
+        if segment.syn || !self.servers.contains_key(&server) {
+            self.servers
+                .insert(server, if segment.syn { Proof::Handshake } else { Proof::Content });
+        }
         self.out.traffic.connections += 1;
         self.out.traffic.joined_midway += u64::from(!segment.syn);
         let opened =
@@ -134,7 +145,10 @@ impl<'a> Table<'a> {
             (false, true) => Some(Side::Client),
             _ => None,
         };
-        by(&|end| self.servers.contains_key(&end))
+        // A payload can look like anything, but an address that has accepted a connection is a server.
+        by(&|end| self.servers.peek(&end) == Some(&Proof::Handshake))
+            .or_else(|| sniff::sender(&segment.payload))
+            .or_else(|| by(&|end| self.servers.contains_key(&end)))
             .or_else(|| by(&|end| SERVER_PORTS.contains(&end.port())))
     }
 

@@ -1,0 +1,196 @@
+//! The part of the ring that goes into one file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::time::Duration;
+
+use super::ring::{History, Ring, fair_share};
+use crate::analyzer::{ConnectionId, Opened};
+use crate::capture::essentials::Essentials;
+use crate::capture::event::{Asset, Event, Omission, What};
+use crate::capture::note::Note;
+use crate::capture::write::{Disk, Transcript};
+use crate::time::Time;
+
+/// How long before its earliest evidence an incident starts.
+const LEAD: Duration = Duration::from_secs(10);
+/// This much of a connection is kept however old it is, since findings rest on more than they cite.
+const ALWAYS_KEPT: usize = 256 << 10;
+/// How many bystanders may be brought in for the configurations that they were told.
+const MAX_WITNESSES: usize = 8;
+/// Repeated events further apart than this are not passed off as adjacent.
+const ADJACENT: Duration = Duration::from_secs(1);
+
+pub struct Incident {
+    excerpts: BTreeMap<ConnectionId, Excerpt>,
+    notes: Vec<Note>,
+    /// What the file may still take.
+    room: usize,
+    /// Where the file has to end, if it filled up.
+    full_at: Option<Time>,
+}
+
+struct Excerpt {
+    opened: Opened,
+    /// What identifies the connection, unless `events` has it from its start.
+    repeated: Option<Vec<Event>>,
+    /// Empty for a witness.
+    events: Vec<Event>,
+    followed: bool,
+}
+
+impl Incident {
+    pub fn new(room: usize) -> Self {
+        Self { excerpts: BTreeMap::new(), notes: Vec::new(), room, full_at: None }
+    }
+
+    pub fn of_everything(ring: &Ring) -> Self {
+        let mut incident = Self::new(usize::MAX);
+        ring.histories().for_each(|history| incident.include(history, Excerpt::of(history, 0)));
+        incident
+    }
+
+    /// Takes what `note` rests on out of the ring now, before later traffic pushes it out.
+    pub fn add_note(&mut self, note: Note, ring: &Ring) {
+        let followed =
+            |id: &ConnectionId| self.excerpts.get(id).is_some_and(|excerpt| excerpt.followed);
+        let new: BTreeSet<_> = note.connections().filter(|id| !followed(id)).collect();
+        let involved: Vec<_> = new.into_iter().filter_map(|id| ring.history(id)).collect();
+        let since = note.earliest_evidence - LEAD;
+        // A quarter of the room is left for the witnesses and for what happens next.
+        let wishes = involved.iter().map(|history| tail(history, since, usize::MAX).1);
+        let share = fair_share(wishes, self.room / 4 * 3);
+        for history in involved {
+            self.include(history, Excerpt::of(history, tail(history, since, share).0));
+        }
+
+        let wanted =
+            |asset: &Asset| note.stream.as_ref().is_none_or(|stream| *stream == asset.stream);
+        let mut witnesses: Vec<_> = (ring.histories())
+            .filter(|history| !self.excerpts.contains_key(&history.opened.id))
+            .filter_map(|history| Some((history.configured(wanted)?, history)))
+            .collect();
+        witnesses.sort_by_key(|&(time, _)| time);
+        for (_, history) in witnesses.into_iter().rev().take(MAX_WITNESSES) {
+            let repeated = Some(essentials(history, history.events.len()).events(wanted));
+            self.include(
+                history,
+                Excerpt { opened: history.opened, repeated, events: Vec::new(), followed: false },
+            );
+        }
+        if let Some(room) = self.room.checked_sub(note.text.len() + size_of::<Event>()) {
+            self.room = room;
+            self.notes.push(note);
+        }
+    }
+
+    pub fn follow(&mut self, event: &Event) {
+        let excerpt = self.excerpts.get_mut(&event.connection).filter(|excerpt| excerpt.followed);
+        let Some(excerpt) = excerpt.filter(|_| self.full_at.is_none()) else { return };
+        match self.room.checked_sub(event.weight()) {
+            Some(room) => {
+                self.room = room;
+                excerpt.events.push(event.clone());
+            }
+            None => self.full_at = Some(event.time),
+        }
+    }
+
+    pub fn write(mut self, now: Time, disk: &mut Disk) -> io::Result<()> {
+        let end = self.full_at.unwrap_or(now);
+        let firsts = self.excerpts.values().filter_map(|excerpt| excerpt.events.first());
+        let start = firsts
+            .map(|event| event.time)
+            .chain(self.notes.iter().map(|note| note.time))
+            .min()
+            .unwrap_or(end);
+        let mut events: Vec<_> =
+            self.excerpts.into_values().flat_map(|excerpt| excerpt.into_events(start)).collect();
+        events.sort_by_key(|event| event.time);
+        self.notes.sort_by_key(|note| note.time);
+
+        let mut transcript = Transcript::default();
+        let mut notes = self.notes.into_iter().filter(|note| note.time <= end).peekable();
+        for event in events {
+            while let Some(note) = notes.next_if(|note| note.time < event.time) {
+                transcript.comment(note.time, note.client, note.text);
+            }
+            // What is older than `start` keeps its order, but not hours that would read as silence.
+            transcript.add(&Event { time: event.time.max(start), ..event });
+        }
+        notes.for_each(|note| transcript.comment(note.time, note.client, note.text));
+        transcript.end(end);
+        while let Some(packet) = transcript.take(Time::MAX) {
+            disk.append(packet)?;
+        }
+        disk.flush()
+    }
+
+    fn include(&mut self, history: &History, excerpt: Excerpt) {
+        let weight =
+            excerpt.repeated.iter().flatten().chain(&excerpt.events).map(Event::weight).sum();
+        if let Some(room) = self.room.checked_sub(weight) {
+            self.room = room;
+            self.excerpts.insert(history.opened.id, excerpt);
+        }
+    }
+}
+
+impl Excerpt {
+    /// The connection from its event number `first` on.
+    fn of(history: &History, first: usize) -> Self {
+        let events: Vec<_> = history.events.iter().skip(first).cloned().collect();
+        let whole = events.first().is_some_and(|event| matches!(event.what, What::Open(_)));
+        let repeated = (!whole).then(|| essentials(history, first).events(|_| true));
+        Self { opened: history.opened, repeated, events, followed: true }
+    }
+
+    fn into_events(self, start: Time) -> Vec<Event> {
+        let Some(repeated) = self.repeated else { return self.events };
+        let connection = self.opened.id;
+        let mut time = repeated.first().or(self.events.first()).map_or(start, |event| event.time);
+        let mut told = vec![Event {
+            time,
+            connection,
+            what: What::Open(Opened { from_start: false, ..self.opened }),
+        }];
+        let skip = |time| Event::both_left_out(time, connection, Omission::Earlier);
+        for event in repeated {
+            if event.time - time.max(start) > ADJACENT {
+                told.extend(skip(time));
+            }
+            time = event.time;
+            told.push(event);
+        }
+        told.extend(skip(time));
+        told.extend(
+            self.events
+                .first()
+                .filter(|first| first.time - time.max(start) > ADJACENT)
+                .into_iter()
+                .flat_map(|first| skip(first.time)),
+        );
+        told.extend(self.events);
+        told
+    }
+}
+
+/// Where the part of `history` that is worth keeping starts, and its weight, which is at most `limit`.
+fn tail(history: &History, since: Time, limit: usize) -> (usize, usize) {
+    let mut weight = 0;
+    for (index, event) in history.events.iter().enumerate().rev() {
+        let heavier = weight + event.weight();
+        if heavier > limit || (event.time < since && heavier > ALWAYS_KEPT) {
+            return (index + 1, weight);
+        }
+        weight = heavier;
+    }
+    (0, weight)
+}
+
+/// The essentials as they stood before event number `end`.
+fn essentials(history: &History, end: usize) -> Essentials {
+    let mut essentials = history.essentials.clone();
+    history.events.iter().take(end).for_each(|event| essentials.note(event));
+    essentials
+}

@@ -1,0 +1,245 @@
+//! `--capture`: everything that passes a filter, in one file or a rotating set.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ahash::AHashMap;
+use hashlink::LruCache;
+
+use super::disk::{CreateError, Disk};
+use super::filter::{Filter, Gate};
+use super::transcript::Transcript;
+use crate::analyzer::{ConnectionId, Opened};
+use crate::capture::essentials::Essentials;
+use crate::capture::event::{Event, Omission, What};
+use crate::time::Time;
+
+/// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
+const COMMENT_WINDOW: Duration = Duration::from_millis(150);
+const MAX_BUFFERED: usize = 1 << 20;
+/// Beyond this, over all connections, only handshakes are remembered for later files.
+const MAX_ESSENTIALS: usize = 32 << 20;
+const MAX_RECENTLY_FINISHED: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct CaptureOptions {
+    pub path: PathBuf,
+    pub overwrite: bool,
+    pub rotation: Option<Rotation>,
+    pub filter: Filter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rotation {
+    pub size: u64,
+    pub files: usize,
+}
+
+pub struct CaptureFile {
+    gate: Gate,
+    pages: Pages,
+}
+
+/// The file or files behind the filter.
+struct Pages {
+    options: CaptureOptions,
+    disk: Disk,
+    /// The files that exist, the current one last.
+    paths: VecDeque<PathBuf>,
+    number: u64,
+    has_traffic: bool,
+    transcript: Transcript,
+    connections: AHashMap<ConnectionId, Connection>,
+    essentials_weight: usize,
+    /// A diagnosis can follow the end of its connection.
+    finished: LruCache<ConnectionId, ()>,
+    /// Why events are being dropped.
+    failure: Option<CreateError>,
+    dropped: u64,
+}
+
+struct Connection {
+    opened: Opened,
+    essentials: Essentials,
+    /// The number of the last file that it was introduced to.
+    introduced: Option<u64>,
+    /// Some of its events were dropped since the last that was written.
+    interrupted: bool,
+}
+
+impl CaptureFile {
+    pub fn create(options: CaptureOptions) -> Result<Self, CreateError> {
+        if options.rotation.is_some() {
+            clear_earlier_set(&options)?;
+        }
+        let path = options.path_of(1);
+        let pages = Pages {
+            disk: Disk::create(&path, options.overwrite)?,
+            options,
+            paths: [path].into(),
+            number: 1,
+            has_traffic: false,
+            transcript: Transcript::default(),
+            connections: AHashMap::new(),
+            essentials_weight: 0,
+            finished: LruCache::new(MAX_RECENTLY_FINISHED),
+            failure: None,
+            dropped: 0,
+        };
+        Ok(Self { gate: Gate::new(pages.options.filter.clone()), pages })
+    }
+
+    pub fn add(&mut self, event: Event) {
+        self.gate.pass(event, &mut |event| self.pages.add(&event));
+    }
+
+    pub fn comment(&mut self, time: Time, connection: Option<ConnectionId>, text: String) {
+        let pages = &mut self.pages;
+        let kept = |id| pages.connections.contains_key(&id) || pages.finished.contains_key(&id);
+        if pages.failure.is_none() && (self.gate.keeps_all() || connection.is_none_or(kept)) {
+            pages.transcript.comment(time, connection, text);
+        }
+    }
+
+    /// Writes what has waited long enough, and tries a failed disk again.
+    pub fn flush(&mut self, now: Time) {
+        self.pages.flush(now - COMMENT_WINDOW);
+    }
+
+    /// Why events are being dropped, while they are.
+    pub fn failure(&self) -> Option<&CreateError> {
+        self.pages.failure.as_ref()
+    }
+
+    /// Writes the rest, and returns about how many bytes the disk never took.
+    pub fn finish(&mut self, now: Time) -> u64 {
+        let pages = &mut self.pages;
+        pages.transcript.end(now);
+        pages.flush(Time::MAX);
+        pages.dropped + pages.disk.unwritten() as u64
+    }
+}
+
+impl Pages {
+    fn add(&mut self, event: &Event) {
+        let id = event.connection;
+        if self.failure.is_none() && self.is_full(event) {
+            self.failure = self.rotate().err();
+        }
+        if let What::Open(opened) = event.what {
+            let introduced = self.failure.is_none().then_some(self.number);
+            let essentials = Essentials::default();
+            self.connections
+                .insert(id, Connection { opened, essentials, introduced, interrupted: false });
+        }
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        if matches!(event.what, What::Finish) {
+            self.essentials_weight -= connection.essentials.weight();
+            self.connections.remove(&id);
+            self.finished.insert(id, ());
+            return self.transcript.add(event);
+        }
+        let dropping = self.failure.is_some();
+        if !dropping && connection.introduced.replace(self.number) != Some(self.number) {
+            self.transcript.repeat(
+                event.time,
+                &connection.opened,
+                connection.essentials.events(|_| true),
+            );
+        }
+        // Marked at both ends, so that a reader takes none of the time between for silence.
+        if std::mem::replace(&mut connection.interrupted, dropping) != dropping {
+            Event::both_left_out(event.time, id, Omission::DiskFailed)
+                .iter()
+                .for_each(|mark| self.transcript.add(mark));
+        }
+        if self.essentials_weight < MAX_ESSENTIALS || event.is_handshake() {
+            self.essentials_weight -= connection.essentials.weight();
+            connection.essentials.note(event);
+            self.essentials_weight += connection.essentials.weight();
+        }
+        if dropping {
+            self.dropped += event.weight() as u64;
+            return;
+        }
+        self.has_traffic = true;
+        self.transcript.add(event);
+        if self.transcript.size() > MAX_BUFFERED {
+            self.flush(Time::MAX);
+        }
+    }
+
+    fn is_full(&self, next: &Event) -> bool {
+        let size = self.disk.size() + (self.transcript.size() + next.weight()) as u64;
+        let writes = !matches!(next.what, What::Finish | What::Identified { .. });
+        writes
+            && self.has_traffic
+            && self.options.rotation.is_some_and(|rotation| size > rotation.size)
+    }
+
+    fn flush(&mut self, until: Time) {
+        self.failure = self.write(until).err();
+    }
+
+    fn write(&mut self, until: Time) -> Result<(), CreateError> {
+        let failed = CreateError::at(self.paths.back().unwrap_or(&self.options.path));
+        while let Some(packet) = self.transcript.take(until) {
+            self.disk.append(packet).map_err(&failed)?;
+        }
+        self.disk.flush().map_err(failed)
+    }
+
+    fn rotate(&mut self) -> Result<(), CreateError> {
+        self.write(Time::MAX)?;
+        let keep = self.options.rotation.map_or(usize::MAX, |rotation| rotation.files);
+        while self.paths.len() >= keep
+            && let Some(oldest) = self.paths.pop_front()
+        {
+            // Someone may have moved it away, which is as good.
+            fs::remove_file(oldest).ok();
+        }
+        let path = self.options.path_of(self.number + 1);
+        self.disk = Disk::create(&path, self.options.overwrite)?;
+        self.paths.push_back(path);
+        self.number += 1;
+        self.has_traffic = false;
+        Ok(())
+    }
+}
+
+impl CaptureOptions {
+    /// In a rotating set, `nats.pcapng` becomes `nats-00001.pcapng` and so on.
+    fn path_of(&self, number: u64) -> PathBuf {
+        if self.rotation.is_none() {
+            return self.path.clone();
+        }
+        let mut name = self.path.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{number:05}"));
+        self.path
+            .with_file_name(name)
+            .with_added_extension(self.path.extension().unwrap_or_default())
+    }
+}
+
+/// Files of an earlier run would be taken for part of this one.
+fn clear_earlier_set(options: &CaptureOptions) -> Result<(), CreateError> {
+    let directory =
+        options.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    for entry in fs::read_dir(directory).map_err(CreateError::at(&options.path))?.flatten() {
+        let name = entry.file_name();
+        let number = name
+            .to_string_lossy()
+            .rsplit('-')
+            .next()
+            .and_then(|rest| rest.split('.').next()?.parse().ok());
+        let Some(path) = number.map(|number| options.path_of(number)) else { continue };
+        match path.file_name() == Some(&name) {
+            true if options.overwrite => fs::remove_file(&path).map_err(CreateError::at(&path))?,
+            true => return Err(CreateError::Exists(path)),
+            false => {}
+        }
+    }
+    Ok(())
+}

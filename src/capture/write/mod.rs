@@ -1,0 +1,13 @@
+//! From events to pcapng files, by way of made-up but well-formed TCP.
+
+mod capture_file;
+mod disk;
+mod filter;
+mod packet;
+mod tcp;
+mod transcript;
+
+pub use self::capture_file::{CaptureFile, CaptureOptions, Rotation};
+pub use self::disk::{CreateError, Disk};
+pub use self::filter::{ClientAddress, Filter};
+pub use self::transcript::Transcript;

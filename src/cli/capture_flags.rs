@@ -1,0 +1,163 @@
+//! The flags that write traffic to files.
+
+use std::path::PathBuf;
+
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use tokio::signal::unix::Signal;
+
+use crate::capture::{
+    CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
+};
+use crate::proxy::Clock;
+
+/// Less than this would not hold a handshake and some traffic.
+const SMALLEST_SIZE: usize = 16 << 10;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Recording")]
+pub struct CaptureFlags {
+    /// Write all traffic to a pcapng file, with secrets masked
+    #[arg(long, env = "NATSLEUTH_CAPTURE", value_name = "FILE")]
+    capture: Option<PathBuf>,
+
+    /// Start a new, numbered file at this size, such as 100MB
+    #[arg(long, env = "NATSLEUTH_CAPTURE_FILE_SIZE", value_name = "SIZE", value_parser = size)]
+    #[arg(requires = "capture")]
+    capture_file_size: Option<usize>,
+
+    /// How many of those files to keep
+    #[arg(long, env = "NATSLEUTH_CAPTURE_FILES", value_name = "COUNT", value_parser = count())]
+    #[arg(default_value_t = 10, requires = "capture_file_size")]
+    capture_files: usize,
+
+    /// Capture only clients with this name, or that match another filter; may be repeated
+    #[arg(long, env = "NATSLEUTH_CAPTURE_CLIENT", value_name = "NAME", requires = "capture")]
+    capture_client: Vec<String>,
+
+    /// The same by user name or public nkey
+    #[arg(long, env = "NATSLEUTH_CAPTURE_USER", value_name = "USER", requires = "capture")]
+    capture_user: Vec<String>,
+
+    /// The same by the client's IP address, with or without a port
+    #[arg(long, env = "NATSLEUTH_CAPTURE_ADDRESS", value_name = "ADDR", requires = "capture")]
+    #[arg(value_delimiter = ',')]
+    capture_address: Vec<ClientAddress>,
+
+    /// Replace the capture if it exists
+    #[arg(long, env = "NATSLEUTH_OVERWRITE", value_parser = BoolishValueParser::new())]
+    overwrite: bool,
+
+    /// Write the traffic around each warning and error to a file here; SIGUSR1 writes all that is held
+    #[arg(long, env = "NATSLEUTH_FLIGHT_RECORDER", value_name = "DIR")]
+    flight_recorder: Option<PathBuf>,
+
+    /// How much recent traffic the flight recorder holds in memory
+    #[arg(long, env = "NATSLEUTH_FLIGHT_RING_SIZE", value_name = "SIZE", value_parser = size)]
+    #[arg(default_value = "32MiB", requires = "flight_recorder")]
+    flight_ring_size: usize,
+
+    /// The most that it writes for one incident
+    #[arg(long, env = "NATSLEUTH_FLIGHT_FILE_SIZE", value_name = "SIZE", value_parser = size)]
+    #[arg(default_value = "8MiB", requires = "flight_recorder")]
+    flight_file_size: usize,
+
+    /// How many of its files to keep; the oldest are deleted
+    #[arg(long, env = "NATSLEUTH_FLIGHT_FILES", value_name = "COUNT", value_parser = count())]
+    #[arg(default_value_t = 50, requires = "flight_recorder")]
+    flight_files: usize,
+
+    #[command(flatten)]
+    privacy: PrivacyFlags,
+}
+
+#[derive(clap::Args)]
+pub struct PrivacyFlags {
+    /// Also replace application payloads and headers with a keyed hash of the same length
+    #[arg(long, env = "NATSLEUTH_REDACT_PAYLOADS", value_parser = BoolishValueParser::new())]
+    redact_payloads: bool,
+
+    /// Keep bytes that cannot be parsed, although secrets in them cannot be masked
+    #[arg(long, env = "NATSLEUTH_KEEP_UNPARSED", value_parser = BoolishValueParser::new())]
+    keep_unparsed: bool,
+}
+
+impl PrivacyFlags {
+    pub fn privacy(&self) -> anyhow::Result<Privacy> {
+        let Self { redact_payloads, keep_unparsed } = *self;
+        anyhow::ensure!(
+            !(redact_payloads && keep_unparsed),
+            "--keep-unparsed would keep payloads that --redact-payloads is to remove; choose one"
+        );
+        Ok(Privacy { redact_payloads, keep_unparsed })
+    }
+}
+
+impl CaptureFlags {
+    /// Creates the files, if any were asked for.
+    pub fn start(self, clock: Clock) -> anyhow::Result<Option<Recorder>> {
+        let capture = self.capture.map(|path| CaptureOptions {
+            path,
+            overwrite: self.overwrite,
+            rotation: (self.capture_file_size)
+                .map(|size| Rotation { size: size as u64, files: self.capture_files }),
+            filter: Filter {
+                names: self.capture_client,
+                users: self.capture_user,
+                addresses: self.capture_address,
+            },
+        });
+        let flight = self.flight_recorder.map(|directory| FlightOptions {
+            directory,
+            ring_size: self.flight_ring_size,
+            file_size: self.flight_file_size,
+            files: self.flight_files,
+        });
+        if capture.is_none() && flight.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, move || clock.now())?))
+    }
+}
+
+/// Answers SIGUSR1 for as long as it is awaited. Unanswered, that signal would end the proxy.
+pub async fn dump_on_request(mut requests: Signal, recorder: Option<&Recorder>) {
+    loop {
+        requests.recv().await;
+        if !recorder.is_some_and(Recorder::dump) {
+            tracing::warn!("SIGUSR1 writes what --flight-recorder holds, but that flag is not set");
+        }
+    }
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+/// Bytes, or a number with a unit. All units are powers of 1024.
+fn size(text: &str) -> Result<usize, &'static str> {
+    const EXPECTED: &str = "expected a size such as 500KB, 100MB or 2GB";
+    let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let unit: usize = match text[digits.len()..].trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return Err(EXPECTED),
+    };
+    let size = digits.parse().ok().and_then(|number| unit.checked_mul(number)).ok_or(EXPECTED)?;
+    if size < SMALLEST_SIZE { Err("must be at least 16KB") } else { Ok(size) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_units_and_have_a_floor() {
+        assert_eq!(["65536", "64KB", "64 KiB", "64k"].map(size), [Ok(65536); 4]);
+        assert_eq!(size("2GB"), Ok(2 << 30));
+        for bad in ["", "MB", "100", "1.5GB", "-1MB", "10 furlongs", "99999999999999999GB"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! `natsleuth redact`: a copy of a capture that is fit to attach to a ticket.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::capture_flags::PrivacyFlags;
+use super::console::Console;
+use super::{closing, offline};
+use crate::capture::Redaction;
+use crate::report::text::counted;
+
+const EXAMPLES: &str = "\
+Examples:
+  natsleuth redact incident.pcap for-ticket.pcapng
+      Mask passwords, tokens, JWTs and cookies
+  natsleuth redact incident.pcap for-ticket.pcapng --redact-payloads
+      Remove application data too; subjects and client names remain";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A capture; `-` is standard input
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The pcapng file to write
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    privacy: PrivacyFlags,
+}
+
+pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
+    let privacy = args.privacy.privacy()?;
+    let mut redaction = Redaction::new(&args.input, &args.output, args.overwrite, privacy)?;
+    let coverage = offline::read(&[args.input], false, console, |record| redaction.feed(record))?;
+    let unparsed = redaction.finish(coverage.last_packet.unwrap_or_default())?;
+
+    closing::account_for(&coverage, console);
+    if unparsed > 0 {
+        let places = counted(unparsed, "place");
+        console.say(format_args!(
+            "left out bytes in {places}: what cannot be parsed cannot be masked"
+        ));
+    }
+    let payloads = if privacy.redact_payloads {
+        "and payloads replaced"
+    } else {
+        "but payloads kept; --redact-payloads replaces them"
+    };
+    console.say(format_args!("wrote {}, with secrets masked {payloads}", args.output.display()));
+    Ok(ExitCode::SUCCESS)
+}
