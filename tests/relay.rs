@@ -35,6 +35,12 @@ impl Bench {
         self.connect_to(self.proxy.addr()).await
     }
 
+    /// Two connections: one with the client's end first, and one with the server's.
+    async fn connect_both_ways(&self) -> [(TcpStream, TcpStream); 2] {
+        let (client, server) = self.connect().await;
+        [self.connect().await, (server, client)]
+    }
+
     async fn connect_to(&self, listener: SocketAddr) -> (TcpStream, TcpStream) {
         let client = TcpStream::connect(listener).await.unwrap();
         let (server, _) = soon("the dial", self.upstream.accept()).await.unwrap();
@@ -119,9 +125,7 @@ async fn valid_and_broken_streams_arrive_byte_for_byte_on_every_listener() {
 #[tokio::test]
 async fn either_side_may_speak_first_and_close_its_half() {
     let bench = Bench::start().await;
-    let ((client, server), (other_client, other_server)) =
-        (bench.connect().await, bench.connect().await);
-    for (mut first, mut second) in [(client, server), (other_server, other_client)] {
+    for (mut first, mut second) in bench.connect_both_ways().await {
         assert_passes(&mut first, &mut second, b"PING\r\n").await;
         first.shutdown().await.unwrap();
         assert_eq!(rest(&mut second).await, (vec![], None));
@@ -134,9 +138,7 @@ async fn either_side_may_speak_first_and_close_its_half() {
 #[tokio::test]
 async fn a_reset_follows_the_bytes_before_it() {
     let bench = Bench::start().await;
-    let ((client, server), (other_client, other_server)) =
-        (bench.connect().await, bench.connect().await);
-    for (mut resetter, mut survivor) in [(client, server), (other_server, other_client)] {
+    for (mut resetter, mut survivor) in bench.connect_both_ways().await {
         assert_passes(&mut survivor, &mut resetter, b"PING\r\n").await;
         resetter.write_all(b"-ERR 'last words'\r\n").await.unwrap();
         resetter.set_zero_linger().unwrap();
