@@ -86,6 +86,7 @@ impl Pki {
         ConnectOptions::new().require_tls(true).add_root_certificates(self.file("ca.pem"))
     }
 
+    #[expect(deprecated, reason = "ring is the only provider that is built")]
     async fn handshake(&self, socket: TcpStream) -> impl AsyncRead + AsyncWrite + Unpin + use<> {
         let mut roots = RootCertStore::empty();
         roots.add(self.authority.der().clone()).unwrap();

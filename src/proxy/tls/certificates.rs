@@ -49,6 +49,7 @@ pub fn for_server(settings: &TowardsServer) -> Result<ClientConfig> {
     })
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but async-nats uses it too")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
