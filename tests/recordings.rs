@@ -2,12 +2,14 @@
 //!
 //! `RECORDING=text cargo test --test recordings` checks only those with `text` in their name.
 
+mod support;
+
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use support::{natsleuth, project_file};
 
 #[derive(Deserialize)]
 struct Recording {
@@ -84,8 +86,14 @@ impl Diagnosis {
             (["certain", "likely", "possible"].contains(&&*self.confidence), "unknown confidence"),
             (!self.cause.is_empty() && !self.summary.is_empty(), "no cause or summary"),
             (self.severity == "info" || self.fixes.iter().any(|fix| !fix.is_empty()), "no fix"),
+            (self.can_be_explained(), "a cause that its rule does not list"),
         ];
         checks.into_iter().find_map(|(holds, flaw)| (!holds).then_some(flaw))
+    }
+
+    fn can_be_explained(&self) -> bool {
+        let id = format!("{}/{}", self.rule, self.cause);
+        natsleuth().args(["explain", &id]).output().unwrap().status.success()
     }
 
     fn brief(&self) -> String {
@@ -95,9 +103,7 @@ impl Diagnosis {
 }
 
 fn analyze(capture: &Path) -> Result<Vec<Diagnosis>, String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_natsleuth"));
-    let output = command.env_clear().args(["analyze", "--format", "json"]).arg(capture).output();
-    let output = output.unwrap();
+    let output = natsleuth().args(["analyze", "--format", "json"]).arg(capture).output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() || log.contains("panic") {
         return Err(format!("{}: {log}", output.status));
@@ -118,7 +124,7 @@ fn name_of(capture: &Path) -> &str {
 
 fn chosen_captures() -> Vec<PathBuf> {
     let wanted = env::var("RECORDING").unwrap_or_default();
-    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/proto-fixtures")).unwrap();
+    let folder = fs::read_dir(project_file("proto-fixtures")).unwrap();
     let mut captures: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
     captures.retain(|path| {
         path.extension().is_some_and(|it| it == "pcap") && name_of(path).contains(&wanted)

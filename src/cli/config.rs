@@ -104,3 +104,62 @@ fn reworded(message: &str) -> String {
         _ => message.trim().replace('\n', "; "),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn reads_thresholds_and_ignores() {
+        let text = "[thresholds]\nrequest_timeout = '1m 30s'\n\
+                    [[ignore]]\nrule = 'api-error/stream-not-found'\nsubject = 'probe.>'";
+        let config = Config::parse(text).unwrap();
+        assert_eq!(config.thresholds.request_timeout, Duration::from_secs(90));
+        let expected = Ignore {
+            rule: Some("api-error".into()),
+            cause: Some("stream-not-found".into()),
+            subject: Some("probe.>".into()),
+            ..Ignore::default()
+        };
+        assert_eq!(config.ignores, [expected]);
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            ("\n[treshold]", "line 2: unknown key `treshold`; did you mean `thresholds`?"),
+            (
+                "[thresholds]\n\nrequest-timeout = '1s'",
+                "line 3: unknown key `request-timeout`; did",
+            ),
+            (
+                "[thresholds]\nrequest_timeout = 5",
+                "line 2: expected a positive duration with its unit",
+            ),
+            ("[[ignore]]\nsteam = 'A'", "line 2: unknown key `steam`; did you mean `stream`?"),
+            ("[[ignore]]\nzzz = 'A'", "line 2: unknown key `zzz`; the keys here are rule, cause,"),
+            ("[[ignore]]\nrule = 'api-eror'", "line 2: there is no rule `api-eror`; did you mean"),
+            ("[[ignore]]\ncause = 'malfromed'", "line 2: no rule has a cause `malfromed`; did you"),
+            ("[[ignore]]\nsubject = 'a.>.b'", "line 2: `a.>.b` is not a subject pattern"),
+            ("[[ignore]]\nstream = 'A'\n[[ignore]]", "line 3: this would ignore everything"),
+            ("[ignore]\nstream = 'A'", "line 1: write [[ignore]]"),
+        ] {
+            let mistake = Config::parse(text).unwrap_err();
+            assert!(mistake.starts_with(expected), "{mistake}");
+        }
+    }
+
+    #[test]
+    fn the_manual_shows_every_threshold_with_its_default() {
+        let manual = include_str!("../../docs/configuration.md");
+        let example = manual.split("```toml\n").find(|block| block.starts_with("[thresholds]"));
+        let example = example.unwrap().split("```").next().unwrap();
+        let defaults = format!("{:#?}", Thresholds::default());
+        assert_eq!(format!("{:#?}", Config::parse(example).unwrap().thresholds), defaults);
+        for (key, _) in defaults.lines().filter_map(|line| line.trim().split_once(':')) {
+            assert!(example.contains(&format!("\n{key} =")), "docs/configuration.md lacks {key}");
+        }
+    }
+}

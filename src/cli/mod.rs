@@ -59,6 +59,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
+    /// Explain a rule, an error code or an error text; alone, list the rules
+    Explain(explain::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: Shell },
@@ -75,6 +77,7 @@ impl Command {
             Self::Analyze(args) => analyze::execute(&args, console),
             Self::Run(args) => block_on(run::execute(*args, console)),
             Self::Redact(args) => redact::execute(args, console),
+            Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),
         }
     }

@@ -39,4 +39,17 @@ impl Entry {
     pub fn name(self) -> &'static str {
         &self.explanation().name
     }
+
+    /// The rules that report it, or what lies behind it.
+    pub fn rules(self) -> Vec<&'static str> {
+        let general = match self {
+            Self::Text(text) => return text.rules.iter().map(String::as_str).collect(),
+            Self::JetStream(error, _) => {
+                error.general.explanation.rule.as_deref().or(Some("api-error"))
+            }
+            Self::Protocol(_) => Some("server-error"),
+            Self::Status(_) => None,
+        };
+        self.explanation().rule.as_deref().or(general).into_iter().collect()
+    }
 }
