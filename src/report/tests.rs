@@ -48,12 +48,10 @@ fn at(millis: u64) -> Time {
 
 fn client(name: &str, port: u16) -> Arc<Client> {
     Arc::new(Client {
-        connection: port.into(),
-        address: ([127, 0, 0, 1], port).into(),
         name: Some(name.into()),
         library: Some("python3 2.17.0".into()),
-        user: None,
         account: Some("$G".into()),
+        ..Client::new(port.into(), ([127, 0, 0, 1], port).into(), ([127, 0, 0, 1], 4222).into())
     })
 }
 
