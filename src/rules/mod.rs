@@ -7,13 +7,17 @@ mod stored;
 mod words;
 
 mod api_error;
+mod config;
 mod connection;
+mod publish;
 
 use self::context::Context;
 use crate::track::event::Event;
 
 /// Rules are offered each event in this order, until one claims it.
 static FAMILIES: &[&[&Rule]] = &[
+    publish::RULES,
+    config::RULES,
     connection::RULES,
     // Last, because it claims every refusal.
     api_error::RULES,

@@ -14,17 +14,26 @@ use super::context::Shared;
 use super::counters::Counters;
 use super::event::Event;
 use super::scope::Scope;
+use super::writes::history::Histories;
+use super::writes::open_batches::OpenBatches;
 use crate::time::{Time, earliest};
 
 pub struct Account {
     pub configs: Configs,
+    pub batches: OpenBatches,
+    pub histories: Histories,
     /// When the analyzer will next call [`tick`](Self::tick).
     pub next_tick: Option<Time>,
 }
 
 impl Account {
     fn new(given: &Arc<Given>) -> Self {
-        Self { configs: Configs::new(Arc::clone(given)), next_tick: None }
+        Self {
+            configs: Configs::new(Arc::clone(given)),
+            batches: OpenBatches::default(),
+            histories: Histories::default(),
+            next_tick: None,
+        }
     }
 
     /// When a finding may next fall due with no traffic. Asked after every read that took the lock.

@@ -23,6 +23,8 @@ pub struct Shared {
     pub accounts: Accounts,
     pub request_budget: Budget,
     pub subscription_budget: Budget,
+    pub batch_budget: Budget,
+    pub write_budget: Budget,
 }
 
 impl Shared {
@@ -33,6 +35,8 @@ impl Shared {
             accounts: Accounts::new(given),
             request_budget: Budget::new(32 * MIB),
             subscription_budget: Budget::new(32 * MIB),
+            batch_budget: Budget::new(16 * MIB),
+            write_budget: Budget::new(16 * MIB),
         }
     }
 }

@@ -6,6 +6,8 @@ use super::client::Client;
 use super::context::Context;
 use super::ids::StreamId;
 use super::request::Request;
+use super::writes::{RefusedPublish, WriteEvent};
+use crate::time::Time;
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::{Side, Unreadable};
 
@@ -27,20 +29,24 @@ pub enum Event {
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
     Refused(Refusal),
+    Write(WriteEvent),
 }
 
 /// JetStream answered an API request or a publish with an error.
 #[derive(Clone, Debug)]
 pub struct Refusal {
+    pub at: Time,
     pub client: Arc<Client>,
     pub request: Request,
     pub error: ApiError,
     pub stream: Option<StreamId>,
+    /// Set when the request was a publish.
+    pub publish: Option<Arc<RefusedPublish>>,
 }
 
 impl Refusal {
     pub fn new(cx: &Context, request: Request, error: ApiError) -> Self {
         let stream = request.api.as_ref().and_then(|call| call.stream_id());
-        Self { client: Arc::clone(&cx.client), request, error, stream }
+        Self { at: cx.now, client: Arc::clone(&cx.client), request, error, stream, publish: None }
     }
 }

@@ -24,3 +24,4 @@ pub mod session;
 pub mod subscriptions;
 pub mod table;
 pub mod thresholds;
+pub mod writes;

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::client::Client;
 use super::ids::{ConsumerId, Realm, StreamId};
+use super::writes::atomic::Place;
 use crate::time::Time;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::header;
@@ -16,6 +17,8 @@ use crate::wire::subject::{Name, name};
 #[derive(Clone, Debug)]
 pub struct Request {
     pub sent: Time,
+    /// Counts the requests of its connection, for those of one read have the same time.
+    pub number: u64,
     pub subject: SmallVec<[u8; 64]>,
     /// Headers and body together.
     pub size: usize,
@@ -25,6 +28,8 @@ pub struct Request {
     pub shares_inbox: bool,
     /// A keyed hash of subject and body, for a publish with a `Nats-Msg-Id` whose whole body was seen.
     pub digest: Option<u64>,
+    /// Its place in an atomic batch.
+    pub place: Option<Place>,
     directives: Box<[u8]>,
 }
 
@@ -46,12 +51,14 @@ impl Request {
     pub fn new(now: Time, client: &Client, message: &Message<'_>) -> Self {
         Self {
             sent: now,
+            number: 0,
             subject: SmallVec::from_slice(message.head.subject),
             size: message.head.total_size,
             api: ApiSubject::parse(message.head.subject)
                 .map(|api| Box::new(ApiCall::new(client, api, message))),
             shares_inbox: false,
             digest: None,
+            place: None,
             directives: directives(message.headers),
         }
     }

@@ -37,6 +37,7 @@ pub struct Requests {
     answered: VecDeque<(Inbox, Answered)>,
     /// Whether any reply subject has been shared; until then only turn 0 exists.
     takes_turns: bool,
+    opened: u64,
     keys: RandomState,
     lease: Lease,
 }
@@ -55,6 +56,7 @@ impl Requests {
             overdue: Queue::default(),
             answered: VecDeque::new(),
             takes_turns: false,
+            opened: 0,
             keys: RandomState::new(),
             lease,
         }
@@ -95,6 +97,8 @@ impl Requests {
         }
         let turn = self.next_turn(inbox);
         request.shares_inbox = turn > 0;
+        self.opened += 1;
+        request.number = self.opened;
         if let Some(replaced) = self.waiting.insert((inbox, turn), request) {
             self.release(&replaced);
         }
@@ -121,13 +125,13 @@ impl Requests {
 
     /// Forgets the latest open request to a subject, because it is known that no reply will come.
     pub fn withdraw(&mut self, subject: &[u8]) -> Option<Request> {
+        self.withdraw_where(|request| *request.subject == *subject)
+    }
+
+    pub fn withdraw_where(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Request> {
         const DEEPEST: usize = 1024;
-        let (key, _) = self
-            .waiting
-            .iter()
-            .rev()
-            .take(DEEPEST)
-            .find(|(_, request)| *request.subject == *subject)?;
+        let (key, _) =
+            self.waiting.iter().rev().take(DEEPEST).find(|(_, request)| is_it(request))?;
         let request = self.waiting.remove(&{ *key })?;
         self.release(&request);
         Some(request)

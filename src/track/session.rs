@@ -21,7 +21,7 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers = list![];
+type Followers = list![super::writes::Writes,];
 
 pub struct Session {
     pub cx: Context,

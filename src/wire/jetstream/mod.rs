@@ -2,6 +2,7 @@
 
 pub mod ack;
 pub mod api;
+pub mod fast;
 pub mod info;
 pub mod reply;
 

@@ -1,0 +1,159 @@
+use super::batch_conflict::{INVALID_ROLLUP, ROLLUP_AFTER_WRITE, ROLLUP_ALL_NOT_FIRST};
+use super::{Refused, batch_words};
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding, Severity};
+use crate::rules::stored::Stored;
+use crate::rules::words::nats_command;
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::event::Event;
+use crate::track::ids::{Realm, StreamId};
+use crate::track::writes::WriteEvent;
+use crate::track::writes::batch::Clash;
+use crate::track::writes::write::Write;
+use crate::wire::jetstream::info::StreamInfo;
+
+pub static RULE: Rule = Rule {
+    id: "rollup-rejected",
+    about: "A publish with `Nats-Rollup` was refused (10111)",
+    page: "A rollup erases the earlier messages of its subject (`sub`) or of the stream (`all`), so a stream must \
+allow it with `allow_rollup_hdrs`, and cannot once `deny_purge` is set. A KV purge is a rollup too. Servers before \
+2.11 drop a message with an invalid value and never reply, which the client sees as a timeout.",
+    causes: &[
+        Cause {
+            id: "rollups-not-allowed",
+            means: "The stream does not have `allow_rollup_hdrs`.",
+            fix: "Update the stream with it.",
+        },
+        Cause {
+            id: "purge-denied",
+            means: "The stream has `deny_purge`, which excludes rollups and cannot be unset.",
+            fix: "Drop the header, or use a new stream.",
+        },
+        Cause {
+            id: "config-unseen",
+            means: "One of those two; the stream's configuration was not seen.",
+            fix: "Read `deny_purge` in the stream's info, or use `--lookup`.",
+        },
+        ROLLUP_AFTER_WRITE,
+        ROLLUP_ALL_NOT_FIRST,
+        INVALID_ROLLUP,
+    ],
+    check,
+};
+
+const ROLLUP_FAILED: u32 = 10111;
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    if let Event::Write(WriteEvent::RollupDropped { client, write }) = event {
+        let realm = Realm::own(client);
+        let stream = cx.account.configs.stream_taking(&realm, write.subject.as_bytes());
+        let finding = invalid_value(write)
+            .client(client)
+            .fact("stream", stream.map(|known| &known.info.config.name))
+            .when(stream.is_none(), |finding| finding.at_most(Confidence::Likely))
+            .note("no reply came: this version of the server drops such a message without one");
+        cx.report(finding);
+        return Claim::Mine;
+    }
+    let Some(refused) = Refused::with_code(event, |code| code == ROLLUP_FAILED) else {
+        return Claim::Pass;
+    };
+    let description = &refused.refusal.error.description;
+    if description.contains("not permitted") {
+        let Some(stream) = refused.refusal.stream.clone() else { return Claim::Pass };
+        cx.with_stream(&refused.refusal.client.clone(), stream.clone(), move |cx, stored| {
+            cx.report(refused.complete(not_permitted(&refused, &stream, &stored)));
+        });
+        return Claim::Mine;
+    }
+    let kind = match description {
+        text if text.contains("rollup sub invalid") => Clash::RollupAfterWrite,
+        text if text.contains("rollup all invalid") => Clash::RollupAllNotFirst,
+        text if text.contains("value invalid") => Clash::InvalidRollup,
+        _ => return Claim::Pass,
+    };
+    let finding = match &refused.publish.batch {
+        None if kind == Clash::InvalidRollup => Some(invalid_value(&refused.publish.write)),
+        None => None,
+        Some(batch) => batch
+            .first_conflict(&[kind])
+            .and_then(|conflict| batch_words::clash(Severity::Error, batch, conflict)),
+    };
+    cx.report(refused.complete(finding.unwrap_or_else(|| message_unseen(kind))));
+    Claim::Mine
+}
+
+fn invalid_value(write: &Write) -> Finding {
+    let value = write.rollup.as_deref().unwrap_or_default();
+    Finding::error("invalid-value", format!("a publish to {} has the rollup value {value:?}, which is neither sub nor all", write.subject))
+        .fact("subject", &write.subject)
+        .fact("value", &write.rollup)
+        .fix(format!("set Nats-Rollup to sub, which erases the earlier messages on {}, or to all, which erases the stream's", write.subject))
+}
+
+/// The server's text settles the cause, but the messages that clash were not seen as such.
+fn message_unseen(kind: Clash) -> Finding {
+    let (cause, summary, fix) = match kind {
+        Clash::RollupAllNotFirst => (
+            ROLLUP_ALL_NOT_FIRST.id,
+            "a later message of a batch rolls up the whole stream",
+            "make the rollup message 1",
+        ),
+        Clash::InvalidRollup => (
+            INVALID_ROLLUP.id,
+            "a message of a batch has a rollup value that is neither sub nor all",
+            "set Nats-Rollup to sub or all",
+        ),
+        _ => (
+            ROLLUP_AFTER_WRITE.id,
+            "a message of a batch rolls up a subject that the batch already wrote",
+            "make the rollup its subject's first write",
+        ),
+    };
+    Finding::error(cause, summary)
+        .note("which message is not known: part of the batch was not seen, or the stream transforms its subjects")
+        .fix(format!("{fix}, then send the whole batch again"))
+}
+
+fn not_permitted(refused: &Refused, stream: &StreamId, stored: &Stored<StreamInfo>) -> Finding {
+    let name = &stream.name;
+    let batch = refused.publish.batch.as_ref();
+    let frame = batch.and_then(|batch| {
+        batch.frames.iter().position(|write| write.rollup.is_some() && !write.is_end_of_batch())
+    });
+    let write = batch.map_or(Some(&refused.publish.write), |batch| batch.frames.get(frame?));
+    let rollup = write.map_or("a rollup".into(), |write| format!("a rollup of {}", write.subject));
+    let allow = nats_command(&stream.realm, ["stream", "edit", name, "--allow-rollup"]);
+    let allow = format!(
+        "{allow} (allow_rollup_hdrs: true); anyone who can publish to the stream can then erase its messages"
+    );
+    let replace = "publish without Nats-Rollup, or use a new stream without deny_purge; no update can unset deny_purge or allow rollups beside it";
+    let finding = match stored.as_ref().map(|known| known.info.config.deny_purge) {
+        Ok(true) => Finding::error(
+            "purge-denied",
+            format!("stream {name} refused {rollup}, because it has deny_purge"),
+        )
+        .fix(replace),
+        Ok(false) => Finding::error(
+            "rollups-not-allowed",
+            format!("stream {name} refused {rollup}, because it does not allow rollups"),
+        )
+        .fix(format!("allow them with {allow}")),
+        Err(_) => Finding::error(
+            "config-unseen",
+            format!("stream {name} refused {rollup}: allow_rollup_hdrs is off"),
+        )
+        .fix(format!(
+            "read deny_purge with {}",
+            nats_command(&stream.realm, ["stream", "info", name, "--json"])
+        ))
+        .fix(format!("if it is false, allow rollups with {allow}"))
+        .fix(format!("if it is true, {replace}")),
+    };
+    finding
+        .fact("subject", write.map(|write| &write.subject))
+        .with(batch.zip(frame), |finding, (batch, frame)| {
+            finding.at_frame(batch, frame).drawing(batch, &[(frame, "is a rollup")])
+        })
+        .citing(&format!("the configuration of {name}"), stored)
+}

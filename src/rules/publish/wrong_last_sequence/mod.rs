@@ -1,0 +1,155 @@
+mod in_flight;
+mod stale;
+mod suspects;
+
+use self::suspects::Checks;
+use super::batch_conflict::{LAST_SEQUENCE_NOT_FIRST, SUBJECT_WRITTEN_EARLIER};
+use super::{Refused, batch_words};
+use crate::rules::context::{Context, SETTLING};
+use crate::rules::finding::{Finding, Severity};
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::event::Event;
+use crate::track::writes::KV_READ_PATIENCE;
+use crate::track::writes::batch::Clash;
+use crate::wire::jetstream::header;
+
+pub static RULE: Rule = Rule {
+    id: "wrong-last-sequence",
+    about: "A publish failed its expected-sequence check (10071, 10164, 10193)",
+    page: "The error names neither the subject nor the header, and in an atomic batch it answers the commit, \
+whichever message is at fault. 10071 gives the actual sequence. 10164 gives none: it means that the subject had a \
+write which was not yet stored, in the same batch or still being replicated. Sequences belong to the stream, so take \
+the next expected number from an ack or a read, never by adding one.\n\nA KV create on a deleted or purged key also \
+gets 10071, after which the library retries by itself. That is not reported.",
+    causes: &[
+        SUBJECT_WRITTEN_EARLIER,
+        Cause {
+            id: "wildcard-check-counts-batch-writes",
+            means: "A wildcard check expects a sequence that counts earlier messages of its batch.",
+            fix: "Expect the value from before the batch.",
+        },
+        LAST_SEQUENCE_NOT_FIRST,
+        Cause {
+            id: "own-write-in-flight",
+            means: "On a replicated stream, the client's previous write to the subject was not yet acknowledged.",
+            fix: "Wait for the ack, then send.",
+        },
+        Cause {
+            id: "other-write-in-flight",
+            means: "The same, the open write being another connection's.",
+            fix: "Read the last message again, decide again, and resend.",
+        },
+        Cause {
+            id: "subject-moved-on",
+            means: "The subject's last sequence is not the expected one.",
+            fix: "Read the last message again, decide again, and resend.",
+        },
+        Cause {
+            id: "stream-moved-on",
+            means: "The stream's last sequence is not the expected one; a write to any subject moves it.",
+            fix: "Check the subject's sequence, if only the subject matters.",
+        },
+        Cause {
+            id: "subject-has-no-messages",
+            means: "The subject is empty, and more than 0 was expected.",
+            fix: "Expect 0.",
+        },
+        Cause {
+            id: "check-subject-without-sequence",
+            means: "`Nats-Expected-Last-Subject-Sequence-Subject` came without the sequence.",
+            fix: "Add `Nats-Expected-Last-Subject-Sequence`.",
+        },
+        Cause {
+            id: "check-not-a-number",
+            means: "The header's value is not a whole number.",
+            fix: "Send decimal digits only.",
+        },
+        Cause {
+            id: "kv-key-exists",
+            means: "A KV create found the key in use.",
+            fix: "Update it at its current revision.",
+        },
+        Cause {
+            id: "kv-stale-revision",
+            means: "A KV update named an old revision.",
+            fix: "Get the key again, then update.",
+        },
+        Cause {
+            id: "undecided",
+            means: "Several checks could have failed, or part of the batch was not seen.",
+            fix: "Compare the candidates in the diagnosis with the stream.",
+        },
+    ],
+    check,
+};
+
+const WITH_ACTUAL: u32 = 10071;
+const WRITE_NOT_YET_STORED: u32 = 10164;
+const SUBJECT_WITHOUT_SEQUENCE: u32 = 10193;
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let is_mine =
+        |code| matches!(code, WITH_ACTUAL | WRITE_NOT_YET_STORED | SUBJECT_WITHOUT_SEQUENCE);
+    let Some(refused) = Refused::with_code(event, is_mine) else { return Claim::Pass };
+    let at_once = match refused.refusal.error.err_code {
+        SUBJECT_WITHOUT_SEQUENCE => Some(subject_without_sequence(&refused)),
+        WRITE_NOT_YET_STORED => refused.publish.batch.as_ref().and_then(|batch| {
+            let conflict = batch
+                .first_conflict(&[Clash::SubjectWrittenEarlier, Clash::LastSequenceNotFirst])?;
+            batch_words::clash(Severity::Error, batch, conflict)
+        }),
+        _ => None,
+    };
+    match at_once {
+        Some(finding) => cx.report(refused.complete(finding)),
+        // Who else wrote shows in acks on other connections.
+        None => cx.after(SETTLING, move |cx| decide(cx, refused, true)),
+    }
+    Claim::Mine
+}
+
+fn decide(cx: &mut Context<'_>, refused: Refused, may_wait: bool) {
+    let checks = Checks::new(&refused, cx.account);
+    let finding = match refused
+        .refusal
+        .error
+        .number()
+        .filter(|_| refused.refusal.error.err_code == WITH_ACTUAL)
+    {
+        None => in_flight::diagnose(&checks),
+        Some(actual) => match checks.kv_create_met_a_marker(actual) {
+            Some(Some(true)) => return,
+            Some(None) if may_wait => {
+                return cx.after(KV_READ_PATIENCE - SETTLING, move |cx| decide(cx, refused, false));
+            }
+            _ => stale::diagnose(&checks, actual),
+        },
+    };
+    cx.report(refused.complete(finding));
+}
+
+fn subject_without_sequence(refused: &Refused) -> Finding {
+    let writes = suspects::writes(refused);
+    let found = writes
+        .iter()
+        .enumerate()
+        .find(|(_, write)| write.checked_subject.is_some() && write.subject_sequence.is_none());
+    let which = found.map_or("a message of the batch".into(), |(frame, write)| {
+        suspects::which(refused, frame, write)
+    });
+    Finding::error(
+        "check-subject-without-sequence",
+        format!("{which} names a subject to check, but no sequence to expect"),
+    )
+    .with(found, |finding, (frame, write)| {
+        finding
+            .fact("subject", &write.subject)
+            .fact("checked_subject", &write.checked_subject)
+            .with(refused.publish.batch.as_ref(), |finding, batch| finding.at_frame(batch, frame))
+    })
+    .fix(format!(
+        "add {} beside {}, or drop the latter",
+        header::EXPECTED_SUBJECT_SEQUENCE,
+        header::CHECKED_SUBJECT
+    ))
+}

@@ -1,0 +1,230 @@
+//! The server compared the expected sequence with the actual one, and they differ.
+
+use super::in_flight;
+use super::suspects::{Check, Checks, writes};
+use crate::rules::finding::{Confidence, Finding, Severity};
+use crate::rules::publish::batch_words;
+use crate::rules::words::{listed, nats_command};
+use crate::track::writes::batch::Clash;
+use crate::wire::jetstream::header;
+use crate::wire::subject::{has_wildcard, matches};
+
+pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
+    let suspects = checks.suspects(actual);
+    let only_one_fitted =
+        checks.reached().filter(|check| check.expected != Some(actual)).count() == 1;
+    // Whatever else is wrong, this check can never pass.
+    let misplaced = checks.refused.publish.batch.as_ref().and_then(|batch| {
+        let conflict = batch.first_conflict(&[Clash::LastSequenceNotFirst])?;
+        suspects.iter().find(|check| check.frame == conflict.frame && check.subject.is_none())?;
+        batch_words::clash(Severity::Error, batch, conflict)
+    });
+    let finding = match (misplaced, suspects.as_slice()) {
+        (Some(finding), _) => finding,
+        (None, [check]) if checks.is_whole() => explain(checks, check, actual)
+            .when(!only_one_fitted, |finding| finding.at_most(Confidence::Likely)),
+        (None, _) => several(checks, &suspects, actual),
+    };
+    finding.fact("actual", actual)
+}
+
+fn explain<'a>(checks: &Checks<'a>, check: &Check<'a>, actual: u64) -> Finding {
+    let Some(expected) = check.expected else { return not_a_number(checks, check) };
+    let Some(subject) = check.subject else {
+        return stream_moved_on(checks, check, expected, actual);
+    };
+    // Servers before 2.10 answer a check behind the client's own open write with the old sequence.
+    if let Some(finding) = in_flight::overtaken(checks, check).filter(|_| expected > actual) {
+        return finding;
+    }
+    if let Some(finding) = counts_own_batch(checks, check, expected, actual) {
+        return finding;
+    }
+    let latest = checks.history.and_then(|history| history.at(actual));
+    let is_replicated = checks.config.is_some_and(|config| config.num_replicas > 1);
+    let was_racing = latest.is_some_and(|write| {
+        write.acked >= check.write.sent
+            && write.writer.connection != checks.refused.refusal.client.connection
+    });
+    let finding = match checks.kv_key(check) {
+        Some((bucket, key)) => checks.blame(
+            kv(checks, bucket, key, expected, actual),
+            check,
+            &format!("the key is at {actual}"),
+        ),
+        None if is_replicated && was_racing => in_flight::others_write(checks, check),
+        None if actual == 0 => checks.blame(
+            no_messages(checks, check, subject, expected),
+            check,
+            "the subject is empty",
+        ),
+        None => checks.blame(
+            subject_moved_on(checks, check, subject, expected, actual),
+            check,
+            &format!("the subject is at {actual}"),
+        ),
+    };
+    finding.with(latest, |finding, write| checks.credit(finding, write))
+}
+
+fn not_a_number<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
+    let name = if check.subject.is_some() {
+        header::EXPECTED_SUBJECT_SEQUENCE
+    } else {
+        header::EXPECTED_LAST_SEQUENCE
+    };
+    let finding = Finding::error(
+        "check-not-a-number",
+        format!("{} has a {name} that is not a whole number", checks.which(check)),
+    )
+    .fact("header", name)
+    .fix("send the sequence as decimal digits, with no sign, point or space");
+    checks.blame(finding, check, "not a number")
+}
+
+fn stream_moved_on<'a>(
+    checks: &Checks<'a>,
+    check: &Check<'a>,
+    expected: u64,
+    actual: u64,
+) -> Finding {
+    let summary = format!(
+        "{} expects {} at sequence {expected}, but it is at {actual}",
+        checks.which(check),
+        checks.refused.stream_words()
+    );
+    let finding = Finding::error("stream-moved-on", summary)
+        .with(checks.history.and_then(|history| history.at(actual)), |finding, write| checks.credit(finding, write))
+        .fix(format!(
+            "if only {} matters, use {} instead: a write to any subject moves the stream's sequence",
+            check.write.subject,
+            header::EXPECTED_SUBJECT_SEQUENCE
+        ))
+        .fix(format!("otherwise read the stream's last sequence again, decide again, and {}", checks.resend()));
+    checks.blame(finding, check, &format!("the stream is at {actual}"))
+}
+
+fn counts_own_batch<'a>(
+    checks: &Checks<'a>,
+    check: &Check<'a>,
+    expected: u64,
+    actual: u64,
+) -> Option<Finding> {
+    let batch = checks.refused.publish.batch.as_ref()?;
+    let wildcard =
+        check.subject.filter(|subject| has_wildcard(subject.as_bytes()) && expected > actual)?;
+    let earlier = writes(checks.refused)
+        .get(..check.frame)?
+        .iter()
+        .rposition(|write| matches(wildcard.as_bytes(), write.subject.as_bytes()))?;
+    let summary = format!(
+        "{} expects {wildcard} at {expected}, counting the batch's own writes, but it is checked as it was before the batch: {actual}",
+        checks.which(check)
+    );
+    let finding = Finding::error("wildcard-check-counts-batch-writes", summary)
+        .fact("subject", &check.write.subject)
+        .fact("checked_subject", wildcard)
+        .fact("expected", expected)
+        .fact("conflicting_batch_sequence", batch.number(earlier))
+        .at_frame(batch, check.frame)
+        .drawing(batch, &[(earlier, "matches the wildcard, but does not count"), (check.frame, &format!("should expect {actual}"))])
+        .fix(format!("expect {actual}, the value from before the batch, in every check of {wildcard}; then send the whole batch again"));
+    Some(finding)
+}
+
+fn kv(checks: &Checks<'_>, bucket: &str, key: &str, expected: u64, actual: u64) -> Finding {
+    if expected == 0 {
+        let is_unverified = checks.kv_create_met_a_marker(actual) == Some(None);
+        return Finding::error("kv-key-exists", format!("key {key} cannot be created in bucket {bucket}: it exists, at revision {actual}"))
+            .when(is_unverified, |finding| {
+                finding.at_most(Confidence::Likely).note("neither that revision nor a read of it was seen, so it could be a delete marker")
+            })
+            .fix(format!("get the key and update it at its revision, now {actual}; or use put if any value may be overwritten"));
+    }
+    if actual == 0 {
+        return Finding::error("kv-stale-revision", format!("an update of key {key} in bucket {bucket} expects revision {expected}, but the key has no entry"))
+            .fix("use create: the key has expired, has been removed, or never existed");
+    }
+    Finding::error("kv-stale-revision", format!("an update of key {key} in bucket {bucket} expects revision {expected}, but it is at {actual}"))
+        .fix("get the key again, apply the change to that value, and update with its revision")
+}
+
+fn no_messages<'a>(
+    checks: &Checks<'a>,
+    check: &Check<'a>,
+    subject: &str,
+    expected: u64,
+) -> Finding {
+    Finding::error("subject-has-no-messages", format!("{} expects {subject} at sequence {expected}, but the stream has no message on it", checks.which(check)))
+        .fix(format!("expect 0 for a subject that is new, or whose messages have expired or been removed; the header tests {subject} alone, not the stream"))
+}
+
+fn subject_moved_on<'a>(
+    checks: &Checks<'a>,
+    check: &Check<'a>,
+    subject: &str,
+    expected: u64,
+    actual: u64,
+) -> Finding {
+    let read = checks.refused.refusal.stream.as_ref().map(|stream| {
+        format!(
+            " ({})",
+            nats_command(&stream.realm, ["stream", "get", &stream.name, "--last-for", subject])
+        )
+    });
+    Finding::error("subject-moved-on", format!("{} expects {subject} at sequence {expected}, but it is at {actual}", checks.which(check)))
+        .when(expected > actual, |finding| {
+            finding.note("the expected number is the higher: it is another subject's or a guess, or that message has been deleted")
+        })
+        .fix(format!("read the last message on {subject} again{}, decide again, and {} expecting its sequence", read.unwrap_or_default(), checks.resend()))
+}
+
+/// The error does not say which check failed, and the acks that were seen do not settle it.
+fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding {
+    const MOST_LISTED: usize = 8;
+    let is_plain = |check: &Check<'_>| {
+        check.subject.is_some_and(|subject| !has_wildcard(subject.as_bytes()))
+            && check.expected.is_some()
+    };
+    let cause = match actual {
+        _ if !checks.is_whole() || suspects.is_empty() || !suspects.iter().all(is_plain) => {
+            "undecided"
+        }
+        0 => "subject-has-no-messages",
+        _ => "subject-moved-on",
+    };
+    let candidates = suspects.iter().take(MOST_LISTED).map(|check| {
+        format!(
+            "{} (expected at {})",
+            check.subject.unwrap_or("the whole stream"),
+            batch_words::expected(check.expected)
+        )
+    });
+    let more = if suspects.len() > MOST_LISTED {
+        format!(", and {} more", suspects.len() - MOST_LISTED)
+    } else {
+        String::new()
+    };
+    Finding::error(
+        cause,
+        format!(
+            "{} refused a sequence check: what it tests is at {actual}",
+            checks.refused.stream_words()
+        ),
+    )
+    .at_most(if cause == "undecided" { Confidence::Possible } else { Confidence::Likely })
+    .when(!suspects.is_empty(), |finding| {
+        finding.note(format!(
+            "the server does not say which check failed; the candidates are {}{more}",
+            listed(candidates)
+        ))
+    })
+    .when(!checks.is_whole(), |finding| finding.note("part of the batch was not seen"))
+    .with(checks.refused.refusal.stream.as_ref().filter(|_| actual > 0), |finding, stream| {
+        finding.fix(format!(
+            "{} shows which subject has moved",
+            nats_command(&stream.realm, ["stream", "get", &stream.name, &actual.to_string()])
+        ))
+    })
+    .fix(format!("read the checked subjects again, decide again, and {}", checks.resend()))
+}

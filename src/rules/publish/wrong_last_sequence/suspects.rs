@@ -1,0 +1,192 @@
+//! Works out which of the checks in a publish or a batch is the one that failed.
+
+use crate::rules::finding::Finding;
+use crate::rules::publish::{Refused, batch_words};
+use crate::track::account::Account;
+use crate::track::writes::batch::Clash;
+use crate::track::writes::history::{History, Stored};
+use crate::track::writes::write::{Expected, Write};
+use crate::wire::jetstream::info::StreamSettings;
+use crate::wire::subject::matches;
+
+/// One `Nats-Expected-*` sequence header.
+#[derive(Clone, Copy)]
+pub struct Check<'a> {
+    pub frame: usize,
+    pub write: &'a Write,
+    /// The subject or wildcard that it tests; `None` for the whole stream.
+    pub subject: Option<&'a str>,
+    pub expected: Expected,
+}
+
+/// A refused publish, beside what is known of its stream.
+pub struct Checks<'a> {
+    pub refused: &'a Refused,
+    pub history: Option<&'a History>,
+    pub config: Option<&'a StreamSettings>,
+}
+
+/// The messages that were refused together.
+pub fn writes(refused: &Refused) -> &[Write] {
+    refused
+        .publish
+        .batch
+        .as_ref()
+        .map_or(std::slice::from_ref(&refused.publish.write), |batch| &batch.frames)
+}
+
+/// `message 2 of batch tx-1`, or `a publish to orders.1`.
+pub fn which(refused: &Refused, frame: usize, write: &Write) -> String {
+    match (&refused.publish.batch, &refused.publish.fast) {
+        (Some(batch), _) => batch_words::message(batch, frame),
+        (None, Some(fast)) => format!("message {} of fast-ingest batch {}", fast.sequence, fast.id),
+        (None, None) => format!("a publish to {}", write.subject),
+    }
+}
+
+impl<'a> Checks<'a> {
+    pub fn new(refused: &'a Refused, account: &'a Account) -> Self {
+        let stream = refused.refusal.stream.as_ref();
+        Self {
+            refused,
+            history: stream.and_then(|stream| account.histories.of(stream)),
+            config: stream
+                .and_then(|stream| account.configs.stream(stream))
+                .map(|known| &*known.info.config),
+        }
+    }
+
+    /// In the server's order, up to the first that no number could pass: it would have gone no further.
+    pub fn reached(&self) -> impl Iterator<Item = Check<'a>> + use<'a> {
+        let batch = self.refused.publish.batch.as_ref();
+        let stop = batch.and_then(|batch| {
+            batch.first_conflict(&[Clash::LastSequenceNotFirst, Clash::SubjectWrittenEarlier])
+        });
+        (writes(self.refused).iter().enumerate())
+            .filter(|(_, write)| !write.is_end_of_batch())
+            .flat_map(|(frame, write)| {
+                let of_stream = write.last_sequence.map(|expected| Check {
+                    frame,
+                    write,
+                    subject: None,
+                    expected,
+                });
+                let subject = write.tested_subject().map(|subject| subject.as_str());
+                [
+                    of_stream,
+                    write.subject_sequence.map(|expected| Check {
+                        frame,
+                        write,
+                        subject,
+                        expected,
+                    }),
+                ]
+            })
+            .flatten()
+            .take_while(move |check| {
+                stop.is_none_or(|stop| {
+                    check.frame < stop.frame || check.frame == stop.frame && check.subject.is_none()
+                })
+            })
+    }
+
+    /// The checks that could have drawn "wrong last sequence: `actual`", narrowed down by the acks that were seen.
+    pub fn suspects(&self, actual: u64) -> Vec<Check<'a>> {
+        let mut suspects: Vec<_> =
+            self.reached().filter(|check| check.expected != Some(actual)).collect();
+        let signs: [&dyn Fn(&Check<'_>) -> bool; 2] =
+            [&|check| self.could_be_at(check, actual), &|check| !self.looks_right(check)];
+        for fits in signs {
+            if suspects.iter().any(fits) {
+                suspects.retain(fits);
+            }
+        }
+        suspects
+    }
+
+    /// The acknowledged writes that a check would have met, newest first.
+    pub fn met_by(&self, check: &Check<'a>) -> impl Iterator<Item = &'a Stored> + use<'a> {
+        let filter = check.subject.unwrap_or(">");
+        self.history.into_iter().flat_map(move |history| history.matching(filter))
+    }
+
+    fn newest_before(&self, check: &Check<'a>) -> Option<u64> {
+        self.met_by(check).find(|write| write.acked <= check.write.sent).map(|write| write.sequence)
+    }
+
+    fn could_be_at(&self, check: &Check<'_>, actual: u64) -> bool {
+        let stored = self.history.and_then(|history| history.at(actual));
+        let is_its_subject = check
+            .subject
+            .zip(stored)
+            .is_none_or(|(filter, stored)| matches(filter.as_bytes(), stored.subject.as_bytes()));
+        is_its_subject && self.newest_before(check).is_none_or(|newest| newest <= actual)
+    }
+
+    fn looks_right(&self, check: &Check<'_>) -> bool {
+        let is_misplaced =
+            check.subject.is_none() && check.write.batch_sequence.is_some_and(|number| number > 1);
+        let newest = self.met_by(check).find(|write| write.sent <= self.refused.publish.write.sent);
+        !is_misplaced && newest.is_some_and(|newest| Some(newest.sequence) == check.expected)
+    }
+
+    /// The bucket and key, if the check is a KV library's.
+    pub fn kv_key(&self, check: &Check<'a>) -> Option<(&'a str, &'a str)> {
+        check.subject.filter(|_| check.write.checked_subject.is_none())?;
+        // Through a domain or an import, the subject follows an API prefix.
+        let (prefix, bucket_and_key) = check.write.subject.split_once("$KV.")?;
+        bucket_and_key.split_once('.').filter(|_| prefix.is_empty() || prefix.ends_with('.'))
+    }
+
+    /// `None` unless the publish is a KV create; then whether the entry in its way was a marker, if that is known.
+    pub fn kv_create_met_a_marker(&self, actual: u64) -> Option<Option<bool>> {
+        let create =
+            self.reached().find(|check| check.expected == Some(0) && self.kv_key(check).is_some());
+        let create = create.filter(|_| self.refused.publish.batch.is_none())?;
+        Some(self.history.and_then(|history| history.was_marker(&create.write.subject, actual)))
+    }
+
+    /// Names the check at fault.
+    pub fn blame(&self, finding: Finding, check: &Check<'a>, part: &str) -> Finding {
+        finding
+            .fact("subject", &check.write.subject)
+            .fact("checked_subject", check.subject.and(check.write.checked_subject.as_ref()))
+            .with(self.kv_key(check), |finding, (bucket, key)| {
+                finding.fact("bucket", bucket).fact("key", key)
+            })
+            .fact("expected", check.expected)
+            .with(self.refused.publish.batch.as_ref(), |finding, batch| {
+                finding.at_frame(batch, check.frame).drawing(batch, &[(check.frame, part)])
+            })
+    }
+
+    pub fn which(&self, check: &Check<'_>) -> String {
+        which(self.refused, check.frame, check.write)
+    }
+
+    /// What has to be sent again.
+    pub fn resend(&self) -> &'static str {
+        if self.refused.publish.batch.is_some() {
+            "send the whole batch again"
+        } else {
+            "publish again"
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.refused.publish.batch.as_ref().is_none_or(|batch| batch.is_whole)
+    }
+
+    /// Says who made a write, and names them if it was another connection.
+    pub fn credit(&self, finding: Finding, write: &Stored) -> Finding {
+        let is_other = write.writer.connection != self.refused.refusal.client.connection;
+        let writer = if is_other { write.writer.to_string() } else { "this client".into() };
+        finding
+            .involving(&write.writer)
+            .fact("other_client", write.writer.name.as_ref().filter(|_| is_other))
+            .seen(
+                write.acked,
+                format!("{writer} wrote {} as sequence {}", write.subject, write.sequence),
+            )
+    }
+}

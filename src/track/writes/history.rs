@@ -1,0 +1,154 @@
+//! The latest acknowledged writes to each stream, from all connections.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::write::HASHER;
+use crate::time::Time;
+use crate::track::budget::Lease;
+use crate::track::client::Client;
+use crate::track::context::Shared;
+use crate::track::ids::StreamId;
+use crate::track::table::{Limit, Table};
+use crate::wire::subject::{Name, matches};
+
+static STREAMS: Limit =
+    Limit { name: "write_histories", capacity: 2048, lifetime: Duration::from_secs(24 * 3600) };
+const WRITES_PER_STREAM: usize = 8192;
+const READS_PER_STREAM: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub sequence: u64,
+    pub subject: Name,
+    pub writer: Arc<Client>,
+    pub sent: Time,
+    pub acked: Time,
+    pub is_marker: bool,
+    /// A keyed hash of its `Nats-Msg-Id`.
+    pub msg_id: Option<u64>,
+    pub digest: Option<u64>,
+}
+
+impl Stored {
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.subject.len()
+    }
+}
+
+/// A KV entry that a client read back after its create was refused.
+pub struct Read {
+    pub subject: Name,
+    pub sequence: u64,
+    pub is_marker: bool,
+}
+
+/// A sliding window, so what drops out of it is not counted as evicted.
+pub struct History {
+    /// By sequence.
+    writes: VecDeque<Stored>,
+    reads: VecDeque<Read>,
+    lease: Lease,
+}
+
+impl History {
+    pub fn at(&self, sequence: u64) -> Option<&Stored> {
+        self.writes.get(self.writes.binary_search_by_key(&sequence, |write| write.sequence).ok()?)
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = &Stored> {
+        self.writes.iter().rev()
+    }
+
+    /// Newest first.
+    pub fn matching<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Stored> {
+        self.newest_first().filter(|write| matches(filter.as_bytes(), write.subject.as_bytes()))
+    }
+
+    /// Whether a key's entry at `sequence` was a delete or purge marker. A read of a
+    /// later entry also counts, because that is what the client goes by.
+    pub fn was_marker(&self, subject: &str, sequence: u64) -> Option<bool> {
+        let read = self
+            .reads
+            .iter()
+            .find(|read| subject.ends_with(&*read.subject) && read.sequence >= sequence);
+        let known =
+            [self.at(sequence).map(|write| write.is_marker), read.map(|read| read.is_marker)];
+        known.into_iter().flatten().max()
+    }
+
+    pub fn record(&mut self, write: Stored) {
+        let goes_backwards =
+            |newest: &Stored| newest.sequence >= write.sequence && newest.acked < write.sent;
+        if self.writes.back().is_some_and(goes_backwards) {
+            // The stream was deleted and created again out of sight.
+            while self.drop_oldest() {}
+            self.reads.clear();
+        }
+        if self.writes.len() == WRITES_PER_STREAM {
+            self.drop_oldest();
+        }
+        while !self.lease.take(write.weight()) {
+            if !self.drop_oldest() {
+                return;
+            }
+        }
+        // Acks on different connections can be seen out of order.
+        let later = self.newest_first().take_while(|known| known.sequence > write.sequence).count();
+        self.writes.insert(self.writes.len() - later, write);
+    }
+
+    pub fn record_read(&mut self, read: Read) {
+        if self.reads.len() == READS_PER_STREAM {
+            self.reads.pop_front();
+        }
+        self.reads.push_back(read);
+    }
+
+    fn drop_oldest(&mut self) -> bool {
+        self.writes.pop_front().map(|oldest| self.lease.give_back(oldest.weight())).is_some()
+    }
+}
+
+pub struct Histories(Table<StreamId, History>);
+
+impl Default for Histories {
+    fn default() -> Self {
+        Self(Table::new(&STREAMS))
+    }
+}
+
+impl Histories {
+    pub fn of(&self, stream: &StreamId) -> Option<&History> {
+        self.0.get(stream)
+    }
+
+    pub fn update(
+        &mut self,
+        now: Time,
+        stream: &StreamId,
+        shared: &Shared,
+        change: impl FnOnce(&mut History),
+    ) {
+        if let Some(history) = self.0.touch(now, stream) {
+            return change(history);
+        }
+        let mut history = History {
+            writes: VecDeque::new(),
+            reads: VecDeque::new(),
+            lease: shared.write_budget.lease(),
+        };
+        change(&mut history);
+        self.0.insert(now, stream.clone(), history, &shared.counters);
+    }
+
+    pub fn forget(&mut self, stream: &StreamId) {
+        self.0.remove(stream);
+    }
+}
+
+/// Ids can be long, so only their hashes are kept.
+pub fn hash_id(msg_id: &str) -> u64 {
+    HASHER.hash_one(msg_id)
+}

@@ -1,0 +1,47 @@
+//! The read with which a KV library finds out whether a key that blocked its create is only a marker.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+use super::history::Read;
+use super::write::is_marker;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::header;
+use crate::wire::nats::{Headers, Message};
+use crate::wire::subject::{Name, name, number};
+
+#[derive(Deserialize)]
+struct MessageGetReply {
+    message: StoredMessage,
+}
+
+#[derive(Deserialize)]
+struct StoredMessage {
+    subject: Name,
+    seq: u64,
+    #[serde(default)]
+    hdrs: String,
+}
+
+pub fn read(operation: Operation, reply: &Message<'_>) -> Option<Read> {
+    match operation {
+        Operation::DirectGet => Some(Read {
+            subject: name(reply.headers.get("Nats-Subject")?),
+            sequence: number(reply.headers.get("Nats-Sequence")?)?,
+            is_marker: marks_removal(reply.headers),
+        }),
+        Operation::MessageGet => {
+            let MessageGetReply { message } = serde_json::from_slice(reply.whole_body()?).ok()?;
+            let is_marker = marks_removal(Headers::new(&STANDARD.decode(message.hdrs).ok()?));
+            Some(Read { subject: message.subject, sequence: message.seq, is_marker })
+        }
+        _ => None,
+    }
+}
+
+/// The server leaves a marker of its own when a key expires.
+fn marks_removal(headers: Headers<'_>) -> bool {
+    headers.get(header::KV_OPERATION).is_some_and(is_marker)
+        || headers.get("Nats-Marker-Reason").is_some()
+}

@@ -1,0 +1,314 @@
+//! Publishes to streams: their checks, their batches, and what became of them.
+
+pub mod atomic;
+pub mod batch;
+pub mod fast;
+pub mod features;
+pub mod history;
+mod kv_read;
+pub mod open_batches;
+pub mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::atomic::{BATCHES_SINCE, Place};
+use self::batch::{Batch, Conflict};
+use self::fast::{FastBatches, FastPlace};
+use self::features::Feature;
+use self::history::Stored;
+use self::open_batches::Serial;
+use self::write::{Rollup, Write};
+use super::client::Client;
+use super::context::Context;
+use super::ending::Close;
+use super::event::{Event, Refusal};
+use super::follower::{Follower, Taken};
+use super::ids::{Realm, StreamId};
+use super::request::{ApiCall, Reply, ReplyKind, Request};
+use crate::time::Time;
+use crate::wire::Side;
+use crate::wire::handshake::Release;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::fast::FastReply;
+use crate::wire::jetstream::header;
+use crate::wire::jetstream::reply::{ApiError, PubAck};
+use crate::wire::nats::{Message, Op};
+use crate::wire::subject::{Name, name};
+
+/// How long a KV library gets to read the key that blocked its create.
+pub const KV_READ_PATIENCE: Duration = Duration::from_secs(1);
+/// Older servers drop a publish with an invalid rollup, and never reply.
+const ROLLUP_ERRORS_SINCE: Release = Release(2, 11);
+const ROLLUP_PATIENCE: Duration = Duration::from_secs(1);
+
+pub enum WriteEvent {
+    /// A frame dooms its batch.
+    Conflict {
+        client: Arc<Client>,
+        batch: Batch,
+        conflict: Conflict,
+    },
+    /// A connection closed with a batch open. Another may yet finish it.
+    LeftOpen {
+        client: Arc<Client>,
+        serial: Serial,
+        close: Close,
+    },
+    /// The server found a gap before this frame, and ended the batch.
+    FastGap {
+        client: Arc<Client>,
+        place: FastPlace,
+    },
+    Unsupported {
+        client: Arc<Client>,
+        feature: Feature,
+        subject: Name,
+    },
+    RollupDropped {
+        client: Arc<Client>,
+        write: Write,
+    },
+    /// A publish was dropped as a duplicate of `sequence`, and is not known to be the same message.
+    Duplicate {
+        client: Arc<Client>,
+        stream: StreamId,
+        sequence: u64,
+        write: Write,
+    },
+}
+
+impl From<WriteEvent> for Event {
+    fn from(event: WriteEvent) -> Self {
+        Self::Write(event)
+    }
+}
+
+/// What is known of a publish that JetStream refused.
+#[derive(Debug)]
+pub struct RefusedPublish {
+    /// The one that the error answers. In a batch, that need not be the one at fault.
+    pub write: Write,
+    /// Its atomic batch, which ends with it.
+    pub batch: Option<Batch>,
+    pub fast: Option<FastPlace>,
+    /// The connection's earlier requests that the error overtook: their subjects, and when they were sent.
+    pub unacknowledged: Vec<(Name, Time)>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    /// What the server is too old for, and the client has not yet been seen to use.
+    unsupported: Vec<Feature>,
+    /// Between `published` and `requested` for one frame.
+    place: Option<Place>,
+    has_batched: bool,
+    fast: Option<Box<FastBatches>>,
+    kv_read_due: Option<Time>,
+    doubtful_rollup: Option<Box<Write>>,
+}
+
+impl Follower for Writes {
+    #[inline]
+    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        if let Some(frame) = message.head.reply.and_then(FastReply::parse) {
+            self.notice_unsupported(cx, message, |feature| feature == Feature::FastIngest);
+            if !frame.is_ping {
+                self.fast
+                    .get_or_insert_with(|| Box::new(FastBatches::new(cx)))
+                    .published(cx, &frame, message);
+            }
+            return Taken::Yes;
+        }
+        if !message.headers.is_empty() {
+            self.published_with_headers(cx, message);
+        }
+        Taken::No
+    }
+
+    #[inline]
+    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let Some(fast) = &mut self.fast else { return Taken::No };
+        let Some(frame) = FastReply::parse(message.head.subject) else { return Taken::No };
+        fast.delivered(cx, &frame, message.body);
+        Taken::Yes
+    }
+
+    fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {
+        if request.headers().is_empty() {
+            return;
+        }
+        request.digest = write::digest(message);
+        request.place = self.place.take();
+        if self.doubtful_rollup.is_none() && request.headers().get(header::ROLLUP).is_some() {
+            let write = Write::of(request, &cx.client.server);
+            if write.rollup_kind() == Some(Rollup::Invalid)
+                && cx.client.server.is_older_than(ROLLUP_ERRORS_SINCE)
+            {
+                self.doubtful_rollup = Some(Box::new(write));
+            }
+        }
+    }
+
+    fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        if let Some(place) = request.place {
+            let id = request.headers().get(header::BATCH_ID).unwrap_or_default();
+            return atomic::answered(cx, id, request, place, reply);
+        }
+        match (&reply.kind, &request.api) {
+            (ReplyKind::PubAck(ack), _) => self.acknowledged(cx, request, ack),
+            (ReplyKind::Api(None) | ReplyKind::Other, Some(call)) => {
+                self.api_succeeded(cx, call, reply.message)
+            }
+            _ => {}
+        }
+    }
+
+    fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
+        if from == Side::Client && matches!(op, Op::Connect(_)) {
+            self.unsupported = Feature::ALL
+                .into_iter()
+                .filter(|feature| cx.client.server.is_older_than(feature.since()))
+                .collect();
+        }
+    }
+
+    fn finished(&mut self, cx: &mut Context) {
+        self.settle_rollup(cx);
+        if self.has_batched {
+            atomic::finished(cx);
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.doubtful_rollup.as_ref().map(|write| write.sent + ROLLUP_PATIENCE)
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.deadline().is_some_and(|due| due <= cx.now) {
+            self.settle_rollup(cx);
+        }
+    }
+}
+
+impl Writes {
+    fn published_with_headers(&mut self, cx: &mut Context, message: &Message<'_>) {
+        self.notice_unsupported(cx, message, |feature| {
+            feature.header().is_some_and(|key| message.headers.get(key).is_some())
+        });
+        let id = message.headers.get(header::BATCH_ID).filter(|id| !id.is_empty());
+        let id = id.filter(|_| !cx.client.server.is_older_than(BATCHES_SINCE));
+        self.has_batched |= id.is_some();
+        self.place = id.and_then(|id| atomic::published(cx, id, message));
+    }
+
+    fn notice_unsupported(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        is_used: impl Fn(Feature) -> bool,
+    ) {
+        for feature in self.unsupported.extract_if(.., |feature| is_used(*feature)) {
+            let (client, subject) = (Arc::clone(&cx.client), name(message.head.subject));
+            cx.raise(WriteEvent::Unsupported { client, feature, subject });
+        }
+    }
+
+    fn acknowledged(&mut self, cx: &mut Context, request: &Request, ack: &PubAck) {
+        if let Some(error) = &ack.error {
+            self.kv_read_due = Some(cx.now + KV_READ_PATIENCE);
+            return refused(cx, request, ack, error, None);
+        }
+        let write = Write::of(request, &cx.client.server);
+        if !ack.duplicate {
+            return record(cx, ack, ack.seq, &write);
+        }
+        let stream = stream_of(cx, ack);
+        let history = cx.account.histories.of(&stream);
+        let is_suspect = match history.and_then(|history| history.at(ack.seq)) {
+            Some(first) => first.digest != write.digest,
+            // The first one's ack may still be on its way, on another connection.
+            None => history
+                .and_then(|history| history.newest_first().next())
+                .is_none_or(|newest| newest.sequence < ack.seq),
+        };
+        if is_suspect {
+            cx.raise(WriteEvent::Duplicate {
+                client: Arc::clone(&cx.client),
+                stream,
+                sequence: ack.seq,
+                write,
+            });
+        }
+    }
+
+    fn api_succeeded(&mut self, cx: &mut Context, call: &ApiCall, reply: &Message<'_>) {
+        let is_awaited = self.kv_read_due.is_some_and(|due| cx.now <= due);
+        if call.operation == Operation::StreamDelete {
+            call.stream_id().iter().for_each(|stream| cx.account.histories.forget(stream));
+        } else if is_awaited
+            && let Some((stream, read)) = call.stream_id().zip(kv_read::read(call.operation, reply))
+        {
+            cx.account
+                .histories
+                .update(cx.now, &stream, &cx.shared, |history| history.record_read(read));
+        }
+    }
+
+    fn settle_rollup(&mut self, cx: &mut Context) {
+        let Some(write) = self.doubtful_rollup.take() else { return };
+        let is_it =
+            |request: &Request| request.sent == write.sent && request.subject() == write.subject;
+        if cx.saw_all_since(write.sent) && cx.requests.withdraw_where(is_it).is_some() {
+            cx.raise(WriteEvent::RollupDropped { client: Arc::clone(&cx.client), write: *write });
+        }
+    }
+}
+
+fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
+    StreamId {
+        realm: Realm::in_domain(&cx.client, ack.domain.as_ref().map(|domain| domain.as_bytes())),
+        name: ack.stream.clone(),
+    }
+}
+
+fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
+    let stored = Stored {
+        sequence,
+        subject: write.subject.clone(),
+        writer: Arc::clone(&cx.client),
+        sent: write.sent,
+        acked: cx.now,
+        is_marker: write.is_marker,
+        msg_id: write.msg_id.as_deref().map(history::hash_id),
+        digest: write.digest,
+    };
+    let stream = stream_of(cx, ack);
+    cx.account.histories.update(cx.now, &stream, &cx.shared, |history| history.record(stored));
+}
+
+fn refused(
+    cx: &mut Context,
+    request: &Request,
+    ack: &PubAck,
+    error: &ApiError,
+    batch: Option<Batch>,
+) {
+    const MOST_UNACKNOWLEDGED: usize = 256;
+    let earlier = cx.requests.waiting().take_while(|open| open.number < request.number);
+    let publish = RefusedPublish {
+        write: Write::of(request, &cx.client.server),
+        batch,
+        fast: None,
+        unacknowledged: earlier
+            .take(MOST_UNACKNOWLEDGED)
+            .map(|open| (open.subject(), open.sent))
+            .collect(),
+    };
+    let (stream, publish) = (Some(stream_of(cx, ack)), Some(Arc::new(publish)));
+    cx.raise(Event::Refused(Refusal {
+        stream,
+        publish,
+        ..Refusal::new(cx, request.clone(), error.clone())
+    }));
+}

@@ -1,0 +1,208 @@
+//! The atomic batches that are under way in one account scope.
+//!
+//! A batch belongs to a stream and an id, not to a connection. A frame does not name
+//! its stream, so batches that share an id are told apart by what else is known.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Conflict, FirstUses};
+use super::write::Write;
+use crate::time::Time;
+use crate::track::budget::Lease;
+use crate::track::client::ConnectionId;
+use crate::track::configs::Configs;
+use crate::track::context::Shared;
+use crate::track::ids::Realm;
+use crate::track::table::{Limit, Table};
+use crate::wire::subject::Name;
+
+const HOUR: Duration = Duration::from_secs(3600);
+static BATCHES: Limit = Limit { name: "batches", capacity: 4096, lifetime: HOUR };
+static IDS: Limit = Limit { name: "batch_ids", capacity: 4096, lifetime: HOUR };
+/// As many as the server lets one stream have open.
+const MOST_SHARING_AN_ID: usize = 50;
+
+/// Tells batches apart when ids are reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Serial(u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Open,
+    /// Its connection has begun another with the same id.
+    Superseded,
+    /// The commit has been sent.
+    Committing,
+    /// The server has refused it, and will refuse each later frame too.
+    Failed,
+}
+
+pub struct OpenBatch {
+    pub batch: Batch,
+    pub stage: Stage,
+    pub last_writer: ConnectionId,
+    /// A stream has answered a frame with "staged".
+    pub is_staged: bool,
+    pub asked_for_reply: bool,
+    first_uses: FirstUses,
+    lease: Lease,
+}
+
+impl OpenBatch {
+    /// Returns the batch's first clash, if this frame brings it.
+    pub fn add(&mut self, write: Write, shared: &Shared) -> Option<Conflict> {
+        // The subject and the id are held again as keys.
+        if !self.lease.take(2 * write.weight()) {
+            if std::mem::replace(&mut self.batch.is_whole, false) {
+                shared.counters.evicted("batch_frames");
+            }
+            return None;
+        }
+        let is_first = self.batch.conflicts.is_empty();
+        self.first_uses.stage(&mut self.batch, write).filter(|_| is_first)
+    }
+}
+
+/// A frame that is looking for its batch.
+pub struct Arrival<'a> {
+    pub now: Time,
+    pub realm: &'a Realm,
+    pub id: &'a Name,
+    pub write: &'a Write,
+    pub connection: ConnectionId,
+}
+
+pub struct OpenBatches {
+    batches: Table<Serial, OpenBatch>,
+    /// Those that can still take frames.
+    by_id: Table<(Realm, Name), SmallVec<[Serial; 2]>>,
+    last_serial: u64,
+}
+
+impl Default for OpenBatches {
+    fn default() -> Self {
+        Self { batches: Table::new(&BATCHES), by_id: Table::new(&IDS), last_serial: 0 }
+    }
+}
+
+impl OpenBatches {
+    pub fn get(&self, serial: Serial) -> Option<&OpenBatch> {
+        self.batches.get(&serial)
+    }
+
+    pub fn get_mut(&mut self, now: Time, serial: Serial) -> Option<&mut OpenBatch> {
+        self.batches.touch(now, &serial)
+    }
+
+    pub fn remove(&mut self, serial: Serial) -> Option<OpenBatch> {
+        self.batches.remove(&serial)
+    }
+
+    pub fn last_written_by(
+        &self,
+        connection: ConnectionId,
+    ) -> impl Iterator<Item = (Serial, &OpenBatch)> {
+        self.batches
+            .iter()
+            .filter(move |(_, open)| open.last_writer == connection)
+            .map(|(serial, open)| (*serial, open))
+    }
+
+    /// The batch that a frame belongs to, which is begun if there is none.
+    pub fn admit(&mut self, frame: &Arrival<'_>, configs: &Configs, shared: &Shared) -> Serial {
+        let key = (frame.realm.clone(), frame.id.clone());
+        let mut sharing = self.by_id.remove(&key).unwrap_or_default();
+        sharing.retain(|serial| self.batches.get(serial).is_some());
+        let continued = if frame.write.batch_sequence == Some(1) {
+            None
+        } else {
+            self.continued(&sharing, frame, configs)
+        };
+        let serial = continued.unwrap_or_else(|| self.begin(&mut sharing, frame, shared));
+        if frame.write.commit.is_some() {
+            sharing.retain(|other| *other != serial);
+        }
+        if !sharing.is_empty() {
+            self.by_id.insert(frame.now, key, sharing, &shared.counters);
+        }
+        serial
+    }
+
+    fn begin(
+        &mut self,
+        sharing: &mut SmallVec<[Serial; 2]>,
+        frame: &Arrival<'_>,
+        shared: &Shared,
+    ) -> Serial {
+        let mut reuses_id = false;
+        sharing.retain(|serial| match self.batches.touch(frame.now, serial) {
+            Some(other) if other.stage != Stage::Failed => {
+                reuses_id = true;
+                if other.last_writer == frame.connection {
+                    other.stage = Stage::Superseded;
+                }
+                true
+            }
+            other => other.is_some_and(|failed| failed.last_writer != frame.connection),
+        });
+        if sharing.len() == MOST_SHARING_AN_ID {
+            sharing.remove(0);
+        }
+        self.last_serial += 1;
+        let serial = Serial(self.last_serial);
+        sharing.push(serial);
+        let open = OpenBatch {
+            batch: Batch {
+                id: frame.id.clone(),
+                frames: Vec::new(),
+                conflicts: Vec::new(),
+                is_whole: true,
+                reuses_id,
+            },
+            stage: Stage::Open,
+            last_writer: frame.connection,
+            is_staged: false,
+            asked_for_reply: false,
+            first_uses: FirstUses::default(),
+            lease: shared.batch_budget.lease(),
+        };
+        self.batches.insert(frame.now, serial, open, &shared.counters);
+        serial
+    }
+
+    /// Narrows the batches that share the frame's id down to one. If several fit, none is trusted any more.
+    fn continued(
+        &mut self,
+        sharing: &[Serial],
+        frame: &Arrival<'_>,
+        configs: &Configs,
+    ) -> Option<Serial> {
+        let stream_of = |write: &Write| {
+            configs
+                .stream_taking(frame.realm, write.subject.as_bytes())
+                .map(|known| &known.info.config.name)
+        };
+        let preferences: [&dyn Fn(&OpenBatch) -> bool; 3] = [
+            &|open| open.last_writer == frame.connection,
+            &|open| open.batch.frames.first().and_then(stream_of) == stream_of(frame.write),
+            &|open| frame.write.batch_sequence == open.batch.messages().checked_add(1),
+        ];
+        let mut fitting = SmallVec::<[Serial; 2]>::from_slice(sharing);
+        for prefers in preferences {
+            let is_preferred = |serial: &Serial| self.batches.get(serial).is_some_and(prefers);
+            if fitting.len() > 1 && fitting.iter().any(is_preferred) {
+                fitting.retain(|serial| is_preferred(serial));
+            }
+        }
+        if fitting.len() > 1 {
+            for serial in &fitting {
+                if let Some(open) = self.batches.touch(frame.now, serial) {
+                    open.batch.is_whole = false;
+                }
+            }
+        }
+        fitting.last().copied()
+    }
+}

@@ -1,0 +1,124 @@
+//! What a publish asks of its stream.
+
+use std::sync::LazyLock;
+
+use ahash::RandomState;
+
+use crate::time::Time;
+use crate::track::request::Request;
+use crate::wire::handshake::{Info, Release};
+use crate::wire::jetstream::header;
+use crate::wire::nats::{Headers, Message, SMALL_PAYLOAD};
+use crate::wire::subject::{Name, name, number};
+
+pub const CHECKED_SUBJECT_SINCE: Release = Release(2, 11);
+
+/// Keyed afresh for each run, so that no payload can be guessed from a hash or made to collide.
+pub static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub sent: Time,
+    pub subject: Name,
+    /// The sequence that the stream must be at.
+    pub last_sequence: Option<Expected>,
+    /// The sequence that the subject must be at.
+    pub subject_sequence: Option<Expected>,
+    /// What `subject_sequence` tests instead of the message's own subject; may be a wildcard.
+    pub checked_subject: Option<Name>,
+    pub checks_last_msg_id: bool,
+    pub msg_id: Option<Name>,
+    pub rollup: Option<Name>,
+    /// It deletes or purges a KV key.
+    pub is_marker: bool,
+    pub batch_sequence: Option<u64>,
+    pub commit: Option<Name>,
+    pub digest: Option<u64>,
+}
+
+/// The number in a `Nats-Expected-*` header; `None` if it is not one, which no sequence equals.
+pub type Expected = Option<u64>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rollup {
+    Subject,
+    All,
+    Invalid,
+}
+
+impl Write {
+    pub fn new(
+        sent: Time,
+        subject: &[u8],
+        headers: Headers<'_>,
+        digest: Option<u64>,
+        server: &Info,
+    ) -> Self {
+        let get = |key| headers.get(key).filter(|value| !value.is_empty());
+        Self {
+            sent,
+            subject: name(subject),
+            last_sequence: get(header::EXPECTED_LAST_SEQUENCE).map(number),
+            subject_sequence: get(header::EXPECTED_SUBJECT_SEQUENCE).map(number),
+            checked_subject: get(header::CHECKED_SUBJECT)
+                .filter(|_| !server.is_older_than(CHECKED_SUBJECT_SINCE))
+                .map(name),
+            checks_last_msg_id: get(header::EXPECTED_LAST_MSG_ID).is_some(),
+            msg_id: get(header::MSG_ID).map(name),
+            rollup: get(header::ROLLUP).map(name),
+            is_marker: get(header::KV_OPERATION).is_some_and(is_marker),
+            batch_sequence: get(header::BATCH_SEQUENCE).and_then(number),
+            commit: headers.get(header::BATCH_COMMIT).map(name),
+            digest,
+        }
+    }
+
+    pub fn of(request: &Request, server: &Info) -> Self {
+        Self::new(request.sent, &request.subject, request.headers(), request.digest, server)
+    }
+
+    /// The subject or wildcard whose sequence it checks, if it checks one.
+    pub fn tested_subject(&self) -> Option<&Name> {
+        self.subject_sequence.map(|_| self.checked_subject.as_ref().unwrap_or(&self.subject))
+    }
+
+    pub fn rollup_kind(&self) -> Option<Rollup> {
+        Some(match self.rollup.as_ref()? {
+            value if value.eq_ignore_ascii_case("sub") => Rollup::Subject,
+            value if value.eq_ignore_ascii_case("all") => Rollup::All,
+            _ => Rollup::Invalid,
+        })
+    }
+
+    /// An end-of-batch frame is neither stored nor checked.
+    pub fn is_end_of_batch(&self) -> bool {
+        self.commit.as_deref() == Some("eob")
+    }
+
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.checked_subject, &self.msg_id, &self.rollup, &self.commit];
+        size_of::<Self>()
+            + self.subject.len()
+            + texts.into_iter().flatten().map(Name::len).sum::<usize>()
+    }
+}
+
+/// Whether a `KV-Operation` removes its key.
+pub fn is_marker(operation: &[u8]) -> bool {
+    matches!(operation, b"DEL" | b"PURGE")
+}
+
+/// A hash of subject and body, for a message with a `Nats-Msg-Id`. Different hashes prove
+/// different messages. Of a large body only the size and the start count, since the rest is skipped.
+pub fn digest(message: &Message<'_>) -> Option<u64> {
+    const LARGE_BODY_START: usize = 256;
+    message.headers.get(header::MSG_ID)?;
+    let size = message.body_size();
+    let body = if size > SMALL_PAYLOAD {
+        message.body.get(..LARGE_BODY_START)?
+    } else {
+        message.whole_body()?
+    };
+    Some(HASHER.hash_one((message.head.subject, size, body)))
+}
