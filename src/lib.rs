@@ -17,6 +17,8 @@ mod rules;
 
 mod time;
 
+mod trace;
+
 mod track;
 
 mod wire;

@@ -18,8 +18,9 @@ mod scrub;
 mod write;
 
 pub use self::flight::FlightOptions;
+pub use self::queue::Batch;
 pub use self::read::{Coverage, Progress, read};
 pub use self::recorder::Recorder;
 pub use self::redact::Redaction;
-pub use self::scrub::Privacy;
+pub use self::scrub::{Masker, Messages, Privacy};
 pub use self::write::{CaptureOptions, ClientAddress, Filter, Rotation};

@@ -70,6 +70,18 @@ impl Batch {
         }
     }
 
+    /// Its traffic alone, in order.
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
+        self.items.iter().filter_map(|item| match *item {
+            Item::Bytes { time, connection, from, ref range } => {
+                let input = Input::Bytes { from, bytes: self.bytes.get(range.clone())? };
+                Some(Record { time, connection, step: Step::Input(input) })
+            }
+            Item::Other(record) => Some(record),
+            Item::Note(_) | Item::Dump(_) => None,
+        })
+    }
+
     pub fn clear(&mut self) {
         let Self { mut items, mut bytes, .. } = std::mem::take(self);
         items.clear();

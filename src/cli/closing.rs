@@ -15,9 +15,13 @@ pub fn account_for(coverage: &Coverage, console: &Console) {
     coverage.notices().iter().for_each(|notice| console.say(notice));
 }
 
-pub fn summarise(totals: &Totals, tally: &Tally, console: &Console) {
+pub fn tell_what_was_seen(totals: &Totals, console: &Console) {
     console.say(seen(totals));
     blind_spots(totals).for_each(|blind_spot| console.say(blind_spot));
+}
+
+pub fn summarise(totals: &Totals, tally: &Tally, console: &Console) {
+    tell_what_was_seen(totals, console);
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {

@@ -55,7 +55,9 @@ impl Config {
         };
         parse().map_err(|Mistake(what, place)| {
             let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
-            format!("line {line}: {}", safe(&what))
+            let has_odd_space = text.lines().nth(line - 1).is_some_and(|it| it.contains('\u{a0}'));
+            let hint = if has_odd_space { "; the line has a no-break space" } else { "" };
+            format!("line {line}: {}{hint}", safe(&what))
         })
     }
 }
@@ -101,7 +103,7 @@ fn reworded(message: &str) -> String {
         _ if message == "invalid type: map, expected a sequence" => {
             "write [[ignore]], with two pairs of brackets".into()
         }
-        _ => message.trim().replace('\n', "; "),
+        _ => message.trim().replace('\n', "; ").replace("u32", "a whole number"),
     }
 }
 
@@ -144,6 +146,10 @@ mod tests {
             ("[[ignore]]\ncause = 'malfromed'", "line 2: no rule has a cause `malfromed`; did you"),
             ("[[ignore]]\nsubject = 'a.>.b'", "line 2: `a.>.b` is not a subject pattern"),
             ("[[ignore]]\nstream = 'A'\n[[ignore]]", "line 3: this would ignore everything"),
+            (
+                "[thresholds]\nnak_loop_count = '5'",
+                "line 2: invalid type: string \"5\", expected a whole",
+            ),
             ("[ignore]\nstream = 'A'", "line 1: write [[ignore]]"),
         ] {
             let mistake = Config::parse(text).unwrap_err();

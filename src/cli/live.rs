@@ -13,6 +13,7 @@ use super::closing;
 use super::console::Console;
 use super::relay_flags::RelayFlags;
 use super::report_flags::ReportFlags;
+use super::trace::TraceFlags;
 use crate::analyzer::{
     Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Sink, Step, Totals,
 };
@@ -20,6 +21,7 @@ use crate::capture::Recorder;
 use crate::proxy::{self, Clock, Proxy};
 use crate::report::{Format, Reporter, Tally};
 use crate::time::Time;
+use crate::trace::LiveTracer;
 
 const TICK: Duration = Duration::from_millis(25);
 
@@ -32,6 +34,8 @@ pub struct LiveFlags {
     pub report: ReportFlags,
     #[command(flatten)]
     capture: CaptureFlags,
+    #[command(flatten)]
+    trace: TraceFlags,
 }
 
 /// A proxy whose ports are bound.
@@ -41,6 +45,7 @@ pub struct Live {
     outputs: Arc<Outputs>,
     clock: Clock,
     recorder: Option<Recorder>,
+    tracer: Option<LiveTracer>,
     dump_requests: Signal,
 }
 
@@ -64,6 +69,7 @@ impl Live {
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
+        let tracer = flags.trace.start(flags.report.format, console)?;
         let outputs = Arc::new(Outputs { reporter });
         let analyzer = Analyzer::new(settings, outputs.clone());
         for route in proxy.routes() {
@@ -74,13 +80,17 @@ impl Live {
                 .err
                 .send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
         }
-        Ok(Self { proxy, analyzer, outputs, clock, recorder, dump_requests })
+        Ok(Self { proxy, analyzer, outputs, clock, recorder, tracer, dump_requests })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
     pub async fn serve(self, stop: CancellationToken, console: &Console) -> (Totals, Tally) {
-        let Self { proxy, analyzer, outputs, clock, recorder, dump_requests } = self;
-        let observer = Observer { analyzer: analyzer.clone(), recorder: recorder.clone() };
+        let Self { proxy, analyzer, outputs, clock, recorder, tracer, dump_requests } = self;
+        let observer = Observer {
+            analyzer: analyzer.clone(),
+            recorder: recorder.clone(),
+            tracer: tracer.clone(),
+        };
         tokio::select! {
             () = proxy.serve(observer, clock, stop) => {}
             () = every(TICK, || {
@@ -93,6 +103,7 @@ impl Live {
         analyzer.finish(clock.now());
         let (totals, tally) = (analyzer.stats().totals, outputs.reporter.finish());
         recorder.inspect(Recorder::finish);
+        tracer.inspect(LiveTracer::finish);
         console.settle();
         closing::summarise(&totals, &tally, console);
         (totals, tally)
@@ -114,6 +125,7 @@ impl Sink for Outputs {
 struct Observer {
     analyzer: Analyzer,
     recorder: Option<Recorder>,
+    tracer: Option<LiveTracer>,
 }
 
 impl proxy::Observer for Observer {
@@ -124,6 +136,7 @@ impl proxy::Observer for Observer {
             id: opened.id,
             analysis: self.analyzer.open(now, opened),
             recorder: self.recorder.clone(),
+            tracer: self.tracer.clone(),
         };
         tap.record(now, Step::Open(opened));
         tap
@@ -135,12 +148,17 @@ struct Tap {
     id: ConnectionId,
     analysis: Connection,
     recorder: Option<Recorder>,
+    tracer: Option<LiveTracer>,
 }
 
 impl Tap {
     fn record(&self, time: Time, step: Step<'_>) {
+        let record = Record { time, connection: self.id, step };
         if let Some(recorder) = &self.recorder {
-            recorder.record(Record { time, connection: self.id, step });
+            recorder.record(record);
+        }
+        if let Some(tracer) = &self.tracer {
+            tracer.record(record);
         }
     }
 }

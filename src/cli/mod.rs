@@ -18,6 +18,7 @@ mod report_flags;
 mod run;
 mod suggest;
 mod text_file;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -57,6 +58,8 @@ enum Command {
     Analyze(Box<analyze::Args>),
     /// Run a command with NATS_URL set to a proxy, and diagnose its traffic
     Run(Box<run::Args>),
+    /// List the operations in pcap or pcapng files, with replies tied to requests
+    Trace(Box<trace::Args>),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
     /// Explain a rule, an error code or an error text; alone, list the rules
@@ -76,6 +79,7 @@ impl Command {
             Self::Proxy(args) => block_on(proxy::execute(*args, console)),
             Self::Analyze(args) => analyze::execute(&args, console),
             Self::Run(args) => block_on(run::execute(*args, console)),
+            Self::Trace(args) => trace::execute(*args, console),
             Self::Redact(args) => redact::execute(args, console),
             Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),

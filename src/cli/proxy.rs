@@ -17,7 +17,9 @@ Examples:
   natsleuth proxy --listen 0.0.0.0:4222 --upstream n1:4222,n2:4222 --format json
       Stand in front of a cluster, and print for a log collector
   natsleuth proxy --mqtt-listen 127.0.0.1:11883 --mqtt-upstream 127.0.0.1:1883
-      Watch MQTT clients too";
+      Watch MQTT clients too
+  natsleuth proxy --trace 'orders.>' --trace-client checkout
+      Also list what one application sends and receives";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

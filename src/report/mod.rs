@@ -17,6 +17,7 @@ pub use self::filter::{Filter, Ignore};
 use self::fold::{Folder, Line};
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
+pub use self::terminal::said;
 use crate::analyzer::{Diagnosis, Sink};
 use crate::time::Time;
 

@@ -77,6 +77,13 @@ impl Outlet {
         self.shared.changed.notify_all();
     }
 
+    /// For bulk text from a thread that may wait: it leaves most of the queue to more urgent pieces.
+    pub fn send_when_idle(&self, styled: &str) {
+        let is_busy = |state: &mut State| state.unwritten_bytes > MAX_QUEUED_BYTES / 16;
+        self.shared.changed.wait_while(&mut self.shared.state.lock(), is_busy);
+        self.send(styled);
+    }
+
     /// How many pieces found the queue full or could not be written.
     pub fn dropped(&self) -> u64 {
         self.shared.state.lock().dropped

@@ -99,7 +99,8 @@ fn described(client: &Client) -> String {
     text
 }
 
-fn said(error: &ServerError) -> String {
+/// The server's code and words, not yet escaped.
+pub fn said(error: &ServerError) -> String {
     let code = error.err_code.or(error.code.map(u32::from)).map(|code| code.to_string());
     let words = (!error.description.is_empty()).then(|| format!("\"{}\"", error.description));
     let quote = code.into_iter().chain(words).collect::<Vec<_>>().join(" ");

@@ -32,8 +32,13 @@ pub fn paint(style: Style, text: impl Display) -> String {
 /// Text that may come from the wire, on one line, of bounded length, and unable to drive a terminal.
 pub fn safe(text: &str) -> String {
     let words: Vec<_> = text.split(' ').map(|word| shorten(word, LONGEST_WORD)).collect();
-    let mut escaped = String::with_capacity(text.len().min(LONGEST_TEXT));
-    for character in shorten(&words.join(" "), LONGEST_TEXT).chars() {
+    escape(&shorten(&words.join(" "), LONGEST_TEXT))
+}
+
+/// Like [`safe`], at full length.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
         if is_treacherous(character) {
             escaped.extend(character.escape_default());
         } else {

@@ -14,7 +14,8 @@ use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
 use self::connection::Connection;
-use self::mask::Masker;
+pub use self::mask::Masker;
+pub use self::message::Messages;
 use super::event::{Event, What};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::time::Time;

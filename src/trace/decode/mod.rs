@@ -1,0 +1,159 @@
+//! From one connection's bytes to operations.
+
+mod message;
+mod mqtt;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::operation::Operation;
+use crate::analyzer::{Client, Ending, Input, Opened};
+use crate::capture::{Masker, Messages};
+use crate::report::text::shorten;
+use crate::time::Time;
+use crate::wire::handshake::{Connect, Info};
+use crate::wire::mqtt::Packet;
+use crate::wire::nats::{Head, Op};
+use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
+
+/// Requests are kept until their replies come, so the length of their names bounds memory.
+const LONGEST_NAME: usize = 512;
+
+pub struct Conversation {
+    decoder: Decoder,
+    party: Party,
+}
+
+struct Party {
+    client: Arc<Client>,
+    /// Knows which replies hold secrets, exactly as for a capture file.
+    masking: Messages,
+    payloads: bool,
+    /// Traffic that is not NATS at all is left out of the trace.
+    has_spoken: bool,
+}
+
+impl Conversation {
+    pub fn new(opened: Opened, payloads: bool) -> Self {
+        let client = Arc::new(Client::new(opened.id, opened.client, opened.server));
+        let party = Party { client, masking: Messages::default(), payloads, has_spoken: false };
+        Self { decoder: Decoder::new(opened.from_start), party }
+    }
+
+    pub fn feed(
+        &mut self,
+        time: Time,
+        input: Input<'_>,
+        masker: &Masker,
+        emit: impl FnMut(Operation),
+    ) {
+        let mut reader = Reader { time, party: &mut self.party, masker, emit };
+        match input {
+            Input::Bytes { from, bytes } => self.decoder.feed(from, bytes, &mut reader),
+            Input::Gap { from, length } => {
+                reader.mention(reader.operation(from, "gap").with("size", length));
+                self.decoder.gap(from, length, &mut reader);
+            }
+            Input::Closed { by, how } => {
+                let op = if how == Ending::Reset { "reset" } else { "close" };
+                reader.mention(reader.operation(by, op));
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Reader<'a, F> {
+    time: Time,
+    party: &'a mut Party,
+    masker: &'a Masker,
+    emit: F,
+}
+
+impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
+    // Secrets can be found only in a whole body.
+    fn wants_body(&mut self, _: Side, _: &Head<'_>) -> bool {
+        self.party.payloads
+    }
+
+    fn frame(&mut self, from: Side, frame: Frame<'_>, _: Range<u64>) {
+        let operation = match frame {
+            Frame::Nats(op) => self.nats(from, op),
+            Frame::Mqtt(packet) => {
+                if let Packet::Connect(connect) = &packet {
+                    let name = Some(text(connect.client_id)).filter(|id| !id.is_empty());
+                    Arc::make_mut(&mut self.party.client).name = name;
+                }
+                mqtt::describe(&packet, |op| self.operation(from, op))
+            }
+            Frame::Unreadable(why) => {
+                return self.mention(self.operation(from, "unreadable").with("why", reason(why)));
+            }
+            _ => return,
+        };
+        self.party.has_spoken = true;
+        (self.emit)(operation);
+    }
+}
+
+impl<F: FnMut(Operation)> Reader<'_, F> {
+    fn operation(&self, from: Side, op: &'static str) -> Operation {
+        Operation::new(self.time, &self.party.client, from, op)
+    }
+
+    fn mention(&mut self, event: Operation) {
+        if self.party.has_spoken {
+            (self.emit)(event);
+        }
+    }
+
+    fn nats(&mut self, from: Side, op: Op<'_>) -> Operation {
+        match op {
+            Op::Info(json) => {
+                let info = Info::parse(json).unwrap_or_default();
+                let operation = self.operation(from, "INFO");
+                let operation = operation.with("server", info.server_name.clone());
+                let operation = operation.with("version", info.version.clone());
+                Arc::make_mut(&mut self.party.client).inform(info);
+                operation
+            }
+            // Nothing of it is shown but what a diagnosis says of its client.
+            Op::Connect(json) => {
+                let connect = Connect::parse(json).unwrap_or_default();
+                Arc::make_mut(&mut self.party.client).introduce(&connect);
+                self.operation(from, "CONNECT")
+            }
+            Op::Pub(message) | Op::Msg(message) => {
+                let operation =
+                    self.operation(from, if from == Side::Client { "PUB" } else { "MSG" });
+                let Party { masking, payloads, .. } = self.party;
+                let operation = message::describe(operation, &message);
+                message::quote(operation, &message, *payloads, masking, self.masker)
+            }
+            Op::Sub { subject, queue, sid } => {
+                let operation = self.operation(from, "SUB").on(text(subject));
+                operation.with("queue", queue.map(text)).with("sid", text(sid))
+            }
+            Op::Unsub { sid, max } => {
+                self.operation(from, "UNSUB").with("sid", text(sid)).with("max", max)
+            }
+            Op::Ping => self.operation(from, "PING"),
+            Op::Pong => self.operation(from, "PONG"),
+            Op::Ok => self.operation(from, "+OK"),
+            Op::Err(words) => self.operation(from, "-ERR").failed(None, text(words)),
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    shorten(&String::from_utf8_lossy(bytes), LONGEST_NAME)
+}
+
+fn reason(why: Unreadable) -> String {
+    match why {
+        Unreadable::Tls => "TLS".into(),
+        Unreadable::Link(kind) => format!("a {kind} link"),
+        Unreadable::UnknownProtocol => "another protocol".into(),
+        Unreadable::Malformed(what) | Unreadable::OverLimit(what) => what.into(),
+    }
+}

@@ -1,0 +1,132 @@
+//! Lists decoded operations, with replies tied to their requests and without secrets.
+
+mod decode;
+mod line;
+mod live;
+mod operation;
+mod selection;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use ahash::RandomState;
+use hashlink::LruCache;
+
+use self::decode::Conversation;
+pub use self::live::LiveTracer;
+use self::operation::{Answers, Operation};
+pub use self::selection::{Moment, Selection};
+use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::capture::{Masker, Privacy};
+use crate::report::{self, Format};
+use crate::time::Time;
+
+const MAX_CONNECTIONS: usize = 100_000;
+/// A reply is tied to its request if that is among this many of the latest.
+const MAX_REQUESTS: usize = 16_384;
+
+#[derive(Default)]
+pub struct Options {
+    pub selection: Selection,
+    pub payloads: bool,
+    pub format: Format,
+}
+
+pub struct Tracer {
+    conversations: LruCache<ConnectionId, Conversation, RandomState>,
+    masker: Masker,
+    listing: Listing,
+}
+
+impl Tracer {
+    pub fn new(options: Options, print: impl FnMut(&str) + Send + 'static) -> io::Result<Self> {
+        let listing = Listing {
+            options,
+            requests: LruCache::with_hasher(MAX_REQUESTS, RandomState::new()),
+            print: Box::new(print),
+            listed: 0,
+        };
+        Ok(Self {
+            conversations: LruCache::with_hasher(MAX_CONNECTIONS, RandomState::new()),
+            masker: Masker::new(Privacy::default())?,
+            listing,
+        })
+    }
+
+    pub fn feed(&mut self, Record { time, connection, step }: Record<'_>) {
+        match step {
+            Step::Open(opened) => {
+                let conversation = Conversation::new(opened, self.listing.options.payloads);
+                self.conversations.insert(connection, conversation);
+            }
+            Step::Input(input) => {
+                if let Some(conversation) = self.conversations.get_mut(&connection) {
+                    conversation.feed(time, input, &self.masker, |it| self.listing.offer(it));
+                }
+            }
+            Step::Finish => drop(self.conversations.remove(&connection)),
+        }
+    }
+
+    /// Records of any connection may have been lost.
+    fn lose_track(&mut self, time: Time) {
+        for (_, conversation) in &mut self.conversations {
+            for from in [Side::Client, Side::Server] {
+                let gap = Input::Gap { from, length: None };
+                conversation.feed(time, gap, &self.masker, drop);
+            }
+        }
+    }
+
+    /// How many operations were printed.
+    pub fn listed(&self) -> u64 {
+        self.listing.listed
+    }
+}
+
+/// Decides what to print. A request and its reply are printed together or not at all.
+struct Listing {
+    options: Options,
+    /// By connection, the side that is to answer, and the address that it will answer to.
+    requests: LruCache<(ConnectionId, Side, String), Request, RandomState>,
+    print: Box<dyn FnMut(&str) + Send>,
+    listed: u64,
+}
+
+struct Request {
+    operation: Operation,
+    is_listed: bool,
+}
+
+impl Listing {
+    fn offer(&mut self, mut operation: Operation) {
+        let connection = operation.client.connection;
+        let key = operation.sent_to.take().map(|address| (connection, operation.from, address));
+        let mut request = key.and_then(|key| self.requests.get_mut(&key));
+        if let Some(Request { operation: asked, .. }) = &request {
+            operation.answers = Some(Answers::between(asked, operation.time));
+            operation.stream = operation.stream.take().or_else(|| asked.stream.clone());
+        }
+        let is_listed = self.options.selection.takes(&operation);
+        let mut list = |operation: &Operation| {
+            self.listed += 1;
+            (self.print)(&match self.options.format {
+                Format::Human => line::render(operation),
+                Format::Json => report::json_line(operation),
+            });
+        };
+        // Only the reply tells that a publish failed, or which stream took it.
+        if let Some(request) = request.as_mut().filter(|it| is_listed && !it.is_listed) {
+            list(&request.operation);
+            request.is_listed = true;
+        }
+        if is_listed {
+            list(&operation);
+        }
+        if let Some(address) = operation.awaits.take() {
+            let key = (connection, operation.from.opposite(), address);
+            self.requests.insert(key, Request { operation, is_listed });
+        }
+    }
+}
