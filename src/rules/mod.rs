@@ -9,6 +9,7 @@ mod words;
 mod api_error;
 mod config;
 mod connection;
+mod mqtt;
 mod publish;
 
 use self::context::Context;
@@ -19,6 +20,7 @@ static FAMILIES: &[&[&Rule]] = &[
     publish::RULES,
     config::RULES,
     connection::RULES,
+    mqtt::RULES,
     // Last, because it claims every refusal.
     api_error::RULES,
 ];

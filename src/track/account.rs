@@ -13,6 +13,7 @@ use super::configs::{Configs, Given};
 use super::context::Shared;
 use super::counters::Counters;
 use super::event::Event;
+use super::mqtt::ClientIds;
 use super::scope::Scope;
 use super::writes::history::Histories;
 use super::writes::open_batches::OpenBatches;
@@ -20,6 +21,7 @@ use crate::time::{Time, earliest};
 
 pub struct Account {
     pub configs: Configs,
+    pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
     pub histories: Histories,
     /// When the analyzer will next call [`tick`](Self::tick).
@@ -32,6 +34,7 @@ impl Account {
             configs: Configs::new(Arc::clone(given)),
             batches: OpenBatches::default(),
             histories: Histories::default(),
+            mqtt_ids: ClientIds::default(),
             next_tick: None,
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::client::Client;
 use super::context::Context;
 use super::ids::StreamId;
+use super::mqtt::MqttEvent;
 use super::request::Request;
 use super::writes::{RefusedPublish, WriteEvent};
 use crate::time::Time;
@@ -29,6 +30,7 @@ pub enum Event {
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
     Refused(Refusal),
+    Mqtt(MqttEvent),
     Write(WriteEvent),
 }
 

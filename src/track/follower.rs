@@ -6,6 +6,7 @@ use super::request::{Reply, Request};
 use super::requests::Answered;
 use crate::time::Time;
 use crate::wire::Side;
+use crate::wire::mqtt::Packet;
 use crate::wire::nats::{Head, Message, Op};
 
 /// Whether a follower has dealt with a message, so that it is not also paired as a request or a reply.
@@ -57,6 +58,8 @@ pub trait Follower {
     /// Any NATS operation but a message. An UNSUB is seen while its subscription is
     /// still in the context; INFO, CONNECT and SUB have already taken effect.
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {}
+
+    fn mqtt(&mut self, cx: &mut Context, from: Side, packet: &Packet<'_>) {}
 
     /// A side stopped, or went back to, taking bytes.
     fn blocked(&mut self, cx: &mut Context, reader: Side, is_blocked: bool) {}
@@ -125,6 +128,11 @@ impl<A: Follower, B: Follower> Follower for (A, B) {
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
         self.0.control(cx, from, op);
         self.1.control(cx, from, op);
+    }
+
+    fn mqtt(&mut self, cx: &mut Context, from: Side, packet: &Packet<'_>) {
+        self.0.mqtt(cx, from, packet);
+        self.1.mqtt(cx, from, packet);
     }
 
     fn blocked(&mut self, cx: &mut Context, reader: Side, is_blocked: bool) {

@@ -5,14 +5,25 @@ use std::sync::Arc;
 use super::client::Client;
 use super::ids::Realm;
 use crate::time::Time;
+use crate::wire::handshake::Info;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::reply::ApiError;
+use crate::wire::jetstream::usage::{AccountInfo, StreamUse};
 use crate::wire::subject::Name;
 
 /// All that may be asked. Names come from the wire and are not to be trusted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
     StreamList,
-    StreamInfo { stream: Name },
-    ConsumerInfo { stream: Name, consumer: Name },
+    StreamInfo {
+        stream: Name,
+    },
+    ConsumerInfo {
+        stream: Name,
+        consumer: Name,
+    },
+    /// The account as a whole. The answer is the lookup's [`Survey`].
+    Survey,
 }
 
 #[derive(Clone, Debug)]
@@ -37,10 +48,39 @@ pub struct Answer {
 #[derive(Clone, Debug, Default)]
 pub struct Lookup {
     pub answers: Vec<Answer>,
+    pub survey: Option<Survey>,
     /// It is not certain that the lookup is in the client's account.
     pub assumed: bool,
     /// Why some or all questions have no answer.
     pub missing: Option<NoAnswer>,
+}
+
+/// An account's limits and their use. It comes parsed, since thousands of devices may share one.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub asked: Time,
+    /// The server that the lookup is connected to.
+    pub server: Info,
+    /// The lookup's account, if that is known.
+    pub account: Option<Name>,
+    pub info: Option<Arc<AccountInfo>>,
+    /// Every stream; absent if the list was not whole.
+    pub streams: Option<Arc<[StreamUse]>>,
+    /// Since when the account's API advisories have been arriving.
+    pub listening_since: Option<Time>,
+    /// The latest refusal to create each MQTT stream, and a consumer on each.
+    pub overheard: Vec<Overheard>,
+}
+
+/// An API call of the server's own that failed.
+#[derive(Clone, Debug)]
+pub struct Overheard {
+    pub at: Time,
+    pub operation: Operation,
+    pub stream: &'static str,
+    /// How many replicas it asked for.
+    pub replicas: Option<u32>,
+    pub error: ApiError,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

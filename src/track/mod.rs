@@ -17,6 +17,7 @@ pub mod event;
 pub mod follower;
 pub mod ids;
 pub mod lookup;
+pub mod mqtt;
 pub mod request;
 pub mod requests;
 pub mod scope;

@@ -7,6 +7,7 @@ use super::context::Context;
 use super::ending::{Close, Ending};
 use super::event::Event;
 use super::follower::{Follower, Silence, Taken};
+use super::mqtt::Mqtt;
 use super::request::{Reply, ReplyKind, Request};
 use super::requests::Answered;
 use crate::time::{Time, earliest};
@@ -21,7 +22,7 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers = list![super::writes::Writes,];
+type Followers = list![super::writes::Writes, Mqtt,];
 
 pub struct Session {
     pub cx: Context,
@@ -47,6 +48,7 @@ impl Session {
             Frame::Nats(Op::Pub(message)) => self.published(&message),
             Frame::Nats(Op::Msg(message)) => self.delivered(&message),
             Frame::Nats(op) => self.control(from, &op),
+            Frame::Mqtt(packet) => self.followers.mqtt(&mut self.cx, from, &packet),
             Frame::ProxyHeader { client: Some(address) } => {
                 self.cx.update_client(|client| client.address = address)
             }

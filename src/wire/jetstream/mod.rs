@@ -5,6 +5,7 @@ pub mod api;
 pub mod fast;
 pub mod info;
 pub mod reply;
+pub mod usage;
 
 /// Header names. The server looks them up case-sensitively.
 pub mod header {

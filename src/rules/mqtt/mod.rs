@@ -1,0 +1,40 @@
+//! Rules for MQTT clients of nats-server.
+
+mod connect_refused;
+mod obstacle;
+mod qos_stalled;
+mod remedy;
+mod setup_failed;
+mod subscribe_refused;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use super::Rule;
+use super::finding::Finding;
+use crate::track::client::Client;
+use crate::track::lookup::{Lookup, NoAnswer};
+
+/// A close without a CONNACK is a failed set-up only if the CONNECT does not explain it.
+pub const RULES: &[&Rule] =
+    &[&connect_refused::RULE, &setup_failed::RULE, &subscribe_refused::RULE, &qos_stalled::RULE];
+
+impl Finding {
+    /// Names the device. A fleet fails together, so repeats fold by account, or else by server.
+    fn device(self, client: &Arc<Client>) -> Self {
+        let fleet = match &client.account {
+            Some(account) => format!("account {account}"),
+            None => format!("server {}", client.server_address),
+        };
+        self.client(client).fact("client_id", &client.name).about(fleet)
+    }
+
+    /// Says why the lookup told less than it might have.
+    fn short_of(self, lookup: &Lookup) -> Self {
+        self.with(lookup.missing.as_ref(), |finding, why| match why {
+            NoAnswer::Off => finding.note("the account's JetStream limits were not seen"),
+            NoAnswer::Failed(reason) => finding.note(format!("no more is known, because {reason}")),
+        })
+    }
+}

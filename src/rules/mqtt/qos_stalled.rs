@@ -1,0 +1,97 @@
+use crate::rules::context::Context;
+use crate::rules::finding::Finding;
+use crate::rules::words::counted;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{millis, spoken};
+use crate::track::event::Event;
+use crate::track::mqtt::{Ack, MqttEvent, Stall};
+use crate::wire::Side;
+
+pub static RULE: Rule = Rule {
+    id: "mqtt-qos-stalled",
+    about: "An MQTT QoS 1 or 2 exchange stopped halfway",
+    page: "QoS 1 is PUBLISH, PUBACK. QoS 2 is PUBLISH, PUBREC, PUBREL, PUBCOMP. An exchange is reported once it \
+has waited `mqtt_qos_stall` (10 s) for its next packet on a connection that is still open. The fact \
+`owed_by` says whose turn it is.",
+    causes: &[
+        Cause {
+            id: "puback-missing",
+            means: "A QoS 1 PUBLISH was not acknowledged.",
+            fix: "Keep the client's network loop running and ack every message; if the server owes it, check JetStream.",
+        },
+        Cause {
+            id: "pubrec-missing",
+            means: "A QoS 2 PUBLISH was not acknowledged.",
+            fix: "As for `puback-missing`.",
+        },
+        Cause {
+            id: "pubrel-missing",
+            means: "The publisher did not release a QoS 2 message, which may be held back until it does.",
+            fix: "Keep the client's network loop running until the publish completes; if the server owes it, check `$MQTT_out`.",
+        },
+        Cause {
+            id: "pubcomp-missing",
+            means: "The release of a QoS 2 message was not confirmed.",
+            fix: "As for `puback-missing`.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Mqtt(MqttEvent::Stalled(stall)) = event else { return Claim::Pass };
+    let (cause, missing, previous, qos) = match stall.missing {
+        Ack::PubAck => ("puback-missing", "PUBACK", "PUBLISH", 1),
+        Ack::PubRec => ("pubrec-missing", "PUBREC", "PUBLISH", 2),
+        Ack::PubRel => ("pubrel-missing", "PUBREL", "PUBREC", 2),
+        Ack::PubComp => ("pubcomp-missing", "PUBCOMP", "PUBREL", 2),
+    };
+    let (debtor, peer) = match stall.owed_by {
+        Side::Client => ("client", "server"),
+        Side::Server => ("server", "client"),
+    };
+    let waited = cx.at - stall.since;
+    let topic = stall.topic.as_ref().map(|topic| format!(" on {topic}")).unwrap_or_default();
+    let summary = format!(
+        "the {debtor} has owed the {missing} of a QoS {qos} message{topic} for {}",
+        spoken(waited)
+    );
+    let finding = Finding::warning(cause, summary)
+        .device(&stall.client)
+        .fact("missing_packet", missing)
+        .fact("owed_by", debtor)
+        .fact("qos", qos)
+        .fact("packet_id", stall.packet_id)
+        .fact("topic", &stall.topic)
+        .fact("waited_ms", millis(waited))
+        .seen(stall.since, format!("the {peer} sent {previous} for packet {}", stall.packet_id))
+        .when(stall.others > 0, |finding| {
+            finding
+                .note(format!("it is also awaited for {}", counted(stall.others, "later message")))
+        });
+    let (effect, fix) = advice(stall);
+    cx.report(finding.note(effect).fix(fix));
+    Claim::Mine
+}
+
+/// What follows from the stall, and what to do.
+fn advice(stall: &Stall) -> (&'static str, &'static str) {
+    match (stall.owed_by, stall.missing) {
+        (Side::Client, Ack::PubRel) => (
+            "the server delivers a QoS 2 message to nobody until it is released",
+            "keep the client's network loop running until the publish has completed, or publish at QoS 1",
+        ),
+        (Side::Client, _) => (
+            "the server sends it again after its ack_wait (30 s by default), and stops delivering at max_ack_pending",
+            "do not block the client's network loop in a message handler; with manual acks, ack every message",
+        ),
+        (Side::Server, Ack::PubRel) => (
+            "many clients hand a QoS 2 message to the application only once it is released",
+            "the server sends PUBREL through a stream: check `nats stream info '$MQTT_out'` and the server's log",
+        ),
+        (Side::Server, _) => (
+            "the client cannot know whether the message was stored",
+            "the server answers once JetStream has: check `nats stream report --all` for MQTT streams without a leader, and the server's log",
+        ),
+    }
+}

@@ -1,0 +1,292 @@
+//! Puts an obstacle into words, with the setting or the command that removes it.
+
+use std::fmt::Display;
+
+use super::obstacle::{Obstacle, Pinned, Use};
+use crate::catalog;
+use crate::rules::finding::{Confidence, Finding, ServerError};
+use crate::rules::words::{counted, listed, nats_command};
+use crate::track::ids::Realm;
+use crate::track::lookup::{Overheard, Survey};
+use crate::track::mqtt::streams::{MqttStream, RETAINED};
+use crate::wire::jetstream::api::Operation;
+use crate::wire::subject::Name;
+
+pub struct Remedy<'a> {
+    survey: &'a Survey,
+    pinned: &'a Pinned<'a>,
+    /// The symptom, with which the summary begins.
+    headline: &'a str,
+    stream: &'static str,
+}
+
+impl<'a> Remedy<'a> {
+    pub fn new(survey: &'a Survey, pinned: &'a Pinned<'a>, headline: &'a str) -> Self {
+        Self { survey, pinned, headline, stream: pinned.stream.name }
+    }
+
+    pub fn finding(&self, assumed: bool) -> Finding {
+        let Pinned { obstacle, overheard, .. } = self.pinned;
+        let finding = match obstacle {
+            Obstacle::NotEnabled => self.not_enabled(),
+            Obstacle::TierMissing => self.tier_missing(),
+            Obstacle::MaxStreams(streams) => self.max_streams(*streams),
+            Obstacle::MaxBytesRequired => self.max_bytes_required(),
+            Obstacle::StorageReserved(storage) => self.storage_reserved(*storage),
+            Obstacle::StorageFull(storage) => self.storage_full(*storage),
+            Obstacle::MaxConsumers(consumers) => self.max_consumers(*consumers),
+            Obstacle::Overlap(other) => self.overlap(other.as_ref()),
+            Obstacle::Replicas => self.replicas(),
+            Obstacle::Other => self.other(),
+        };
+        let is_about_a_stream = !matches!(obstacle, Obstacle::NotEnabled);
+        finding
+            .fact("stream", is_about_a_stream.then_some(self.stream))
+            .fact("tier", self.tier())
+            .with(*overheard, overheard_error)
+            .when(overheard.is_none() && is_about_a_stream, |it| it.at_most(Confidence::Likely))
+            .looked_up("the account's use of JetStream", self.survey.asked, assumed)
+    }
+
+    fn error(&self, cause: &'static str, reason: impl Display) -> Finding {
+        Finding::error(cause, format!("{}: {reason}", self.headline))
+    }
+
+    fn cannot_create(&self, cause: &'static str, reason: impl Display) -> Finding {
+        self.error(cause, format_args!("stream {} cannot be created, {reason}", self.stream))
+    }
+
+    fn not_enabled(&self) -> Finding {
+        let fix = match self.is_operator_mode() {
+            true => format!("give the account storage: {}", self.nsc("--js-disk-storage 1G")),
+            false => {
+                "add `jetstream: enabled` to the account in the server's configuration, and reload"
+                    .into()
+            }
+        };
+        self.error("jetstream-not-enabled", format_args!("{} has no JetStream", self.account()))
+            .note("the server keeps MQTT sessions in JetStream, even for QoS 0")
+            .fix(fix)
+    }
+
+    fn tier_missing(&self) -> Finding {
+        let tier =
+            self.tier().map_or("its number of replicas".into(), |tier| format!("tier {tier}"));
+        self.cannot_create(
+            "tier-missing",
+            format_args!("as {} has no limits for {tier}", self.account()),
+        )
+        .fix(format!("give the account that tier: {}", self.nsc("--js-disk-storage 1G")))
+        .fix("or set stream_replicas in the server's mqtt block to a tier that the account has")
+    }
+
+    fn max_streams(&self, streams: Option<Use>) -> Finding {
+        let (missing, owner) = (&self.pinned.missing, self.owner());
+        let Some(Use { used, limit }) = streams else {
+            return self
+                .cannot_create("max-streams", format_args!("as {owner} is at its limit on streams"))
+                .fix("raise the account's max_streams until all five MQTT streams fit; `nats account info` shows its use");
+        };
+        let needed = used.saturating_add(missing.len().max(1) as u64);
+        let names: Vec<_> = missing.iter().map(|stream| stream.name).collect();
+        let reason = format!("as {owner} has {} and a limit of {limit}", counted(used, "stream"));
+        self.cannot_create("max-streams", reason)
+            .fact("streams_used", used)
+            .fact("max_streams", limit)
+            .fact("streams_needed", needed)
+            .when(!names.is_empty(), |finding| {
+                finding
+                    .fact("missing_streams", &names)
+                    .note(format!("MQTT still needs {}", listed(&names)))
+            })
+            .fix(format!(
+                "raise the limit to at least {needed}: {}",
+                self.setting("max_streams", "--js-streams", needed)
+            ))
+    }
+
+    fn max_bytes_required(&self) -> Finding {
+        let change = match self.is_operator_mode() {
+            true => self.nsc("--js-max-bytes-required=false"),
+            false => in_configuration("max_bytes_required", false),
+        };
+        let reason =
+            format!("as {} requires max_bytes, which the server does not set", self.owner());
+        self.cannot_create("max-bytes-required", reason)
+            .fix(format!("lift the requirement: {change}"))
+            .fix("or create the MQTT streams yourself, each with a max_bytes")
+    }
+
+    fn storage_reserved(&self, storage: Option<Use>) -> Finding {
+        let owner = self.owner();
+        let Some(Use { used, limit }) = storage else {
+            return self
+                .cannot_create("storage-limit", "as no file storage is left to reserve")
+                .fix("raise max_file_store in the server's jetstream block, or the account's max_file if `nats account info` shows it all reserved")
+                .fix("or lower the max_bytes of other streams, which drops their messages beyond it");
+        };
+        let reason = match limit {
+            0 => format!("as {owner} is allowed no file storage"),
+            _ => format!(
+                "as the max_bytes of other streams reserve {used} of the {limit} bytes that {owner} may store"
+            ),
+        };
+        self.cannot_create("storage-limit", reason)
+            .fact("max_storage", limit)
+            .fact("storage_reserved", used)
+            .fix(self.more_storage(used.max(limit)))
+    }
+
+    fn storage_full(&self, Use { used, limit }: Use) -> Finding {
+        let (stream, owner) = (self.stream, self.owner());
+        let reason = format!(
+            "its session does not fit in {stream}, as {owner} stores {used} of its {limit} bytes"
+        );
+        self.error("storage-limit", reason)
+            .fact("max_storage", limit)
+            .fact("storage_used", used)
+            .note("every CONNECT writes a session record, even with a clean session")
+            .fix(self.more_storage(used.max(limit)))
+            .fix("or purge a stream, which loses its messages; `nats stream report --all` shows the largest")
+    }
+
+    fn more_storage(&self, taken: u64) -> String {
+        const ROOM: u64 = 64 << 20;
+        let change = self.setting("max_file", "--js-disk-storage", taken.saturating_add(ROOM));
+        format!("raise the limit, for example by 64 MiB: {change}")
+    }
+
+    fn max_consumers(&self, consumers: Option<Use>) -> Finding {
+        let (stream, owner) = (self.stream, self.owner());
+        let need = match stream == RETAINED.name {
+            true => "each server that takes MQTT clients needs a consumer on it",
+            false => {
+                "the subscriptions of all sessions count, including those of clients that are away"
+            }
+        };
+        let finding = match consumers {
+            Some(Use { used, limit }) => {
+                let reason = format!(
+                    "{stream} has {}, and {owner} allows {limit} per stream",
+                    counted(used, "consumer")
+                );
+                let needed = used.saturating_add(1);
+                let change = self.setting("max_consumers", "--js-consumer", needed);
+                self.error("max-consumers", reason)
+                    .fact("consumers_used", used)
+                    .fact("max_consumers", limit)
+                    .fix(format!("raise the limit to at least {needed}: {change}"))
+            }
+            None => self
+                .error("max-consumers", format_args!("{stream} is at its limit on consumers"))
+                .fix("raise max_consumers, which the account and the stream may each have"),
+        };
+        finding.note(need)
+    }
+
+    fn overlap(&self, other: Option<&(Name, Name)>) -> Finding {
+        let MqttStream { subjects, .. } = self.pinned.stream;
+        let Some((other, subject)) = other else {
+            let find = nats_command(&Realm::default(), ["stream", "ls", "--subject", subjects]);
+            return self
+                .cannot_create(
+                    "subject-overlap",
+                    format_args!("as another stream takes {subjects}"),
+                )
+                .fix(format!("find that stream with {find}, and narrow its subjects"));
+        };
+        let edit =
+            nats_command(&Realm::default(), ["stream", "edit", other, "--subjects", "SUBJECTS"]);
+        self.cannot_create(
+            "subject-overlap",
+            format_args!("as its subjects {subjects} overlap {subject} of stream {other}"),
+        )
+        .fact("overlapping_stream", other)
+        .fix(format!("narrow the subjects of {other} so that none matches $MQTT.>: {edit}"))
+    }
+
+    fn replicas(&self) -> Finding {
+        const CAUSE: &str = "replicas-exceed-cluster";
+        let finding = match self.pinned.overheard {
+            Some(Overheard { replicas, .. }) => {
+                let wanted = replicas.map_or("its replicas".into(), |it| counted(it.into(), "replica"));
+                self.cannot_create(CAUSE, format_args!("as there are too few servers for {wanted}"))
+                    .fact("replicas", replicas)
+            }
+            None => self
+                .error(CAUSE, format_args!("stream {} is missing, perhaps because it asks for more replicas than there are servers", self.stream))
+                .at_most(Confidence::Possible)
+                .note("no limit of the account explains it; the server's max_file_store or a connection limit would look the same")
+                .note("the server's own error was not overheard, for which the lookup must be allowed to subscribe to $JS.EVENT.ADVISORY.API"),
+        };
+        finding.fix("lower stream_replicas in the server's mqtt block to the number of JetStream servers, or start those that are down")
+    }
+
+    fn other(&self) -> Finding {
+        let error = self.pinned.overheard.map(|overheard| &overheard.error);
+        let advice = error.and_then(|error| {
+            Some(
+                &catalog::jetstream_error(error.err_code)?
+                    .described_as(&error.description)
+                    .explanation,
+            )
+        });
+        self.error("server-error", format_args!("JetStream refused what the server asked for {}", self.stream))
+            .with(advice, |finding, advice| finding.note(&advice.meaning).fix(&advice.fix))
+            .fix("the request was the server's own, so look at its mqtt block, the account's limits and its log")
+    }
+
+    fn account(&self) -> String {
+        self.survey.account.as_ref().map_or("the account".into(), |name| format!("account {name}"))
+    }
+
+    /// Whose limits apply.
+    fn owner(&self) -> String {
+        self.tier()
+            .map_or_else(|| self.account(), |tier| format!("tier {tier} of {}", self.account()))
+    }
+
+    fn tier_replicas(&self) -> Option<u32> {
+        self.pinned.replicas.filter(|_| self.pinned.is_tiered)
+    }
+
+    fn tier(&self) -> Option<String> {
+        self.tier_replicas().map(|replicas| format!("R{replicas}"))
+    }
+
+    /// An operator's accounts go by their public keys, and only they can have tiers.
+    fn is_operator_mode(&self) -> bool {
+        let is_key = |name: &Name| name.len() == 56 && name.starts_with('A');
+        self.pinned.is_tiered || self.survey.account.as_ref().is_some_and(is_key)
+    }
+
+    fn setting(&self, key: &str, nsc_flag: &str, value: u64) -> String {
+        match self.is_operator_mode() {
+            true => self.nsc(&format!("{nsc_flag} {value}")),
+            false => in_configuration(key, value),
+        }
+    }
+
+    fn nsc(&self, flags: &str) -> String {
+        let tier = self.tier_replicas().map(|it| format!("--js-tier {it} ")).unwrap_or_default();
+        format!(
+            "`nsc edit account --name NAME {tier}{flags}`, then `nsc push`; `nsc list accounts` shows the NAME for a key"
+        )
+    }
+}
+
+fn in_configuration(key: &str, value: impl Display) -> String {
+    format!("set `{key}: {value}` in the account's jetstream block, and reload the server")
+}
+
+fn overheard_error(finding: Finding, overheard: &Overheard) -> Finding {
+    let Overheard { at, operation, stream, error, .. } = overheard;
+    let what = match operation {
+        Operation::StreamCreate => format!("stream {stream}"),
+        _ => format!("a consumer on {stream}"),
+    };
+    let context = Some(format!("to the server's own request for {what}"));
+    finding
+        .server_error(ServerError { context, ..error.into() })
+        .seen(*at, format!("the lookup overheard JetStream refuse {what}"))
+}

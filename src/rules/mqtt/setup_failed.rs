@@ -1,0 +1,178 @@
+use std::time::Duration;
+
+use super::obstacle::{self, Obstacle, Pinned, listened};
+use super::remedy::Remedy;
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding};
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{Time, millis, spoken};
+use crate::track::event::Event;
+use crate::track::ids::Realm;
+use crate::track::lookup::{Lookup, NoAnswer, Question, Survey};
+use crate::track::mqtt::MqttEvent;
+
+pub static RULE: Rule = Rule {
+    id: "mqtt-setup-failed",
+    about: "The server closed an MQTT connection without a CONNACK, as it does when JetStream fails it",
+    page: "At an account's first MQTT CONNECT the server creates five streams, in this order: `$MQTT_sess`, \
+`$MQTT_msgs`, `$MQTT_qos2in`, `$MQTT_out` and `$MQTT_rmsgs` (2.9 has no QoS 2 streams). It needs them all, \
+even for QoS 0. If one fails, the client gets a bare close, and only the server's log has the reason, such \
+as `create QoS2 outgoing PUBREL stream for account`. The wire shows the first two causes; the others \
+need `--lookup`.",
+    causes: &[
+        Cause {
+            id: "closed-before-connack",
+            means: "The server closed promptly. JetStream set-up is the usual reason; a connection limit looks the same.",
+            fix: "Read the server's log, or run the proxy with `--lookup`.",
+        },
+        Cause {
+            id: "jetstream-timeout",
+            means: "The server closed after waiting about 5 s for JetStream.",
+            fix: "Correct `js_domain` in the `mqtt` block, or restore the cluster's quorum.",
+        },
+        Cause {
+            id: "max-streams",
+            means: "The account's limit on streams leaves no room for the MQTT streams.",
+            fix: "Raise `max_streams` by the number of missing MQTT streams; one more only moves the error on.",
+        },
+        Cause {
+            id: "max-bytes-required",
+            means: "The account requires `max_bytes`, which the server does not give its MQTT streams.",
+            fix: "Turn `max_bytes_required` off, or create the streams yourself.",
+        },
+        Cause {
+            id: "storage-limit",
+            means: "No file storage is left for a stream or for the session record.",
+            fix: "Raise the account's `max_file`, or the server's `max_file_store`.",
+        },
+        Cause {
+            id: "max-consumers",
+            means: "`$MQTT_rmsgs` has as many consumers as the account allows, and each server needs one.",
+            fix: "Raise `max_consumers`.",
+        },
+        Cause {
+            id: "jetstream-not-enabled",
+            means: "The account has no JetStream.",
+            fix: "Set `jetstream: enabled` on the account, or give its JWT storage.",
+        },
+        Cause {
+            id: "subject-overlap",
+            means: "Another stream takes subjects under `$MQTT.`.",
+            fix: "Narrow that stream's subjects.",
+        },
+        Cause {
+            id: "replicas-exceed-cluster",
+            means: "The MQTT streams ask for more replicas than there are servers.",
+            fix: "Lower `stream_replicas` in the `mqtt` block.",
+        },
+        Cause {
+            id: "tier-missing",
+            means: "The account has tiered limits, but none for the MQTT streams' number of replicas.",
+            fix: "Add that tier with `nsc edit account --js-tier`, or change `stream_replicas`.",
+        },
+        Cause {
+            id: "server-error",
+            means: "The lookup overheard another JetStream error for an MQTT stream.",
+            fix: "Follow the advice for that error.",
+        },
+    ],
+    check,
+};
+
+/// The server waits 5 s for JetStream, or 4 s before 2.11.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(3900);
+
+#[derive(Clone, Copy)]
+struct Close {
+    sent: Time,
+    waited: Duration,
+    /// It came as late as the close for a duplicate client id does.
+    was_held: bool,
+}
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Mqtt(MqttEvent::Unanswered(unanswered)) = event else { return Claim::Pass };
+    let (client, waited) = (&unanswered.attempt.client, unanswered.waited);
+    let close = Close {
+        sent: unanswered.attempt.sent,
+        waited,
+        was_held: unanswered.was_held_for_a_second(),
+    };
+    let device = client.clone();
+    cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
+        let finding = pinned(close, lookup)
+            .unwrap_or_else(|| unpinned(close, lookup))
+            .device(&device)
+            .fact("waited_ms", millis(waited))
+            .seen(
+                cx.at,
+                format!("the server closed {} after the CONNECT, with no CONNACK", spoken(waited)),
+            );
+        cx.report(finding);
+    });
+    Claim::Mine
+}
+
+fn pinned(close: Close, lookup: &Lookup) -> Option<Finding> {
+    let survey = lookup.survey.as_ref()?;
+    let pinned =
+        obstacle::to_setup(survey, close.sent).filter(|it| explains(it, close, survey, lookup))?;
+    let finding =
+        Remedy::new(survey, &pinned, "MQTT clients cannot connect").finding(lookup.assumed);
+    let is_creation = pinned.missing.contains(&pinned.stream);
+    let logged =
+        format!("the server logs this as \"create {} stream for account\"", pinned.stream.purpose);
+    Some(finding.when(is_creation, |finding| finding.note(logged)).short_of(lookup))
+}
+
+/// An account may be unfit for MQTT without that being why this client was dropped.
+fn explains(pinned: &Pinned<'_>, close: Close, survey: &Survey, lookup: &Lookup) -> bool {
+    let raises_no_advisory =
+        matches!(pinned.obstacle, Obstacle::NotEnabled | Obstacle::StorageFull(_));
+    let seems_elsewhere = lookup.assumed && listened(survey, close.sent) && !raises_no_advisory;
+    pinned.overheard.is_some() || (close.waited < SHORTEST_TIMEOUT && !seems_elsewhere)
+}
+
+fn unpinned(close: Close, lookup: &Lookup) -> Finding {
+    if close.waited >= SHORTEST_TIMEOUT {
+        let summary = format!(
+            "the server dropped an MQTT client after {}, as it does when JetStream does not answer",
+            spoken(close.waited)
+        );
+        return Finding::error("jetstream-timeout", summary)
+            .at_most(Confidence::Likely)
+            .fix("check that js_domain in the server's mqtt block, if set, names a domain that it can reach")
+            .fix("in a cluster, check that JetStream has a leader: `nats server report jetstream`");
+    }
+    let finding = match &lookup.survey {
+        Some(survey) if lookup.missing.is_none() => nothing_found(close, survey, lookup.assumed),
+        _ => nothing_known(lookup),
+    };
+    finding.when(close.was_held, |finding| {
+        finding.note("a close after one second also follows the takeover of a client id: check that no other device uses this one")
+    })
+}
+
+fn nothing_known(lookup: &Lookup) -> Finding {
+    let summary = "the server dropped an MQTT client without a CONNACK, probably because it cannot set up the account's MQTT streams";
+    Finding::error("closed-before-connack", summary)
+        .at_most(Confidence::Likely)
+        .note("the server tells the client no reason; a connection limit closes in the same way")
+        .short_of(lookup)
+        .fix("search the server's log for \"unable to connect\" or \"maximum\", where the reason is")
+        .fix("check in `nats account info` that the account has JetStream, file storage, and room for five MQTT streams")
+        .when(lookup.missing == Some(NoAnswer::Off), |finding| {
+            finding.fix("run the proxy with --lookup, which names the stream and the limit")
+        })
+}
+
+fn nothing_found(close: Close, survey: &Survey, assumed: bool) -> Finding {
+    let summary = "the server dropped an MQTT client without a CONNACK, and the lookup found no cause in JetStream";
+    Finding::error("closed-before-connack", summary)
+        .looked_up("the account's use of JetStream", survey.asked, assumed)
+        .when(listened(survey, close.sent), |finding| {
+            finding.note("no JetStream error for an MQTT stream was overheard in the lookup's account")
+        })
+        .fix("check max_connections, of the server and of the account; the server's log has the reason")
+        .when(assumed, |finding| finding.fix("if the client is in another account, give --lookup a user of that one"))
+}

@@ -1,0 +1,171 @@
+//! MQTT connections: the login, subscriptions, and QoS 1 and 2 exchanges.
+
+mod exchanges;
+mod login;
+pub mod streams;
+mod subscribes;
+
+use std::sync::Arc;
+
+use self::exchanges::Exchanges;
+pub use self::exchanges::{Ack, Stall};
+pub use self::login::{Attempt, ClientIds, Flaw, Turnover, Unanswered};
+use self::subscribes::Subscribes;
+pub use self::subscribes::{RefusedFilters, Wanted};
+use super::context::Context;
+use super::ending::Close;
+use super::event::Event;
+use super::follower::Follower;
+use crate::time::Time;
+use crate::wire::Side;
+use crate::wire::mqtt::{Connect, LEVEL_3_1_1, Packet};
+use crate::wire::nats::Head;
+use crate::wire::subject::{Name, name};
+
+pub enum MqttEvent {
+    /// A CONNACK said no.
+    Refused {
+        attempt: Attempt,
+        return_code: u8,
+    },
+    /// The server closed the connection instead of sending a CONNACK.
+    Unanswered(Unanswered),
+    SubscribeRefused(RefusedFilters),
+    Stalled(Stall),
+}
+
+impl From<MqttEvent> for Event {
+    fn from(event: MqttEvent) -> Self {
+        Self::Mqtt(event)
+    }
+}
+
+/// Empty until the first MQTT packet, so that it costs a NATS connection one pointer.
+#[derive(Default)]
+pub struct Mqtt(Option<Box<Device>>);
+
+struct Device {
+    phase: Phase,
+    exchanges: Exchanges,
+    subscribes: Subscribes,
+}
+
+enum Phase {
+    /// The CONNECT was not seen.
+    Joined,
+    Connecting(Attempt),
+    Connected {
+        client_id: Name,
+    },
+    /// Refused, leaving, closed, or speaking a version with other packets.
+    Over,
+}
+
+impl Follower for Mqtt {
+    fn mqtt(&mut self, cx: &mut Context, from: Side, packet: &Packet<'_>) {
+        let device = self.0.get_or_insert_with(|| Box::new(Device::new(cx)));
+        match packet {
+            Packet::Connect(connect) => device.connect(cx, connect),
+            _ if matches!(device.phase, Phase::Over) => {}
+            Packet::ConnAck { return_code, .. } => device.acknowledged(cx, *return_code),
+            Packet::Subscribe { id, filters } => device.subscribes.sent(cx, *id, filters),
+            Packet::SubAck { id, return_codes } => device.subscribes.acked(cx, *id, return_codes),
+            Packet::Disconnect => device.end(cx),
+            _ => device.exchanges.advance(cx, from, packet),
+        }
+    }
+
+    fn blocked(&mut self, _: &mut Context, reader: Side, is_blocked: bool) {
+        if let Some(device) = &mut self.0 {
+            device.exchanges.blocked(reader, is_blocked);
+        }
+    }
+
+    fn gap(&mut self, cx: &mut Context, _: Side) {
+        if let Some(device) = &mut self.0 {
+            device.forget_what_is_open(cx);
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, close: Close, _: Option<Head<'_>>) {
+        if let Some(device) = &mut self.0 {
+            device.closed(cx, close);
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.0.as_ref()?.exchanges.deadline()
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if let Some(device) = &mut self.0 {
+            device.exchanges.tick(cx);
+        }
+    }
+}
+
+impl Device {
+    fn new(cx: &Context) -> Self {
+        Self {
+            phase: Phase::Joined,
+            exchanges: Exchanges::new(cx),
+            subscribes: Subscribes::new(cx),
+        }
+    }
+
+    fn connect(&mut self, cx: &mut Context, connect: &Connect<'_>) {
+        if !matches!(self.phase, Phase::Joined) {
+            return;
+        }
+        self.phase = Phase::Connecting(Attempt::begin(cx, connect));
+        // A server that is full closes without reading the CONNECT.
+        if let Some(close) = cx.close {
+            self.closed(cx, close);
+        }
+    }
+
+    fn acknowledged(&mut self, cx: &mut Context, return_code: u8) {
+        let Phase::Connecting(attempt) = &self.phase else { return };
+        if return_code != 0 {
+            cx.raise(MqttEvent::Refused { attempt: attempt.clone(), return_code });
+            self.end(cx);
+        } else if attempt.protocol_level > LEVEL_3_1_1 {
+            self.end(cx);
+        } else {
+            let client_id = attempt.client_id.clone();
+            login::note(cx, &client_id, Turnover::Accepted(Arc::clone(&cx.client)));
+            self.phase = Phase::Connected { client_id };
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, close: Close) {
+        match &self.phase {
+            _ if close.by == Side::Client => {}
+            Phase::Connecting(attempt) if cx.saw_all_since(attempt.sent) => {
+                let unanswered = Unanswered::new(cx, attempt.clone());
+                cx.raise(MqttEvent::Unanswered(unanswered));
+            }
+            Phase::Connected { client_id } => {
+                login::note(cx, client_id, Turnover::Dropped(Arc::clone(&cx.client)));
+            }
+            _ => {}
+        }
+        self.end(cx);
+    }
+
+    fn end(&mut self, cx: &Context) {
+        self.phase = Phase::Over;
+        self.forget_what_is_open(cx);
+    }
+
+    fn forget_what_is_open(&mut self, cx: &Context) {
+        self.exchanges.clear();
+        self.subscribes = Subscribes::new(cx);
+    }
+}
+
+/// A topic or a client id, which may be 64 KiB long, cut to what is worth keeping.
+fn kept(bytes: &[u8]) -> Name {
+    const LONGEST: usize = 256;
+    name(bytes.get(..LONGEST).unwrap_or(bytes))
+}

@@ -1,0 +1,76 @@
+//! Pairs each SUBACK with the filters that it answers.
+
+use std::sync::Arc;
+
+use super::{MqttEvent, kept};
+use crate::time::Time;
+use crate::track::budget::Lease;
+use crate::track::client::Client;
+use crate::track::context::Context;
+use crate::wire::mqtt::Filter;
+use crate::wire::subject::Name;
+
+const FAILURE: u8 = 0x80;
+/// For each connection.
+const CAPACITY: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub filter: Name,
+    pub qos: u8,
+}
+
+#[derive(Clone, Debug)]
+pub struct RefusedFilters {
+    pub client: Arc<Client>,
+    /// When the SUBSCRIBE passed, and the first filter that was refused; absent if it was not seen.
+    pub first: Option<(Time, Wanted)>,
+    pub refused: usize,
+    pub asked: usize,
+}
+
+struct Pending {
+    id: u16,
+    sent: Time,
+    filters: Vec<Wanted>,
+}
+
+impl Pending {
+    fn cost(&self) -> usize {
+        self.filters.iter().map(|wanted| size_of::<Wanted>() + wanted.filter.len()).sum()
+    }
+}
+
+pub struct Subscribes {
+    pending: Vec<Pending>,
+    lease: Lease,
+}
+
+impl Subscribes {
+    pub fn new(cx: &Context) -> Self {
+        Self { pending: Vec::new(), lease: cx.shared.subscription_budget.lease() }
+    }
+
+    pub fn sent(&mut self, cx: &Context, id: u16, filters: &[Filter<'_>]) {
+        let wanted = |filter: &Filter<'_>| Wanted { filter: kept(filter.topic), qos: filter.qos };
+        let pending = Pending { id, sent: cx.now, filters: filters.iter().map(wanted).collect() };
+        if self.pending.len() < CAPACITY && self.lease.take(pending.cost()) {
+            self.pending.push(pending);
+        } else {
+            cx.shared.counters.evicted("mqtt_subscribes");
+        }
+    }
+
+    pub fn acked(&mut self, cx: &mut Context, id: u16, return_codes: &[u8]) {
+        let position = self.pending.iter().position(|pending| pending.id == id);
+        let pending = position.map(|position| self.pending.remove(position));
+        self.lease.give_back(pending.as_ref().map_or(0, Pending::cost));
+        let Some(first) = return_codes.iter().position(|code| *code == FAILURE) else { return };
+        cx.raise(MqttEvent::SubscribeRefused(RefusedFilters {
+            client: Arc::clone(&cx.client),
+            first: pending.and_then(|it| Some((it.sent, it.filters.into_iter().nth(first)?))),
+            refused: return_codes.iter().filter(|code| **code == FAILURE).count(),
+            asked: return_codes.len(),
+        }));
+    }
+}
