@@ -9,6 +9,8 @@ mod catalog;
 
 mod cli;
 
+mod lookup;
+
 mod proxy;
 
 mod report;

@@ -10,7 +10,9 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::bail;
 use indicatif::ProgressBar;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, filter_fn};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::report::Outlet;
 use crate::report::text::counted;
@@ -56,6 +58,9 @@ impl Console {
             .with_env_filter(filter)
             .with_target(false)
             .with_writer(move || err.clone())
+            .finish()
+            // The lookup's client library logs whole messages, which can hold other clients' tokens.
+            .with(filter_fn(|event| !event.target().starts_with("async_nats")))
             .init();
         // The usual hook waits for standard error, and its message may quote bytes from the wire.
         std::panic::set_hook(Box::new(|panic| {

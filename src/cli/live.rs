@@ -11,13 +11,16 @@ use tokio_util::sync::CancellationToken;
 use super::capture_flags::{CaptureFlags, dump_on_request};
 use super::closing;
 use super::console::Console;
+use super::lookup_flags::LookupFlags;
 use super::relay_flags::RelayFlags;
 use super::report_flags::ReportFlags;
 use super::trace::TraceFlags;
 use crate::analyzer::{
-    Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Sink, Step, Totals,
+    Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Settings, Sink, Step,
+    Totals,
 };
 use crate::capture::Recorder;
+use crate::lookup;
 use crate::proxy::{self, Clock, Proxy};
 use crate::report::{Format, Reporter, Tally};
 use crate::time::Time;
@@ -35,6 +38,8 @@ pub struct LiveFlags {
     #[command(flatten)]
     capture: CaptureFlags,
     #[command(flatten)]
+    lookup: LookupFlags,
+    #[command(flatten)]
     trace: TraceFlags,
 }
 
@@ -42,6 +47,7 @@ pub struct LiveFlags {
 pub struct Live {
     pub proxy: Proxy,
     analyzer: Analyzer,
+    lookups: lookup::Service,
     outputs: Arc<Outputs>,
     clock: Clock,
     recorder: Option<Recorder>,
@@ -60,6 +66,8 @@ impl Live {
             flags.report.instance.get_or_insert_with(host_name);
         }
         let (settings, mut reporter) = flags.report.load(console.out.clone())?;
+        let (lookups, queue) = lookup::Service::new(flags.lookup.targets()?);
+        let settings = Settings { lookups: queue, ..settings };
         let mut config = flags.relay.config(default_listen)?;
         config.drain = config.drain.max(least_drain);
         let proxy = Proxy::bind(config).await?;
@@ -80,12 +88,13 @@ impl Live {
                 .err
                 .send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
         }
-        Ok(Self { proxy, analyzer, outputs, clock, recorder, tracer, dump_requests })
+        Ok(Self { proxy, analyzer, lookups, outputs, clock, recorder, tracer, dump_requests })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
     pub async fn serve(self, stop: CancellationToken, console: &Console) -> (Totals, Tally) {
-        let Self { proxy, analyzer, outputs, clock, recorder, tracer, dump_requests } = self;
+        let Self { proxy, analyzer, lookups, outputs, clock, recorder, tracer, dump_requests } =
+            self;
         let observer = Observer {
             analyzer: analyzer.clone(),
             recorder: recorder.clone(),
@@ -97,6 +106,7 @@ impl Live {
                 analyzer.tick(clock.now());
                 outputs.reporter.tick(clock.now());
             }) => {}
+            () = lookups.serve(&analyzer, || clock.now()) => {}
             () = console.report_losses() => {}
             () = dump_on_request(dump_requests, recorder.as_ref()) => {}
         }

@@ -10,6 +10,7 @@ mod gate;
 mod ignore;
 mod known;
 mod live;
+mod lookup_flags;
 mod offline;
 mod proxy;
 mod redact;

@@ -1,0 +1,137 @@
+//! Decides which lookup may speak for a client.
+
+use super::call::Domain;
+use crate::analyzer::{Client, LookupRequest};
+use crate::track::scope::Identity;
+use crate::wire::subject::Name;
+
+/// What is known of a lookup's place in the system.
+#[derive(Clone, Default)]
+pub struct Seat {
+    pub login: Identity,
+    pub account: Option<Name>,
+    /// The domain of its server.
+    pub domain: Domain,
+    /// The domain to ask about clients whose own was not seen.
+    pub usual_domain: Domain,
+    /// Why it is not connected.
+    pub outage: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub index: usize,
+    pub domain: Domain,
+    pub assumed: bool,
+}
+
+impl Seat {
+    /// `None` when that cannot be known.
+    fn shares_account_with(&self, client: &Client) -> Option<bool> {
+        match (&self.account, &client.account) {
+            (Some(own), Some(theirs)) => Some(own == theirs),
+            _ => self.logs_in_like(client).then_some(true),
+        }
+    }
+
+    pub fn logs_in_like(&self, client: &Client) -> bool {
+        self.login != Identity::Unseen && self.login == client.login
+    }
+}
+
+/// An error is a clause for the diagnosis.
+pub fn choose(seats: &[Seat], request: &LookupRequest) -> Result<Choice, String> {
+    let client = &request.client;
+    let known = |seat: &Seat| seat.shares_account_with(client);
+    let wanted = request.realm.domain().or_else(|| client.scope().domain);
+    let sharing = seats.iter().enumerate().filter(|(_, seat)| known(seat) == Some(true));
+    let best = sharing.min_by_key(|(_, seat)| (seat.outage.is_some(), seat.domain != wanted));
+    let (index, seat) = match (best, seats) {
+        (Some(best), _) => best,
+        (None, [sole]) if known(sole).is_none() => (0, sole),
+        _ if seats.iter().any(|seat| known(seat).is_none()) => {
+            return Err("it is not known which of the lookups is in the client's account".into());
+        }
+        _ => {
+            let account = client.account.as_deref().unwrap_or_default();
+            return Err(format!("no lookup is in the client's account, {account}"));
+        }
+    };
+    if let Some(outage) = &seat.outage {
+        return Err(outage.clone());
+    }
+    let saw_info = client.server.version.is_some();
+    // A client whose server names no domain may or may not reach the lookup's JetStream.
+    let may_be_elsewhere = saw_info && wanted.is_none() && seat.domain.is_some();
+    let domain = if saw_info { wanted } else { wanted.or_else(|| seat.usual_domain.clone()) };
+    Ok(Choice {
+        index,
+        domain: domain.filter(|domain| seat.domain.as_ref() != Some(domain)),
+        assumed: best.is_none() || may_be_elsewhere,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::track::ids::Realm;
+    use crate::wire::handshake::Info;
+
+    fn seat(user: &str, account: Option<&str>) -> Seat {
+        let login = Identity::User(user.into());
+        Seat { login, account: account.map(Into::into), ..Seat::default() }
+    }
+
+    fn request(user: &str, account: Option<&str>, domain: Option<&str>) -> LookupRequest {
+        let address = ([127, 0, 0, 1], 1).into();
+        let mut client = Client::new(1, address, address);
+        client.login = Identity::User(user.into());
+        client.inform(Info {
+            version: Some("2.15.1".into()),
+            remote_account: account.map(Into::into),
+            domain: domain.map(Into::into),
+            ..Info::default()
+        });
+        LookupRequest {
+            id: 0,
+            realm: Realm::own(&client),
+            client: Arc::new(client),
+            questions: vec![],
+        }
+    }
+
+    fn chosen(seats: &[Seat], user: &str, account: Option<&str>) -> Option<(usize, bool)> {
+        choose(seats, &request(user, account, None)).ok().map(|it| (it.index, it.assumed))
+    }
+
+    #[test]
+    fn the_same_account_or_login_is_certain() {
+        let seats = [seat("a", Some("A")), seat("b", Some("B"))];
+        assert_eq!(chosen(&seats, "app", Some("B")), Some((1, false)));
+        assert_eq!(chosen(&seats, "b", None), Some((1, false)));
+    }
+
+    #[test]
+    fn another_account_is_never_asked() {
+        assert_eq!(chosen(&[seat("a", Some("A"))], "app", Some("B")), None);
+        assert_eq!(chosen(&[seat("a", Some("A"))], "a", Some("B")), None);
+    }
+
+    #[test]
+    fn only_a_sole_lookup_is_assumed() {
+        assert_eq!(chosen(&[seat("a", Some("A"))], "app", None), Some((0, true)));
+        assert_eq!(chosen(&[seat("a", None)], "app", Some("A")), Some((0, true)));
+        assert_eq!(chosen(&[seat("a", None), seat("b", Some("B"))], "app", Some("A")), None);
+    }
+
+    #[test]
+    fn the_clients_domain_is_the_one_asked() {
+        let seats = [Seat { domain: Some("hub".into()), ..seat("a", Some("A")) }];
+        let choice = |domain| choose(&seats, &request("a", Some("A"), domain)).unwrap();
+        assert_eq!(choice(Some("hub")), Choice { index: 0, domain: None, assumed: false });
+        assert_eq!(choice(Some("edge")).domain.as_deref(), Some("edge"));
+        assert!(choice(None).assumed);
+    }
+}

@@ -1,0 +1,124 @@
+//! The optional read-only side connections, which answer what the wire does not show.
+//!
+//! [`call::Call`] is the list of what they may send.
+
+mod advisory;
+mod cache;
+mod call;
+mod choice;
+mod context;
+mod link;
+mod reply;
+mod target;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use self::call::{Call, Domain};
+use self::link::Link;
+pub use self::target::Target;
+use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
+use crate::time::Time;
+use crate::track::lookup::{NoAnswer, Question};
+
+/// How many requests may wait, and how many more may be in hand. Most share a few answers.
+const QUEUE: usize = 4096;
+/// How long a request waits for links that are making their first connection.
+const START_UP: Duration = Duration::from_millis(400);
+/// The advisory for a failure, or for a change just before it, travels apart from it.
+const ADVISORY_LAG: Duration = Duration::from_millis(50);
+
+type Clock<'a> = &'a (dyn Fn() -> Time + Sync);
+
+struct Queue(mpsc::Sender<LookupRequest>);
+
+impl Lookups for Queue {
+    /// A request that finds the queue full is dropped, and its diagnosis says that no answer came.
+    fn ask(&self, request: LookupRequest) {
+        let _ = self.0.try_send(request);
+    }
+}
+
+pub struct Service {
+    targets: Vec<Target>,
+    requests: mpsc::Receiver<LookupRequest>,
+}
+
+impl Service {
+    /// The service, and the analyzer's way to it unless there is nobody to ask.
+    pub fn new(targets: Vec<Target>) -> (Self, Option<Arc<dyn Lookups>>) {
+        let (sender, requests) = mpsc::channel(QUEUE);
+        let queue = (!targets.is_empty()).then(|| Arc::new(Queue(sender)) as _);
+        (Self { targets, requests }, queue)
+    }
+
+    /// Connects, stays connected and answers, until it is dropped.
+    pub async fn serve(mut self, analyzer: &Analyzer, now: impl Fn() -> Time + Sync) {
+        let links: Vec<_> = self.targets.iter().map(|target| Link::new(target, &now)).collect();
+        let requests = stream::poll_fn(|cx| self.requests.poll_recv(cx));
+        let answering = requests.for_each_concurrent(QUEUE, async |request| {
+            let lookup = look_up(&links, &request).await;
+            let lookup = lookup.unwrap_or_else(|reason| NoAnswer::Failed(reason).into());
+            analyzer.answer(now(), request.id, lookup);
+        });
+        let listening = join_all(links.iter().zip(&self.targets).map(|(link, to)| link.run(to)));
+        tokio::join!(biased; listening, answering);
+        std::future::pending().await
+    }
+}
+
+/// An error is a clause for the diagnosis.
+async fn look_up(links: &[Link<'_>], request: &LookupRequest) -> Result<Lookup, String> {
+    if request.realm.is_imported() {
+        return Err("lookups do not follow imports into other accounts".into());
+    }
+    let _ = timeout(START_UP, join_all(links.iter().map(Link::started))).await;
+    sleep(ADVISORY_LAG).await;
+    let seats: Vec<_> = links.iter().map(|link| link.seat_for(&request.client)).collect();
+    let choice = choice::choose(&seats, request)?;
+    let (link, domain) = (&links[choice.index], &choice.domain);
+    let mut lookup = Lookup { assumed: choice.assumed, ..Lookup::default() };
+    for part in join_all(request.questions.iter().map(|it| answer(link, domain, it))).await {
+        lookup.answers.extend(part.answers);
+        lookup.survey = lookup.survey.or(part.survey);
+        lookup.missing = lookup.missing.or(part.missing);
+    }
+    Ok(lookup)
+}
+
+async fn answer(link: &Link<'_>, domain: &Domain, question: &Question) -> Lookup {
+    let call = match question.clone() {
+        Question::StreamList => Call::StreamList,
+        Question::StreamInfo { stream } => Call::StreamInfo { stream },
+        Question::ConsumerInfo { stream, consumer } => Call::ConsumerInfo { stream, consumer },
+        Question::Survey => return survey(link, domain).await,
+    };
+    match link.ask(domain, call).await {
+        Ok(reply) => {
+            Lookup { answers: reply.answers(question), missing: reply.gap(), ..Lookup::default() }
+        }
+        Err(reason) => NoAnswer::Failed(reason).into(),
+    }
+}
+
+/// What was overheard is worth having even if both requests fail.
+async fn survey(link: &Link<'_>, domain: &Domain) -> Lookup {
+    let (info, list) =
+        tokio::join!(link.ask(domain, Call::AccountInfo), link.ask(domain, Call::StreamList));
+    let mut survey = link.overview(domain);
+    let gaps = [&info, &list].map(|reply| match reply {
+        Ok(reply) => {
+            survey.asked = survey.asked.min(reply.asked);
+            reply.gap()
+        }
+        Err(reason) => Some(NoAnswer::Failed(reason.clone())),
+    });
+    survey.info = info.ok().and_then(|reply| reply.account_info());
+    survey.streams = list.ok().and_then(|reply| reply.streams());
+    Lookup { survey: Some(survey), missing: gaps.into_iter().flatten().next(), ..Lookup::default() }
+}

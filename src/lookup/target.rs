@@ -1,0 +1,162 @@
+//! Where a lookup connects, and as whom. No error or output from here quotes a credential.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_nats::{ConnectError, ConnectOptions, Event, ServerAddr};
+use percent_encoding::percent_decode_str;
+use tokio::sync::mpsc;
+use url::Url;
+
+use super::call::Domain;
+use super::choice::Seat;
+use crate::track::scope::Identity;
+use crate::wire::handshake::{Connect, account_of_jwt};
+
+/// Advisories that may wait to be read. Each holds a whole API reply.
+const ADVISORY_BACKLOG: usize = 1024;
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// It holds secrets, so it has no `Debug`; its `Display` is the servers' addresses.
+pub struct Target {
+    /// Without credentials.
+    servers: Vec<ServerAddr>,
+    pub(super) options: ConnectOptions,
+    login: Connect,
+    pub(super) domain: Domain,
+}
+
+impl Target {
+    /// Reads a URL, or a comma-separated list of one system's servers.
+    pub fn from_urls(list: &str) -> Result<Self> {
+        const FORM: &str = "expected nats://[USER:PASSWORD@]HOST:PORT or tls://..., with any of , / ? # @ in a password percent-encoded";
+        let entries: Vec<_> = list.split(',').map(str::trim).collect();
+        // A comma in a password would otherwise turn the start of it into a host name.
+        let is_split = |entry: &&str| entry.contains('@') && !entry.contains("://");
+        ensure!(!entries.iter().skip(1).any(is_split), FORM);
+        let (options, login) = (ConnectOptions::new(), Connect::default());
+        let mut target = Self { servers: Vec::new(), options, login, domain: None };
+        for entry in entries {
+            let mut url = server_url(entry).context(FORM)?;
+            if !url.username().is_empty() {
+                let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+                target = target.with_user(decoded(url.username()), url.password().map(decoded));
+            }
+            url.set_password(None).and(url.set_username("")).ok().context(FORM)?;
+            target.servers.push(ServerAddr::from_url(url).ok().context(FORM)?);
+        }
+        Ok(target)
+    }
+
+    pub fn with_creds_file(self, path: &Path) -> Result<Self> {
+        self.with_creds(&read_secret(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// A user without a password is a token, as in `nats://TOKEN@host`.
+    pub(super) fn with_user(mut self, user: String, password: Option<String>) -> Self {
+        if let Some(password) = password {
+            self.options = self.options.user_and_password(user.clone(), password);
+            self.login.user = Some(user);
+        } else {
+            self.options = self.options.token(user.clone());
+            self.login.auth_token = Some(user);
+        }
+        self
+    }
+
+    pub(super) fn with_creds(mut self, creds: &str) -> Result<Self> {
+        let invalid = || anyhow!("it does not hold a user's JWT and seed, as a .creds file does");
+        self.options = self.options.credentials(creds).map_err(|_| invalid())?;
+        let jwt = creds.split_whitespace().find(|word| account_of_jwt(word).is_some());
+        self.login.jwt = Some(jwt.ok_or_else(invalid)?.into());
+        Ok(self)
+    }
+
+    pub(super) fn with_nkey(mut self, text: &str) -> Result<Self> {
+        let seed = text.split_whitespace().find(|word| word.starts_with("SU")).unwrap_or_default();
+        let Ok(key) = nkeys::KeyPair::from_seed(seed) else { bail!("it is not a user's seed") };
+        self.options = self.options.nkey(seed.into());
+        self.login.nkey = Some(key.public_key());
+        Ok(self)
+    }
+
+    pub(super) fn seat(&self) -> Seat {
+        let login = Identity::of(&self.login);
+        let account = if let Identity::Account(key) = &login { Some(key.clone()) } else { None };
+        Seat { login, account, usual_domain: self.domain.clone(), ..Seat::default() }
+    }
+
+    /// Returns at once, and connects and reconnects in the background. Credentials go only to
+    /// the servers that were named, never to those that a cluster advertises.
+    pub(super) async fn connect(
+        &self,
+        name: &str,
+        events: mpsc::Sender<Event>,
+    ) -> Result<async_nats::Client, ConnectError> {
+        let options = self.options.clone().name(name).event_callback(move |event| {
+            let events = events.clone();
+            async move { drop(events.send(event).await) }
+        });
+        options
+            .retry_on_initial_connect()
+            .ignore_discovered_servers()
+            .ping_interval(PING_INTERVAL)
+            .subscription_capacity(ADVISORY_BACKLOG)
+            .connect(&self.servers)
+            .await
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = |server: &ServerAddr| format!("{}:{}", server.host(), server.port());
+        f.write_str(&self.servers.iter().map(address).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// Anything after the address is refused: it is the rest of a password with a `/`, `?` or `#`.
+fn server_url(entry: &str) -> Option<Url> {
+    let scheme = if entry.contains("://") { "" } else { "nats://" };
+    let url = Url::parse(&format!("{scheme}{entry}")).ok()?;
+    let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();
+    (is_bare && url.has_host() && matches!(url.scheme(), "nats" | "tls")).then_some(url)
+}
+
+/// What was given as a path is shown only if it looks like one, and not like the secret itself.
+pub(super) fn read_secret(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| {
+        let text = path.to_string_lossy();
+        let is_secret = text.contains('\n') || text.starts_with("SU") || text.starts_with("eyJ");
+        format!("cannot read {}", if is_secret { "it as the name of a file" } else { &text })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_leave_the_url() {
+        let target = Target::from_urls("nats://app%40x:s3cret@one:1, tls://two").unwrap();
+        assert_eq!(target.to_string(), "one:1,two:4222");
+        assert_eq!(target.seat().login, Identity::User("app@x".into()));
+        assert!(!format!("{:?}", target.servers).contains("s3cret"));
+    }
+
+    #[test]
+    fn a_password_that_breaks_the_url_is_neither_dialled_nor_shown() {
+        for url in [
+            "nats://s3cret,more@host",
+            "nats://u:1@s3cret,more@host",
+            "nats://s3cret:1/more@host",
+            "nats://s3cret#more@host",
+            "ws://u:s3cret@host",
+            "nats://u:s3cret@",
+        ] {
+            let error = Target::from_urls(url).err().expect(url);
+            assert!(!format!("{error:?}").contains("s3cret"), "{error:?}");
+        }
+    }
+}
