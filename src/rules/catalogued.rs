@@ -14,8 +14,12 @@ impl Finding {
         };
         Self::new(severity, entry.name.as_str(), format!("{what}: {}", clause(meaning)))
             .with(more, |finding, more| finding.note(clause(more)))
-            .note(format!("usually: {}", clause(&entry.usually)))
-            .fix(clause(&entry.fix))
+            .advised(entry)
+    }
+
+    /// Adds the usual cause and the fix.
+    pub fn advised(self, entry: &Explanation) -> Self {
+        self.note(format!("usually: {}", clause(&entry.usually))).fix(clause(&entry.fix))
     }
 
     /// Fills in the catalogue's placeholders, so that its commands can be pasted.

@@ -3,6 +3,8 @@
 mod catalogued;
 pub mod context;
 pub mod finding;
+mod near_miss;
+mod rates;
 mod stored;
 mod words;
 
@@ -11,6 +13,7 @@ mod config;
 mod connection;
 mod mqtt;
 mod publish;
+mod requests;
 
 use self::context::Context;
 use crate::track::event::Event;
@@ -19,6 +22,7 @@ use crate::track::event::Event;
 static FAMILIES: &[&[&Rule]] = &[
     publish::RULES,
     config::RULES,
+    requests::RULES,
     connection::RULES,
     mqtt::RULES,
     // Last, because it claims every refusal.

@@ -9,10 +9,12 @@ use ahash::RandomState;
 use dashmap::DashMap;
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
+use super::calls::Directory;
 use super::configs::{Configs, Given};
 use super::context::Shared;
 use super::counters::Counters;
 use super::event::Event;
+use super::health::ShortLives;
 use super::mqtt::ClientIds;
 use super::scope::Scope;
 use super::writes::history::Histories;
@@ -21,6 +23,8 @@ use crate::time::{Time, earliest};
 
 pub struct Account {
     pub configs: Configs,
+    pub directory: Directory,
+    pub short_lives: ShortLives,
     pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
     pub histories: Histories,
@@ -32,6 +36,8 @@ impl Account {
     fn new(given: &Arc<Given>) -> Self {
         Self {
             configs: Configs::new(Arc::clone(given)),
+            directory: Directory::default(),
+            short_lives: ShortLives::default(),
             batches: OpenBatches::default(),
             histories: Histories::default(),
             mqtt_ids: ClientIds::default(),

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::calls::CallEvent;
 use super::client::Client;
 use super::context::Context;
+use super::health::HealthEvent;
 use super::ids::StreamId;
 use super::mqtt::MqttEvent;
 use super::request::Request;
@@ -30,6 +32,8 @@ pub enum Event {
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
     Refused(Refusal),
+    Call(Box<CallEvent>),
+    Health(Box<HealthEvent>),
     Mqtt(MqttEvent),
     Write(WriteEvent),
 }

@@ -20,6 +20,7 @@ pub struct Request {
     /// Counts the requests of its connection, for those of one read have the same time.
     pub number: u64,
     pub subject: SmallVec<[u8; 64]>,
+    pub reply: SmallVec<[u8; 64]>,
     /// Headers and body together.
     pub size: usize,
     /// Set when the subject has the shape of a JetStream API request.
@@ -53,6 +54,7 @@ impl Request {
             sent: now,
             number: 0,
             subject: SmallVec::from_slice(message.head.subject),
+            reply: SmallVec::from_slice(message.head.reply.unwrap_or_default()),
             size: message.head.total_size,
             api: ApiSubject::parse(message.head.subject)
                 .map(|api| Box::new(ApiCall::new(client, api, message))),
@@ -78,7 +80,7 @@ impl Request {
             .api
             .as_ref()
             .map_or(0, |api| size_of::<ApiCall>() + api.body.as_ref().map_or(0, |body| body.len()));
-        size_of::<Self>() + self.subject.len() + self.directives.len() + api
+        size_of::<Self>() + self.subject.len() + self.reply.len() + self.directives.len() + api
     }
 }
 

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::api;
+use super::calls::{Caller, Rates, Responder};
 use super::context::Context;
 use super::ending::{Close, Ending};
 use super::event::Event;
 use super::follower::{Follower, Silence, Taken};
+use super::health::{Denials, Vitals};
 use super::mqtt::Mqtt;
 use super::request::{Reply, ReplyKind, Request};
 use super::requests::Answered;
@@ -22,7 +24,7 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers = list![super::writes::Writes, Mqtt,];
+type Followers = list![Vitals, Denials, super::writes::Writes, Caller, Rates, Responder, Mqtt,];
 
 pub struct Session {
     pub cx: Context,

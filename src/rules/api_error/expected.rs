@@ -5,6 +5,7 @@ use crate::catalog::code::{
 };
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
+use crate::rules::near_miss::is_slip_for;
 use crate::track::account::Account;
 use crate::track::event::Refusal;
 use crate::wire::jetstream::api::Operation;
@@ -46,17 +47,40 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
     }
 }
 
-/// Whether what was missing has been created since.
+/// Whether somebody has since tried to create what was missing. If that failed, it has its own report.
 pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
-    let Some(call) = &refusal.request.api else { return false };
-    if refusal.error.err_code == STREAM_NOT_FOUND {
-        call.stream_id().is_some_and(|id| account.configs.stream(&id).is_some())
-    } else {
-        call.consumer_id().is_some_and(|id| account.configs.consumer(&id).is_some())
-    }
+    let Some(stream) = &refusal.stream else { return false };
+    let asked = match refusal.error.err_code {
+        STREAM_NOT_FOUND => account.directory.stream_create_asked(stream),
+        _ => account.directory.consumer_create_asked(stream),
+    };
+    asked.is_some_and(|at| at > refusal.request.sent)
 }
 
 /// Adds what is known of the thing that was not found.
-pub fn with_whereabouts(finding: Finding, _refusal: &Refusal, _cx: &Context<'_>) -> Finding {
-    finding.note("no create followed")
+pub fn with_whereabouts(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -> Finding {
+    let Some(id) = &refusal.stream else { return finding };
+    let finding = finding.when(refusal.client.is_identified(), |finding| {
+        finding.note("no create followed, so this was not a library's probe")
+    });
+    if refusal.error.err_code != STREAM_NOT_FOUND {
+        let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
+        return match consumer.and_then(|id| cx.account.configs.consumer_deleted(&id)) {
+            Some(at) if at < refusal.request.sent => {
+                finding.seen(at, "the consumer was seen to be gone")
+            }
+            Some(_) => {
+                finding.note("the consumer existed earlier, so it has expired or been deleted")
+            }
+            None => finding,
+        };
+    }
+    let deleted = cx.account.directory.stream_delete_asked(id);
+    if let Some(at) = deleted.filter(|at| *at < refusal.request.sent) {
+        return finding.seen(at, format!("a client asked to delete {}", id.name));
+    }
+    let mut names = cx.account.configs.streams_in(&id.realm).map(|known| &known.info.config.name);
+    finding.with(names.find(|name| is_slip_for(name, &id.name)), |finding, name| {
+        finding.fact("nearest_stream", name).note(format!("there is a stream named {name}"))
+    })
 }

@@ -1,8 +1,9 @@
 //! Puts a refusal into the catalogue's words.
 
 use super::values;
-use crate::catalog::{self, Diagnostic};
-use crate::rules::finding::{Finding, Severity};
+use crate::catalog::{self, Diagnostic, Status};
+use crate::rules::finding::{Finding, ServerError, Severity};
+use crate::track::calls::Call;
 use crate::track::event::Refusal;
 use crate::track::request::Request;
 use crate::wire::jetstream::api::Operation;
@@ -31,11 +32,33 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
     };
     let finding = finding
         .refused(refusal)
-        .fact("operation", call.map_or("PUBLISH", |call| call.operation.tokens()))
-        .fact("subject", request.subject())
+        .operation_of(request)
         .fact("consumer", &consumer)
         .naming(stream, consumer.as_deref());
     values::with_fields(finding, refusal)
+}
+
+/// A direct get, and a stream that is overrun, are refused with a status line instead of JSON.
+pub fn declined(call: &Call, entry: &'static Status, text: &str) -> Finding {
+    let api = call.request.api.as_deref();
+    let stream = api.and_then(|api| api.stream_id());
+    let name = stream.as_ref().map(|id| &id.name).or(call.history.stored_in.as_ref());
+    let failed = format!("{} failed", attempt(&call.request, name.map(|it| it.as_str()), None));
+    let status =
+        ServerError { code: Some(entry.code), description: text.into(), ..Default::default() };
+    Finding::explained(Severity::Error, &failed, &entry.explanation)
+        .client(&call.client)
+        .server_error(status)
+        .fact("stream", name)
+        .operation_of(&call.request)
+        .naming(stream.as_ref(), None)
+}
+
+impl Finding {
+    fn operation_of(self, request: &Request) -> Self {
+        let operation = request.api.as_ref().map_or("PUBLISH", |call| call.operation.tokens());
+        self.fact("operation", operation).fact("subject", request.subject())
+    }
 }
 
 fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {
@@ -59,7 +82,7 @@ fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {
 }
 
 /// What a request set out to do, as in `creating stream ORDERS`.
-pub fn attempt(request: &Request, stream: Option<&str>, consumer: Option<&str>) -> String {
+fn attempt(request: &Request, stream: Option<&str>, consumer: Option<&str>) -> String {
     use Operation::*;
     let stream = stream.map(|name| format!("stream {name}"));
     let Some(call) = &request.api else {

@@ -2,12 +2,17 @@
 
 mod expected;
 mod explained;
+#[cfg(test)]
+mod tests;
 mod values;
+
+use std::time::Duration;
 
 use self::expected::Expectation;
 use super::context::Context;
 use super::finding::Severity;
 use super::{Claim, Rule};
+use crate::track::calls::CallEvent;
 use crate::track::event::{Event, Refusal};
 
 pub const RULES: &[&Rule] = &[&RULE];
@@ -27,11 +32,23 @@ finds nothing is `info`, because it may be a deliberate check. A passing state o
 };
 
 /// Libraries create what they did not find within a round trip; applications are given longer.
-const FOLLOW_UP: std::time::Duration = std::time::Duration::from_millis(1500);
+const FOLLOW_UP: Duration = Duration::from_millis(1500);
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Refused(refusal) = event else { return Claim::Pass };
-    let refusal = refusal.clone();
+    match event {
+        Event::Refused(refusal) => refused(refusal.clone(), cx),
+        Event::Call(event) => match &**event {
+            CallEvent::Declined { call, entry, text } => {
+                cx.report(explained::declined(call, entry, text));
+            }
+            _ => return Claim::Pass,
+        },
+        _ => return Claim::Pass,
+    }
+    Claim::Mine
+}
+
+fn refused(refusal: Refusal, cx: &mut Context<'_>) {
     match expected::expectation(&refusal, cx.account) {
         Expectation::Routine => {}
         Expectation::Probe(severity) => cx.after(FOLLOW_UP, move |cx| {
@@ -43,7 +60,6 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),
         Expectation::None => report_with_limit(refusal, cx),
     }
-    Claim::Mine
 }
 
 fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {

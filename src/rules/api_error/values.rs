@@ -9,6 +9,7 @@ use crate::rules::finding::{Evidence, Finding};
 use crate::rules::words::listed;
 use crate::time::spoken;
 use crate::track::event::Refusal;
+use crate::track::ids::Realm;
 use crate::wire::subject::name;
 
 /// Fields in nanoseconds, by their last name.
@@ -109,6 +110,12 @@ pub fn report_with_limit(
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
                 let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
                 cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
+            });
+        }
+        (Some(("account", key)), Some(id), _) if id.realm == Realm::own(&refusal.client) => {
+            cx.report(match &cx.account.directory.limits {
+                Some(limits) => with_setting(finding, "the account", key, limits.clone()),
+                None => finding.note("the account's limits were not seen"),
             });
         }
         (None, ..) => cx.report(finding.fact("limit", stated_limit(&refusal.error.description))),

@@ -1,7 +1,51 @@
 //! Rules about a connection as a whole.
 
+mod auth_failed;
+mod cluster_bypass;
+mod connection_churn;
+mod lame_duck;
+mod max_payload;
+mod permission_denied;
+mod server_error;
+mod slow_consumer;
+mod stale_connection;
+#[cfg(test)]
+mod tests;
+mod tls_failed;
 mod traffic_unreadable;
 
 use super::Rule;
+use super::finding::{Finding, ServerError};
+use crate::track::health::HealthEvent;
 
-pub const RULES: &[&Rule] = &[&traffic_unreadable::RULE];
+pub const RULES: &[&Rule] = &[
+    &permission_denied::RULE,
+    &auth_failed::RULE,
+    &max_payload::RULE,
+    &slow_consumer::RULE,
+    &stale_connection::RULE,
+    &connection_churn::RULE,
+    &tls_failed::RULE,
+    &server_error::RULE,
+    &cluster_bypass::RULE,
+    &lame_duck::RULE,
+    &traffic_unreadable::RULE,
+];
+
+impl Finding {
+    /// Adds the client, and the server's `-ERR` if it sent one.
+    fn of_connection(self, event: &HealthEvent) -> Self {
+        let HealthEvent { client, complaint, .. } = event;
+        self.client(client).fact("client_name", &client.name).fact("user", &client.user).with(
+            complaint.as_ref(),
+            |finding, complaint| {
+                let closes = complaint.entry.is_some_and(|entry| entry.closes);
+                finding.server_error(ServerError {
+                    description: complaint.text.clone(),
+                    context: closes.then(|| "after which it closes the connection".to_owned()),
+                    ..ServerError::default()
+                })
+            },
+        )
+    }
+}

@@ -1,0 +1,42 @@
+use crate::rules::context::Context;
+use crate::rules::finding::Finding;
+use crate::rules::words::listed;
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::event::Event;
+
+pub static RULE: Rule = Rule {
+    id: "cluster-bypass",
+    about: "The server advertises addresses by which clients can leave the proxy",
+    page: "A cluster lists its nodes in INFO, and libraries add them to the servers that they reconnect to. After the \
+next reconnect a client may talk to a node directly, and natsleuth falls silent about it.
+
+It is said once. It can be ignored if the addresses lead to natsleuth (`client_advertise`), or if a capture covers \
+every node.",
+    causes: &[Cause {
+        id: "advertised-urls",
+        means: "INFO has `connect_urls`.",
+        fix: "Run the proxy with `--hide-cluster-urls`, or set `no_advertise` on the servers.",
+    }],
+    check,
+};
+
+const MOST_SHOWN: usize = 16;
+
+/// It claims nothing, since the same INFO may also announce lame-duck mode.
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    if let Event::Informed(client) = event
+        && !client.server.connect_urls.is_empty()
+    {
+        let urls: Vec<_> = client.server.connect_urls.iter().take(MOST_SHOWN).collect();
+        let summary = "the server advertises the cluster's addresses, so a client that reconnects may leave natsleuth's sight";
+        let finding = Finding::warning("advertised-urls", summary)
+            .client(client)
+            .fact("cluster", &client.server.cluster)
+            .fact("connect_urls", &urls)
+            .seen(cx.at, format!("INFO lists {}", listed(&urls)))
+            .fix("run the proxy with --hide-cluster-urls, and list every node in --upstream")
+            .fix("or set `no_advertise: true` in the servers' `cluster` block, or have the clients ignore discovered servers");
+        cx.report_once("", finding);
+    }
+    Claim::Pass
+}

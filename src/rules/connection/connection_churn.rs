@@ -1,0 +1,45 @@
+use crate::rules::context::Context;
+use crate::rules::finding::Confidence::Possible;
+use crate::rules::finding::Finding;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::spoken;
+use crate::track::event::Event;
+use crate::track::health::Trouble;
+
+pub static RULE: Rule = Rule {
+    id: "connection-churn",
+    about: "A client opens a connection for each operation",
+    page: "A connection is meant to last as long as its process and to be shared by its threads. Each new one costs a \
+handshake and a login, and whatever was not flushed before the close is lost.
+
+Reported at `connection_churn_count` (20) connections with one IP address and name within `rate_window` (10 s), each \
+closed by the client within 1 s. Without a name it is only `info`, since they may be different programs. Port probes \
+and refused logins are not counted.",
+    causes: &[Cause {
+        id: "connect-per-operation",
+        means: "Connections are opened, used once and closed.",
+        fix: "Keep one connection per process.",
+    }],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Health(event) = event else { return Claim::Pass };
+    let Trouble::Churn { rate, longest } = event.trouble else { return Claim::Pass };
+    let (address, often) = (event.client.address.ip(), rate.spoken(cx.at));
+    let (cause, did) = ("connect-per-operation", "connected and disconnected");
+    let finding = match &event.client.name {
+        Some(name) => Finding::warning(cause, format!("{name} at {address} {did} {often}")),
+        None => Finding::info(cause, format!("clients at {address} {did} {often}"))
+            .at_most(Possible)
+            .note("they gave no name, so they may be different programs"),
+    };
+    let finding = finding
+        .of_connection(event)
+        .about(format!("{} at {address}", event.client.name.as_deref().unwrap_or("clients")))
+        .at_rate("connections", rate, cx.at)
+        .note(format!("none of the connections lasted longer than {}", spoken(longest)))
+        .fix("connect once when the process starts and share that connection; the library reconnects by itself");
+    cx.report(finding);
+    Claim::Mine
+}

@@ -1,0 +1,160 @@
+use crate::rules::context::Context;
+use crate::rules::finding::Confidence::Likely;
+use crate::rules::finding::Finding;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::Time;
+use crate::track::calls::is_inbox;
+use crate::track::event::Event;
+use crate::track::health::{Complaint, Denial, Trouble};
+use crate::wire::jetstream::ack::AckSubject;
+use crate::wire::jetstream::api::ApiSubject;
+use crate::wire::subject::name;
+
+pub static RULE: Rule = Rule {
+    id: "permission-denied",
+    about: "The user may not publish or subscribe to a subject",
+    page: "The server drops the operation, sends an `-ERR` and keeps the connection open. Most libraries pass that \
+only to an error callback, so the call itself succeeds or times out.
+
+A subscription that is allowed but overlaps a `deny` entry loses those messages without any `-ERR`, and cannot be seen.",
+    causes: &[
+        Cause {
+            id: "publish",
+            means: "A message, a request, a reply or a JetStream API call was dropped.",
+            fix: "Allow the subject under `publish`. For a service's replies, set `allow_responses`.",
+        },
+        Cause {
+            id: "subscribe",
+            means: "A subscription was not made, or was taken away.",
+            fix: "Allow the subject under `subscribe`.",
+        },
+        Cause {
+            id: "inbox",
+            means: "The client may not subscribe to its own reply subjects. Its requests still take effect.",
+            fix: "Allow `_INBOX.>` under `subscribe`, or give the client an inbox prefix that is allowed.",
+        },
+        Cause {
+            id: "ack",
+            means: "An ack was dropped, so the message will be delivered again.",
+            fix: "Allow the consumer's ack subjects under `publish`.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Health(event) = event else { return Claim::Pass };
+    let (Trouble::Denied(denial), Some(complaint)) = (&event.trouble, &event.complaint) else {
+        return Claim::Pass;
+    };
+    let who = match &event.client.user {
+        Some(user) => format!("user {user}"),
+        None => event.client.to_string(),
+    };
+    let (subject, finding) = match denial {
+        Denial::Publish { subject, was_request } => match AckSubject::parse(subject.as_bytes()) {
+            Some(ack) => (subject, denied_ack(&who, ack)),
+            None => (subject, denied_publish(&who, subject, *was_request)),
+        },
+        Denial::ReplySubject(subject) => {
+            let summary = format!(
+                "a message was dropped because the server reserves its reply subject, {subject}"
+            );
+            (
+                subject,
+                Finding::error("publish", summary)
+                    .with(complaint.entry, |it, entry| it.advised(&entry.explanation)),
+            )
+        }
+        Denial::Subscription { subject, queue } => {
+            (subject, denied_subscription(&who, subject, queue.as_deref(), complaint))
+        }
+        Denial::Inbox { subject, used } => (subject, denied_inbox(&who, subject, *used)),
+    };
+    cx.report(finding.of_connection(event).fact("subject", subject));
+    Claim::Mine
+}
+
+fn allow(subject: &str, verb: &str) -> String {
+    format!("add \"{subject}\" to the user's `{verb}` permissions, and to no `deny` list")
+}
+
+fn denied_ack(who: &str, ack: AckSubject<'_>) -> Finding {
+    let (stream, consumer) = (name(ack.route.stream()), name(ack.route.consumer()));
+    let sequence = ack.numbers.stream_sequence;
+    let route = if ack.route.is_long() { "*.*." } else { "" };
+    let summary = format!(
+        "{who} may not ack for consumer {consumer} of stream {stream}, so message {sequence} stays unacknowledged"
+    );
+    Finding::error("ack", summary)
+        .fact("stream", &stream)
+        .fact("consumer", &consumer)
+        .fact("sequence", sequence)
+        .note("the ack call itself succeeds, and the message comes back after each ack wait")
+        .fix(allow(&format!("$JS.ACK.{route}{stream}.{consumer}.>"), "publish"))
+}
+
+fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
+    if is_inbox(subject.as_bytes()) || subject.starts_with("_R_.") {
+        return Finding::error("publish", format!("{who} may not publish its reply to {subject}, so the caller times out"))
+            .fix("set `allow_responses` in the user's permissions; if it is set, this reply came too late or was one too many");
+    }
+    let outcome = if was_request { "the request times out" } else { "the message was dropped" };
+    let api = ApiSubject::parse(subject.as_bytes()).filter(ApiSubject::is_reserved);
+    let allowed = match subject.strip_prefix("$JS.FC.") {
+        Some(_) => "$JS.FC.>",
+        None => subject,
+    };
+    Finding::error("publish", format!("{who} may not publish to {subject}, so {outcome}"))
+        .with(api, |finding, api| {
+            finding
+                .fact("stream", api.stream.map(name))
+                .note("JetStream API calls are publishes too")
+        })
+        .fix(allow(allowed, "publish"))
+}
+
+fn denied_subscription(
+    who: &str,
+    subject: &str,
+    queue: Option<&str>,
+    complaint: &Complaint,
+) -> Finding {
+    let summary = match (complaint.name(), queue) {
+        ("subscription-too-many-tokens", _) => {
+            format!("{subject} has more tokens than the server allows in a subscription")
+        }
+        ("subscription-revoked", _) => {
+            format!("{who} may no longer subscribe to {subject}, and the subscription was removed")
+        }
+        (_, queue) => {
+            let group = queue.map(|queue| format!(" in queue group {queue}")).unwrap_or_default();
+            let entry = queue.map_or(subject.to_owned(), |queue| format!("{subject} {queue}"));
+            return Finding::error(
+                "subscribe",
+                format!(
+                    "{who} may not subscribe to {subject}{group}, so nothing will arrive on it"
+                ),
+            )
+            .fact("queue", queue)
+            .fix(allow(&entry, "subscribe"));
+        }
+    };
+    Finding::error("subscribe", summary)
+        .with(complaint.entry, |it, entry| it.advised(&entry.explanation))
+}
+
+fn denied_inbox(who: &str, subject: &str, used: Option<Time>) -> Finding {
+    let prefix = subject.split('.').next().unwrap_or(subject);
+    let finding = Finding::error(
+        "inbox",
+        format!("{who} may not subscribe to its inbox {subject}, so no reply can reach it"),
+    );
+    match used {
+        Some(at) => finding.seen(at, "it sent a request with a reply subject in that inbox"),
+        None => finding.at_most(Likely),
+    }
+    .note("its requests do take effect and then time out, so a retry does the work twice")
+    .fix(format!("{}; `*` would match only one token", allow(&format!("{prefix}.>"), "subscribe")))
+    .fix("or set the client's inbox prefix to one that is allowed")
+}

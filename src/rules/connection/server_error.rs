@@ -1,0 +1,48 @@
+use crate::rules::context::Context;
+use crate::rules::finding::{Finding, Severity};
+use crate::rules::{Claim, Rule};
+use crate::track::event::Event;
+use crate::track::health::Trouble;
+
+pub static RULE: Rule = Rule {
+    id: "server-error",
+    about: "The server sent an `-ERR` that no other rule covers",
+    page: "The cause is the error's name in the catalogue, which `natsleuth explain` prints for the error's text. A \
+text that is newer than the catalogue has the cause `unknown-error`. Most of these errors close the connection.",
+    causes: &[],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Health(event) = event else { return Claim::Pass };
+    let (Trouble::Other { subject }, Some(complaint)) = (&event.trouble, &event.complaint) else {
+        return Claim::Pass;
+    };
+    let client = &event.client;
+    let finding = match complaint.entry {
+        Some(entry) => {
+            let (severity, what) = match subject {
+                Some(subject) => {
+                    (Severity::Error, format!("{client} could not subscribe to \"{subject}\""))
+                }
+                None if entry.closes => (Severity::Error, format!("{client} was disconnected")),
+                // The message is routed all the same.
+                None if complaint.name() == "invalid-publish-subject" => {
+                    (Severity::Warning, format!("the server complained to {client}"))
+                }
+                None => (Severity::Error, format!("the server refused {client}")),
+            };
+            Finding::explained(severity, &what, &entry.explanation)
+        }
+        None => Finding::error(
+            "unknown-error",
+            format!("the server told {client}: {}", complaint.text),
+        )
+        .note(
+            "this text is not in natsleuth's catalogue; most libraries close the connection on it",
+        )
+        .fix("read the server's log for that time, which usually gives the reason"),
+    };
+    cx.report(finding.of_connection(event).fact("subject", subject));
+    Claim::Mine
+}

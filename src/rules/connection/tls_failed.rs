@@ -1,0 +1,97 @@
+use crate::rules::context::Context;
+use crate::rules::finding::Finding;
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::client::Client;
+use crate::track::event::Event;
+use crate::wire::Side;
+
+pub static RULE: Rule = Rule {
+    id: "tls-failed",
+    about: "A TLS handshake failed, so the client could not connect",
+    page: "Where the proxy ends TLS there are two handshakes, one with the client and one with the server, and the \
+cause says which failed. A handshake that is passed through cannot be read, and shows only if the server complains in \
+plain text.",
+    causes: &[
+        Cause {
+            id: "client",
+            means: "The handshake with the client failed.",
+            fix: "The client must use TLS, trust `--tls-cert` and dial a name in it.",
+        },
+        Cause {
+            id: "server",
+            means: "The proxy's handshake with the server failed.",
+            fix: "Give the server's authority with `--upstream-ca`, and its name with `--upstream-name`.",
+        },
+    ],
+    check,
+};
+
+/// What to do, by a phrase of the reason. The first that fits is taken.
+const FIXES: [(&str, &str); 10] = [
+    ("--upstream-ca", "give the authority that signed the server's certificate with --upstream-ca"),
+    (
+        "--upstream-name",
+        "dial the server by a name that its certificate has, or give that name with --upstream-name",
+    ),
+    ("expired", "renew that certificate; the proxy picks up a new file without a restart"),
+    (
+        "--upstream-cert",
+        "give the proxy a certificate that the server trusts, with --upstream-cert and --upstream-key",
+    ),
+    (
+        "--tls-client-ca",
+        "give the client a certificate that the authority in --tls-client-ca has signed",
+    ),
+    (
+        "has no certificate",
+        "run the proxy with --tls-cert and --tls-key, or connect the client without TLS",
+    ),
+    (
+        "--tls-cert",
+        "have the client trust the authority that signed --tls-cert, and dial a name that the certificate has",
+    ),
+    ("plaintext", "connect the client with a tls:// URL"),
+    (
+        "--handshake-timeout",
+        "make both ends agree on whether TLS comes before INFO (`handshake_first`, --tls-first)",
+    ),
+    (
+        "not TLS",
+        "make both ends agree on whether they use TLS, and on whether it comes before INFO",
+    ),
+];
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let finding = match event {
+        Event::TlsFailed { client, with, reason } => {
+            handshake(client, *with, reason).client(client)
+        }
+        Event::Health(event) => match event.complaint.as_ref().and_then(|it| it.entry) {
+            Some(entry) if entry.explanation.rule.as_deref() == Some(RULE.id) => Finding::error(
+                "client",
+                format!("the server requires TLS, and {} did not start it in time", event.client),
+            )
+            .of_connection(event)
+            .fact("side", "client")
+            .advised(&entry.explanation),
+            _ => return Claim::Pass,
+        },
+        _ => return Claim::Pass,
+    };
+    cx.report(finding);
+    Claim::Mine
+}
+
+fn handshake(client: &Client, with: Side, reason: &str) -> Finding {
+    let (cause, peer, object) = match with {
+        Side::Client => ("client", client.address, client.address.ip().to_string()),
+        Side::Server => ("server", client.server_address, client.server_address.to_string()),
+    };
+    let fix =
+        FIXES.iter().find(|(phrase, _)| reason.contains(phrase)).map(|(_, fix)| (*fix).to_owned());
+    Finding::error(cause, format!("TLS with the {cause} at {peer} failed: {reason}"))
+        .about(object)
+        .fact("side", cause)
+        .fact("reason", reason)
+        .fix(fix.unwrap_or_else(|| format!("read the {cause}'s log for its side of the handshake")))
+}

@@ -1,0 +1,54 @@
+use crate::rules::context::Context;
+use crate::rules::finding::{Finding, Severity};
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::calls::CallEvent;
+use crate::track::event::Event;
+
+pub static RULE: Rule = Rule {
+    id: "consumer-churn",
+    about: "A client creates a consumer for each operation",
+    page: "Every consumer costs the server memory and, in a cluster, a change of its metadata. One that is abandoned \
+lingers until its `inactive_threshold`. Listing a bucket's keys or history creates one each time.
+
+Reported at `consumer_churn_count` (20) creates on one stream by one connection within `rate_window` (10 s). It is \
+only `info` when they differ in name or filter and all seem to be kept, as at start-up. Updates are not counted, nor \
+are reads of objects, which have no other way.",
+    causes: &[Cause {
+        id: "create-per-operation",
+        means: "Consumers are created, used once and dropped.",
+        fix: "Keep one lasting consumer or watch.",
+    }],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Call(event) = event else { return Claim::Pass };
+    let CallEvent::ConsumersCreated { client, stream, rate, are_disposable } = &**event else {
+        return Claim::Pass;
+    };
+    let stream = &stream.name;
+    let summary = format!("{client} created a consumer on stream {stream} {}", rate.spoken(cx.at));
+    let severity = if *are_disposable { Severity::Warning } else { Severity::Info };
+    let finding = Finding::new(severity, "create-per-operation", summary)
+        .client(client)
+        .fact("stream", stream)
+        .at_rate("consumers", *rate, cx.at)
+        .note(match (are_disposable, stream.starts_with("KV_")) {
+            (false, _) => "they differ and none was seen to be dropped, so this may be start-up",
+            (true, true) => "each call to list keys, read a history or start a watch creates one",
+            (true, false) => {
+                "each costs the server memory, and lingers until it is deleted or expires"
+            }
+        })
+        .fix(match stream.strip_prefix("KV_") {
+            Some(bucket) => {
+                format!("keep one watch on bucket {bucket} and answer from what it has delivered")
+            }
+            None => {
+                "create one consumer and keep its handle; read single messages with a direct get"
+                    .to_owned()
+            }
+        });
+    cx.report(finding);
+    Claim::Mine
+}

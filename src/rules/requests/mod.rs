@@ -1,0 +1,20 @@
+//! Rules about requests: who answers them, and how often they are made.
+
+mod api_polling;
+mod consumer_churn;
+mod no_responders;
+mod request_intercepted;
+mod request_unanswered;
+#[cfg(test)]
+mod tests;
+mod unserved;
+
+use super::Rule;
+
+pub const RULES: &[&Rule] = &[
+    &no_responders::RULE,
+    &request_unanswered::RULE,
+    &request_intercepted::RULE,
+    &api_polling::RULE,
+    &consumer_churn::RULE,
+];

@@ -1,0 +1,98 @@
+//! A 503 on the JetStream API.
+
+use crate::rules::context::Context;
+use crate::rules::finding::Confidence::Likely;
+use crate::rules::finding::Finding;
+use crate::rules::words::nats_command;
+use crate::track::calls::Call;
+use crate::track::ids::StreamId;
+use crate::track::request::ApiCall;
+use crate::wire::jetstream::api::Operation;
+
+pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
+    let server = &call.client.server;
+    let has_answered = cx.account.configs.streams_in(&api.realm).next().is_some();
+    match (api.realm.domain(), api.stream_id()) {
+        (Some(domain), _) if !has_answered => wrong_domain(call, &domain),
+        (_, Some(stream)) if api.operation == Operation::DirectGet && (server.jetstream || has_answered) => {
+            direct_get(call, &stream, cx)
+        }
+        (Some(domain), _) => Finding::error(
+            "jetstream-unavailable",
+            format!("JetStream domain {domain} has stopped answering"),
+        )
+        .fact("domain", &domain)
+        .note("the client did nothing wrong: streams of that domain were seen before")
+        .fix("bring back the server of that domain or its leaf node link; `/leafz` on the monitoring port lists the links"),
+        (None, _) if server.version.is_some() && !server.jetstream => {
+            Finding::error("jetstream-unavailable", "the server runs without JetStream, so nothing answers on its API")
+                .note("the server's INFO does not announce JetStream")
+                .fix("start nats-server with `-js` or a `jetstream` block, and a lasting `store_dir`")
+                .fix("or, if JetStream runs behind a leaf node link, give the client that JetStream domain")
+        }
+        (None, _) => Finding::error(
+            "jetstream-unavailable",
+            format!("nothing in the client's account answers on {}", call.request.subject()),
+        )
+        .at_most(Likely)
+        .note(if server.jetstream {
+            "the server announces JetStream, so it is starting or stopping, or it does not serve this request to this account"
+        } else {
+            "the server's INFO, which says whether it runs JetStream, was not seen"
+        })
+        .fix("run `nats account info` under the client's credentials to see whether the account has JetStream; if so, retry after a pause"),
+    }
+}
+
+fn wrong_domain(call: &Call, domain: &str) -> Finding {
+    let server = &call.client.server;
+    let (own, fix) = match &server.domain {
+        Some(own) => (
+            format!("; this server's domain is {own}"),
+            format!("set the client's JetStream domain to {own}, or leave it unset"),
+        ),
+        None if server.version.is_some() => (
+            "; this server has no domain".into(),
+            "leave the client's JetStream domain unset".into(),
+        ),
+        None => {
+            (String::new(), "use the `domain` of the server's `jetstream` block, or none".into())
+        }
+    };
+    Finding::error("wrong-domain", format!("nothing answers for JetStream domain {domain}{own}"))
+        .at_most(Likely)
+        .fact("domain", domain)
+        .fact("server_domain", &server.domain)
+        .fix(fix)
+        .fix(format!(
+            "or, if {domain} is a leaf node's domain, bring that link up in the client's account"
+        ))
+}
+
+fn direct_get(call: &Call, id: &StreamId, cx: &Context<'_>) -> Finding {
+    let name = &id.name;
+    let known = cx.account.configs.stream(id);
+    let allows =
+        known.map(|known| known.info.config.fields().get("allow_direct") == Some(&true.into()));
+    let allow = nats_command(&id.realm, ["stream", "edit", name, "--allow-direct"]);
+    let finding = match allows {
+        Some(true) if call.client.server.cluster.is_some() => {
+            Finding::warning("stream-unavailable", format!("no replica of stream {name} answered a direct get"))
+                .at_most(Likely)
+                .awaiting_leader(&id.realm, name)
+        }
+        Some(false) => Finding::error("direct-get-unavailable", format!("stream {name} does not allow direct gets"))
+            .fix(format!("allow them with {allow}, or get messages through the stream's leader")),
+        _ => Finding::error(
+            "direct-get-unavailable",
+            format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
+        )
+        .fix(format!(
+            "see which with {}; then create it, or run {allow}",
+            nats_command(&id.realm, ["stream", "info", name])
+        )),
+    };
+    finding.fact("stream", name).with(known, |finding, known| {
+        finding.relying_on(&format!("the configuration of stream {name}"), known)
+    })
+}

@@ -1,0 +1,78 @@
+mod api;
+mod subject;
+
+use crate::rules::context::{Context, SETTLING};
+use crate::rules::finding::{Finding, ServerError};
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::calls::{Call, CallEvent};
+use crate::track::event::Event;
+use crate::track::ids::Realm;
+use crate::track::lookup::Question;
+
+pub static RULE: Rule = Rule {
+    id: "no-responders",
+    about: "Nobody takes a request's subject, so the server answered with status 503",
+    page: "Libraries word it as \"no responders\", \"no response from stream\" or \"service unavailable\". The \
+server does not say who should have answered, so the cause comes from the request's headers, from who answered the \
+client before, and from the streams and subscribers that were seen. A publish to a stream without any such sign \
+cannot be told from a call to a service.
+
+Only clients that set `no_responders` in CONNECT are told; the others time out. Service discovery (`$SRV`) that \
+finds nothing is `info`.",
+    causes: &[
+        Cause {
+            id: "no-stream-for-subject",
+            means: "A JetStream publish matches no stream's subjects, and was not stored.",
+            fix: "Correct the subject, or cover it with a stream. `*` is one token, and `>` is all the rest.",
+        },
+        Cause {
+            id: "stream-unavailable",
+            means: "A stream that exists did not answer, as during a leader election.",
+            fix: "Retry after a pause. If it lasts, look at the stream's replicas.",
+        },
+        Cause {
+            id: "wrong-domain",
+            means: "The request names a JetStream domain that the server cannot reach.",
+            fix: "Use the server's own domain or none, or bring back the leaf node of that domain.",
+        },
+        Cause {
+            id: "jetstream-unavailable",
+            means: "Nothing answers on the JetStream API.",
+            fix: "Enable JetStream on the server and for the account.",
+        },
+        Cause {
+            id: "direct-get-unavailable",
+            means: "A direct get names a stream that is missing or does not allow it.",
+            fix: "Create the stream or bucket, or set `allow_direct` on it.",
+        },
+        Cause {
+            id: "no-service",
+            means: "Nobody is subscribed to the subject.",
+            fix: "Start the service, and compare its subject and account with the caller's.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Call(event) = event else { return Claim::Pass };
+    let CallEvent::NoResponders(call) = &**event else { return Claim::Pass };
+    let (client, call) = (&call.client, call.clone());
+    if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
+        let finding = api::finding(&call, api, cx);
+        report(finding, &call, cx);
+    } else if client.server.jetstream {
+        cx.look_up(client, &Realm::own(client), vec![Question::StreamList], move |cx, lookup| {
+            report(subject::finding(&call, lookup.missing.as_ref(), cx), &call, cx);
+        });
+    } else {
+        cx.after(SETTLING, move |cx| report(subject::finding(&call, None, cx), &call, cx));
+    }
+    Claim::Mine
+}
+
+fn report(finding: Finding, call: &Call, cx: &mut Context<'_>) {
+    let status =
+        ServerError { code: Some(503), description: "no responders".into(), ..Default::default() };
+    cx.report(finding.of_call(call).server_error(status));
+}

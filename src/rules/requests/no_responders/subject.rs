@@ -1,0 +1,181 @@
+//! A 503 on an application's subject, which a stream or a service should have taken.
+
+use crate::rules::context::Context;
+use crate::rules::finding::Confidence::{Likely, Possible};
+use crate::rules::finding::{Finding, Severity};
+use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
+use crate::rules::requests::unserved::{NearStream, stream_header, stream_taking};
+use crate::rules::words::nats_command;
+use crate::time::spoken;
+use crate::track::calls::{Call, Presence, Subscriber};
+use crate::track::ids::{Realm, StreamId};
+use crate::track::lookup::NoAnswer;
+use crate::wire::subject::matches;
+
+pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
+    if let Some(finding) = known_stream(call, cx) {
+        return finding;
+    }
+    let subject = call.request.subject();
+    let sign = match stream_header(call) {
+        Some(header) => {
+            Some(format!("the publish has a {header} header, so it is meant for a stream"))
+        }
+        None if subject.starts_with("$KV.") || subject.starts_with("$O.") => {
+            Some("the subject is that of a bucket, which is a stream".to_owned())
+        }
+        None => None,
+    };
+    if sign.is_none()
+        && let Some(finding) = known_service(call, cx)
+    {
+        return finding;
+    }
+    let near = NearStream::find(call, cx);
+    let is_inferred = sign.is_none();
+    let sign = sign.or_else(|| {
+        let text = "streams have answered this client's other requests, so this is taken for a JetStream publish";
+        call.history.only_streams_answer.then(|| text.to_owned())
+    });
+    if sign.is_none() && near.is_none() {
+        return no_service(call);
+    }
+    let may_be_electing =
+        near.is_none() && no_lookup.is_some() && call.client.server.cluster.is_some();
+    Finding::error("no-stream-for-subject", format!("no stream takes {subject}"))
+        .when(is_inferred, |finding| finding.at_most(Likely))
+        .with(sign, Finding::note)
+        .when(may_be_electing, |finding| {
+            finding
+                .at_most(Possible)
+                .lacking("the list of streams", no_lookup)
+                .note("in a cluster, a stream that is electing a leader gives the same answer")
+        })
+        .missing_stream(&subject, near)
+}
+
+/// A stream is known to take the subject, or has taken it before.
+fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
+    let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
+    let known = stream_taking(call, cx);
+    let name = known.as_ref().map(|it| &it.info.config.name).or(call.history.stored_in.as_ref())?;
+    let id = StreamId { realm, name: name.clone() };
+    let sent = call.request.sent;
+    let changed = cx.account.configs.stream(&id).and_then(|stream| stream.changed);
+    let deleted = cx.account.directory.stream_delete_asked(&id);
+    let missed = |why: String| {
+        Finding::error("no-stream-for-subject", format!("no stream takes {subject}: {why}"))
+            .fact("stream", name)
+    };
+    let info = nats_command(&id.realm, ["stream", "info", name]);
+    let finding = match (&known, changed) {
+        (Some(_), Some(changed)) if changed > sent => missed(format!(
+            "{name} was set up for it only {} later",
+            spoken(changed - sent)
+        ))
+        .fix("wait for the reply to the stream's creation before publishing, then send the message again"),
+        (None, _) if cx.account.configs.stream(&id).is_some() => {
+            missed(format!("it is no longer among the subjects of {name}"))
+                .fix(format!("put it back, or move the publisher to a subject that {info} lists"))
+        }
+        (None, _) if deleted.is_some() => missed(format!("{name} has been deleted"))
+            .with(deleted, |finding, at| finding.seen(at, format!("a client asked to delete {name}")))
+            .fix("stop the publishers before deleting a stream, or create it again"),
+        _ if call.client.server.cluster.is_some() || call.client.server.version.is_none() => {
+            Finding::warning(
+                "stream-unavailable",
+                format!("stream {name} takes {subject} but is not answering, so the message was not stored"),
+            )
+            .at_most(Likely)
+            .awaiting_leader(&id.realm, name)
+        }
+        _ => missed(format!("{name} did, and has been deleted or changed, or is restarting"))
+            .at_most(Likely)
+            .fix(format!("see which with {info}; a restart loses a memory stream")),
+    };
+    Some(match &known {
+        Some(known) => finding.relying_on(&format!("the configuration of stream {name}"), known),
+        None => finding
+            .note(format!("{name} acknowledged an earlier publish of this client to the subject")),
+    })
+}
+
+/// A subscriber to the subject, or to nearly it, has been seen.
+fn known_service(call: &Call, cx: &Context<'_>) -> Option<Finding> {
+    let subject = call.request.subject();
+    let subscribers = || {
+        let all = cx.account.directory.subscribers().take(MOST_CANDIDATES);
+        // A subscriber to everything is a listener, and says nothing of the subject.
+        all.map(|(filter, subscriber)| (filter.as_str(), subscriber)).filter(|(it, _)| *it != ">")
+    };
+    if let Some((filter, subscriber)) =
+        subscribers().find(|(filter, _)| matches(filter.as_bytes(), subject.as_bytes()))
+    {
+        return absent(call, filter, subscriber);
+    }
+    let present = subscribers().filter(|(_, it)| it.presence == Presence::Subscribed);
+    let (miss, filter, Subscriber { client, since, .. }) = nearest(&subject, present)?;
+    let summary = format!("nobody is subscribed to {subject}; {client} takes {filter}");
+    Some(
+        Finding::error("no-service", summary)
+            .involving(client)
+            .fact("nearest_subject", filter)
+            .seen(*since, format!("{client} subscribed to {filter}"))
+            .note(miss.reason())
+            .fix(format!("if that is the service meant, send to a subject that matches {filter}; otherwise start the service")),
+    )
+}
+
+fn absent(call: &Call, filter: &str, subscriber: &Subscriber) -> Option<Finding> {
+    let Subscriber { client, presence, since } = subscriber;
+    let sent = call.request.sent;
+    let (did, when, fix) = match presence {
+        Presence::Subscribed if *since < sent => return None,
+        Presence::Subscribed => (
+            "subscribed",
+            format!("only {} after", spoken(*since - sent)),
+            "have the service flush after subscribing and before it counts as ready, or retry the request".to_owned(),
+        ),
+        Presence::Unsubscribed | Presence::Disconnected => (
+            if *presence == Presence::Unsubscribed { "unsubscribed" } else { "disconnected" },
+            format!("{} before", spoken(sent - *since)),
+            format!("start {client} again; two instances in a queue group keep the subject served while one restarts"),
+        ),
+    };
+    let subject = call.request.subject();
+    let summary = format!("nobody is subscribed to {subject}: {client} {did} {when} the request");
+    Some(
+        Finding::error("no-service", summary)
+            .involving(client)
+            .fact("responder", &client.name)
+            .seen(
+                *since,
+                format!("{client} at {}, a subscriber to {filter}, {did}", client.address),
+            )
+            .fix(fix),
+    )
+}
+
+fn no_service(call: &Call) -> Finding {
+    let subject = call.request.subject();
+    let (severity, fix) = match subject.split('.').next() {
+        Some("$SRV") => {
+            (Severity::Info, "start a service, if this discovery was meant to find one")
+        }
+        Some("$SYS") => (
+            Severity::Error,
+            "log in to the system account, which is where most $SYS requests are answered",
+        ),
+        _ if call.request.api.is_some() => (
+            Severity::Error,
+            "this looks like the JetStream API under an imported prefix: compare the client's API prefix with the account's imports",
+        ),
+        _ => (
+            Severity::Error,
+            "start the service, and compare its subject and account with the caller's; if this is a JetStream publish, cover the subject with a stream",
+        ),
+    };
+    let account = call.client.account.as_ref().map(|name| format!(" in account {name}"));
+    let summary = format!("nobody is subscribed to {subject}{}", account.unwrap_or_default());
+    Finding::new(severity, "no-service", summary).fix(fix)
+}

@@ -1,0 +1,207 @@
+use super::unserved::{NearStream, stream_header, stream_taking};
+use crate::rules::context::{Context, SETTLING};
+use crate::rules::finding::Confidence::{Likely, Possible};
+use crate::rules::finding::{Finding, Severity};
+use crate::rules::words::nats_command;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{millis, spoken};
+use crate::track::calls::{Call, CallEvent, Holder, Listening};
+use crate::track::event::Event;
+use crate::track::ids::Realm;
+use crate::track::request::ApiCall;
+
+pub static RULE: Rule = Rule {
+    id: "request-unanswered",
+    about: "A request got no reply, which its caller sees as a timeout",
+    page: "A caller's own timeout is not on the wire, so a request is reported after `request_timeout` (5 s), if the \
+caller is still connected and listening. One reply from anybody is enough, so queue groups and scatter-gather are \
+silent. So are pulls, acks, denied requests, and messages whose reply subject the sender is not subscribed to.
+
+It is only `info` where the reply may be optional, because the reply subject is a lasting one and not an inbox, and \
+where no subscriber was seen to get the request.",
+    causes: &[
+        Cause {
+            id: "responder-silent",
+            means: "A subscriber got the request and did not reply.",
+            fix: "Reply on every path, errors included.",
+        },
+        Cause {
+            id: "no-stream-only-subscriber",
+            means: "No stream takes a JetStream publish, and a plain subscriber keeps the server from saying so.",
+            fix: "Correct the subject, or cover it with a stream.",
+        },
+        Cause {
+            id: "stream-without-acks",
+            means: "The stream has `no_ack`, so it stores messages and never answers.",
+            fix: "Publish without waiting for a reply, or turn `no_ack` off.",
+        },
+        Cause {
+            id: "jetstream-silent",
+            means: "A stream or the JetStream API did not answer, as during a leader election.",
+            fix: "Retry, with a `Nats-Msg-Id` on publishes. If it lasts, look at the cluster.",
+        },
+        Cause {
+            id: "responder-unseen",
+            means: "No reply came, and whoever got the request was not seen.",
+            fix: "Put the responder behind natsleuth too.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Call(event) = event else { return Claim::Pass };
+    let CallEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
+    let waited = cx.thresholds.request_timeout;
+    let mut finding = finding(call, &spoken(waited), cx).of_call(call);
+    if *listening == Listening::Standing && finding.cause == "responder-silent" {
+        finding.severity = Severity::Info;
+        finding =
+            finding.note("the reply subject is a lasting one, so the sender may not be waiting");
+    }
+    cx.report(finding.fact("waited_ms", millis(waited)));
+    Claim::Mine
+}
+
+fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
+    if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
+        return api_silent(call, api, waited);
+    }
+    let holder = cx.account.directory.holder(&call.request.reply);
+    let holder = holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent);
+    let is_service = holder.is_some_and(|holder| holder.has_replied);
+    if !is_service && let Some(finding) = stream_silent(call, waited, cx) {
+        return finding;
+    }
+    match (stream_header(call), holder) {
+        (Some(header), _) if !is_service => only_subscriber(call, &header, holder, waited, cx),
+        (_, Some(holder)) => responder_silent(call, holder, waited),
+        (_, None) => responder_unseen(call, waited),
+    }
+}
+
+fn api_silent(call: &Call, api: &ApiCall, waited: &str) -> Finding {
+    let summary = format!("JetStream did not answer {} within {waited}", call.request.subject());
+    let finding = Finding::warning("jetstream-silent", summary).fact("consumer", &api.consumer);
+    let server = &call.client.server;
+    match &api.stream {
+        _ if server.version.is_some() && !server.jetstream && api.realm.domain().is_none() => finding
+            .note("the server's INFO does not announce JetStream")
+            .fix("start nats-server with `-js` or a `jetstream` block"),
+        Some(stream) if server.cluster.is_some() => finding.at_most(Likely).awaiting_leader(&api.realm, stream),
+        stream => finding
+            .fact("stream", stream)
+            .note("the request may still take effect")
+            .fix("retry; if it repeats, read the server's log for that time, for a slow disk, a long API queue or a lost leader"),
+    }
+}
+
+fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding> {
+    let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
+    // A stream that was set up after the request says nothing about it.
+    let known =
+        stream_taking(call, cx).filter(|it| it.changed.is_none_or(|at| at < call.request.sent));
+    let config = known.as_ref().map(|known| &known.info.config);
+    let name = config.map(|config| &config.name).or(call.history.stored_in.as_ref())?;
+    let finding = if config.is_some_and(|config| config.no_ack) {
+        // An audit stream over a service's subjects is not who the caller is waiting for.
+        if stream_header(call).is_none()
+            && cx.account.directory.holder(&call.request.reply).is_some()
+        {
+            return None;
+        }
+        Finding::warning(
+            "stream-without-acks",
+            format!("stream {name} has no_ack set, so it never answers a publish to {subject}"),
+        )
+        .at_most(Likely)
+        .fact("stream", name)
+        .fix("publish without waiting for a reply; a retry would store the message twice")
+        .fix(format!(
+            "or turn acks on, with {}",
+            nats_command(&realm, ["stream", "edit", name, "--ack"])
+        ))
+    } else {
+        let summary = format!(
+            "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
+        );
+        Finding::warning("jetstream-silent", summary).at_most(Likely).awaiting_leader(&realm, name)
+    };
+    Some(finding.with(known.as_ref(), |finding, known| {
+        finding.relying_on(&format!("the configuration of stream {name}"), known)
+    }))
+}
+
+fn only_subscriber(
+    call: &Call,
+    header: &str,
+    holder: Option<&Holder>,
+    waited: &str,
+    cx: &Context<'_>,
+) -> Finding {
+    let subject = call.request.subject();
+    let summary = format!("no stream answered a publish to {subject} within {waited}");
+    let finding = Finding::error("no-stream-only-subscriber", summary).seen(
+        call.request.sent,
+        format!("it was sent with a {header} header, so it is meant for a stream"),
+    );
+    match holder {
+        Some(holder) => finding
+            .at_most(Likely)
+            .held_by(holder)
+            .note("a plain subscriber counts as a responder, so the server did not say that no stream takes the subject"),
+        None => finding
+            .at_most(Possible)
+            .note("no subscriber was seen to get it; a stream without a leader, or with no_ack, is silent in the same way"),
+    }
+    .missing_stream(&subject, NearStream::find(call, cx))
+}
+
+fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
+    let (subject, responder) = (call.request.subject(), &holder.client);
+    let (outcome, fix) = match holder.closed {
+        Some(_) => (
+            "disconnected without replying".to_owned(),
+            "drain the responder's connection before it exits; if it crashed, look for this request in its log",
+        ),
+        None => (
+            format!("did not reply within {waited}"),
+            "reply on every path of the handler, errors included; look for an exception or a slow call at that time",
+        ),
+    };
+    Finding::warning(
+        "responder-silent",
+        format!("{responder} got a request on {subject} and {outcome}"),
+    )
+    .seen(call.request.sent, format!("{} sent the request", call.client))
+    .held_by(holder)
+    .when(!holder.has_replied, |finding| {
+        finding.note(format!(
+            "{responder} has not been seen to reply to any request, so it may only be listening"
+        ))
+    })
+    .fix(fix)
+}
+
+fn responder_unseen(call: &Call, waited: &str) -> Finding {
+    let summary = format!("a request on {} got no reply within {waited}", call.request.subject());
+    Finding::info("responder-unseen", summary)
+        .note(match call.client.hears_no_responders {
+            Some(true) => "the server did not answer with 503, so the subject has a subscriber, or a stream that is not answering",
+            _ => "the client has not asked to be told when a subject has no subscriber, so there may be none",
+        })
+        .fix("put the responder behind natsleuth too, to see whether the request reaches it")
+}
+
+impl Finding {
+    fn held_by(self, holder: &Holder) -> Self {
+        let Holder { client, delivered, closed, .. } = holder;
+        self.involving(client)
+            .fact("responder", &client.name)
+            .seen(
+                *delivered,
+                format!("it was delivered to {client} on connection {}", client.connection),
+            )
+            .with(*closed, |finding, at| finding.seen(at, "that connection closed"))
+    }
+}

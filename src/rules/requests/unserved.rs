@@ -1,0 +1,90 @@
+//! What the rules about missing replies both have to find out and say.
+
+use crate::rules::context::Context;
+use crate::rules::finding::Finding;
+use crate::rules::near_miss::{self, Miss};
+use crate::rules::words::nats_command;
+use crate::track::calls::Call;
+use crate::track::configs::Known;
+use crate::track::ids::Realm;
+use crate::wire::jetstream::header;
+use crate::wire::jetstream::info::StreamInfo;
+use crate::wire::subject::Name;
+
+/// The header that shows a publish to be meant for a stream.
+pub fn stream_header(call: &Call) -> Option<Name> {
+    let directs = |key: &[u8]| {
+        key.starts_with(b"Nats-Expected-")
+            || [header::MSG_ID, header::BATCH_ID, header::ROLLUP, header::KV_OPERATION]
+                .iter()
+                .any(|known| known.as_bytes() == key)
+    };
+    let (key, _) = call.request.headers().iter().find(|(key, _)| directs(key))?;
+    Some(crate::wire::subject::name(key))
+}
+
+pub fn stream_taking(call: &Call, cx: &Context<'_>) -> Option<Known<StreamInfo>> {
+    cx.account.configs.stream_taking(&Realm::own(&call.client), &call.request.subject).cloned()
+}
+
+/// A stream whose subjects a publish just misses.
+pub struct NearStream {
+    miss: Miss,
+    filter: Name,
+    stream: Known<StreamInfo>,
+}
+
+impl NearStream {
+    pub fn find(call: &Call, cx: &Context<'_>) -> Option<Self> {
+        let realm = Realm::own(&call.client);
+        let filters = cx.account.configs.streams_in(&realm).flat_map(|stream| {
+            stream.info.config.subjects.iter().map(move |filter| (filter.as_str(), stream))
+        });
+        let (miss, filter, stream) = near_miss::nearest(&call.request.subject(), filters)?;
+        Some(Self { miss, filter: filter.into(), stream: stream.clone() })
+    }
+}
+
+impl Finding {
+    /// Adds who asked, and on which subject.
+    pub(super) fn of_call(self, call: &Call) -> Self {
+        self.client(&call.client).fact("subject", call.request.subject())
+    }
+
+    /// Completes a summary which says that no stream takes the subject, and adds the fix.
+    pub(super) fn missing_stream(mut self, subject: &str, near: Option<NearStream>) -> Self {
+        let Some(NearStream { miss, filter, stream }) = near else {
+            let list = nats_command(&Realm::default(), ["stream", "ls"]);
+            return self.fix(format!(
+                "create a stream that covers {subject} before publishing, or correct the subject; \
+                 {list} under the client's credentials shows the streams"
+            ));
+        };
+        let config = &stream.info.config;
+        self.summary += &format!("; {} takes {filter}", config.name);
+        let wider = match filter.strip_suffix('*') {
+            Some(stem) if miss == Miss::StarIsOneToken => format!("change {filter} to {stem}> in"),
+            _ => format!("add {subject} to"),
+        };
+        self.fact("nearest_stream", &config.name)
+            .fact("nearest_subject", &filter)
+            .relying_on(&format!("the configuration of stream {}", config.name), &stream)
+            .note(miss.reason())
+            .fix(format!("publish to a subject that matches {filter}"))
+            .fix(format!(
+                "or {wider} the stream's subjects, with {}",
+                nats_command(&Realm::default(), ["stream", "edit", &config.name])
+            ))
+    }
+
+    /// For a stream that exists and does not answer.
+    pub(super) fn awaiting_leader(self, realm: &Realm, stream: &str) -> Self {
+        self.fact("stream", stream)
+            .note("the client did nothing wrong: a stream answers nobody while it elects a leader or its server restarts")
+            .fix("retry after a pause, with a Nats-Msg-Id on publishes so that none is stored twice")
+            .fix(format!(
+                "if it lasts more than a few seconds, look for a leader and a majority of current replicas in {}",
+                nats_command(realm, ["stream", "info", stream])
+            ))
+    }
+}

@@ -1,0 +1,142 @@
+//! Follows a client's use of the JetStream API: what it asks for, and how often.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::directory::Change;
+use super::{CallEvent, fingerprint};
+use crate::track::context::Context;
+use crate::track::follower::Follower;
+use crate::track::ids::{Realm, StreamId};
+use crate::track::request::{ApiCall, Reply, ReplyKind, Request};
+use crate::track::table::{Limit, Table};
+use crate::track::window::Window;
+use crate::wire::Side;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::nats::{Message, Op, SMALL_PAYLOAD};
+use crate::wire::subject::Name;
+
+const MINUTE: Duration = Duration::from_secs(60);
+static POLLED: Limit = Limit { name: "polled_objects", capacity: 512, lifetime: MINUTE };
+static CREATED: Limit = Limit { name: "churned_streams", capacity: 512, lifetime: MINUTE };
+
+struct Creation {
+    /// A hash of its durable name, or else of its filters.
+    purpose: u64,
+    /// The client's count of discards at the time.
+    discards: u64,
+}
+
+pub struct Rates {
+    polls: Table<(StreamId, Option<Name>), Window>,
+    creations: Table<StreamId, Window<Creation>>,
+    /// Unsubscribes and deleted consumers, which is how a client shows that it is done with one.
+    discards: u64,
+}
+
+impl Default for Rates {
+    fn default() -> Self {
+        Self { polls: Table::new(&POLLED), creations: Table::new(&CREATED), discards: 0 }
+    }
+}
+
+impl Rates {
+    fn polled(&mut self, cx: &mut Context, call: &ApiCall) -> Option<CallEvent> {
+        let (thresholds, key) = (&cx.shared.thresholds, (call.stream_id()?, call.consumer.clone()));
+        let window =
+            self.polls.touch_or_insert(cx.now, &key, &cx.shared.counters, Window::default)?;
+        let (rate, _) =
+            window.add(cx.now, (), thresholds.api_polling_count, thresholds.rate_window)?;
+        let (stream, consumer) = key;
+        Some(CallEvent::Polled { client: Arc::clone(&cx.client), stream, consumer, rate })
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &ApiCall) -> Option<CallEvent> {
+        let (stream, request) = (call.stream_id()?, call.json()?);
+        let creation = Creation { purpose: purpose(&stream, &request)?, discards: self.discards };
+        let (thresholds, counters) = (&cx.shared.thresholds, &cx.shared.counters);
+        let window = self.creations.touch_or_insert(cx.now, &stream, counters, Window::default)?;
+        let (rate, creations) = window.add(
+            cx.now,
+            creation,
+            thresholds.consumer_churn_count,
+            thresholds.rate_window,
+        )?;
+        let half = rate.count / 2;
+        let purposes: HashSet<u64> = creations.iter().map(|creation| creation.purpose).collect();
+        let discards = self.discards - creations.first()?.discards;
+        Some(CallEvent::ConsumersCreated {
+            client: Arc::clone(&cx.client),
+            stream,
+            rate,
+            are_disposable: purposes.len() <= half || discards >= half as u64,
+        })
+    }
+}
+
+/// `None` for a create that a client cannot do without.
+fn purpose(stream: &StreamId, request: &Value) -> Option<u64> {
+    let config = request.get("config")?;
+    let filter = config["filter_subject"].as_str().unwrap_or_default();
+    // An object store hands out an object's chunks only through a consumer.
+    let reads_object = stream.name.starts_with("OBJ_") && filter.split('.').nth(2) == Some("C");
+    if reads_object || request["action"] == "update" {
+        return None;
+    }
+    let purpose = match config["durable_name"].as_str() {
+        Some(durable) if !durable.is_empty() => durable.to_owned(),
+        _ => format!("{filter} {}", config["filter_subjects"]),
+    };
+    Some(fingerprint(purpose.as_bytes()))
+}
+
+fn learn_limits(cx: &mut Context, reply: &Message<'_>) -> Option<()> {
+    let body = reply.whole_body().filter(|body| body.len() <= SMALL_PAYLOAD)?;
+    let info: Value = serde_json::from_slice(body).ok()?;
+    // With several tiers there is no one limit to name.
+    let holder = match info["tiers"].as_object() {
+        Some(tiers) if tiers.len() > 1 => return None,
+        tiers => tiers.and_then(|tiers| tiers.values().next()).unwrap_or(&info),
+    };
+    cx.account.directory.limits = holder["limits"].as_object().cloned();
+    Some(())
+}
+
+impl Follower for Rates {
+    #[inline]
+    fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
+        let Some(call) = &request.api else { return };
+        let change = match call.operation {
+            Operation::StreamCreate => Change::StreamCreate,
+            Operation::StreamDelete => Change::StreamDelete,
+            Operation::ConsumerCreate => Change::ConsumerCreate,
+            Operation::ConsumerDelete => return self.discards += 1,
+            _ => return,
+        };
+        if let Some(stream) = call.stream_id() {
+            cx.account.directory.ask(cx.now, stream, change, &cx.shared.counters);
+        }
+    }
+
+    #[inline]
+    fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        let (Some(call), ReplyKind::Api(error)) = (&request.api, &reply.kind) else { return };
+        let event = match (call.operation, error) {
+            (Operation::StreamInfo | Operation::ConsumerInfo, _) => self.polled(cx, call),
+            (Operation::ConsumerCreate, None) => self.created(cx, call),
+            (Operation::AccountInfo, None) if call.realm == Realm::own(&cx.client) => {
+                learn_limits(cx, reply.message);
+                None
+            }
+            _ => None,
+        };
+        cx.events.extend(event.map(Into::into));
+    }
+
+    fn control(&mut self, _cx: &mut Context, _from: Side, op: &Op<'_>) {
+        self.discards += u64::from(matches!(op, Op::Unsub { max: None, .. }));
+    }
+}
