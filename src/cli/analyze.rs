@@ -42,8 +42,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     replay.finish(coverage.last_packet.unwrap_or_default());
 
     let tally = reporter.finish();
-    closing::account_for(&coverage, console);
-    closing::summarise(&analyzer.stats().totals, &tally, console);
+    closing::summarise(Some(&coverage), &analyzer.stats().totals, &tally, console);
     console.check_output()?;
     Ok(args.gate.verdict(&tally, console))
 }

@@ -15,17 +15,22 @@ pub fn account_for(coverage: &Coverage, console: &Console) {
     coverage.notices().iter().for_each(|notice| console.say(notice));
 }
 
-pub fn tell_what_was_seen(totals: &Totals, console: &Console) {
+pub fn tell_what_was_seen(coverage: Option<&Coverage>, totals: &Totals, console: &Console) {
+    if let Some(coverage) = coverage {
+        account_for(coverage, console);
+    }
     console.say(seen(totals));
     blind_spots(totals).for_each(|blind_spot| console.say(blind_spot));
 }
 
-pub fn summarise(totals: &Totals, tally: &Tally, console: &Console) {
-    tell_what_was_seen(totals, console);
+/// A live run has no `coverage`.
+pub fn summarise(coverage: Option<&Coverage>, totals: &Totals, tally: &Tally, console: &Console) {
+    tell_what_was_seen(coverage, totals, console);
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {
-        let whole = blind_spots(totals).count() == 0 && totals.gaps + totals.joined_midway == 0;
+        let whole = blind_spots(totals).count() == 0
+            && coverage.is_none_or(|coverage| coverage.notices().is_empty());
         console.say(if whole {
             "found no problems"
         } else {

@@ -115,7 +115,7 @@ impl Live {
         recorder.inspect(Recorder::finish);
         tracer.inspect(LiveTracer::finish);
         console.settle();
-        closing::summarise(&totals, &tally, console);
+        closing::summarise(None, &totals, &tally, console);
         (totals, tally)
     }
 }

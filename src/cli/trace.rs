@@ -75,8 +75,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     replay.finish(coverage.last_packet.unwrap_or_default());
     sink.reporter.finish();
 
-    closing::account_for(&coverage, console);
-    closing::tell_what_was_seen(&analyzer.stats().totals, console);
+    closing::tell_what_was_seen(Some(&coverage), &analyzer.stats().totals, console);
     console.say(format_args!("listed {}", counted(tracer.listed(), "operation")));
     console.check_output().map(|()| ExitCode::SUCCESS)
 }
