@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// How long an exit waits for a reader to take what is queued.
 const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(5);
 
 /// Somewhere to send whole pieces of styled text. Clones share the destination.
 #[derive(Clone)]
@@ -129,8 +130,25 @@ impl State {
 }
 
 fn write(writer: &mut impl Write, text: &str) -> io::Result<()> {
-    writer.write_all(text.as_bytes())?;
-    writer.flush()
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        match until_ready(|| writer.write(rest))? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => rest = &rest[written..],
+        }
+    }
+    until_ready(|| writer.flush())
+}
+
+/// A pipe is shared with other processes, and any of them may make it non-blocking.
+fn until_ready<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => thread::sleep(RETRY),
+            outcome => return outcome,
+        }
+    }
 }
 
 /// For the log, which writes each of its events whole.
@@ -162,6 +180,15 @@ mod tests {
 
         reader.read_exact(&mut vec![0; (10_000 - dropped as usize) * 1024]).unwrap();
         assert_eq!(outlet.drain(), dropped);
+    }
+
+    #[test]
+    fn a_non_blocking_pipe_loses_nothing() {
+        let (reader, writer) = io::pipe().unwrap();
+        rustix::io::ioctl_fionbio(&writer, true).unwrap();
+        let reading = thread::spawn(|| io::read_to_string(reader).unwrap().len());
+        Outlet::patient(writer, false).send(&"x".repeat(1 << 20));
+        assert_eq!(reading.join().unwrap(), 1 << 20);
     }
 
     #[test]
