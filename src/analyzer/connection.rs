@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::engine::Engine;
 use super::{Input, Opened};
@@ -11,6 +12,7 @@ use crate::track::client::Client;
 use crate::track::context::Context;
 use crate::track::counters::Traffic;
 use crate::track::event::Event;
+use crate::track::latency::figures::Kind;
 use crate::track::session::Session;
 use crate::wire::nats::Head;
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
@@ -36,6 +38,7 @@ impl Connection {
             totals.open_connections += 1;
             totals.joined_midway += u64::from(!opened.from_start);
         });
+        engine.shared.latencies.connected(now);
         let client = Client::new(opened.id, opened.client, opened.server);
         let session =
             Session::new(Context::new(now, client, opened.from_start, Arc::clone(&engine.shared)));
@@ -57,6 +60,12 @@ impl Connection {
                 counters.update(|totals| totals.understood_connections += 1);
             }
         }
+    }
+
+    /// The proxy took this long to pass on one read.
+    pub fn forwarded(&self, took: Duration) {
+        let cx = &self.analysis.session.cx;
+        cx.shared.latencies.meter(Kind::ProxyDelay, "").record(cx.now, took);
     }
 
     /// When it next wants [`Input::Tick`].

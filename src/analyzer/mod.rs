@@ -13,6 +13,9 @@ pub mod simulation;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
 
 pub use self::connection::Connection;
 pub use self::diagnosis::Diagnosis;
@@ -26,6 +29,8 @@ pub use crate::track::configs::Given;
 use crate::track::context::Shared;
 pub use crate::track::counters::Totals;
 pub use crate::track::ending::Ending;
+use crate::track::latency::Latencies;
+pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
 pub use crate::track::lookup::{Lookup, LookupRequest};
 pub use crate::track::thresholds::Thresholds;
 pub use crate::wire::Side;
@@ -36,6 +41,8 @@ pub struct Settings {
     /// Configurations that the traffic may lack.
     pub given: Given,
     pub lookups: Option<Arc<dyn Lookups>>,
+    /// How much of the start the latency figures leave out.
+    pub warm_up: Duration,
 }
 
 /// Takes diagnoses. It is called on the forwarding threads, so it must not block.
@@ -48,9 +55,10 @@ pub trait Lookups: Send + Sync {
     fn ask(&self, request: LookupRequest);
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize)]
 pub struct Stats {
     pub totals: Totals,
+    pub latency: Figures,
 }
 
 /// Cheap to clone; clones share their state.
@@ -60,7 +68,8 @@ pub struct Analyzer(Arc<Engine>);
 impl Analyzer {
     pub fn new(settings: Settings, sink: Arc<dyn Sink>) -> Self {
         crate::catalog::load();
-        let shared = Shared::new(settings.thresholds, settings.given);
+        let latencies = Latencies::new(settings.warm_up);
+        let shared = Shared { latencies, ..Shared::new(settings.thresholds, settings.given) };
         Self(Arc::new(Engine::new(shared, crate::rules::all().collect(), sink, settings.lookups)))
     }
 
@@ -87,6 +96,7 @@ impl Analyzer {
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { totals: self.0.shared.counters.totals() }
+        let totals = self.0.shared.counters.totals();
+        Stats { latency: self.0.shared.latencies.figures(&totals), totals }
     }
 }

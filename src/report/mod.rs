@@ -3,6 +3,7 @@
 mod figure;
 mod filter;
 mod fold;
+pub mod metrics;
 mod outlet;
 mod tally;
 mod terminal;
@@ -57,6 +58,11 @@ impl Reporter {
     pub fn tick(&self, now: Time) {
         let (_, folder) = &mut *self.state.lock();
         folder.release_due(now, &mut |line| self.print(line));
+    }
+
+    /// The totals so far.
+    pub fn tally(&self) -> Tally {
+        self.state.lock().0.clone()
     }
 
     /// Prints the counts that are still held, and returns the totals.

@@ -5,35 +5,43 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
+use serde::Serialize;
 
 use super::text::{counted, paint, safe, style_of};
-use crate::analyzer::{Diagnosis, Severity};
+use crate::analyzer::{Diagnosis, OVERFLOW, Severity};
 
 /// Causes beyond this many are counted under their rule alone.
 const MAX_CAUSES: usize = 1024;
 const MAX_LISTED: usize = 20;
 
+type ByCause = BTreeMap<(Severity, &'static str, Option<Cow<'static, str>>), u64>;
+
+/// How often one cause was found.
+#[derive(Serialize)]
+pub struct CauseCount<'a> {
+    pub rule: &'static str,
+    pub cause: &'a str,
+    pub severity: Severity,
+    pub count: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    by_cause: BTreeMap<(Severity, &'static str, Option<Cow<'static, str>>), u64>,
-    hidden: u64,
+    by_cause: ByCause,
+    /// Those below the least severity that is printed.
+    hidden: ByCause,
     ignored: u64,
     worst: Option<Severity>,
 }
 
 impl Tally {
     pub(super) fn count(&mut self, diagnosis: &Diagnosis) {
-        let severity = diagnosis.finding.severity;
-        let mut key = (severity, diagnosis.rule, Some(diagnosis.finding.cause.clone()));
-        if self.by_cause.len() >= MAX_CAUSES && !self.by_cause.contains_key(&key) {
-            key.2 = None;
-        }
-        *self.by_cause.entry(key).or_default() += diagnosis.count;
-        self.worst = self.worst.max(Some(severity));
+        add(&mut self.by_cause, diagnosis);
+        self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
 
     pub(super) fn count_hidden(&mut self, diagnosis: &Diagnosis) {
-        self.hidden += diagnosis.count;
+        add(&mut self.hidden, diagnosis);
         self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
 
@@ -44,6 +52,16 @@ impl Tally {
     /// The highest severity that was not ignored, whether or not it was printed.
     pub fn worst(&self) -> Option<Severity> {
         self.worst
+    }
+
+    /// Every cause that was not ignored, whether or not it was printed.
+    pub fn causes(&self) -> Vec<CauseCount<'_>> {
+        let all =
+            self.hidden.iter().chain(&self.by_cause).map(|((severity, rule, cause), count)| {
+                let cause = cause.as_deref().unwrap_or(OVERFLOW);
+                CauseCount { rule, cause, severity: *severity, count: *count }
+            });
+        all.collect()
     }
 
     /// A line of totals, then a line for each of the gravest and commonest causes.
@@ -74,11 +92,21 @@ impl Tally {
             let total: u64 = counts.map(|(_, count)| count).sum();
             (total > 0).then(|| paint(style_of(severity), counted(total, noun)))
         });
-        let left_out = [(self.hidden, "below --min-severity"), (self.ignored, "ignored")]
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, why)| format!("{} {why}", counted(count, "finding")));
+        let left_out =
+            [(self.hidden.values().sum(), "below --min-severity"), (self.ignored, "ignored")]
+                .into_iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, why)| format!("{} {why}", counted(count, "finding")));
         let parts: Vec<_> = found.chain(left_out).collect();
         (!parts.is_empty()).then(|| format!("found {}", parts.join(", ")))
     }
+}
+
+fn add(counts: &mut ByCause, diagnosis: &Diagnosis) {
+    let finding = &diagnosis.finding;
+    let mut key = (finding.severity, diagnosis.rule, Some(finding.cause.clone()));
+    if counts.len() >= MAX_CAUSES && !counts.contains_key(&key) {
+        key.2 = None;
+    }
+    *counts.entry(key).or_default() += diagnosis.count;
 }

@@ -9,6 +9,7 @@ use super::configs::Given;
 use super::counters::Counters;
 use super::ending::Close;
 use super::event::Event;
+use super::latency::Latencies;
 use super::requests::Requests;
 use super::subscriptions::Subscriptions;
 use super::thresholds::Thresholds;
@@ -20,6 +21,7 @@ const MIB: usize = 1024 * 1024;
 pub struct Shared {
     pub thresholds: Thresholds,
     pub counters: Counters,
+    pub latencies: Latencies,
     pub accounts: Accounts,
     pub request_budget: Budget,
     pub subscription_budget: Budget,
@@ -32,6 +34,7 @@ impl Shared {
         Self {
             thresholds,
             counters: Counters::default(),
+            latencies: Latencies::default(),
             accounts: Accounts::new(given),
             request_budget: Budget::new(32 * MIB),
             subscription_budget: Budget::new(32 * MIB),

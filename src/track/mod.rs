@@ -18,6 +18,7 @@ pub mod event;
 pub mod follower;
 pub mod health;
 pub mod ids;
+pub mod latency;
 pub mod lookup;
 pub mod mqtt;
 pub mod request;
