@@ -16,6 +16,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod cluster;
+mod device;
+mod lookup;
 mod operator;
 mod outcome;
 mod process;
@@ -26,6 +28,7 @@ mod tools;
 mod wait;
 
 pub use cluster::Cluster;
+pub use device::Device;
 pub use operator::{Account, Operator, User};
 pub use outcome::{Diagnosis, Outcome};
 pub use process::Process;
