@@ -1,1 +1,189 @@
+use std::sync::Arc;
 
+use serde_json::json;
+
+use crate::analyzer::Side::{Client, Server};
+use crate::analyzer::simulation::Simulation;
+use crate::analyzer::{
+    Analyzer, ConnectionId, Input, Lookup, LookupRequest, Lookups, Settings, Side,
+};
+use crate::track::lookup::{Overheard, Survey};
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::reply::ApiError;
+
+const CONNECT: &[u8] = b"\x10\x14\0\x04MQTT\x04\x02\0\x3c\0\x08sensor-1";
+const ACCEPTED: &[u8] = b"\x20\x02\0\0";
+const PUBLISH_QOS_1: &[u8] = b"\x32\x07\0\x03a/b\0\x07";
+const PUBLISH_QOS_1_AGAIN: &[u8] = b"\x3a\x07\0\x03a/b\0\x07";
+const PUBACK: &[u8] = b"\x40\x02\0\x07";
+/// PUBLISH, PUBREC, PUBREL and PUBCOMP.
+const QOS_2: [&[u8]; 4] =
+    [b"\x34\x07\0\x03a/b\0\x07", b"\x50\x02\0\x07", b"\x62\x02\0\x07", b"\x70\x02\0\x07"];
+
+fn connecting(sim: &mut Simulation) -> ConnectionId {
+    let id = sim.open(true);
+    sim.send(id, Client, CONNECT);
+    id
+}
+
+fn connected(sim: &mut Simulation) -> ConnectionId {
+    let id = connecting(sim);
+    sim.send(id, Server, ACCEPTED);
+    id
+}
+
+fn dropped_after(sim: &mut Simulation, millis: u64) {
+    let id = connecting(sim);
+    sim.wait_ms(millis);
+    sim.close(id, Server);
+}
+
+#[test]
+fn a_close_that_the_client_began_is_silent() {
+    let mut sim = Simulation::new();
+    let id = connecting(&mut sim);
+    sim.close(id, Client);
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn a_connack_that_may_have_been_missed_is_not_called_absent() {
+    let mut sim = Simulation::new();
+    let id = connecting(&mut sim);
+    sim.input(id, Input::Gap { from: Server, length: Some(4) });
+    sim.close(id, Server);
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn the_wait_tells_a_timeout_from_a_refusal() {
+    for (millis, cause) in
+        [(5, "closed-before-connack"), (1001, "closed-before-connack"), (4001, "jetstream-timeout")]
+    {
+        let mut sim = Simulation::new();
+        dropped_after(&mut sim, millis);
+        sim.finish()
+            .assert_only(&format!("mqtt-setup-failed/{cause}"), json!({"client_id": "sensor-1"}));
+    }
+}
+
+#[test]
+fn a_takeover_out_of_sight_shows_in_the_evicted_clients_retry() {
+    for (pause, id) in [
+        (10, "mqtt-connect-refused/duplicate-client-id"),
+        (2000, "mqtt-setup-failed/closed-before-connack"),
+    ] {
+        let mut sim = Simulation::new();
+        let evicted = connected(&mut sim);
+        sim.wait_ms(60_000);
+        sim.close(evicted, Server);
+        sim.wait_ms(pause);
+        dropped_after(&mut sim, 1001);
+        sim.finish().assert_only(id, json!({}));
+    }
+}
+
+#[test]
+fn a_qos_2_exchange_names_the_missing_packet_and_who_owes_it() {
+    for publisher in [Client, Server] {
+        let sender = |step: usize| [publisher, publisher.opposite()][step % 2];
+        for (sent, missing) in
+            [(1, Some("pubrec")), (2, Some("pubrel")), (3, Some("pubcomp")), (4, None)]
+        {
+            let mut sim = Simulation::new();
+            let id = connected(&mut sim);
+            for (step, packet) in QOS_2.iter().enumerate().take(sent) {
+                sim.send(id, sender(step), packet);
+                sim.wait_ms(9_000);
+            }
+            sim.take().assert_silent();
+            sim.wait_ms(60_000);
+            let Some(missing) = missing else {
+                sim.finish().assert_silent();
+                continue;
+            };
+            let facts = json!({"owed_by": sender(sent), "topic": "a/b", "packet_id": 7});
+            sim.finish().assert_only(&format!("mqtt-qos-stalled/{missing}-missing"), facts);
+        }
+    }
+}
+
+#[test]
+fn each_side_has_its_own_packet_ids_and_a_resend_does_not_restart_the_wait() {
+    let mut sim = Simulation::new();
+    let id = connected(&mut sim);
+    sim.send(id, Server, PUBLISH_QOS_1);
+    sim.send(id, Client, PUBLISH_QOS_1);
+    sim.send(id, Server, PUBACK);
+    sim.wait_ms(6_000);
+    sim.send(id, Server, PUBLISH_QOS_1_AGAIN);
+    sim.wait_ms(6_000);
+    sim.finish().assert_only("mqtt-qos-stalled/puback-missing", json!({"owed_by": "client"}));
+}
+
+#[test]
+fn an_ack_that_could_not_have_been_seen_is_not_missed() {
+    let reader: Side = Client;
+    for input in [Input::Blocked { reader }, Input::Gap { from: Server, length: None }] {
+        let mut sim = Simulation::new();
+        let id = connected(&mut sim);
+        sim.send(id, Client, PUBLISH_QOS_1);
+        sim.input(id, input);
+        sim.wait_ms(60_000);
+        sim.finish().assert_silent();
+    }
+}
+
+#[test]
+fn the_refused_filter_is_picked_out_of_several() {
+    let mut sim = Simulation::new();
+    let id = connected(&mut sim);
+    sim.send(id, Client, b"\x82\x0a\0\x01\0\x01a\0\0\x01b\x01");
+    sim.send(id, Server, b"\x90\x04\0\x01\0\x80");
+    sim.finish()
+        .assert_only("mqtt-subscribe-refused/undecided", json!({"topic_filter": "b", "qos": 1}));
+}
+
+#[derive(Default)]
+struct Asked(parking_lot::Mutex<Vec<u64>>);
+
+impl Lookups for Asked {
+    fn ask(&self, request: LookupRequest) {
+        self.0.lock().push(request.id);
+    }
+}
+
+/// A simulation in which a device was dropped, and the id of the request that followed.
+fn asking() -> (Simulation, u64) {
+    let asked = Arc::new(Asked::default());
+    let settings = Settings { lookups: Some(asked.clone()), ..Settings::default() };
+    let mut sim = Simulation::with(|sink| Analyzer::new(settings, sink));
+    dropped_after(&mut sim, 5);
+    let id = asked.0.lock()[0];
+    (sim, id)
+}
+
+#[test]
+fn a_silent_lookup_delays_the_diagnosis_by_less_than_two_seconds() {
+    let (mut sim, _) = asking();
+    sim.wait_ms(1_900);
+    sim.take().assert_only("mqtt-setup-failed/closed-before-connack", json!({}));
+}
+
+#[test]
+fn an_overheard_error_counts_only_if_it_is_recent_and_about_the_setup() {
+    for (age, operation, stream, cause) in [
+        (0, Operation::StreamCreate, "$MQTT_out", "server-error"),
+        (60, Operation::StreamCreate, "$MQTT_out", "closed-before-connack"),
+        (0, Operation::ConsumerCreate, "$MQTT_msgs", "closed-before-connack"),
+    ] {
+        let (sim, id) = asking();
+        let error =
+            ApiError { code: 503, err_code: 10023, description: "insufficient resources".into() };
+        let at = sim.now - std::time::Duration::from_secs(age);
+        let overheard = vec![Overheard { at, operation, stream, replicas: None, error }];
+        let survey = Some(Survey { overheard, ..Survey::default() });
+        sim.analyzer.answer(sim.now, id, Lookup { survey, ..Lookup::default() });
+        sim.finish().assert_only(&format!("mqtt-setup-failed/{cause}"), json!({}));
+    }
+}

@@ -1,0 +1,227 @@
+//! The side connection: what it adds to diagnoses, what it sends, and how it fails.
+
+mod support;
+
+use std::fs;
+
+use serde_json::{Value, json};
+use support::{
+    Device, Diagnosis, Generation, Outcome, Proxy, ProxyBuilder, Raw, Server, Signal, merged,
+    natsleuth,
+};
+
+const CONSUMER_RULE: &str = "immutable-consumer-field";
+const SECRET: &str = "s3cret-of-the-lookup";
+
+/// `sleuth` has the smallest permissions that docs/lookups.md gives.
+fn accounts() -> String {
+    format!(
+        r#"accounts {{
+            APP {{ jetstream: {{max_streams: 3}}, users: [
+                {{user: app, password: pw}}
+                {{user: mute, password: pw, permissions: {{publish: {{deny: ">"}}}}}}
+                {{user: sleuth, password: "{SECRET}", permissions: {{
+                    publish: ["$JS.API.INFO", "$JS.API.STREAM.LIST", "$JS.API.STREAM.INFO.*", "$JS.API.CONSUMER.INFO.*.*"]
+                    subscribe: ["_INBOX.>", "$JS.EVENT.ADVISORY.API"]
+                }}}}
+            ] }}
+            OTHER {{ jetstream: enabled, users: [{{user: other, password: pw}}] }}
+        }}"#
+    )
+}
+
+/// A server with a stream and a consumer, neither of which crossed a proxy.
+async fn deployed(generation: Generation) -> Server {
+    let server = Server::builder().generation(generation).mqtt().config(accounts()).start();
+    deploy(&server, "app", 5).await;
+    server
+}
+
+async fn deploy(server: &Server, user: &str, start: u64) {
+    let mut admin = Raw::connect(server.addr(), json!({"user": user, "pass": "pw"})).await;
+    let stream = json!({"name": "ORDERS", "subjects": ["orders.>"], "deny_purge": true});
+    admin.api("STREAM.CREATE.ORDERS", stream).await;
+    admin.api("CONSUMER.DELETE.ORDERS.worker", Value::Null).await;
+    let reply = put_consumer(&mut admin, start).await;
+    assert!(reply.get("error").is_none(), "{reply}");
+}
+
+async fn put_consumer(client: &mut Raw, start: u64) -> Value {
+    let config = json!({
+        "durable_name": "worker", "ack_policy": "explicit",
+        "deliver_policy": "by_start_sequence", "opt_start_seq": start,
+    });
+    client
+        .api(
+            "CONSUMER.DURABLE.CREATE.ORDERS.worker",
+            json!({"stream_name": "ORDERS", "config": config}),
+        )
+        .await
+}
+
+async fn app(proxy: &Proxy) -> Raw {
+    Raw::connect(proxy.addr(), json!({"user": "app", "pass": "pw"})).await
+}
+
+async fn move_the_start(proxy: &Proxy) {
+    assert!(put_consumer(&mut app(proxy).await, 99).await.get("error").is_some());
+}
+
+async fn looked_up_start(proxy: &Proxy) -> Diagnosis {
+    proxy.provoke_lookup(CONSUMER_RULE, async || move_the_start(proxy).await).await
+}
+
+async fn assert_unexplained(proxy: &Proxy, reason: &str) {
+    let diagnosis = proxy.provoke(CONSUMER_RULE, async || move_the_start(proxy).await).await;
+    diagnosis.assert_facts(json!({"requested": 99, "current": null})).assert_says(reason);
+}
+
+fn looking_up_as(server: &Server, login: &str) -> ProxyBuilder {
+    Proxy::builder(server.addr()).flag("--lookup", server.url_as(login))
+}
+
+fn sleuth(server: &Server) -> ProxyBuilder {
+    looking_up_as(server, &format!("sleuth:{SECRET}"))
+}
+
+#[tokio::test]
+async fn the_smallest_permissions_serve_every_rule_and_nothing_else_is_asked() {
+    let server = deployed(Generation::Latest).await;
+    let proxy = sleuth(&server).mqtt(server.mqtt_addr()).env("NATSLEUTH_LOG", "trace");
+    let proxy = proxy.start_with_lookups(1).await;
+
+    looked_up_start(&proxy)
+        .await
+        .assert_cause("start-position-changed", "certain")
+        .assert_facts(json!({"current": 5, "requested": 99}))
+        .assert_says("was looked up");
+
+    let rollup =
+        async || drop(app(&proxy).await.request("orders.a", &[("Nats-Rollup", "sub")], "").await);
+    proxy.provoke_lookup("rollup-rejected", rollup).await.assert_cause("purge-denied", "certain");
+
+    let overlap = async || {
+        drop(
+            app(&proxy)
+                .await
+                .api("STREAM.CREATE.EU", json!({"name": "EU", "subjects": ["orders.eu"]}))
+                .await,
+        )
+    };
+    proxy
+        .provoke_lookup("immutable-stream-field", overlap)
+        .await
+        .assert_facts(json!({"conflicting_stream": "ORDERS"}));
+
+    let mut options = Device::options(proxy.mqtt_addr(), "sensor-1");
+    options.set_credentials("app", "pw");
+    let connect = async || assert!(Device::connect(options.clone()).await.is_none());
+    proxy
+        .provoke_lookup("mqtt-setup-failed", connect)
+        .await
+        .assert_cause("max-streams", "likely")
+        .assert_says("assuming that the client is in the lookup's account");
+
+    let output = proxy.stop().to_string();
+    assert!(!output.contains(SECRET) && !output.contains("read operation"), "{output}");
+    assert!(!server.log().contains("Violation"), "{}", server.log());
+}
+
+#[tokio::test]
+async fn a_change_that_bypassed_the_proxy_is_not_hidden_by_the_cache() {
+    let server = deployed(Generation::Latest).await;
+    let proxy = sleuth(&server).start_with_lookups(1).await;
+    looked_up_start(&proxy).await.assert_facts(json!({"current": 5}));
+    deploy(&server, "app", 6).await;
+    looked_up_start(&proxy).await.assert_facts(json!({"current": 6}));
+}
+
+#[tokio::test]
+async fn each_account_is_answered_only_by_its_own_lookup() {
+    let server = deployed(Generation::Latest).await;
+    deploy(&server, "other", 7).await;
+    let stranger = looking_up_as(&server, "other:pw").start_with_lookups(1).await;
+    assert_unexplained(&stranger, "no lookup is in the client's account, APP").await;
+
+    let both = looking_up_as(&server, "other:pw")
+        .flag("--lookup", server.url_as(&format!("sleuth:{SECRET}")));
+    looked_up_start(&both.start_with_lookups(2).await).await.assert_facts(json!({"current": 5}));
+}
+
+#[tokio::test]
+async fn where_the_server_names_no_account_a_sole_lookup_is_assumed() {
+    for generation in Generation::all().filter(|it| *it != Generation::Latest) {
+        let server = deployed(generation).await;
+        for (proxy, confidence) in
+            [(sleuth(&server), "likely"), (looking_up_as(&server, "app:pw"), "certain")]
+        {
+            let diagnosis = looked_up_start(&proxy.start_with_lookups(1).await).await;
+            diagnosis
+                .assert_cause("start-position-changed", confidence)
+                .assert_facts(json!({"current": 5}));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_denied_lookup_says_what_it_may_not_do() {
+    let server = deployed(Generation::Latest).await;
+    let proxy = looking_up_as(&server, "mute:pw").start_with_lookups(1).await;
+    looked_up_start(&proxy)
+        .await
+        .assert_says("may not publish to $JS.API.CONSUMER.INFO.ORDERS.worker");
+
+    let proxy = looking_up_as(&server, "sleuth:wr0ng").start();
+    proxy.expect_log("authorization violation").await;
+    assert_unexplained(&proxy, "authorization violation").await;
+    assert!(!proxy.stop().to_string().contains("wr0ng"));
+}
+
+#[tokio::test]
+async fn a_lookup_that_is_down_or_slow_costs_only_its_answer_and_comes_back() {
+    let (server, mut twin) =
+        (deployed(Generation::Latest).await, deployed(Generation::Latest).await);
+    twin.kill();
+    let proxy = Proxy::builder(server.addr()).flag("--lookup", twin.url_as("app:pw")).start();
+    proxy.expect_log("it will keep trying").await;
+    assert_unexplained(&proxy, "the lookup is not connected").await;
+
+    twin.restart();
+    proxy.expect_log("lookup: connected").await;
+    twin.signal(Signal::STOP);
+    assert_unexplained(&proxy, "answer").await;
+
+    twin.restart();
+    let reconnected =
+        async || (proxy.stderr().matches("lookup: connected").count() > 1).then_some(());
+    support::eventually(reconnected).await.expect("a reconnect");
+    looked_up_start(&proxy).await.assert_facts(json!({"current": 5}));
+}
+
+#[tokio::test]
+async fn a_context_of_the_nats_cli_is_found_by_name() {
+    let server = deployed(Generation::Latest).await;
+    let home = tempfile::tempdir().unwrap();
+    let folder = home.path().join("nats/context");
+    fs::create_dir_all(&folder).unwrap();
+    let unused =
+        json!({"description": "", "token": "", "creds": "", "nsc": "", "tls_first": false});
+    let context =
+        json!({"url": server.url(), "user": "sleuth", "password": "env://SLEUTH_PASSWORD"});
+    fs::write(folder.join("prod.json"), merged(unused, context).to_string()).unwrap();
+    let proxy = Proxy::builder(server.addr()).flag("--lookup-context", "prod");
+    let proxy = proxy.env("XDG_CONFIG_HOME", home.path()).env("SLEUTH_PASSWORD", SECRET);
+    looked_up_start(&proxy.start_with_lookups(1).await).await.assert_facts(json!({"current": 5}));
+}
+
+#[test]
+fn neither_help_nor_a_usage_error_shows_a_credential() {
+    let run = |url: String, flag| {
+        Outcome::of(natsleuth().args(["proxy", flag]).env("NATSLEUTH_LOOKUP", url))
+    };
+    let help = run(format!("nats://app:{SECRET}@127.0.0.1:1"), "--help");
+    let error = run(format!("http://app:{SECRET}@127.0.0.1:1"), "--listen=127.0.0.1:0");
+    assert!(help.stdout.contains("NATSLEUTH_LOOKUP"), "{help}");
+    assert_eq!(error.status.code(), Some(2), "{error}");
+    assert!(!format!("{help}{error}").contains(SECRET));
+}
