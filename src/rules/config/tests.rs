@@ -1,1 +1,112 @@
+use serde_json::{Value, json};
 
+use crate::analyzer::ConnectionId;
+use crate::analyzer::simulation::Simulation;
+
+const START_AT_2: fn() -> Value =
+    || json!({"deliver_policy": "by_start_sequence", "opt_start_seq": 2});
+
+fn refuse(
+    sim: &mut Simulation,
+    client: ConnectionId,
+    prefix: &str,
+    config: Value,
+    description: &str,
+) {
+    let error = json!({"error": {"code": 500, "err_code": 10012, "description": description}});
+    sim.api(
+        client,
+        &format!("{prefix}.CONSUMER.CREATE.S.c"),
+        json!({"config": config}),
+        "consumer_create",
+        error,
+    );
+}
+
+fn refuse_start_at_5(sim: &mut Simulation, client: ConnectionId, prefix: &str) {
+    let config =
+        json!({"durable_name": "c", "deliver_policy": "by_start_sequence", "opt_start_seq": 5});
+    refuse(sim, client, prefix, config, "start sequence can not be updated");
+}
+
+const MOVED: &str = "immutable-consumer-field/start-position-changed";
+
+#[test]
+fn the_stored_value_is_the_one_at_the_time_of_the_error() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_consumer(app, "S", "c", START_AT_2());
+    refuse_start_at_5(&mut sim, app, "$JS.API");
+    sim.api(
+        app,
+        "$JS.API.CONSUMER.DELETE.S.c",
+        json!({}),
+        "consumer_delete",
+        json!({"success": true}),
+    );
+    sim.create_consumer(
+        app,
+        "S",
+        "c",
+        json!({"deliver_policy": "by_start_sequence", "opt_start_seq": 9}),
+    );
+    sim.finish().assert_only(MOVED, json!({"current": 2, "requested": 5}));
+}
+
+#[test]
+fn a_stored_value_that_the_error_contradicts_is_not_shown() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_consumer(
+        app,
+        "S",
+        "c",
+        json!({"deliver_policy": "by_start_sequence", "opt_start_seq": 5}),
+    );
+    refuse_start_at_5(&mut sim, app, "$JS.API");
+    sim.finish().assert_only(MOVED, json!({"current": null, "requested": 5}));
+}
+
+#[test]
+fn the_same_name_behind_another_prefix_is_another_consumer() {
+    for prefix in ["$JS.edge.API", "JS.partner.API"] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        sim.create_consumer(app, "S", "c", START_AT_2());
+        refuse_start_at_5(&mut sim, app, prefix);
+        let found = sim.finish();
+        let fixes = &found.assert_only(MOVED, json!({"current": null})).finding.fixes;
+        assert!(
+            fixes[0].contains("--js-domain edge")
+                || fixes[0].contains("--js-api-prefix JS.partner.API")
+        );
+    }
+}
+
+#[test]
+fn users_share_nothing_when_the_server_does_not_name_their_account() {
+    let mut sim = Simulation::new();
+    let [ann, bob] = ["ann", "bob"].map(|user| {
+        sim.connect_with(json!({"user": user, "pass": "p"}), json!({"version": "2.10.27"}))
+    });
+    sim.create_consumer(ann, "S", "c", START_AT_2());
+    refuse_start_at_5(&mut sim, bob, "$JS.API");
+    sim.finish().assert_only(MOVED, json!({"current": null}));
+}
+
+#[test]
+fn the_same_instant_in_another_zone_is_no_difference() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    let config = |time, policy| json!({"durable_name": "c", "deliver_policy": "by_start_time", "opt_start_time": time, "ack_policy": policy});
+    sim.create_consumer(app, "S", "c", config("2024-01-01T00:00:00Z", "explicit"));
+    refuse(
+        &mut sim,
+        app,
+        "$JS.API",
+        config("2024-01-01T01:00:00+01:00", "all"),
+        "ack policy can not be updated",
+    );
+    sim.finish()
+        .assert_only("immutable-consumer-field/fixed-setting-changed", json!({"also_changed": []}));
+}

@@ -9,7 +9,10 @@ use crate::wire::jetstream::header;
 pub fn fate(batch: &Batch) -> String {
     if batch.frames.last().is_some_and(|last| last.commit.is_some()) {
         return match batch.messages() {
-            count @ 2.. if batch.misnumbered().is_none() => {
+            2 if batch.misnumbered().is_none() => {
+                "in reply to the commit; both messages were discarded".into()
+            }
+            count @ 3.. if batch.misnumbered().is_none() => {
                 format!("in reply to the commit; all {count} messages were discarded")
             }
             _ => "in reply to the commit; nothing of the batch was stored".into(),

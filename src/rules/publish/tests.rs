@@ -1,1 +1,229 @@
+//! Orders, partial views and timings that a live server will not produce on demand.
 
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::analyzer::simulation::{Header, Simulation};
+use crate::analyzer::{Confidence, ConnectionId, Ending, Input, Side};
+use crate::wire::jetstream::header::{self, EXPECTED_SUBJECT_SEQUENCE as SUBJ};
+
+fn error(code: u32, description: &str) -> Value {
+    json!({"error": {"code": 400, "err_code": code, "description": description}, "stream": "S", "seq": 0})
+}
+
+fn store(
+    sim: &mut Simulation,
+    client: ConnectionId,
+    subject: &str,
+    headers: &[Header<'_>],
+    sequence: u64,
+) {
+    let inbox = sim.request(client, subject, headers, "x");
+    sim.reply(client, &inbox, json!({"stream": "S", "seq": sequence}));
+}
+
+/// Sends a frame of batch `tx`, and returns its reply subject.
+fn frame(
+    sim: &mut Simulation,
+    client: ConnectionId,
+    number: u64,
+    subject: &str,
+    more: &[Header<'_>],
+) -> String {
+    let number = number.to_string();
+    let headers = [&[(header::BATCH_ID, "tx"), (header::BATCH_SEQUENCE, &*number)], more].concat();
+    sim.request(client, subject, &headers, "x")
+}
+
+fn stage(
+    sim: &mut Simulation,
+    client: ConnectionId,
+    number: u64,
+    subject: &str,
+    more: &[Header<'_>],
+) {
+    let inbox = frame(sim, client, number, subject, more);
+    sim.reply(client, &inbox, "");
+}
+
+const COMMIT: Header<'_> = (header::BATCH_COMMIT, "1");
+
+#[test]
+fn the_acks_seen_pick_the_stale_check_out_of_several() {
+    let mut sim = Simulation::new();
+    let (app, other) = (sim.connect("app"), sim.connect("other"));
+    store(&mut sim, app, "s.a", &[], 1);
+    store(&mut sim, app, "s.b", &[], 2);
+    store(&mut sim, other, "s.b", &[], 3);
+    stage(&mut sim, app, 1, "s.a", &[(SUBJ, "1")]);
+    let commit = frame(&mut sim, app, 2, "s.b", &[(SUBJ, "2"), COMMIT]);
+    sim.reply(app, &commit, error(10071, "wrong last sequence: 3"));
+    let facts = json!({"subject": "s.b", "batch_sequence": 2, "expected": 2, "actual": 3, "other_client": "other"});
+    sim.finish().assert_only("wrong-last-sequence/subject-moved-on", facts);
+}
+
+#[test]
+fn no_subject_is_blamed_when_several_checks_fit() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[(SUBJ, "1")]);
+    let commit = frame(&mut sim, app, 2, "s.b", &[(SUBJ, "2"), COMMIT]);
+    sim.reply(app, &commit, error(10071, "wrong last sequence: 9"));
+    sim.finish()
+        .assert_only("wrong-last-sequence/subject-moved-on", json!({"subject": null, "actual": 9}));
+}
+
+#[test]
+fn a_pipelined_batch_with_the_same_id_is_kept_apart() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[]);
+    let commit = frame(&mut sim, app, 2, "s.a", &[(SUBJ, "1"), COMMIT]);
+    let first = frame(&mut sim, app, 1, "s.a", &[(SUBJ, "0")]);
+    let second = frame(&mut sim, app, 2, "s.b", &[COMMIT]);
+    sim.reply(app, &commit, error(10164, "wrong last sequence"));
+    sim.reply(app, &first, "");
+    sim.reply(app, &second, json!({"stream": "S", "seq": 2, "batch": "tx", "count": 2}));
+    sim.close(app, Side::Client);
+    let facts = json!({"batch_sequence": 2, "conflicting_batch_sequence": 1});
+    sim.finish().assert_only("wrong-last-sequence/subject-written-earlier-in-batch", facts);
+}
+
+#[test]
+fn another_connection_may_finish_a_batch_after_a_break() {
+    let mut sim = Simulation::new();
+    let first = sim.connect("app");
+    stage(&mut sim, first, 1, "s.a", &[]);
+    sim.input(first, Input::Closed { by: Side::Server, how: Ending::Reset });
+    sim.close(first, Side::Server);
+    sim.wait_ms(2000);
+    let second = sim.connect("app");
+    let commit = frame(&mut sim, second, 2, "s.b", &[COMMIT]);
+    sim.reply(second, &commit, json!({"stream": "S", "seq": 2, "batch": "tx", "count": 2}));
+    sim.wait(Duration::from_secs(60));
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn a_batch_that_is_open_when_the_input_ends_is_not_abandoned() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[]);
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn a_forwarded_message_with_batch_headers_is_no_batch() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    for number in ["1", "2"] {
+        let headers = [(header::BATCH_ID, "tx"), (header::BATCH_SEQUENCE, number), (SUBJ, "1")];
+        sim.publish(app, "fanout.a", "", &headers, "x");
+    }
+    sim.close(app, Side::Client);
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn frames_lost_from_a_capture_are_not_called_a_gap_in_the_batch() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[]);
+    sim.input(app, Input::Gap { from: Side::Client, length: Some(90) });
+    let commit = frame(&mut sim, app, 3, "s.c", &[COMMIT]);
+    sim.reply(app, &commit, error(10176, "atomic publish batch is incomplete"));
+    sim.finish().assert_only("batch-rejected/undecided", json!({"batch_id": "tx"}));
+}
+
+#[test]
+fn a_refused_batch_is_reported_once() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[]);
+    for (number, more) in [(3, &[][..]), (4, &[]), (5, &[COMMIT])] {
+        let inbox = frame(&mut sim, app, number, "s.b", more);
+        sim.reply(app, &inbox, error(10176, "atomic publish batch is incomplete"));
+    }
+    sim.close(app, Side::Client);
+    sim.finish().assert_only("batch-rejected/sequence-gap", json!({"missing_batch_sequence": 2}));
+}
+
+#[test]
+fn an_id_stored_after_the_commit_is_not_its_cause() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[(header::MSG_ID, "m")]);
+    let commit = frame(&mut sim, app, 2, "s.b", &[(header::MSG_ID, "m"), COMMIT]);
+    sim.reply(app, &commit, error(10201, "atomic publish batch contains duplicate message id"));
+    store(&mut sim, app, "s.a", &[(header::MSG_ID, "m")], 1);
+    sim.finish().assert_only("batch-rejected/duplicate-id-in-batch", json!({"value": "m"}));
+}
+
+#[test]
+fn on_2_9_an_error_that_overtakes_an_ack_is_an_own_write_in_flight() {
+    let mut sim = Simulation::new();
+    let app = sim.connect_with(json!({}), json!({"version": "2.9.10", "cluster": "c"}));
+    let first = sim.request(app, "s.a", &[(SUBJ, "0")], "x");
+    let second = sim.request(app, "s.a", &[(SUBJ, "1")], "x");
+    sim.reply(app, &second, error(10071, "wrong last sequence: 0"));
+    sim.reply(app, &first, r#"{"stream":"S", "seq":1}"#);
+    sim.finish().assert_only("wrong-last-sequence/own-write-in-flight", json!({"expected": 1}));
+}
+
+#[test]
+fn a_later_pipelined_write_is_not_in_flight_before_the_check() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    let first = sim.request(app, "s.a", &[(SUBJ, "5")], "x");
+    sim.request(app, "s.a", &[], "x");
+    sim.reply(app, &first, error(10071, "wrong last sequence: 0"));
+    sim.wait_ms(200);
+    sim.take().assert_only("wrong-last-sequence/subject-has-no-messages", json!({"expected": 5}));
+}
+
+#[test]
+fn a_kv_create_is_judged_by_the_read_that_follows_it() {
+    let ids_after_reading = |operation: Option<&str>| {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        let create = sim.request(app, "$KV.locks.a.b", &[(SUBJ, "0")], "x");
+        let mut refusal = error(10071, "wrong last sequence: 7");
+        refusal["stream"] = json!("KV_locks");
+        sim.reply(app, &create, refusal);
+        sim.wait_ms(400);
+        let read = sim.request(app, "$JS.API.DIRECT.GET.KV_locks.$KV.locks.a.b", &[], "");
+        let mut headers = vec![("Nats-Subject", "$KV.locks.a.b"), ("Nats-Sequence", "7")];
+        headers.extend(operation.map(|operation| (header::KV_OPERATION, operation)));
+        sim.deliver(app, &format!("{read} 0"), &headers, "");
+        sim.wait_ms(700);
+        sim.take()
+    };
+    ids_after_reading(Some("DEL")).assert_silent();
+    let found = ids_after_reading(None);
+    let exists = found
+        .assert_only("wrong-last-sequence/kv-key-exists", json!({"bucket": "locks", "key": "a.b"}));
+    assert_eq!(exists.finding.confidence, Confidence::Certain);
+}
+
+#[test]
+fn a_duplicate_whose_original_is_acked_late_on_another_connection_is_still_compared() {
+    let mut sim = Simulation::new();
+    let (one, other) = (sim.connect("one"), sim.connect("other"));
+    let first = sim.request(one, "s.a", &[(header::MSG_ID, "m")], "opened");
+    let second = sim.request(other, "s.a", &[(header::MSG_ID, "m")], "closed");
+    sim.reply(other, &second, json!({"stream": "S", "seq": 1, "duplicate": true}));
+    sim.reply(one, &first, json!({"stream": "S", "seq": 1}));
+    sim.finish().assert_only("duplicate-dropped/id-reused", json!({"msg_id": "m", "sequence": 1}));
+}
+
+#[test]
+fn writers_of_a_stream_that_was_created_again_are_forgotten() {
+    let mut sim = Simulation::new();
+    let (old, app) = (sim.connect("old"), sim.connect("app"));
+    (1..=3).for_each(|sequence| store(&mut sim, old, "s.a", &[], sequence));
+    store(&mut sim, app, "s.a", &[], 1);
+    let inbox = sim.request(app, "s.a", &[(SUBJ, "1")], "x");
+    sim.reply(app, &inbox, error(10071, "wrong last sequence: 2"));
+    sim.finish().assert_only("wrong-last-sequence/subject-moved-on", json!({"other_client": null}));
+}

@@ -73,9 +73,7 @@ impl History {
             .reads
             .iter()
             .find(|read| subject.ends_with(&*read.subject) && read.sequence >= sequence);
-        let known =
-            [self.at(sequence).map(|write| write.is_marker), read.map(|read| read.is_marker)];
-        known.into_iter().flatten().max()
+        self.at(sequence).map(|write| write.is_marker).or(read.map(|read| read.is_marker))
     }
 
     pub fn record(&mut self, write: Stored) {

@@ -196,10 +196,12 @@ fn framing(refused: &Refused) -> Option<Finding> {
 
 /// The server stops at the first id that the stream already has or that the batch repeats.
 fn duplicate(batch: &Batch, history: Option<&History>) -> Option<Finding> {
+    let committed = batch.frames.last()?.sent;
     let repeat = batch.first_conflict(&[Clash::DuplicateId]);
     let stored: HashMap<u64, _> = history
         .into_iter()
         .flat_map(History::newest_first)
+        .filter(|write| write.sent <= committed)
         .filter_map(|write| Some((write.msg_id?, write)))
         .collect();
     let with_ids: Vec<_> = (batch.frames.iter().enumerate())
