@@ -18,6 +18,7 @@ mod relay_flags;
 mod report_flags;
 mod run;
 mod suggest;
+mod summary_flags;
 mod text_file;
 mod trace;
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::config::Config;
+use super::summary_flags::SummaryFlags;
 use super::{ignore, known};
 use crate::analyzer::{Settings, Severity};
 use crate::report::{Filter, Format, Ignore, Outlet, Reporter};
@@ -35,6 +36,9 @@ pub struct ReportFlags {
     /// A label for the diagnoses [default: the host name, in the JSON of a live run]
     #[arg(long, env = "NATSLEUTH_INSTANCE", value_name = "NAME")]
     pub instance: Option<String>,
+
+    #[command(flatten)]
+    pub summary: SummaryFlags,
 }
 
 impl ReportFlags {
@@ -44,7 +48,12 @@ impl ReportFlags {
         let ignores = [&self.ignore[..], &config.ignores].concat();
         let filter = Filter { min_severity: self.min_severity, ignores };
         let given = known::load(&self.known)?;
-        let settings = Settings { thresholds: config.thresholds, given, ..Settings::default() };
+        let settings = Settings {
+            thresholds: config.thresholds,
+            given,
+            warm_up: self.summary.warm_up,
+            ..Settings::default()
+        };
         Ok((settings, Reporter::new(filter, self.format, self.instance.clone(), outlet)))
     }
 }

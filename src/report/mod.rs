@@ -3,6 +3,7 @@
 mod figure;
 mod filter;
 mod fold;
+pub mod latency;
 pub mod metrics;
 mod outlet;
 mod tally;

@@ -9,6 +9,7 @@ use super::ending::{Close, Ending};
 use super::event::Event;
 use super::follower::{Follower, Silence, Taken};
 use super::health::{Denials, Vitals};
+use super::latency::stopwatch::Stopwatch;
 use super::mqtt::Mqtt;
 use super::request::{Reply, ReplyKind, Request};
 use super::requests::Answered;
@@ -24,7 +25,8 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers = list![Vitals, Denials, super::writes::Writes, Caller, Rates, Responder, Mqtt,];
+type Followers =
+    list![Stopwatch, Vitals, Denials, super::writes::Writes, Caller, Rates, Responder, Mqtt,];
 
 pub struct Session {
     pub cx: Context,

@@ -2,6 +2,12 @@
 
 mod distribution;
 pub mod figures;
+mod journeys;
+mod pattern;
+mod sampler;
+pub mod stopwatch;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +18,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::distribution::Distribution;
 use self::figures::{Figures, Kind, OVERFLOW};
+use self::journeys::Journeys;
 use super::counters::Totals;
 use crate::time::{Time, millis};
 use crate::wire::subject::Name;
@@ -24,6 +31,7 @@ const LONGEST_NAME: usize = 2 * 255 + 1;
 /// Every series. Connections share them, so an idle one holds no histogram.
 pub struct Latencies {
     series: RwLock<BTreeMap<Kind, BTreeMap<Name, Meter>>>,
+    journeys: Journeys,
     warm_up: Duration,
     /// When the warm-up ends, once a connection has begun it.
     warm_at: AtomicU64,
@@ -54,7 +62,12 @@ impl Default for Latencies {
 
 impl Latencies {
     pub fn new(warm_up: Duration) -> Self {
-        Self { series: RwLock::default(), warm_up, warm_at: AtomicU64::new(u64::MAX) }
+        Self {
+            series: RwLock::default(),
+            journeys: Journeys::default(),
+            warm_up,
+            warm_at: AtomicU64::new(u64::MAX),
+        }
     }
 
     /// The warm-up runs from the first connection, so a proxy may be started well before its load.

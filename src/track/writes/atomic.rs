@@ -9,6 +9,7 @@ use super::{WriteEvent, record, refused};
 use crate::track::configs::Configs;
 use crate::track::context::Context;
 use crate::track::ids::Realm;
+use crate::track::latency::figures::Kind;
 use crate::track::request::{Reply, ReplyKind, Request};
 use crate::wire::handshake::Release;
 use crate::wire::nats::Message;
@@ -110,6 +111,10 @@ pub fn answered(cx: &mut Context, id: &[u8], request: &Request, place: Place, re
         (Some(_), _) if had_failed => {}
         (Some(error), _) => refused(cx, request, ack, error, Some(batch)),
         (None, Some(count)) => {
+            if let Some(first) = batch.frames.first().filter(|it| it.batch_sequence == Some(1)) {
+                let meter = cx.shared.latencies.meter(Kind::BatchToCommit, &ack.stream);
+                meter.record(first.sent, cx.now - first.sent);
+            }
             for write in batch.frames.iter().filter(|write| !write.is_end_of_batch()) {
                 let later = write.batch_sequence.and_then(|number| count.checked_sub(number));
                 if let Some(sequence) = later.and_then(|later| ack.seq.checked_sub(later)) {

@@ -1,0 +1,81 @@
+//! The table of latencies in the closing summary.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use indicatif::HumanCount;
+
+use super::text::{DIM, aligned, counted, escape, paint, shorten};
+use crate::analyzer::{Figures, Kind, Series};
+use crate::time::spoken;
+
+/// Of each kind, the busiest.
+const MOST_LISTED: usize = 5;
+const LONGEST_NAME: usize = 40;
+const HEADINGS: [&str; 5] = ["count", "p50", "p99", "p99.9", "max"];
+
+/// `None` when nothing was timed, unless the warm-up may be why.
+pub fn summary(figures: &Figures) -> Option<String> {
+    let warm_up = spoken(Duration::from_millis(figures.warm_up_ms));
+    if figures.series.is_empty() {
+        return (figures.warm_up_ms > 0)
+            .then(|| format!("nothing was timed after the warm-up of {warm_up}"));
+    }
+    let mut rows = vec![row("", "", HEADINGS.map(String::from))];
+    let mut unlisted = 0;
+    for of_kind in figures.series.chunk_by(|one, next| one.kind == next.kind) {
+        let mut busiest = Vec::from_iter(of_kind);
+        busiest.sort_by_key(|series| Reverse(series.count));
+        unlisted += busiest.len().saturating_sub(MOST_LISTED) as u64;
+        rows.extend(busiest.into_iter().take(MOST_LISTED).map(series_row));
+    }
+
+    let is_sampled = figures.series.iter().any(|series| series.sampled);
+    let notes = [
+        is_sampled.then(|| "* sampled: the count is of those that were timed".to_owned()),
+        figures.partial.then(|| "partial: some traffic was not analysed, and so not timed".into()),
+        (unlisted > 0).then(|| format!("--summary-json has {}", counted(unlisted, "more row"))),
+    ];
+    let notes = notes.into_iter().flatten().map(|note| paint(DIM, note));
+    let mut text = "latency at the point of observation".to_owned();
+    if figures.warm_up_ms > 0 {
+        text += &format!(", after a warm-up of {warm_up}");
+    }
+    for line in aligned(&rows).into_iter().chain(notes) {
+        text += &format!("\n  {line}");
+    }
+    Some(text)
+}
+
+fn series_row(series: &Series) -> [String; 7] {
+    let time = |nanos| spoken(Duration::from_nanos(nanos));
+    let figures = [
+        HumanCount(series.count).to_string(),
+        time(series.p50_ns),
+        time(series.p99_ns),
+        time(series.p999_ns),
+        time(series.max_ns),
+    ];
+    let title = format!("{}{}", title(series.kind), if series.sampled { "*" } else { "" });
+    row(&title, &escape(&shorten(&series.name, LONGEST_NAME)), figures)
+}
+
+fn row(title: &str, name: &str, figures: [String; 5]) -> [String; 7] {
+    let [p50, p99, p999, max] = [1, 2, 3, 4].map(|column| format!("{:>7}", figures[column]));
+    [title.into(), name.into(), format!("{:>11}", figures[0]), p50, p99, p999, max]
+}
+
+fn title(kind: Kind) -> &'static str {
+    match kind {
+        Kind::PublishToAck => "publish to ack",
+        Kind::BatchToCommit => "batch to commit",
+        Kind::ApiCall => "API call",
+        Kind::RequestToReply => "request to reply",
+        Kind::Responder => "  in the responder",
+        Kind::RequestTransit => "  in transit",
+        Kind::PublishToDelivery => "publish to delivery",
+        Kind::PublishToConsumer => "publish to consumer",
+        Kind::DeliveryToAck => "delivery to ack",
+        Kind::ProxyDelay => "proxy's own delay",
+    }
+}

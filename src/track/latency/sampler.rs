@@ -1,0 +1,102 @@
+//! Chooses the messages to follow from one connection to another, at a flat cost.
+//!
+//! Each message draws a lot from its own bytes, so the publisher's connection and the
+//! subscriber's choose alike without a word between them, and messages that cannot be
+//! told apart are all chosen or all passed over.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::time::Time;
+
+/// How long a chosen message is remembered, and how often the bar starts again from the top.
+pub const MEMORY: Duration = Duration::from_secs(30);
+/// Sightings in one second before the bar begins to fall.
+const ALLOWANCE: u32 = 256;
+/// Beyond the allowance, this many more halve it.
+const STEP: u32 = 32;
+
+#[derive(Clone, Copy)]
+pub struct Lot(u64);
+
+impl Lot {
+    /// From the start, the middle and the end, which is where counters and ids tend to be.
+    #[inline]
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let word = |chunk: Option<&[u8; 8]>| chunk.map_or(0, |chunk| u64::from_le_bytes(*chunk));
+        let from = |start| word(bytes.get(start..).and_then(<[u8]>::first_chunk));
+        Self::of_number(if bytes.len() < 8 {
+            bytes.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        } else {
+            from(0)
+                ^ from(8).rotate_left(13)
+                ^ from(bytes.len() / 2).rotate_left(29)
+                ^ word(bytes.last_chunk()).rotate_left(43)
+        })
+    }
+
+    #[inline]
+    pub fn of_number(number: u64) -> Self {
+        // 2^64 over the golden ratio spreads consecutive numbers evenly.
+        Self((!number).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+pub struct Sampler {
+    /// Lots below it are chosen.
+    bar: AtomicU64,
+    restart_at: AtomicU64,
+    pace: Mutex<Pace>,
+}
+
+struct Pace {
+    second_ends: Time,
+    sightings: u32,
+    /// The lowest that the bar came before it last started again.
+    previous_bar: u64,
+}
+
+impl Default for Sampler {
+    fn default() -> Self {
+        let pace = Pace { second_ends: Time::default(), sightings: 0, previous_bar: u64::MAX };
+        Self { bar: u64::MAX.into(), restart_at: 0.into(), pace: pace.into() }
+    }
+}
+
+/// How much is known of messages with a chosen lot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watched {
+    /// All of them have been chosen for as long as anything is remembered.
+    Throughout,
+    /// An identical message may have passed unnoticed a moment ago.
+    Lately,
+}
+
+impl Sampler {
+    #[inline]
+    pub fn choose(&self, now: Time, lot: Lot) -> Option<Watched> {
+        let is_due = now.unix_nanos() >= self.restart_at.load(Relaxed);
+        if lot.0 < self.bar.load(Relaxed) || is_due { self.count(now, lot) } else { None }
+    }
+
+    #[cold]
+    fn count(&self, now: Time, lot: Lot) -> Option<Watched> {
+        let mut pace = self.pace.lock();
+        if now.unix_nanos() >= self.restart_at.load(Relaxed) {
+            self.restart_at.store((now + MEMORY).unix_nanos(), Relaxed);
+            pace.previous_bar = self.bar.swap(u64::MAX, Relaxed);
+        }
+        let bar = Some(self.bar.load(Relaxed)).filter(|bar| lot.0 < *bar)?;
+        if now >= pace.second_ends {
+            (pace.second_ends, pace.sightings) = (now + Duration::from_secs(1), 0);
+        }
+        pace.sightings += 1;
+        if pace.sightings == ALLOWANCE + STEP {
+            pace.sightings = ALLOWANCE;
+            self.bar.store(bar / 2, Relaxed);
+        }
+        Some(if lot.0 < pace.previous_bar { Watched::Throughout } else { Watched::Lately })
+    }
+}

@@ -1,0 +1,1 @@
+//! Latencies on the simulated clock.
