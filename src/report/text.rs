@@ -5,6 +5,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 
 use crate::analyzer::Severity;
+pub use crate::rules::counted;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -78,11 +79,6 @@ fn is_treacherous(character: char) -> bool {
         || matches!(character,
             '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
             | '\u{2060}'..='\u{2069}' | '\u{feff}')
-}
-
-/// A count with its noun: `1 error`, `12,000 errors`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Lines whose columns are aligned, two spaces apart. Columns that are empty throughout vanish.

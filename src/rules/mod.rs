@@ -16,6 +16,7 @@ mod publish;
 mod requests;
 
 use self::context::Context;
+pub use self::words::counted;
 use crate::track::event::Event;
 
 /// Rules are offered each event in this order, until one claims it.

@@ -8,9 +8,9 @@ use crate::track::event::Refusal;
 use crate::track::ids::Realm;
 use crate::wire::jetstream::reply::ApiError;
 
-/// `1 message`, `3 messages`.
+/// `1 message`, `12,000 messages`.
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// `a`, `a and b`, `a, b and c`.
