@@ -50,6 +50,7 @@ struct State {
     /// Present with a flight recorder.
     schedule: Option<Schedule>,
     phase: Phase,
+    dropped_bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +72,12 @@ impl Recorder {
         let flight = flight.map(FlightRecorder::new).transpose()?;
         let sinks = Sinks { capture: capture.map(CaptureFile::create).transpose()?, flight };
         let writer = Writer { scrubber: Scrubber::new(privacy)?, sinks, dropped: 0, warned: None };
-        let state = Mutex::new(State { batch: Batch::default(), schedule, phase: Phase::Running });
+        let state = Mutex::new(State {
+            batch: Batch::default(),
+            schedule,
+            phase: Phase::Running,
+            dropped_bytes: 0,
+        });
         let shared = Arc::new(Shared { state, changed: Condvar::new(), now: Box::new(now) });
         let own = Arc::clone(&shared);
         thread::Builder::new().name("capture".into()).spawn(move || writer.run(&own))?;
@@ -105,6 +111,11 @@ impl Recorder {
         let file =
             state.schedule.as_mut().map(|schedule| schedule.name((self.shared.now)(), "dump"));
         file.map(|file| state.batch.push(Item::Dump(file.into()))).is_some()
+    }
+
+    /// About how much traffic has been lost so far, to a full queue or a failing disk.
+    pub fn dropped_bytes(&self) -> u64 {
+        self.shared.state.lock().dropped_bytes
     }
 
     /// Completes the files.
@@ -144,6 +155,8 @@ impl Writer {
         loop {
             let (now, due, ending) = shared.exchange(&mut batch);
             self.write(&mut batch, now);
+            let unwritten = self.sinks.capture.as_ref().map_or(0, CaptureFile::dropped);
+            shared.state.lock().dropped_bytes = self.dropped + unwritten;
             if let Some(flight) = &mut self.sinks.flight {
                 due.iter().for_each(|file| flight.close(file, now));
             }

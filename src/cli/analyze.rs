@@ -32,17 +32,20 @@ pub struct Args {
 
 pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (settings, reporter) = args.report.load(console.out.clone())?;
+    let summary = args.report.summary.open()?;
     let reporter = Arc::new(reporter);
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
-    let coverage = offline::read(&args.files, !args.gate.is_set(), console, |record| {
+    let only_for_output = !args.gate.is_set() && !summary.is_wanted();
+    let coverage = offline::read(&args.files, only_for_output, console, |record| {
         replay.feed(record);
         reporter.tick(record.time);
     })?;
     replay.finish(coverage.last_packet.unwrap_or_default());
 
-    let tally = reporter.finish();
-    closing::summarise(Some(&coverage), &analyzer.stats().totals, &tally, console);
+    let (stats, tally) = (analyzer.stats(), reporter.finish());
+    closing::summarise(Some(&coverage), &stats, &tally, console);
+    summary.write(&stats, &tally)?;
     console.check_output()?;
     Ok(args.gate.verdict(&tally, console))
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::console::Console;
-use crate::analyzer::Totals;
+use crate::analyzer::{Stats, Totals};
 use crate::capture::Coverage;
-use crate::report::Tally;
 use crate::report::text::counted;
+use crate::report::{Tally, latency};
 
 pub fn account_for(coverage: &Coverage, console: &Console) {
     console.say(coverage);
@@ -24,8 +24,12 @@ pub fn tell_what_was_seen(coverage: Option<&Coverage>, totals: &Totals, console:
 }
 
 /// A live run has no `coverage`.
-pub fn summarise(coverage: Option<&Coverage>, totals: &Totals, tally: &Tally, console: &Console) {
+pub fn summarise(coverage: Option<&Coverage>, stats: &Stats, tally: &Tally, console: &Console) {
+    let totals = &stats.totals;
     tell_what_was_seen(coverage, totals, console);
+    if let Some(latencies) = latency::summary(&stats.latency) {
+        console.say(latencies);
+    }
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {

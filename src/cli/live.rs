@@ -14,6 +14,7 @@ use super::console::Console;
 use super::lookup_flags::LookupFlags;
 use super::relay_flags::RelayFlags;
 use super::report_flags::ReportFlags;
+use super::summary_flags::SummaryFile;
 use super::trace::TraceFlags;
 use crate::analyzer::{
     Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Settings, Sink, Step,
@@ -53,6 +54,7 @@ pub struct Live {
     recorder: Option<Recorder>,
     tracer: Option<LiveTracer>,
     dump_requests: Signal,
+    summary: SummaryFile,
 }
 
 impl Live {
@@ -71,6 +73,7 @@ impl Live {
         let mut config = flags.relay.config(default_listen)?;
         config.drain = config.drain.max(least_drain);
         let proxy = Proxy::bind(config).await?;
+        let summary = flags.report.summary.open()?;
         let clock = Clock::start();
         let dump_requests = signal(SignalKind::user_defined1())?;
         let recorder = flags.capture.start(clock)?;
@@ -88,13 +91,36 @@ impl Live {
                 .err
                 .send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
         }
-        Ok(Self { proxy, analyzer, lookups, outputs, clock, recorder, tracer, dump_requests })
+        Ok(Self {
+            proxy,
+            analyzer,
+            lookups,
+            outputs,
+            clock,
+            recorder,
+            tracer,
+            dump_requests,
+            summary,
+        })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
-    pub async fn serve(self, stop: CancellationToken, console: &Console) -> (Totals, Tally) {
-        let Self { proxy, analyzer, lookups, outputs, clock, recorder, tracer, dump_requests } =
-            self;
+    pub async fn serve(
+        self,
+        stop: CancellationToken,
+        console: &Console,
+    ) -> anyhow::Result<(Totals, Tally)> {
+        let Self {
+            proxy,
+            analyzer,
+            lookups,
+            outputs,
+            clock,
+            recorder,
+            tracer,
+            dump_requests,
+            summary,
+        } = self;
         let observer = Observer {
             analyzer: analyzer.clone(),
             recorder: recorder.clone(),
@@ -111,12 +137,13 @@ impl Live {
             () = dump_on_request(dump_requests, recorder.as_ref()) => {}
         }
         analyzer.finish(clock.now());
-        let (totals, tally) = (analyzer.stats().totals, outputs.reporter.finish());
+        let (stats, tally) = (analyzer.stats(), outputs.reporter.finish());
         recorder.inspect(Recorder::finish);
         tracer.inspect(LiveTracer::finish);
         console.settle();
-        closing::summarise(None, &totals, &tally, console);
-        (totals, tally)
+        closing::summarise(None, &stats, &tally, console);
+        summary.write(&stats, &tally)?;
+        Ok((stats.totals, tally))
     }
 }
 
@@ -181,6 +208,10 @@ impl proxy::Tap for Tap {
 
     fn deadline(&self) -> Option<Time> {
         self.analysis.deadline()
+    }
+
+    fn forwarded(&mut self, took: Duration) {
+        self.analysis.forwarded(took);
     }
 
     fn finish(self, now: Time) {

@@ -46,6 +46,6 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
             stop.cancel();
         }
     });
-    serving.await;
+    serving.await?;
     Ok(ExitCode::SUCCESS)
 }

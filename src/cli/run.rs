@@ -71,7 +71,8 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
         stop.cancel();
         status
     };
-    let (status, (totals, tally)) = tokio::join!(supervision, live.serve(stop.clone(), console));
+    let (status, served) = tokio::join!(supervision, live.serve(stop.clone(), console));
+    let (totals, tally) = served?;
     if totals.connections == 0 {
         console.say("does the command read NATS_URL, and is the server at --upstream running?");
     }

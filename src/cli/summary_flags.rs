@@ -41,6 +41,10 @@ impl SummaryFlags {
 pub struct SummaryFile(Option<(PathBuf, File)>);
 
 impl SummaryFile {
+    pub fn is_wanted(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn write(self, stats: &Stats, tally: &Tally) -> anyhow::Result<()> {
         let Some((path, mut file)) = self.0 else { return Ok(()) };
         let summary = json!({

@@ -37,7 +37,7 @@ pub fn summary(figures: &Figures) -> Option<String> {
         (unlisted > 0).then(|| format!("--summary-json has {}", counted(unlisted, "more row"))),
     ];
     let notes = notes.into_iter().flatten().map(|note| paint(DIM, note));
-    let mut text = "latency at the point of observation".to_owned();
+    let mut text = "latency".to_owned();
     if figures.warm_up_ms > 0 {
         text += &format!(", after a warm-up of {warm_up}");
     }

@@ -113,6 +113,11 @@ impl CaptureFile {
         self.pages.failure.as_ref()
     }
 
+    /// About how many bytes were dropped while the disk was failing.
+    pub fn dropped(&self) -> u64 {
+        self.pages.dropped
+    }
+
     /// Writes the rest, and returns about how many bytes the disk never took.
     pub fn finish(&mut self, now: Time) -> u64 {
         let pages = &mut self.pages;
