@@ -11,6 +11,7 @@ use support::{
 };
 
 const CONSUMER_RULE: &str = "immutable-consumer-field";
+const PUT_CONSUMER: &str = "CONSUMER.DURABLE.CREATE.ORDERS.worker";
 const SECRET: &str = "s3cret-of-the-lookup";
 
 /// `sleuth` has the smallest permissions that docs/lookups.md gives.
@@ -46,17 +47,16 @@ async fn deploy(server: &Server, user: &str, start: u64) {
     assert!(reply.get("error").is_none(), "{reply}");
 }
 
-async fn put_consumer(client: &mut Raw, start: u64) -> Value {
+fn consumer(start: u64) -> Value {
     let config = json!({
         "durable_name": "worker", "ack_policy": "explicit",
         "deliver_policy": "by_start_sequence", "opt_start_seq": start,
     });
-    client
-        .api(
-            "CONSUMER.DURABLE.CREATE.ORDERS.worker",
-            json!({"stream_name": "ORDERS", "config": config}),
-        )
-        .await
+    json!({"stream_name": "ORDERS", "config": config})
+}
+
+async fn put_consumer(client: &mut Raw, start: u64) -> Value {
+    client.api(PUT_CONSUMER, consumer(start)).await
 }
 
 async fn app(proxy: &Proxy) -> Raw {
@@ -161,6 +161,28 @@ async fn where_the_server_names_no_account_a_sole_lookup_is_assumed() {
                 .assert_facts(json!({"current": 5}));
         }
     }
+}
+
+#[tokio::test]
+async fn the_domain_that_the_client_addressed_is_the_one_asked() {
+    let hub = Server::builder().name("hub").jetstream("domain: hub").leafnodes().start();
+    let remote = format!("leafnodes {{ remotes: [{{url: \"nats://{}\"}}] }}", hub.leafnode_addr());
+    let leaf = Server::builder().name("edge").jetstream("domain: edge").config(remote).start();
+    deploy(&hub, "app", 5).await;
+    deploy(&leaf, "app", 6).await;
+    let proxy =
+        Proxy::builder(leaf.addr()).flag("--lookup", leaf.url()).start_with_lookups(1).await;
+    let mut probe = Raw::connect(leaf.addr(), json!({})).await;
+    let linked = async || {
+        (!probe.request("$JS.hub.API.INFO", &[], "").await.payload.is_empty()).then_some(())
+    };
+    support::eventually(linked).await.expect("a leaf connection");
+
+    let subject = format!("$JS.hub.API.{PUT_CONSUMER}");
+    let mistake =
+        async || drop(app(&proxy).await.request(&subject, &[], consumer(99).to_string()).await);
+    proxy.provoke_lookup(CONSUMER_RULE, mistake).await.assert_facts(json!({"current": 5}));
+    looked_up_start(&proxy).await.assert_facts(json!({"current": 6}));
 }
 
 #[tokio::test]

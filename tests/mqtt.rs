@@ -7,8 +7,8 @@ use std::time::Duration;
 use rumqttc::{LastWill, MqttOptions, Packet, QoS};
 use serde_json::{Value, json};
 use support::{
-    Device, Diagnosis, Generation, Operator, Proxy, ProxyBuilder, Raw, Server, ServerBuilder,
-    merged,
+    Cluster, Device, Diagnosis, Generation, Operator, Proxy, ProxyBuilder, Raw, Server,
+    ServerBuilder, merged,
 };
 
 const SETUP: &str = "mqtt-setup-failed";
@@ -191,6 +191,25 @@ async fn more_replicas_than_servers() {
         .assert_facts(json!({"replicas": 3}));
 }
 
+#[tokio::test]
+async fn more_replicas_than_a_cluster_has() {
+    let cluster = Cluster::start_from(server("enabled").mqtt_with("stream_replicas: 5"));
+    let proxy = proxy_as(&cluster.nodes[0], "device").await;
+    let diagnosis = failure_of(&proxy, device(&proxy, "device", "pw")).await;
+    diagnosis
+        .assert_cause("replicas-exceed-cluster", "certain")
+        .assert_facts(json!({"replicas": 5}));
+}
+
+#[tokio::test]
+async fn the_servers_own_storage_limit_is_overheard() {
+    let server = server("enabled").jetstream("max_file_store: 100000").start();
+    create_stream(&server, "BIG", json!({"max_bytes": 100_000})).await;
+    let proxy = proxy_as(&server, "device").await;
+    let diagnosis = failure_of(&proxy, device(&proxy, "device", "pw")).await;
+    diagnosis.assert_cause("storage-limit", "certain").assert_fix("max_file_store");
+}
+
 async fn failure_with_tiers(tiers: Value) -> Diagnosis {
     let mut operator = Operator::generate();
     let idle = operator.account("IDLE", json!({"disk_storage": -1, "streams": 1})).user("sleuth");
@@ -223,6 +242,22 @@ async fn a_tiered_limit_is_fixed_with_nsc() {
         )
         .assert_fix("nsc edit account --name NAME --js-tier 1 --js-streams 5");
     failure_with_tiers(json!({"R3": tier(50)})).await.assert_cause("tier-missing", "certain");
+}
+
+#[tokio::test]
+async fn in_a_cluster_the_tier_is_that_of_the_streams_replicas() {
+    let mut operator = Operator::generate();
+    let tier = |streams| json!({"disk_storage": -1, "streams": streams, "consumer": -1});
+    let account =
+        operator.account("FLEET", json!({"tiered_limits": {"R1": tier(50), "R3": tier(3)}}));
+    let cluster = Cluster::start_from(Server::builder().mqtt().config(operator.config()));
+    let (server, user) =
+        (&cluster.nodes[0], account.user_with("sensor", json!({"bearer_token": true})));
+    let proxy =
+        proxy(server).flag("--lookup", server.url()).flag("--lookup-creds", user.creds_file());
+    let proxy = proxy.start_with_lookups(1).await;
+    let diagnosis = failure_of(&proxy, device(&proxy, "any", &user.jwt)).await;
+    diagnosis.assert_cause("max-streams", "certain").assert_fix("--js-tier 3 --js-streams 5");
 }
 
 #[tokio::test]

@@ -61,7 +61,10 @@ impl Advisory {
 impl Change<'_> {
     pub fn outdates(&self, call: &Call) -> bool {
         match call {
-            Call::AccountInfo | Call::StreamList => alters_a_stream(self.operation),
+            // Only the consumers of MQTT streams are counted from a list.
+            Call::AccountInfo | Call::StreamList => {
+                alters_a_stream(self.operation) || streams::named(self.stream).is_some()
+            }
             Call::StreamInfo { stream } | Call::ConsumerInfo { stream, .. } => {
                 stream.as_bytes() == self.stream
             }
@@ -80,7 +83,9 @@ impl Change<'_> {
         }
         let error = self.error.filter(|error| error.err_code != STREAM_EXISTS)?;
         let stream = streams::named(self.stream)?.name;
-        let request: Value = serde_json::from_str(self.request).unwrap_or_default();
+        // In a cluster the request comes with its headers.
+        let body = self.request.split_once("\r\n\r\n").map_or(self.request, |(_, body)| body);
+        let request: Value = serde_json::from_str(body).unwrap_or_default();
         let replicas = request["num_replicas"].as_u64().and_then(|it| it.try_into().ok());
         Some(Overheard { at, operation, stream, replicas, error })
     }

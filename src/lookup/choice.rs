@@ -26,6 +26,11 @@ pub struct Choice {
 }
 
 impl Seat {
+    /// A JWT names its account.
+    pub fn account_in(login: &Identity) -> Option<Name> {
+        if let Identity::Account(key) = login { Some(key.clone()) } else { None }
+    }
+
     /// `None` when that cannot be known.
     fn shares_account_with(&self, client: &Client) -> Option<bool> {
         match (&self.account, &client.account) {

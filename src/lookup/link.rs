@@ -207,6 +207,8 @@ impl<'a> Link<'a> {
     fn came_up(&self) {
         let mut state = self.state.lock();
         state.seat.outage = None;
+        // A reload that moves a user to another account ends its connection.
+        state.seat.account = Seat::account_in(&state.seat.login);
         state.cache.forget(|_| true);
         (state.connected, state.listening_since) = ((self.now)(), None);
     }

@@ -84,7 +84,7 @@ impl Target {
 
     pub(super) fn seat(&self) -> Seat {
         let login = Identity::of(&self.login);
-        let account = if let Identity::Account(key) = &login { Some(key.clone()) } else { None };
+        let account = Seat::account_in(&login);
         Seat { login, account, usual_domain: self.domain.clone(), ..Seat::default() }
     }
 

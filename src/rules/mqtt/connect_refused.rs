@@ -55,14 +55,14 @@ the client id to another connection.",
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let finding = match event {
         Event::Mqtt(MqttEvent::Refused { attempt, return_code }) => refused(attempt, *return_code)
-            .device(&attempt.client)
             .fact("return_code", return_code)
-            .seen(cx.at, format!("the server answered CONNECT with CONNACK {return_code}")),
+            .seen(cx.at, format!("the server answered CONNECT with CONNACK {return_code}"))
+            .device(&attempt.client),
         Event::Mqtt(MqttEvent::Unanswered(unanswered)) => {
             let Some(finding) = dropped(unanswered) else { return Claim::Pass };
             let waited = spoken(unanswered.waited);
             let close = format!("the server closed {waited} after the CONNECT, with no CONNACK");
-            finding.device(&unanswered.attempt.client).seen(cx.at, close)
+            finding.seen(cx.at, close).device(&unanswered.attempt.client)
         }
         _ => return Claim::Pass,
     };

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use super::Rule;
 use super::finding::Finding;
+use crate::time::Time;
 use crate::track::client::Client;
 use crate::track::lookup::{Lookup, NoAnswer};
 
@@ -21,8 +22,10 @@ pub const RULES: &[&Rule] =
     &[&connect_refused::RULE, &setup_failed::RULE, &subscribe_refused::RULE, &qos_stalled::RULE];
 
 impl Finding {
-    /// Names the device. A fleet fails together, so repeats fold by account, or else by server.
-    fn device(self, client: &Arc<Client>) -> Self {
+    /// The last step: names the device, and puts what was seen in order, ahead of the notes.
+    /// A fleet fails together, so repeats fold by account, or else by server.
+    fn device(mut self, client: &Arc<Client>) -> Self {
+        self.evidence.sort_by_key(|evidence| evidence.time.unwrap_or(Time::MAX));
         let fleet = match &client.account {
             Some(account) => format!("account {account}"),
             None => format!("server {}", client.server_address),

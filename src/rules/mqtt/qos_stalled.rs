@@ -57,7 +57,6 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         spoken(waited)
     );
     let finding = Finding::warning(cause, summary)
-        .device(&stall.client)
         .fact("missing_packet", missing)
         .fact("owed_by", debtor)
         .fact("qos", qos)
@@ -70,7 +69,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .note(format!("it is also awaited for {}", counted(stall.others, "later message")))
         });
     let (effect, fix) = advice(stall);
-    cx.report(finding.note(effect).fix(fix));
+    cx.report(finding.note(effect).fix(fix).device(&stall.client));
     Claim::Mine
 }
 

@@ -65,6 +65,15 @@ impl<'a> Remedy<'a> {
             }
         };
         self.error("jetstream-not-enabled", format_args!("{} has no JetStream", self.account()))
+            .with(
+                self.survey.info.as_ref().and_then(|info| info.error.as_ref()),
+                |finding, error| {
+                    finding.server_error(ServerError {
+                        context: Some("to the lookup".into()),
+                        ..error.into()
+                    })
+                },
+            )
             .note("the server keeps MQTT sessions in JetStream, even for QoS 0")
             .fix(fix)
     }
@@ -268,7 +277,11 @@ impl<'a> Remedy<'a> {
     }
 
     fn nsc(&self, flags: &str) -> String {
-        let tier = self.tier_replicas().map(|it| format!("--js-tier {it} ")).unwrap_or_default();
+        let tier = match self.tier_replicas() {
+            Some(replicas) => format!("--js-tier {replicas} "),
+            None if self.pinned.is_tiered => "--js-tier REPLICAS ".into(),
+            None => String::new(),
+        };
         format!(
             "`nsc edit account --name NAME {tier}{flags}`, then `nsc push`; `nsc list accounts` shows the NAME for a key"
         )

@@ -79,7 +79,7 @@ need `--lookup`.",
     check,
 };
 
-/// The server waits 5 s for JetStream, or 4 s before 2.11.
+/// The server waits 5 s for JetStream, or 4 s in 2.9 and 2.10.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(3900);
 
 #[derive(Clone, Copy)]
@@ -102,13 +102,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
         let finding = pinned(close, lookup)
             .unwrap_or_else(|| unpinned(close, lookup))
-            .device(&device)
             .fact("waited_ms", millis(waited))
             .seen(
                 cx.at,
                 format!("the server closed {} after the CONNECT, with no CONNACK", spoken(waited)),
             );
-        cx.report(finding);
+        cx.report(finding.device(&device));
     });
     Claim::Mine
 }
@@ -122,7 +121,12 @@ fn pinned(close: Close, lookup: &Lookup) -> Option<Finding> {
     let is_creation = pinned.missing.contains(&pinned.stream);
     let logged =
         format!("the server logs this as \"create {} stream for account\"", pinned.stream.purpose);
-    Some(finding.when(is_creation, |finding| finding.note(logged)).short_of(lookup))
+    let is_whole_story = matches!(pinned.obstacle, Obstacle::NotEnabled);
+    Some(
+        finding
+            .when(is_creation, |finding| finding.note(logged))
+            .when(!is_whole_story, |finding| finding.short_of(lookup)),
+    )
 }
 
 /// An account may be unfit for MQTT without that being why this client was dropped.

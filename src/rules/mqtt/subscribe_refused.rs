@@ -73,11 +73,11 @@ fn described(finding: Finding, refusal: &RefusedFilters, at: Time) -> Finding {
     let share =
         if *asked > 1 { format!(" for {refused} of {asked} filters") } else { String::new() };
     finding
-        .device(client)
         .with(first.as_ref(), |finding, (_, wanted)| {
             finding.fact("topic_filter", &wanted.filter).fact("qos", wanted.qos)
         })
         .seen(at, format!("the SUBACK has 0x80{share}; the connection stays open"))
+        .device(client)
 }
 
 fn headline(Wanted { filter, qos }: &Wanted) -> String {

@@ -4,9 +4,7 @@ use serde_json::json;
 
 use crate::analyzer::Side::{Client, Server};
 use crate::analyzer::simulation::Simulation;
-use crate::analyzer::{
-    Analyzer, ConnectionId, Input, Lookup, LookupRequest, Lookups, Settings, Side,
-};
+use crate::analyzer::{Analyzer, ConnectionId, Input, Lookup, LookupRequest, Lookups, Settings};
 use crate::track::lookup::{Overheard, Survey};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
@@ -123,14 +121,14 @@ fn each_side_has_its_own_packet_ids_and_a_resend_does_not_restart_the_wait() {
 
 #[test]
 fn an_ack_that_could_not_have_been_seen_is_not_missed() {
-    let reader: Side = Client;
-    for input in [Input::Blocked { reader }, Input::Gap { from: Server, length: None }] {
+    for input in [Input::Blocked { reader: Client }, Input::Gap { from: Server, length: None }] {
         let mut sim = Simulation::new();
         let id = connected(&mut sim);
         sim.send(id, Client, PUBLISH_QOS_1);
         sim.input(id, input);
         sim.wait_ms(60_000);
-        sim.finish().assert_silent();
+        let ids = sim.finish().ids();
+        assert!(!ids.iter().any(|id| id.starts_with("mqtt-")), "{ids:?}");
     }
 }
 
