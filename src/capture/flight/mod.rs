@@ -3,6 +3,8 @@
 mod incident;
 mod ring;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;

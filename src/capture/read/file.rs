@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
 use pcap_file::DataLink;
@@ -16,7 +17,8 @@ use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
 
 use super::Error;
 use super::coverage::{Flaw, FlawKind};
-use super::window::Window;
+use super::pipe::Pipe;
+use super::window::{Window, patiently};
 use crate::capture::event::Omission;
 use crate::time::Time;
 
@@ -72,11 +74,7 @@ impl File {
         let piped = path == Path::new("-");
         let name = if piped { "standard input".to_owned() } else { path.display().to_string() };
         let unreadable = |cause| Error::Unreadable { name: name.clone(), cause };
-        let source: Box<dyn Read> = if piped {
-            Box::new(io::stdin())
-        } else {
-            Box::new(std::fs::File::open(path).map_err(unreadable)?)
-        };
+        let source = source(path).map_err(unreadable)?;
         let mut window = Window::new(source, taken).map_err(unreadable)?;
         let Some(format) = Format::detect(&mut window).map_err(unreadable)? else {
             return Err(match window.bytes() {
@@ -85,7 +83,7 @@ impl File {
             });
         };
         let mut file = Self { name, window, format, current: None, flaw: None };
-        file.advance();
+        while file.advance().is_pending() {}
         Ok(file)
     }
 
@@ -102,41 +100,38 @@ impl File {
         Some(Packet { time: *time, link: *link, bytes, cut, placeholder: *placeholder })
     }
 
-    pub fn advance(&mut self) {
+    /// Moves to the next packet. While that is pending, it must be called again.
+    pub fn advance(&mut self) -> Poll<()> {
         let previous = self.time().unwrap_or_default();
         if let Some(packet) = self.current.take() {
             self.window.consume(packet.record_length);
         }
-        match self.locate(previous) {
-            Ok(packet) => self.current = packet,
-            Err(kind) => {
-                self.flaw =
-                    Some(Flaw { file: self.name.clone(), offset: self.window.offset(), kind });
-            }
-        }
-    }
-
-    fn locate(&mut self, previous: Time) -> Result<Option<Located>, FlawKind> {
-        loop {
+        let kind = loop {
             let parsed = match &mut self.format {
                 Format::Pcap(parser) => parse_pcap(parser, self.window.bytes()),
                 Format::PcapNg(parser) => parse_pcapng(parser, self.window.bytes(), previous),
             };
             match parsed {
-                Parsed::Packet(packet) => return Ok(Some(packet)),
+                Parsed::Packet(packet) => {
+                    self.current = Some(packet);
+                    return Poll::Ready(());
+                }
                 Parsed::Other { record_length } => self.window.consume(record_length),
-                Parsed::Damaged => return Err(FlawKind::Damaged),
+                Parsed::Damaged => break FlawKind::Damaged,
                 Parsed::Incomplete => match self.window.extend() {
                     Ok(true) => {}
-                    Ok(false) if self.window.bytes().is_empty() => return Ok(None),
-                    Ok(false) => return Err(FlawKind::CutOff),
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        return Err(FlawKind::CutOff);
-                    }
-                    Err(error) => return Err(FlawKind::Unreadable(error.to_string())),
+                    Ok(false) if self.window.bytes().is_empty() => return Poll::Ready(()),
+                    Ok(false) => break FlawKind::CutOff,
+                    Err(error) => match error.kind() {
+                        io::ErrorKind::WouldBlock => return Poll::Pending,
+                        io::ErrorKind::UnexpectedEof => break FlawKind::CutOff,
+                        _ => break FlawKind::Unreadable(error.to_string()),
+                    },
                 },
             }
-        }
+        };
+        self.flaw = Some(Flaw { file: self.name.clone(), offset: self.window.offset(), kind });
+        Poll::Ready(())
     }
 }
 
@@ -162,11 +157,19 @@ impl Format {
                 window.consume(bytes.len() - rest);
                 return Ok(Some(format));
             }
-            if bytes.len() > MAX_RECORD || !window.extend()? {
+            if bytes.len() > MAX_RECORD || !patiently(|| window.extend())? {
                 return Ok(None);
             }
         }
     }
+}
+
+fn source(path: &Path) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(Pipe::new(io::stdin())?));
+    }
+    let file = std::fs::File::open(path)?;
+    Ok(if file.metadata()?.is_file() { Box::new(file) } else { Box::new(Pipe::new(file)?) })
 }
 
 fn parse_pcap(parser: &PcapParser, bytes: &[u8]) -> Parsed {

@@ -50,6 +50,7 @@ impl Lookahead {
         while self.queue.len() < MAX_SEGMENTS
             && self.bytes < MAX_BYTES
             && self.queue.back().is_none_or(|(last, _)| last.time - now < MAX_TIME)
+            && !files.pauses()
             && let Some(next) = files.next_segment()
         {
             self.bytes += next.payload.len();

@@ -67,7 +67,7 @@ impl<'a> Merge<'a> {
     /// The next segment. Times never decrease.
     pub fn next_segment(&mut self) -> Option<Segment<'_>> {
         let (header, payload) = loop {
-            let next = self.advance()?;
+            let next = self.earliest()?;
             let (source, file) = self.open.get(next)?;
             let packet = file.packet()?;
             let time = self.coverage.count_packet(packet.time, CLOCK_JITTER);
@@ -83,19 +83,27 @@ impl<'a> Merge<'a> {
         Some(Segment { payload: packet.bytes.get(payload)?.into(), ..header })
     }
 
+    /// Moves past the packet that was lent. True if a pipe has no next one yet.
+    pub fn pauses(&mut self) -> bool {
+        let Some(lent) = self.lent else { return false };
+        let (_, file) = &mut self.open[lent];
+        if file.advance().is_pending() {
+            return true;
+        }
+        if file.time().is_none() {
+            self.coverage.flaws.extend(self.open.remove(lent).1.flaw);
+        }
+        self.lent = None;
+        false
+    }
+
     pub fn into_coverage(self) -> Coverage {
         self.coverage
     }
 
-    /// Moves past the packet that was lent, and finds the file with the earliest one.
-    fn advance(&mut self) -> Option<usize> {
-        if let Some(lent) = self.lent.take() {
-            let (_, file) = self.open.get_mut(lent)?;
-            file.advance();
-            if file.time().is_none() {
-                self.coverage.flaws.extend(self.open.remove(lent).1.flaw);
-            }
-        }
+    /// Finds the file with the earliest packet.
+    fn earliest(&mut self) -> Option<usize> {
+        while self.pauses() {}
         if self.taken.get() != self.reported.read {
             self.reported.read = self.taken.get();
             (self.progress)(self.reported);

@@ -8,9 +8,12 @@ mod coverage;
 mod file;
 mod lookahead;
 mod merge;
+mod pipe;
 mod segment;
 mod stream;
 mod table;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::io;
@@ -43,7 +46,8 @@ pub struct Progress {
 
 /// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.
 ///
-/// Every connection that is opened is also finished.
+/// Every connection that is opened is also finished. When a pipe goes quiet,
+/// a tick that belongs to no connection lets a moment pass.
 pub fn read(
     sources: &[PathBuf],
     mut progress: impl FnMut(Progress),
@@ -55,6 +59,10 @@ pub fn read(
     loop {
         let (segment, searched) = match ahead.pop() {
             Some(queued) => queued,
+            None if files.pauses() => {
+                table.pause();
+                continue;
+            }
             None => match files.next_segment() {
                 Some(segment) => (segment, false),
                 None => break,

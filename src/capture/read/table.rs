@@ -1,6 +1,7 @@
 //! The connections of a capture, and which end of each is the client.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use ahash::RandomState;
 use hashlink::{LinkedHashMap, LruCache};
@@ -17,6 +18,9 @@ const MAX_CONNECTIONS: usize = 50_000;
 const MAX_REMEMBERED: usize = 20_000;
 /// For segments held behind holes, over all connections.
 const MAX_HELD_BYTES: usize = 64 << 20;
+/// Enough for the verdicts that wait for other connections. No more time may pass unseen,
+/// because a writer that buffers looks just like a network that is silent.
+const PAUSE: Duration = Duration::from_millis(150);
 /// The default ports for clients, leaf nodes and MQTT.
 const SERVER_PORTS: [u16; 3] = [4222, 7422, 1883];
 
@@ -30,6 +34,8 @@ pub struct Table<'a> {
     finished: LruCache<Ends, Connection, RandomState>,
     servers: LruCache<SocketAddr, Proof, RandomState>,
     held_bytes: usize,
+    /// The time of the latest segment.
+    latest: Time,
     out: Output<'a>,
 }
 
@@ -53,13 +59,15 @@ impl<'a> Table<'a> {
             finished: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
             servers: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
             held_bytes: 0,
+            latest: Time::default(),
             out: Output { each, now: Time::default(), traffic: Traffic::default() },
         }
     }
 
     /// Takes `segment`, unless something is missing before it that has not been `searched` for.
     pub fn offer(&mut self, segment: &Segment<'_>, searched: bool) -> Option<Missing> {
-        self.out.now = segment.time;
+        self.latest = segment.time;
+        self.out.now = self.out.now.max(segment.time);
         let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
         let connection = match self.live.to_back(&ends) {
             Some(connection) if connection.owns(segment) => connection,
@@ -85,8 +93,13 @@ impl<'a> Table<'a> {
         None
     }
 
+    pub fn pause(&mut self) {
+        self.out.now = self.latest + PAUSE;
+        self.out.step(ConnectionId::MAX, Step::Input(Input::Tick));
+    }
+
     pub fn finish(mut self, coverage: &mut Coverage) {
-        self.out.now = coverage.last_packet.unwrap_or_default();
+        self.out.now = self.out.now.max(coverage.last_packet.unwrap_or_default());
         let mut rest: Vec<_> = self.live.drain().map(|(_, connection)| connection).collect();
         rest.sort_by_key(|connection| connection.opened.id);
         for connection in &mut rest {

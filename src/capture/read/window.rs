@@ -22,7 +22,8 @@ impl Window {
     pub fn new(source: Box<dyn Read>, taken: Rc<Cell<u64>>) -> io::Result<Self> {
         let mut source = Counted { source, taken };
         let mut magic = Vec::new();
-        source.by_ref().take(2).read_to_end(&mut magic)?;
+        let mut start = source.by_ref().take(GZIP_MAGIC.len() as u64);
+        patiently(|| start.read_to_end(&mut magic))?;
         let packed = magic == GZIP_MAGIC;
         let whole = Cursor::new(magic).chain(source);
         let source: Box<dyn Read> =
@@ -63,6 +64,16 @@ impl Window {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
+        }
+    }
+}
+
+/// Waits out a quiet pipe.
+pub fn patiently<T>(mut read: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match read() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            result => return result,
         }
     }
 }

@@ -9,6 +9,8 @@ mod lane;
 mod mask;
 mod message;
 mod stan;
+#[cfg(test)]
+mod tests;
 
 use ahash::RandomState;
 use hashlink::LinkedHashMap;

@@ -59,9 +59,8 @@ impl Default for Stan {
 impl Stan {
     pub fn framing(&mut self, from: Side, head: &Head<'_>, body: &[u8]) -> Option<Framing> {
         let fields = Fields::parse(body)?;
-        if fields.number(5).is_some_and(|time| STORED_AT.contains(&time))
-            && fields.number(1).is_some()
-        {
+        let is_stored = fields.number(5).is_some_and(|time| STORED_AT.contains(&time));
+        if fields.number(1).is_some() && (is_stored || self.is_subject(head.subject)) {
             self.learn(fields.bytes(2)?, Named::Channel);
             return Some(fields.all_but(&[2, 3]));
         }
@@ -69,7 +68,9 @@ impl Stan {
         let channel = fields.bytes(3).filter(|channel| head.subject.ends_with(channel));
         let prefix =
             channel.and_then(|channel| head.subject.strip_suffix(channel)?.strip_suffix(b"."));
-        if prefix.is_some_and(|prefix| self.is_subject(prefix)) {
+        if head.subject.starts_with(b"_STAN.pub.")
+            || prefix.is_some_and(|prefix| self.is_subject(prefix))
+        {
             self.learn(head.reply.unwrap_or_default(), Named::Subject);
             return Some(fields.all_but(&[1, 2, 3, 4, 6]));
         }
