@@ -13,6 +13,7 @@ use crate::track::context::Context;
 use crate::track::counters::Traffic;
 use crate::track::event::Event;
 use crate::track::latency::figures::Kind;
+use crate::track::roster::Seat;
 use crate::track::session::Session;
 use crate::wire::nats::Head;
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
@@ -20,6 +21,7 @@ use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 pub struct Connection {
     decoder: Decoder,
     analysis: Analysis,
+    seat: Seat,
     is_understood: bool,
     has_panicked: bool,
 }
@@ -44,6 +46,7 @@ impl Connection {
             Session::new(Context::new(now, client, opened.from_start, Arc::clone(&engine.shared)));
         Self {
             decoder: Decoder::new(opened.from_start),
+            seat: engine.roster.enter(now, &session.cx.client),
             analysis: Analysis { session, engine, operations: 0 },
             is_understood: false,
             has_panicked: false,
@@ -55,7 +58,9 @@ impl Connection {
         if let Input::Bytes { from, bytes } = input {
             let operations = std::mem::take(&mut self.analysis.operations);
             let counters = &self.analysis.engine.shared.counters;
-            counters.read(from, Traffic { bytes: bytes.len() as u64, operations });
+            let traffic = Traffic { bytes: bytes.len() as u64, operations };
+            counters.read(from, traffic);
+            self.seat.count(now, &self.analysis.session.cx.client, from, traffic);
             if operations > 0 && !std::mem::replace(&mut self.is_understood, true) {
                 counters.update(|totals| totals.understood_connections += 1);
             }
@@ -76,6 +81,7 @@ impl Connection {
     /// Nothing more will be seen of it.
     pub fn finish(mut self, now: Time) {
         self.guarded(now, |_, analysis| analysis.session.finish());
+        self.analysis.engine.roster.leave(&self.seat, self.analysis.session.cx.close);
         self.analysis.engine.shared.counters.update(|totals| totals.open_connections -= 1);
     }
 

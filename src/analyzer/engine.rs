@@ -18,6 +18,7 @@ use crate::track::context::Shared;
 use crate::track::event::Event;
 use crate::track::ids::Realm;
 use crate::track::lookup::{Lookup, LookupRequest, NoAnswer};
+use crate::track::roster::Roster;
 use crate::track::table::{Limit, Table};
 use crate::wire::jetstream::reply::ApiReply;
 
@@ -29,6 +30,7 @@ static SAID_ONCE: Limit =
 /// An account's lock may be held while taking the schedule's, never the other way round.
 pub struct Engine {
     pub shared: Arc<Shared>,
+    pub roster: Roster,
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
     lookups: Option<Arc<dyn Lookups>>,
@@ -47,6 +49,7 @@ impl Engine {
     ) -> Self {
         Self {
             shared: Arc::new(shared),
+            roster: Roster::default(),
             rules,
             sink,
             lookups,

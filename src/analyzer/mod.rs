@@ -32,6 +32,7 @@ pub use crate::track::ending::Ending;
 use crate::track::latency::Latencies;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
 pub use crate::track::lookup::{Lookup, LookupRequest};
+pub use crate::track::roster::Clients;
 pub use crate::track::thresholds::Thresholds;
 pub use crate::wire::Side;
 
@@ -59,6 +60,7 @@ pub trait Lookups: Send + Sync {
 pub struct Stats {
     pub totals: Totals,
     pub latency: Figures,
+    pub clients: Clients,
 }
 
 /// Cheap to clone; clones share their state.
@@ -97,6 +99,10 @@ impl Analyzer {
 
     pub fn stats(&self) -> Stats {
         let totals = self.0.shared.counters.totals();
-        Stats { latency: self.0.shared.latencies.figures(&totals), totals }
+        Stats {
+            clients: self.0.roster.list(),
+            latency: self.0.shared.latencies.figures(&totals),
+            totals,
+        }
     }
 }

@@ -23,6 +23,7 @@ pub mod lookup;
 pub mod mqtt;
 pub mod request;
 pub mod requests;
+pub mod roster;
 pub mod scope;
 pub mod session;
 pub mod subscriptions;
