@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::console::Console;
 use super::gate::Gate;
 use super::report_flags::ReportFlags;
+use super::web_flags::ReportFile;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, Replay};
 
@@ -15,6 +16,7 @@ Examples:
   natsleuth analyze incident.pcap
   natsleuth analyze node1.pcapng node2.pcap.gz --min-severity warning
   natsleuth analyze incident.pcap --known orders-stream.json
+  natsleuth analyze incident.pcap --html incident.html
   tcpdump -i any -U -w - port 4222 | natsleuth analyze -
   natsleuth analyze ci.pcap --fail-on error --format json";
 
@@ -24,6 +26,9 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Also write the diagnoses, clients, consumers and latencies as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
@@ -31,12 +36,17 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let (settings, reporter) = args.report.load(console.out.clone())?;
+    let (settings, mut reporter) = args.report.load(console.out.clone())?;
     let summary = args.report.summary.open()?;
+    let html = args
+        .html
+        .as_ref()
+        .map(|path| ReportFile::open(path, &args.files, &mut reporter))
+        .transpose()?;
     let reporter = Arc::new(reporter);
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
-    let only_for_output = !args.gate.is_set() && !summary.is_wanted();
+    let only_for_output = !args.gate.is_set() && !summary.is_wanted() && html.is_none();
     let coverage = offline::read(&args.files, only_for_output, console, |record| {
         replay.feed(record);
         reporter.tick(record.time);
@@ -46,6 +56,9 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (stats, tally) = (analyzer.stats(), reporter.finish());
     closing::summarise(Some(&coverage), &stats, &tally, console);
     summary.write(&stats, &tally)?;
+    if let Some(html) = html {
+        html.write(analyzer, reporter, &coverage, console)?;
+    }
     console.check_output()?;
     Ok(args.gate.verdict(&tally, console))
 }

@@ -57,7 +57,7 @@ fn seen(totals: &Totals) -> String {
     }
 }
 
-fn blind_spots(totals: &Totals) -> impl Iterator<Item = String> {
+pub fn blind_spots(totals: &Totals) -> impl Iterator<Item = String> {
     let connections = [
         (totals.tls_connections, "used TLS, which only a proxy with --tls-cert can read"),
         (totals.unanalysed_connections, "could not be analysed, wholly or in part"),

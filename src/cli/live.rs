@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,6 +17,7 @@ use super::relay_flags::RelayFlags;
 use super::report_flags::ReportFlags;
 use super::summary_flags::SummaryFile;
 use super::trace::TraceFlags;
+use super::web_flags::{self, WebFlags};
 use crate::analyzer::{
     Analyzer, Connection, ConnectionId, Diagnosis, Input, Opened, Record, Settings, Sink, Step,
     Totals,
@@ -23,6 +25,8 @@ use crate::analyzer::{
 use crate::capture::Recorder;
 use crate::lookup;
 use crate::proxy::{self, Clock, Proxy};
+use crate::report::metrics::{Losses, Snapshot};
+use crate::report::web::Source;
 use crate::report::{Format, Reporter, Tally};
 use crate::time::Time;
 use crate::trace::LiveTracer;
@@ -42,6 +46,8 @@ pub struct LiveFlags {
     lookup: LookupFlags,
     #[command(flatten)]
     trace: TraceFlags,
+    #[command(flatten)]
+    web: WebFlags,
 }
 
 /// A proxy whose ports are bound.
@@ -81,8 +87,25 @@ impl Live {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
         let tracer = flags.trace.start(flags.report.format, console)?;
+        let history = flags.web.is_set().then(|| reporter.keep_history());
         let outputs = Arc::new(Outputs { reporter });
         let analyzer = Analyzer::new(settings, outputs.clone());
+        if let Some(history) = history {
+            let (analyzer, outputs) = (analyzer.clone(), outputs.clone());
+            let losses = losses(&proxy, recorder.clone(), console.clone());
+            let source = Source {
+                origin: flags.report.instance.unwrap_or_else(host_name),
+                listen: proxy.routes().first().map(|route| route.listen),
+                history,
+                snapshot: Box::new(move || Snapshot {
+                    stats: analyzer.stats(),
+                    tally: outputs.reporter.tally(),
+                    losses: losses(),
+                }),
+                notices: web_flags::notices(Vec::new()),
+            };
+            flags.web.start(source, console)?;
+        }
         for route in proxy.routes() {
             let protocol = route.protocol.to_string().to_lowercase();
             let upstreams: Vec<_> = route.upstreams.iter().map(ToString::to_string).collect();
@@ -217,6 +240,23 @@ impl proxy::Tap for Tap {
     fn finish(self, now: Time) {
         self.record(now, Step::Finish);
         self.analysis.finish(now);
+    }
+}
+
+/// Reads what has been turned away or dropped so far.
+fn losses(
+    proxy: &Proxy,
+    recorder: Option<Recorder>,
+    console: Console,
+) -> impl Fn() -> Losses + use<> {
+    let counters = proxy.counters();
+    move || Losses {
+        refused_connections: counters.refused.load(Relaxed),
+        failed_dials: counters.failed_dials.load(Relaxed),
+        failed_accepts: counters.failed_accepts.load(Relaxed),
+        dropped_reports: console.out.dropped(),
+        dropped_log_lines: console.err.dropped(),
+        dropped_capture_bytes: recorder.as_ref().map_or(0, Recorder::dropped_bytes),
     }
 }
 

@@ -21,6 +21,7 @@ mod suggest;
 mod summary_flags;
 mod text_file;
 mod trace;
+mod web_flags;
 
 use std::process::ExitCode;
 

@@ -11,6 +11,9 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod text;
+pub mod web;
+
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -20,6 +23,7 @@ use self::fold::{Folder, Line};
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
 pub use self::terminal::said;
+use self::web::History;
 use crate::analyzer::{Diagnosis, Sink};
 use crate::time::Time;
 
@@ -41,18 +45,32 @@ pub struct Reporter {
     instance: Option<String>,
     outlet: Outlet,
     annotate: Option<Annotate>,
+    history: Option<Arc<History>>,
     // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
     state: Mutex<(Tally, Folder)>,
 }
 
 impl Reporter {
     pub fn new(filter: Filter, format: Format, instance: Option<String>, outlet: Outlet) -> Self {
-        Self { filter, format, instance, outlet, annotate: None, state: Mutex::default() }
+        Self {
+            filter,
+            format,
+            instance,
+            outlet,
+            annotate: None,
+            history: None,
+            state: Mutex::default(),
+        }
     }
 
     /// Lets `annotate` see, and add to, each diagnosis that is about to be printed in full.
     pub fn annotate_with(&mut self, annotate: impl Fn(&mut Diagnosis) + Send + Sync + 'static) {
         self.annotate = Some(Box::new(annotate));
+    }
+
+    /// From now on, keeps what is printed for the page as well.
+    pub fn keep_history(&mut self) -> Arc<History> {
+        Arc::clone(self.history.get_or_insert_default())
     }
 
     /// Prints the counts of repeats that have become due.
@@ -77,6 +95,9 @@ impl Reporter {
         line.diagnosis.instance.clone_from(&self.instance);
         if let (Some(annotate), None) = (&self.annotate, line.folded) {
             annotate(&mut line.diagnosis);
+        }
+        if let Some(history) = &self.history {
+            history.add(&line);
         }
         self.outlet.send(&match self.format {
             Format::Human => terminal::render(&line),

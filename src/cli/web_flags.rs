@@ -1,0 +1,125 @@
+//! The flags of the live page and of the report file.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+
+use super::closing::blind_spots;
+use super::console::Console;
+use super::relay_flags::listen_address;
+use crate::analyzer::Analyzer;
+use crate::capture::Coverage;
+use crate::report::Reporter;
+use crate::report::metrics::{Losses, Snapshot};
+use crate::report::web::{self, Guard, History, Notices, Source};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Live page")]
+pub struct WebFlags {
+    /// Serve the live page, /api/, /metrics and /healthz here, as in 127.0.0.1:18222
+    #[arg(long, env = "NATSLEUTH_HTTP", value_name = "ADDR", value_parser = listen_address)]
+    http: Option<SocketAddr>,
+
+    /// Ask for this token, as a bearer token or a password. The variable keeps it out of `ps`
+    #[arg(long, env = "NATSLEUTH_HTTP_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    #[arg(requires = "http", allow_hyphen_values = true)]
+    http_token: Option<String>,
+
+    /// Answer to this host name besides localhost, and to no others; may be repeated
+    #[arg(long, env = "NATSLEUTH_HTTP_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
+    #[arg(requires = "http")]
+    http_allow_host: Vec<String>,
+}
+
+impl WebFlags {
+    pub fn is_set(&self) -> bool {
+        self.http.is_some()
+    }
+
+    pub fn start(&self, source: Source, console: &Console) -> anyhow::Result<()> {
+        let Some(address) = self.http else { return Ok(()) };
+        // A token that comes from a file tends to end in a newline.
+        let token = self.http_token.as_deref().map(str::trim);
+        ensure!(token != Some(""), "--http-token is empty");
+        let guard = Guard::new(address.ip(), &self.http_allow_host, token);
+        let bound = web::serve(address, guard, source)
+            .with_context(|| format!("cannot listen on {address} for --http"))?;
+        if token.is_none() && !web::is_loopback(bound.ip()) {
+            console.say(format_args!(
+                "warning: whoever can reach {bound} can read the names of clients, subjects and \
+                 streams; set NATSLEUTH_HTTP_TOKEN, or listen on 127.0.0.1"
+            ));
+        }
+        console.err.send(&format!("http: listening on {bound}, live page at http://{bound}/\n"));
+        Ok(())
+    }
+}
+
+/// The file of `--html`. It is opened before the captures are read, which may take long, and
+/// keeps what it holds until the report is ready.
+pub struct ReportFile {
+    file: File,
+    path: PathBuf,
+    origin: String,
+    history: Arc<History>,
+}
+
+impl ReportFile {
+    pub fn open(
+        path: &Path,
+        captures: &[PathBuf],
+        reporter: &mut Reporter,
+    ) -> anyhow::Result<Self> {
+        let is_a_capture = fs::canonicalize(path).is_ok_and(|path| {
+            captures.iter().filter_map(|it| fs::canonicalize(it).ok()).any(|it| it == path)
+        });
+        ensure!(!is_a_capture, "--html would overwrite the capture {}", path.display());
+        let file = File::options().create(true).append(true).open(path);
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self {
+            file,
+            path: path.into(),
+            origin: names_of(captures),
+            history: reporter.keep_history(),
+        })
+    }
+
+    pub fn write(
+        self,
+        analyzer: Analyzer,
+        reporter: Arc<Reporter>,
+        coverage: &Coverage,
+        console: &Console,
+    ) -> anyhow::Result<()> {
+        let Self { mut file, path, origin, history } = self;
+        let snapshot = Box::new(move || Snapshot {
+            stats: analyzer.stats(),
+            tally: reporter.tally(),
+            losses: Losses::default(),
+        });
+        let notices = notices(coverage.notices());
+        let report = Source { origin, listen: None, history, snapshot, notices }.report()?;
+        let emptied = if path.is_file() { file.set_len(0) } else { Ok(()) };
+        emptied
+            .and_then(|()| file.write_all(report.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        console.say(format_args!("wrote the report to {}", path.display()));
+        Ok(())
+    }
+}
+
+/// The page owns up to the same blind spots as the closing summary.
+pub fn notices(of_the_input: Vec<String>) -> Notices {
+    Box::new(move |totals| of_the_input.iter().cloned().chain(blind_spots(totals)).collect())
+}
+
+/// Without their folders, which are no business of those who are sent the report.
+fn names_of(captures: &[PathBuf]) -> String {
+    let names = captures.iter().filter_map(|it| it.file_name()).map(|it| it.to_string_lossy());
+    let names = names.map(|name| if name == "-" { "standard input".into() } else { name });
+    names.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,88 @@
+// One diagnosis in full: what happened, the evidence, then the fix.
+
+import { html } from "./dom.js";
+import { drawFigure } from "./figures.js";
+import { counted, dateAndTime, plain, timeOfDay } from "./format.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Client, Diagnosis, ServerError } from "./types.js" */
+
+/** @param {Diagnosis} diagnosis */
+export function detailOf(diagnosis) {
+  const { id, time, severity, rule, cause, confidence, summary, figure, fixes, facts } = diagnosis;
+  return [
+    html(
+      "p",
+      { class: "kicker" },
+      html("span", { class: `badge ${severity}` }, severity),
+      html("code", {}, `${rule}/${cause}`),
+      confidence !== "certain" && html("span", { class: "badge" }, confidence),
+      html("a", { class: "aside", href: `#diagnoses/${id}`, title: "A link to this diagnosis" }, dateAndTime(time)),
+    ),
+    html("h1", {}, summary),
+    circumstances(diagnosis),
+    section("Evidence", figure && drawFigure(figure), evidenceOf(diagnosis)),
+    section("Fix", ...fixes.map((fix) => html("p", { class: "fix" }, ...withCode(fix)))),
+    section("Facts", pairs("facts", Object.entries(facts).map(([key, value]) => [key, plain(value)]))),
+    html("p", { class: "more" }, "More: ", html("code", {}, `natsleuth explain ${rule}/${cause}`)),
+  ];
+}
+
+/**
+ * @param {string} title
+ * @param {Child[]} parts
+ */
+function section(title, ...parts) {
+  return parts.some(Boolean) && html("section", {}, html("h2", {}, title), ...parts);
+}
+
+/**
+ * @param {string} kind
+ * @param {[string, Child][]} entries Those without a value are left out.
+ */
+function pairs(kind, entries) {
+  const known = entries.filter(([, value]) => value);
+  const rows = known.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value)));
+  return rows.length > 0 && html("dl", { class: kind }, ...rows);
+}
+
+/** @param {Diagnosis} diagnosis */
+function circumstances({ client, server_error: error, facts, folded, count, recording }) {
+  const objects = ["stream", "channel", "consumer"].filter((kind) => kind in facts);
+  const elsewhere = folded?.several_objects ? ", here and elsewhere" : "";
+  return pairs("circumstances", [
+    ["Client", client && described(client)],
+    ["About", objects.map((kind) => `${kind} ${plain(facts[kind])}`).join(", ")],
+    ["Server", error && quoted(error)],
+    ["Again", folded && `${counted(count, "more time")} since ${dateAndTime(folded.since)}${elsewhere}; this is the latest`],
+    ["Saved", recording],
+  ]);
+}
+
+/** @param {Client} client */
+function described({ name, library, address, user, account }) {
+  const who = name && library ? `${name} (${library})` : (name ?? library);
+  // Everyone is in $G until accounts are configured.
+  const parts = [who ? `${who} at ${address}` : address, user && `user ${user}`, account && account !== "$G" && `account ${account}`];
+  return parts.filter(Boolean).join(", ");
+}
+
+/** @param {ServerError} error */
+function quoted({ code, err_code, description, context }) {
+  const quote = [err_code ?? code, description && `“${description}”`].filter(Boolean).join(" ");
+  return [quote, context].filter(Boolean).join(", ");
+}
+
+/** @param {Diagnosis} diagnosis */
+function evidenceOf({ evidence = [], drawn = [], figure }) {
+  const untold = evidence.filter((_, position) => !figure || !drawn.includes(position));
+  return pairs("evidence", untold.map(({ time, text }) => [time ? timeOfDay(time) : "note", html("span", {}, ...withCode(text))]));
+}
+
+/**
+ * Sets what stands between backticks as code.
+ * @param {string} text
+ */
+function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}

@@ -1,0 +1,86 @@
+// Numbers, times and names in words.
+
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const WHOLE = new Intl.NumberFormat("en");
+
+/** @param {number} count */
+export function number(count) {
+  return WHOLE.format(count);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {number} amount
+ * @param {[string, number][]} units Each with the amount from which it is used, largest first.
+ */
+function scaled(amount, units) {
+  const [unit, size] = units.find(([, size]) => amount >= size * 0.9995) ?? units.at(-1) ?? ["", 1];
+  return `${THREE_DIGITS.format(amount / size)} ${unit}`;
+}
+
+/** @param {number} ms */
+export function duration(ms) {
+  if (ms === 0) return "0";
+  if (ms >= 120e3) return scaled(ms, ms >= 7200e3 ? [["h", 3600e3]] : [["min", 60e3]]);
+  return scaled(ms, [["s", 1e3], ["ms", 1], ["µs", 1e-3], ["ns", 1e-6]]);
+}
+
+/** @param {number} ns */
+export function nanoseconds(ns) {
+  return duration(ns / 1e6);
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  return scaled(bytes, [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10], ["B", 1]]);
+}
+
+/** @param {string} time As in `2026-01-05T10:00:00.123456Z`. */
+export function timeOfDay(time) {
+  return time.slice(11, 23);
+}
+
+/** @param {string} time */
+export function dateAndTime(time) {
+  return `${time.slice(0, 10)} ${timeOfDay(time)}`;
+}
+
+/**
+ * Milliseconds from one time to another, to the microsecond, which `Date` alone would drop.
+ * @param {string} from
+ * @param {string} to
+ */
+export function elapsed(from, to) {
+  return Date.parse(to) - Date.parse(from) + (Number(to.slice(23, 26)) - Number(from.slice(23, 26))) / 1000;
+}
+
+/** @param {unknown} value */
+export function plain(value) {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+/**
+ * Whether every word of the filter occurs in some value within `item`.
+ * @param {unknown} item
+ * @param {string} filter
+ */
+export function matches(item, filter) {
+  if (!filter.trim()) return true;
+  const text = allValues(item).toLowerCase();
+  return filter.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
+/**
+ * @param {unknown} item
+ * @returns {string}
+ */
+function allValues(item) {
+  return item && typeof item === "object" ? Object.values(item).map(allValues).join(" ") : String(item);
+}

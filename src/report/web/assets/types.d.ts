@@ -1,0 +1,138 @@
+// The data that the page is given, as docs/web.md and docs/output.md describe it.
+
+export type Severity = "error" | "warning" | "info";
+
+export interface Client {
+  connection: number;
+  address: string;
+  name?: string;
+  library?: string;
+  user?: string;
+  account?: string;
+}
+
+export interface ServerError {
+  code?: number;
+  err_code?: number;
+  description: string;
+  context?: string;
+}
+
+export interface Mark {
+  time: string;
+  sequence: number;
+  what: "delivered" | "copy" | "ack" | "nak" | "in-progress" | "disconnected";
+  label: string;
+}
+
+export interface Timeline {
+  kind: "timeline";
+  ack_wait_ms?: number;
+  marks: Mark[];
+}
+
+export interface Batch {
+  kind: "batch";
+  messages: { batch_sequence: number; subject: string; asks: string; note?: string }[];
+}
+
+export interface Comparison {
+  kind: "comparison";
+  fields: { field: string; stored?: unknown; requested: unknown; fixed: boolean }[];
+}
+
+export type Figure = Timeline | Batch | Comparison;
+
+export interface Diagnosis {
+  id: string;
+  time: string;
+  count: number;
+  rule: string;
+  cause: string;
+  severity: Severity;
+  confidence: "certain" | "likely" | "possible";
+  summary: string;
+  client?: Client;
+  server_error?: ServerError;
+  facts: Record<string, unknown>;
+  evidence?: { time?: string; text: string }[];
+  drawn?: number[];
+  figure?: Figure;
+  fixes: string[];
+  folded?: { since: string; several_objects: boolean };
+  recording?: string;
+}
+
+export interface Traffic {
+  bytes: number;
+  operations: number;
+}
+
+export interface Status {
+  origin: string;
+  listen?: string;
+  totals: { connections: number; understood_connections: number; from_clients: Traffic; from_servers: Traffic };
+  causes: { rule: string; cause: string; severity: Severity; count: number }[];
+  notices: string[];
+}
+
+export interface Attendance extends Client {
+  first_seen: string;
+  last_seen: string;
+  closed_by?: "client" | "server";
+  sent: Traffic;
+  received: Traffic;
+}
+
+export interface Consumer {
+  stream?: string;
+  channel?: string;
+  consumer?: string;
+  account?: string;
+  delivered: number;
+  redelivered: number;
+  unacked?: number;
+  partial: boolean;
+  ack_wait_ms?: number;
+  ack_time?: { p50_ns: number; p99_ns: number; max_ns: number };
+}
+
+export interface Series {
+  kind: string;
+  name: string;
+  sampled: boolean;
+  count: number;
+  min_ns: number;
+  p50_ns: number;
+  p99_ns: number;
+  p999_ns: number;
+  max_ns: number;
+  buckets: { up_to_ns: number; count: number }[];
+}
+
+export interface Overview {
+  status: Status;
+  clients: { clients: Attendance[]; unlisted: number };
+  consumers: { consumers: Consumer[]; unlisted: number };
+  latency: { warm_up_ms: number; partial: boolean; series: Series[] };
+}
+
+export interface News {
+  added: Diagnosis[];
+  kept: string[];
+  forgotten: number;
+}
+
+export interface Data {
+  diagnoses: Diagnosis[];
+  forgotten: number;
+  overview: Overview;
+  link: "live" | "lost" | "file";
+}
+
+/** The data, and what the reader has chosen. */
+export interface State extends Data {
+  filter: string;
+  hidden: Set<Severity>;
+  selected: Diagnosis | undefined;
+}

@@ -1,0 +1,150 @@
+//! The diagnoses that the page can show: what was printed, up to a cap.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::watch;
+
+use crate::report::fold::Line;
+
+const MAX_ENTRIES: usize = 500;
+const MAX_BYTES: usize = 8 * 1024 * 1024;
+
+/// Readers come and take what is new, so nothing is ever queued for a slow one.
+#[derive(Default)]
+pub struct History {
+    shelf: Mutex<Shelf>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    entries: Vec<Arc<Entry>>,
+    bytes: usize,
+    added: u64,
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Entry {
+    #[serde(skip)]
+    pub number: u64,
+    #[serde(skip)]
+    pub id: String,
+    #[serde(skip)]
+    cause: String,
+    json: Box<RawValue>,
+}
+
+/// A line as `--format json` prints it, and what the page needs besides.
+#[derive(Serialize)]
+struct Shown<'a> {
+    id: &'a str,
+    #[serde(flatten)]
+    line: &'a Line,
+    /// The positions of the evidence that the figure shows too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    drawn: Vec<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Kept {
+    /// Oldest first.
+    pub diagnoses: Vec<Arc<Entry>>,
+    pub forgotten: u64,
+}
+
+impl History {
+    pub fn add(&self, line: &Line) {
+        let mut shelf = self.shelf.lock();
+        match Entry::new(shelf.added + 1, line) {
+            Ok(entry) => shelf.push(entry),
+            Err(error) => tracing::error!("a diagnosis cannot be written as JSON: {error}"),
+        }
+        drop(shelf);
+        self.changes.send_replace(());
+    }
+
+    pub fn kept(&self) -> Kept {
+        let shelf = self.shelf.lock();
+        let forgotten = shelf.added - shelf.entries.len() as u64;
+        Kept { diagnoses: shelf.entries.clone(), forgotten }
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+}
+
+impl Shelf {
+    fn push(&mut self, entry: Entry) {
+        self.added = entry.number;
+        self.bytes += entry.json.get().len();
+        self.entries.push(Arc::new(entry));
+        while (self.entries.len() > MAX_ENTRIES || self.bytes > MAX_BYTES)
+            && let Some(position) = self.least_missed()
+        {
+            self.bytes -= self.entries.remove(position).json.get().len();
+        }
+    }
+
+    /// The oldest of the commonest cause, so that a storm cannot push out a rare diagnosis.
+    fn least_missed(&self) -> Option<usize> {
+        let mut counts = HashMap::<&str, usize>::new();
+        for entry in &self.entries {
+            *counts.entry(&entry.cause).or_default() += 1;
+        }
+        let most = counts.values().max();
+        self.entries.iter().position(|entry| counts.get(entry.cause.as_str()) == most)
+    }
+}
+
+impl Entry {
+    fn new(number: u64, line: &Line) -> serde_json::Result<Self> {
+        let diagnosis = &line.diagnosis;
+        // With the time in it, a link from before a restart cannot lead to another diagnosis.
+        let mut hasher = DefaultHasher::new();
+        (number, diagnosis.time).hash(&mut hasher);
+        let id = format!("{:012x}", hasher.finish() >> 16);
+
+        let evidence = diagnosis.finding.evidence.iter().enumerate();
+        let drawn = evidence.filter(|(_, it)| it.drawn).map(|(position, _)| position).collect();
+        let json = to_raw_value(&Shown { id: &id, line, drawn })?;
+        let cause = format!("{}/{}", diagnosis.rule, diagnosis.finding.cause);
+        Ok(Self { number, id, cause, json })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analyzer::{Diagnosis, Finding};
+    use crate::time::Time;
+
+    fn line(cause: &'static str, summary: &str) -> Line {
+        let diagnosis = Diagnosis::new(Time::default(), "rule", Finding::error(cause, summary));
+        Line { diagnosis, folded: None }
+    }
+
+    #[test]
+    fn a_storm_forgets_its_own_oldest() {
+        let history = History::default();
+        history.add(&line("rare", ""));
+        (0..MAX_ENTRIES + 9).for_each(|_| history.add(&line("storm", "")));
+        let Kept { diagnoses, forgotten } = history.kept();
+        assert_eq!((diagnoses.len(), forgotten), (MAX_ENTRIES, 10));
+        assert_eq!((diagnoses[0].cause.as_str(), diagnoses[1].number), ("rule/rare", 12));
+        assert_ne!(diagnoses[1].id, diagnoses[2].id);
+    }
+
+    #[test]
+    fn large_diagnoses_are_bounded_by_their_size() {
+        let history = History::default();
+        (0..5).for_each(|_| history.add(&line("large", &"x".repeat(MAX_BYTES / 3))));
+        assert_eq!(history.kept().diagnoses.len(), 2);
+    }
+}

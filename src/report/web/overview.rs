@@ -1,0 +1,69 @@
+//! Everything on the page besides the diagnoses, in the form that the API promises.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Source;
+use crate::analyzer::{Clients, Figures, Totals};
+use crate::report::metrics::Snapshot;
+
+/// Taking an overview borrows the analyzer's locks, so all who ask in this time share one.
+const FRESH_FOR: Duration = Duration::from_millis(500);
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub status: Status,
+    pub clients: Clients,
+    pub latency: Figures,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    version: &'static str,
+    origin: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listen: Option<SocketAddr>,
+    totals: Totals,
+    causes: Value,
+    notices: Vec<String>,
+}
+
+impl Overview {
+    pub fn of(source: &Source) -> Self {
+        let Snapshot { stats, tally, .. } = (source.snapshot)();
+        let notices = (source.notices)(&stats.totals);
+        let status = Status {
+            version: env!("CARGO_PKG_VERSION"),
+            origin: source.origin.clone(),
+            listen: source.listen,
+            totals: stats.totals,
+            causes: json!(tally.causes()),
+            notices,
+        };
+        Self { status, clients: stats.clients, latency: stats.latency }
+    }
+}
+
+/// A source, and its latest overview.
+pub struct Recent {
+    pub source: Source,
+    latest: Mutex<Option<(Instant, Arc<Overview>)>>,
+}
+
+impl Recent {
+    pub fn new(source: Source) -> Self {
+        Self { source, latest: Mutex::default() }
+    }
+
+    pub fn overview(&self) -> Arc<Overview> {
+        let mut latest = self.latest.lock();
+        latest.take_if(|(taken, _)| taken.elapsed() > FRESH_FOR);
+        let take = || (Instant::now(), Arc::new(Overview::of(&self.source)));
+        Arc::clone(&latest.get_or_insert_with(take).1)
+    }
+}
