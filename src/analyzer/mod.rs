@@ -28,6 +28,7 @@ pub use crate::track::client::{Client, ConnectionId};
 pub use crate::track::configs::Given;
 use crate::track::context::Shared;
 pub use crate::track::counters::Totals;
+pub use crate::track::deliveries::stats::{ConsumerStats, Consumers};
 pub use crate::track::ending::Ending;
 use crate::track::latency::Latencies;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
@@ -61,6 +62,7 @@ pub struct Stats {
     pub totals: Totals,
     pub latency: Figures,
     pub clients: Clients,
+    pub consumers: Consumers,
 }
 
 /// Cheap to clone; clones share their state.
@@ -99,7 +101,12 @@ impl Analyzer {
 
     pub fn stats(&self) -> Stats {
         let totals = self.0.shared.counters.totals();
+        let mut consumers = Consumers::default();
+        for account in self.0.shared.accounts.all() {
+            account.lock().deliveries.list_in(&mut consumers);
+        }
         Stats {
+            consumers,
             clients: self.0.roster.list(),
             latency: self.0.shared.latencies.figures(&totals),
             totals,

@@ -7,6 +7,7 @@ use indicatif::{HumanBytes, HumanCount};
 use super::console::Console;
 use crate::analyzer::{Stats, Totals};
 use crate::capture::Coverage;
+use crate::report::consumers;
 use crate::report::text::counted;
 use crate::report::{Tally, latency};
 
@@ -27,6 +28,9 @@ pub fn tell_what_was_seen(coverage: Option<&Coverage>, totals: &Totals, console:
 pub fn summarise(coverage: Option<&Coverage>, stats: &Stats, tally: &Tally, console: &Console) {
     let totals = &stats.totals;
     tell_what_was_seen(coverage, totals, console);
+    if let Some(table) = consumers::summary(&stats.consumers) {
+        console.say(table);
+    }
     if let Some(latencies) = latency::summary(&stats.latency) {
         console.say(latencies);
     }

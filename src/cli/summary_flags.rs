@@ -51,6 +51,7 @@ impl SummaryFile {
             "schema": SCHEMA,
             "totals": stats.totals,
             "diagnoses": tally.causes(),
+            "consumers": stats.consumers,
             "latency": stats.latency,
         });
         file.write_all(json_line(&summary).as_bytes())

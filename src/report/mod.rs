@@ -1,5 +1,6 @@
 //! What becomes of a diagnosis: filtered, counted, folded with its repeats, and printed.
 
+pub mod consumers;
 mod figure;
 mod filter;
 mod fold;

@@ -8,6 +8,7 @@ mod rates;
 mod stored;
 mod words;
 
+mod acks;
 mod api_error;
 mod config;
 mod connection;
@@ -23,6 +24,7 @@ use crate::track::event::Event;
 static FAMILIES: &[&[&Rule]] = &[
     publish::RULES,
     config::RULES,
+    acks::RULES,
     requests::RULES,
     connection::RULES,
     mqtt::RULES,

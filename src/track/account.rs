@@ -13,16 +13,18 @@ use super::calls::Directory;
 use super::configs::{Configs, Given};
 use super::context::Shared;
 use super::counters::Counters;
+use super::deliveries::{Deliveries, Scene};
 use super::event::Event;
 use super::health::ShortLives;
 use super::mqtt::ClientIds;
 use super::scope::Scope;
 use super::writes::history::Histories;
 use super::writes::open_batches::OpenBatches;
-use crate::time::{Time, earliest};
+use crate::time::Time;
 
 pub struct Account {
     pub configs: Configs,
+    pub deliveries: Deliveries,
     pub directory: Directory,
     pub short_lives: ShortLives,
     pub mqtt_ids: ClientIds,
@@ -36,6 +38,7 @@ impl Account {
     fn new(given: &Arc<Given>) -> Self {
         Self {
             configs: Configs::new(Arc::clone(given)),
+            deliveries: Deliveries::default(),
             directory: Directory::default(),
             short_lives: ShortLives::default(),
             batches: OpenBatches::default(),
@@ -47,13 +50,17 @@ impl Account {
 
     /// When a finding may next fall due with no traffic. Asked after every read that took the lock.
     pub fn deadline(&self) -> Option<Time> {
-        earliest([])
+        self.deliveries.deadline()
     }
 
-    pub fn tick(&mut self, _now: Time, _shared: &Shared, _events: &mut Vec<Event>) {}
+    pub fn tick(&mut self, now: Time, shared: &Shared, events: &mut Vec<Event>) {
+        self.deliveries.tick(&self.configs, &mut Scene { now, shared, events });
+    }
 
     /// The input has ended: settle what is still open.
-    pub fn finish(&mut self, _now: Time, _shared: &Shared, _events: &mut Vec<Event>) {}
+    pub fn finish(&mut self, now: Time, shared: &Shared, events: &mut Vec<Event>) {
+        self.deliveries.finish(&mut Scene { now, shared, events });
+    }
 }
 
 pub type AccountRef = Arc<Mutex<Account>>;

@@ -27,6 +27,7 @@ pub struct Shared {
     pub subscription_budget: Budget,
     pub batch_budget: Budget,
     pub write_budget: Budget,
+    pub delivery_budget: Budget,
 }
 
 impl Shared {
@@ -39,6 +40,7 @@ impl Shared {
             request_budget: Budget::new(32 * MIB),
             subscription_budget: Budget::new(32 * MIB),
             batch_budget: Budget::new(16 * MIB),
+            delivery_budget: Budget::new(64 * MIB),
             write_budget: Budget::new(16 * MIB),
         }
     }

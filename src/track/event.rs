@@ -5,10 +5,13 @@ use std::sync::Arc;
 use super::calls::CallEvent;
 use super::client::Client;
 use super::context::Context;
+use super::deliveries::event::ConsumerEvent;
+use super::deliveries::jetstream::event::SupplyEvent;
 use super::health::HealthEvent;
 use super::ids::StreamId;
 use super::mqtt::MqttEvent;
 use super::request::Request;
+use super::stan::event::StanEvent;
 use super::writes::{RefusedPublish, WriteEvent};
 use crate::time::Time;
 use crate::wire::jetstream::reply::ApiError;
@@ -32,6 +35,9 @@ pub enum Event {
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
     Refused(Refusal),
+    Consumer(Box<ConsumerEvent>),
+    Supply(Box<SupplyEvent>),
+    Stan(Box<StanEvent>),
     Call(Box<CallEvent>),
     Health(Box<HealthEvent>),
     Mqtt(MqttEvent),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::api;
 use super::calls::{Caller, Rates, Responder};
 use super::context::Context;
+use super::deliveries::jetstream::Consuming;
 use super::ending::{Close, Ending};
 use super::event::Event;
 use super::follower::{Follower, Silence, Taken};
@@ -13,6 +14,7 @@ use super::latency::stopwatch::Stopwatch;
 use super::mqtt::Mqtt;
 use super::request::{Reply, ReplyKind, Request};
 use super::requests::Answered;
+use super::stan::Stan;
 use crate::time::{Time, earliest};
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::jetstream::api::ApiSubject;
@@ -25,8 +27,18 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers =
-    list![Stopwatch, Vitals, Denials, super::writes::Writes, Caller, Rates, Responder, Mqtt,];
+type Followers = list![
+    Stopwatch,
+    Vitals,
+    Denials,
+    Consuming,
+    Stan,
+    super::writes::Writes,
+    Caller,
+    Rates,
+    Responder,
+    Mqtt,
+];
 
 pub struct Session {
     pub cx: Context,

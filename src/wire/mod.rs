@@ -9,6 +9,7 @@ pub mod mqtt;
 pub mod nats;
 mod proxy_header;
 pub mod sniff;
+pub mod stan;
 mod streams;
 pub mod subject;
 #[cfg(test)]

@@ -1,0 +1,82 @@
+use std::time::Duration;
+
+use super::mark;
+use super::setting::{Setting, report};
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding, MarkKind};
+use crate::rules::words::counted;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{millis, spoken};
+use crate::track::deliveries::event::{Near, What};
+use crate::track::event::Event;
+
+pub static RULE: Rule = Rule {
+    id: "ack-deadline-near",
+    about: "An ack used up most of AckWait, though no copy has been seen yet",
+    page: "An ack at 80% of AckWait or later, counted from the delivery or the last `+WPI`, is one slow moment away \
+from a redelivery. It may even be past the deadline: a pull consumer redelivers only into an open pull, and a late \
+ack cancels the copy, so a lone worker can miss every deadline unnoticed until a second one joins. The consumer's \
+configuration must have been seen or looked up.",
+    causes: &[
+        Cause {
+            id: "slow-handler",
+            means: "The handler took most of AckWait.",
+            fix: "Send `+WPI` every third of AckWait, or set AckWait to twice the slowest run.",
+        },
+        Cause {
+            id: "queued-in-client",
+            means: "The message spent most of that time behind others in the client.",
+            fix: "Pull smaller batches, or lower `max_ack_pending` or MaxInflight.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Consumer(event) = event else { return Claim::Pass };
+    let What::NearDeadline(near) = event.what else { return Claim::Pass };
+    report(cx, &event.about, move |cx, setting| {
+        let wait = setting.terms().filter(|terms| terms.needs_acks())?.wait_after(near.count);
+        let percent = (near.acked - near.since).as_nanos() * 100 / wait.as_nanos().max(1);
+        let is_near = percent >= cx.thresholds.ack_deadline_percent.into();
+        is_near.then(|| explain(setting, &near, wait, percent))
+    });
+    Claim::Mine
+}
+
+fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Finding {
+    let (sequence, took) = (near.sequence, near.acked - near.since);
+    let (start, since) = match near.is_since_progress {
+        true => (MarkKind::InProgress, "its last +WPI"),
+        false => (MarkKind::Delivered, "its delivery"),
+    };
+    let what = format!(
+        "message {sequence} of {setting} was acked {} after {since}, at {percent}% of its {} AckWait",
+        spoken(took),
+        spoken(wait),
+    );
+    let mut marks = vec![
+        mark(near.since, sequence, start, format!("the server starts to wait {}", spoken(wait))),
+        mark(near.acked, sequence, MarkKind::Ack, format!("{percent}% of that")),
+    ];
+    let finding = match near.queued {
+        None => setting.more_time(Finding::warning("slow-handler", what), took, wait),
+        Some(queue) => {
+            let label = format!("{} acked meanwhile", counted(queue.ahead, "message"));
+            marks.push(mark(queue.last.at, queue.last.sequence, MarkKind::Ack, label));
+            let summary = format!("{what}, mostly spent behind other messages in the client");
+            let finding = Finding::warning("queued-in-client", summary).at_most(Confidence::Likely);
+            let held = queue.ahead + 1;
+            setting.smaller_batch(finding, took.div_f64(held as f64), held + queue.behind, wait)
+        }
+    };
+    let finding = finding.fact("sequence", sequence).fact("ack_time_ms", millis(took)).when(
+        took > wait && setting.about.is_pull,
+        |finding| {
+            finding.note(
+                "no copy was seen, but a second worker with a pull open would have been sent one",
+            )
+        },
+    );
+    setting.draw(finding, marks)
+}

@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use super::remedies::edit_command;
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding};
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{millis, spoken};
+use crate::track::deliveries::jetstream::event::Fault;
+use crate::track::event::Event;
+use crate::track::ids::ConsumerId;
+
+pub static RULE: Rule = Rule {
+    id: "ack-wait-suspect",
+    about: "A consumer's AckWait is probably not what was meant",
+    page: "The server accepts both of these without a word, and the first sign is a stream of redeliveries. Each is \
+read from the server's description of the consumer, and reported once per consumer and value.",
+    causes: &[
+        Cause {
+            id: "overridden-by-backoff",
+            means: "The request has an `ack_wait` and a `backoff` list, whose shorter first step replaces it.",
+            fix: "Make the first step of `backoff` the wanted wait.",
+        },
+        Cause {
+            id: "too-short",
+            means: "AckWait is under 100 ms on a consumer that needs acks.",
+            fix: "The field is in nanoseconds; check the unit that the library expects.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Supply(event) = event else { return Claim::Pass };
+    let id = &event.id;
+    let (finding, ack_wait) = match event.fault {
+        Fault::AckWaitOverridden { requested, ack_wait } => {
+            (overridden(id, requested, ack_wait), ack_wait)
+        }
+        Fault::AckWaitTooShort { ack_wait, is_backoff } => {
+            (too_short(id, ack_wait, is_backoff), ack_wait)
+        }
+        _ => return Claim::Pass,
+    };
+    let key = format!("{:?} {} {} {ack_wait:?}", event.client.account, id.stream.name, id.name);
+    cx.report_once(key, finding.of_supply(event).fact("ack_wait_ms", millis(ack_wait)));
+    Claim::Mine
+}
+
+fn overridden(id: &ConsumerId, requested: Duration, ack_wait: Duration) -> Finding {
+    let (asked, used) = (spoken(requested), spoken(ack_wait));
+    let summary = format!(
+        "consumer {} asked for an AckWait of {asked} but has {used}, the first step of its backoff list",
+        id.name
+    );
+    Finding::warning("overridden-by-backoff", summary)
+        .fact("requested_ack_wait_ms", millis(requested))
+        .note(format!("a message that takes more than {used} to handle will be delivered again"))
+        .fix(format!("start the backoff list with {asked}: each step is the time allowed for an ack, not a pause after a failure"))
+        .fix("or drop the list, and space out retries by NAKing with a delay")
+}
+
+fn too_short(id: &ConsumerId, ack_wait: Duration, is_backoff: bool) -> Finding {
+    let summary = format!(
+        "consumer {} has an AckWait of only {}, so any slower ack brings the message back",
+        id.name,
+        spoken(ack_wait)
+    );
+    let field = if is_backoff { "the first backoff step" } else { "ack_wait" };
+    let finding = Finding::warning("too-short", summary).at_most(Confidence::Likely).fix(format!(
+        "check the unit: {field} is {} on the wire, where it counts nanoseconds and 30 s is 30000000000",
+        ack_wait.as_nanos()
+    ));
+    finding.when(!is_backoff, |finding| {
+        finding.fix(format!("to mend the running consumer: {}", edit_command(id, "--wait", "30s")))
+    })
+}

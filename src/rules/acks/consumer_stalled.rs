@@ -1,0 +1,71 @@
+use super::remedies::edit_command;
+use super::setting::{Setting, report};
+use crate::rules::context::Context;
+use crate::rules::finding::Finding;
+use crate::rules::words::counted;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::{Time, spoken};
+use crate::track::deliveries::event::{Stall, What};
+use crate::track::event::Event;
+
+pub static RULE: Rule = Rule {
+    id: "consumer-stalled",
+    about: "A consumer delivers nothing, although messages wait, because `max_ack_pending` is used up",
+    page: "`max_ack_pending` counts every unsettled message of a consumer, over all its clients. Once it is reached, \
+pulls end in an ordinary timeout, exactly as if the stream were empty. This is reported when the window has been \
+full for 3 s without any ack, NAK or `+WPI`. A full window that keeps moving is healthy. The consumer's \
+configuration must be known, and all of its deliveries seen.",
+    causes: &[
+        Cause {
+            id: "unacked-fill-window",
+            means: "Clients keep pulling while they hold all the messages that they may.",
+            fix: "Ack sooner, or raise `max_ack_pending`, which works on a running consumer.",
+        },
+        Cause {
+            id: "delayed-naks-fill-window",
+            means: "Every slot is held by a message that was NAKed with a delay.",
+            fix: "Raise `max_ack_pending`, or republish long retries and ack the original.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Consumer(event) = event else { return Claim::Pass };
+    let What::Stalled(stall) = event.what else { return Claim::Pass };
+    report(cx, &event.about, move |cx, setting| explain(cx.at, setting, &stall));
+    Claim::Mine
+}
+
+fn explain(now: Time, setting: &Setting, stall: &Stall) -> Option<Finding> {
+    let Stall { sequence, since, unsettled, delayed, waiting, pulls } = *stall;
+    let what = format!(
+        "{setting} has delivered nothing for {} with {} waiting: its max_ack_pending of {unsettled} is used up by",
+        spoken(now - since),
+        counted(waiting, "message"),
+    );
+    let finding = if delayed == unsettled {
+        Finding::warning("delayed-naks-fill-window", format!("{what} delayed NAKs"))
+            .note("a message that is NAKed with a delay keeps its slot until it is settled")
+            .fix("for long delays, publish the message to a retry stream and ack the original")
+    } else {
+        Finding::warning("unacked-fill-window", format!("{what} unacked messages"))
+            .note(format!("{} since then brought nothing, which looks like an empty stream", counted(pulls, "pull")))
+            .when(delayed > 0, |finding| finding.note(format!("delayed NAKs hold {delayed} of the slots")))
+            .fix(format!("ack what is in hand before pulling more; a batch of more than {unsettled} can never fill"))
+    };
+    let larger = unsettled.saturating_mul(10).to_string();
+    let command = edit_command(setting.consumer()?, "--max-pending", &larger);
+    Some(
+        finding
+            .fact("sequence", sequence)
+            .fact("num_pending", waiting)
+            .seen(
+                since,
+                format!("the last delivery or answer; the oldest unsettled message is {sequence}"),
+            )
+            .fix(format!(
+                "or, unless messages must be handled in order, raise the limit: {command}"
+            )),
+    )
+}

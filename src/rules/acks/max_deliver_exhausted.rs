@@ -1,0 +1,67 @@
+use super::mark;
+use super::setting::{Setting, report};
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding, MarkKind};
+use crate::rules::words::nats_command;
+use crate::rules::{Cause, Claim, Rule};
+use crate::time::spoken;
+use crate::track::deliveries::event::{Exhausted, What};
+use crate::track::event::Event;
+
+pub static RULE: Rule = Rule {
+    id: "max-deliver-exhausted",
+    about: "A message used up its deliveries, and the consumer has given up on it",
+    page: "After `max_deliver` attempts the server stops delivering a message. The client is not told: there is only \
+an advisory, which nobody hears unless they subscribe to it. The message stays in the stream for as long as the \
+stream's limits allow. The consumer's configuration must have been seen or looked up, and an expiry is not \
+reported if its ack could have passed unseen.",
+    causes: &[
+        Cause {
+            id: "last-attempt-refused",
+            means: "The last allowed delivery was NAKed.",
+            fix: "Get the message by its sequence, and watch the `MAX_DELIVERIES` advisory.",
+        },
+        Cause {
+            id: "last-attempt-expired",
+            means: "AckWait ran out on the last allowed delivery.",
+            fix: "The same; and see `redelivery` for why it was not acked.",
+        },
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Consumer(event) = event else { return Claim::Pass };
+    let What::Exhausted(found) = event.what else { return Claim::Pass };
+    report(cx, &event.about, move |_, setting| explain(setting, &found));
+    Claim::Mine
+}
+
+fn explain(setting: &Setting, found: &Exhausted) -> Option<Finding> {
+    let (id, terms) = (setting.consumer()?, setting.terms()?);
+    let Exhausted { sequence, count, delivered, refused } = *found;
+    let what = format!("{setting} has given up on message {sequence}: delivery {count}, its last,");
+    let last = format!("attempt {count} of {}", terms.max_deliver?);
+    let mut marks = vec![mark(delivered, sequence, MarkKind::Delivered, last)];
+    marks.extend(refused.map(|at| mark(at, sequence, MarkKind::Nak, "no copy will follow")));
+    let finding = if refused.is_some() {
+        Finding::error("last-attempt-refused", format!("{what} was NAKed"))
+    } else {
+        let wait = spoken(terms.wait_after(count));
+        Finding::error("last-attempt-expired", format!("{what} was not acked within {wait}"))
+            .at_most(Confidence::Likely)
+            .note("a handler that is still working on it may yet finish, but if it fails there is no retry")
+    };
+    let stream = &id.stream.name;
+    let get = nats_command(&id.stream.realm, ["stream", "get", stream, &sequence.to_string()]);
+    let finding = finding
+        .fact("sequence", sequence)
+        .fact("max_deliver", terms.max_deliver)
+        .note("the client is not told")
+        .fix(format!("recover the message while the stream still has it: {get}"))
+        .fix(format!(
+            "to catch every such message, subscribe to $JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{}, or store that subject in a stream",
+            id.name
+        ));
+    Some(setting.draw(finding, marks))
+}

@@ -1,0 +1,91 @@
+//! Fixes for late acks, with the numbers that would have worked.
+
+use std::time::Duration;
+
+use super::setting::Setting;
+use crate::rules::finding::Finding;
+use crate::rules::words::nats_command;
+use crate::time::{millis, spoken};
+use crate::track::ids::ConsumerId;
+
+/// The streaming server's heartbeats give up on a client after this long, by default.
+const STAN_FAILOVER: Duration = Duration::from_secs(330);
+pub const STAN_HEARTBEATS: &str = "set hb_interval, hb_timeout and hb_fail_count in the streaming server's \
+configuration: 1s, 1s and 3 notice a dead client in about 4 s, but also evict one that pauses for that long";
+
+/// Rounds up to a number that a person would configure.
+pub fn rounded_up(duration: Duration) -> Duration {
+    let seconds = (duration + Duration::from_millis(950)).as_secs().max(1);
+    Duration::from_secs(if seconds > 120 { seconds.next_multiple_of(60) } else { seconds })
+}
+
+/// A duration from [`rounded_up`] as the `nats` command takes it.
+pub fn as_flag(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..=120 => format!("{seconds}s"),
+        seconds => format!("{}m", seconds / 60),
+    }
+}
+
+pub fn edit_command(id: &ConsumerId, flag: &str, value: &str) -> String {
+    nats_command(&id.stream.realm, ["consumer", "edit", &id.stream.name, &id.name, flag, value])
+}
+
+impl Setting {
+    /// Suggests an AckWait of twice what was needed. `lead` begins the sentence.
+    pub fn longer_wait(&self, finding: Finding, lead: &str, needed: Duration) -> Finding {
+        let wait = rounded_up(needed.saturating_mul(2));
+        let finding = finding.fact("suggested_ack_wait_ms", millis(wait));
+        let has_backoff = self.terms().is_some_and(|terms| !terms.backoff.is_empty());
+        let enough = format!("{} or more", spoken(wait));
+        match self.consumer() {
+            Some(_) if has_backoff => finding.fix(format!(
+                "{lead}make the first backoff step {enough}; it takes the place of ack_wait"
+            )),
+            Some(id) => finding.fix(format!(
+                "{lead}raise AckWait to {enough}: {}",
+                edit_command(id, "--wait", &as_flag(wait))
+            )),
+            None => finding.fix(format!("{lead}subscribe with an AckWait of {enough}")).fix(format!(
+                "a crashed client's message then waits {}; for quick failover, {STAN_HEARTBEATS}",
+                if wait > STAN_FAILOVER { "about 5.5 min" } else { "that long too" }
+            )),
+        }
+    }
+
+    /// For a handler that needs `took` and has `wait`.
+    pub fn more_time(&self, finding: Finding, took: Duration, wait: Duration) -> Finding {
+        if self.is_stan() {
+            let lead = "NATS Streaming has no in-progress ack, so ack when the work is done, and ";
+            return self.longer_wait(finding, lead, took);
+        }
+        let every = spoken(wait / 3);
+        let fix = format!("send an in-progress ack (+WPI) every {every} while the handler works");
+        self.longer_wait(finding.fix(fix), "or ", took)
+    }
+
+    /// For a client that needs `each` per message, was handed `held` at once, and has `wait`.
+    pub fn smaller_batch(
+        &self,
+        finding: Finding,
+        each: Duration,
+        held: u64,
+        wait: Duration,
+    ) -> Finding {
+        let fitting = wait.as_nanos() / each.as_nanos().max(1) / 2;
+        let most = u64::try_from(fitting).unwrap_or(u64::MAX).min(held / 2).max(1);
+        let fix = match self.consumer() {
+            None => format!("subscribe with a MaxInflight of {most} or less"),
+            Some(_) if self.about.is_pull => format!(
+                "pull no more than {most} at a time: the batch of a fetch, or max messages for a continuous consume"
+            ),
+            Some(id) => format!(
+                "lower max_ack_pending to {most} per subscriber: {}",
+                edit_command(id, "--max-pending", &most.to_string())
+            ),
+        };
+        let finding = finding.fact("suggested_batch", most).fix(fix);
+        let whole = each.saturating_mul(u32::try_from(held).unwrap_or(u32::MAX));
+        self.longer_wait(finding, "or ", whole)
+    }
+}

@@ -1,0 +1,139 @@
+//! The consumer that a finding is about, and the terms that it runs on.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::rules::context::Context;
+use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
+use crate::rules::stored::Stored;
+use crate::rules::words::counted;
+use crate::time::millis;
+use crate::track::configs::Source;
+use crate::track::deliveries::event::{About, Share};
+use crate::track::deliveries::terms::{Origin, Terms};
+use crate::track::ids::ConsumerId;
+use crate::wire::jetstream::info::ConsumerInfo;
+
+pub struct Setting {
+    pub about: About,
+    /// Where the terms came from or why there are none, unless they were simply seen.
+    source: Option<Stored<ConsumerInfo>>,
+}
+
+/// Reports what `find` makes of a consumer, after looking up its terms if they were not seen.
+pub fn report(
+    cx: &mut Context<'_>,
+    about: &About,
+    find: impl FnOnce(&Context<'_>, &Setting) -> Option<Finding> + Send + 'static,
+) {
+    let mut setting = Setting { about: about.clone(), source: None };
+    let finish = |cx: &mut Context<'_>, setting: Setting| {
+        if let Some(finding) = find(cx, &setting) {
+            cx.report(setting.frame(finding));
+        }
+    };
+    match &about.origin {
+        Origin::JetStream(id) if about.terms.is_none() => {
+            cx.with_consumer(&about.client, (**id).clone(), move |cx, stored| {
+                if let Ok(known) = &stored {
+                    let terms = Terms::of_consumer(&known.info.config);
+                    setting.about.is_pull = terms.is_pull;
+                    setting.about.terms = Some(Arc::new(terms));
+                }
+                finish(cx, Setting { source: Some(stored), ..setting });
+            });
+        }
+        Origin::JetStream(id) => {
+            let known = cx.account.configs.consumer(id);
+            let supplied = known.filter(|known| !matches!(known.source, Source::Reply(_)));
+            finish(cx, Setting { source: supplied.cloned().map(Ok), ..setting });
+        }
+        Origin::Stan(_) => finish(cx, setting),
+    }
+}
+
+impl Setting {
+    pub fn terms(&self) -> Option<&Terms> {
+        self.about.terms.as_deref()
+    }
+
+    /// `None` for NATS Streaming.
+    pub fn consumer(&self) -> Option<&ConsumerId> {
+        match &self.about.origin {
+            Origin::JetStream(id) => Some(id),
+            Origin::Stan(_) => None,
+        }
+    }
+
+    pub fn is_stan(&self) -> bool {
+        self.consumer().is_none()
+    }
+
+    /// How long the server waited after that delivery, if its configuration is known.
+    pub fn wait_after(&self, count: u64) -> Option<Duration> {
+        self.terms().map(|terms| terms.wait_after(count))
+    }
+
+    /// The timeline as a figure, and as evidence for outputs that draw none.
+    pub fn draw(&self, finding: Finding, mut marks: Vec<Mark>) -> Finding {
+        marks.sort_by_key(|mark| mark.time);
+        let finding = marks.iter().fold(finding, |finding, mark| {
+            let what = match mark.what {
+                MarkKind::Delivered => "was delivered",
+                MarkKind::Copy => "was sent again",
+                MarkKind::Ack => "was acked",
+                MarkKind::Nak => "was NAKed",
+                MarkKind::InProgress => "was reported in progress",
+                MarkKind::Disconnected => "lost its holder",
+            };
+            finding.drawn(mark.time, format!("message {} {what}: {}", mark.sequence, mark.label))
+        });
+        let ack_wait_ms = self.terms().map(|terms| millis(terms.ack_wait));
+        finding.figure(Figure::Timeline { ack_wait_ms, marks })
+    }
+
+    /// Adds what every finding about a consumer has, with the names ahead of the other facts.
+    fn frame(&self, mut finding: Finding) -> Finding {
+        let own_facts = std::mem::take(&mut finding.facts);
+        let window = self.terms().and_then(|terms| terms.window);
+        finding = match &self.about.origin {
+            Origin::JetStream(id) => finding.of_consumer(id).fact("max_ack_pending", window),
+            Origin::Stan(id) => finding
+                .fact("channel", &id.channel)
+                .fact("queue_group", &id.queue)
+                .fact("durable", &id.durable)
+                .fact("max_in_flight", window)
+                .about(self.about.origin.to_string()),
+        };
+        finding = finding.fact("ack_wait_ms", self.terms().map(|terms| millis(terms.ack_wait)));
+        finding.facts.extend(own_facts);
+        finding
+            .client(&self.about.client)
+            .with(self.source.as_ref(), |finding, source| {
+                finding.citing("the consumer's configuration", source)
+            })
+            .when(self.is_stan() && self.terms().is_none(), |finding| {
+                finding.note("the subscribe exchange was not seen, so deliveries and acks were recognised by their shape")
+            })
+            .with(self.about.share, partial)
+    }
+}
+
+fn partial(finding: Finding, share: Share) -> Finding {
+    finding.fact("seen_percent", share.percent()).note(format!(
+        "this is a partial view: {} of {} passed here, and other clients may have had the rest",
+        share.seen,
+        counted(share.of, "message"),
+    ))
+}
+
+/// `consumer renderer`, or `channel orders`.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.about.origin {
+            Origin::JetStream(id) => write!(f, "consumer {}", id.name),
+            Origin::Stan(id) => write!(f, "channel {}", id.channel),
+        }
+    }
+}

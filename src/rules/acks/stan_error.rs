@@ -1,0 +1,175 @@
+use crate::rules::context::Context;
+use crate::rules::finding::{Confidence, Finding, ServerError};
+use crate::rules::{Cause, Claim, Rule};
+use crate::track::event::Event;
+use crate::track::stan::event::{Call, Failure, Kind};
+use crate::wire::subject::Name;
+
+const fn cause(id: &'static str, means: &'static str, fix: &'static str) -> Cause {
+    Cause { id, means, fix }
+}
+
+pub static RULE: Rule = Rule {
+    id: "stan-error",
+    about: "A NATS Streaming server refused a request, or none answered",
+    page: "NATS Streaming reports errors inside its protobuf replies, so they show neither as an `-ERR` nor in the \
+NATS server's log. It is recognised under any discover prefix. It has reached its end of life, and JetStream \
+replaces it.",
+    causes: &[
+        cause(
+            "duplicate-client-id",
+            "A live client already has this id.",
+            "Give each process its own id.",
+        ),
+        cause(
+            "invalid-client-id",
+            "The id has a forbidden character.",
+            "Use letters, digits, `-` and `_`.",
+        ),
+        cause(
+            "duplicate-durable",
+            "The durable is already open.",
+            "Close it first, or use a queue group.",
+        ),
+        cause("invalid-ack-wait", "AckWait is under 1 s.", "Use whole seconds."),
+        cause("invalid-max-inflight", "MaxInflight is under 1.", "Use 1 or more."),
+        cause(
+            "invalid-channel",
+            "The channel's name is not a literal subject.",
+            "Leave out wildcards.",
+        ),
+        cause(
+            "unknown-cluster-id",
+            "No streaming server answers to this cluster id and discover prefix.",
+            "Match the server's, or start it.",
+        ),
+        cause(
+            "client-unknown",
+            "The server has dropped or replaced this client.",
+            "Connect and subscribe again.",
+        ),
+        cause(
+            "server-gone",
+            "The streaming server no longer listens.",
+            "Start it, and connect again.",
+        ),
+        cause(
+            "other",
+            "Any other error in a reply.",
+            "Read the text and the streaming server's log.",
+        ),
+    ],
+    check,
+};
+
+fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
+    let Event::Stan(event) = event else { return Claim::Pass };
+    let call = &event.call;
+    let said = |code, text: &str| ServerError {
+        code,
+        err_code: None,
+        description: text.into(),
+        context: Some(format!("in reply to {}", action(call.kind))),
+    };
+    let finding = match &event.failure {
+        Failure::Refused(text) => refused(call, text).server_error(said(None, text)),
+        Failure::NoResponders => absent(call).server_error(said(Some(503), "no responders")),
+        Failure::Silence => absent(call)
+            .at_most(Confidence::Likely)
+            .seen(call.sent, "the connect request was sent, and never answered"),
+    };
+    cx.report(
+        finding
+            .client(&event.client)
+            .fact("cluster_id", &call.cluster)
+            .fact("client_id", &call.client_id)
+            .fact("channel", &call.channel)
+            .fact("durable", &call.durable),
+    );
+    Claim::Mine
+}
+
+fn action(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Connect => "a connect",
+        Kind::Subscribe => "a subscribe",
+        Kind::Unsubscribe => "an unsubscribe",
+        Kind::CloseSubscription => "the close of a subscription",
+        Kind::Publish => "a publish",
+        Kind::Ping => "a ping",
+        Kind::Close => "a close",
+    }
+}
+
+fn shown(name: Option<&Name>) -> &str {
+    name.map_or("(not seen)", |name| if name.is_empty() { "(empty)" } else { name })
+}
+
+fn absent(call: &Call) -> Finding {
+    if call.kind != Kind::Connect {
+        let summary = format!("no NATS Streaming server was there to take {}", action(call.kind));
+        return Finding::error("server-gone", summary)
+            .fix("check that the streaming server runs and is connected to this NATS server")
+            .fix("if it has restarted without its state, connect and subscribe again");
+    }
+    let summary =
+        format!("no NATS Streaming server answers to cluster id {}", shown(call.cluster.as_ref()));
+    Finding::error("unknown-cluster-id", summary)
+        .note("libraries report this as a connect timeout")
+        .fix("use the server's cluster id (its -cid flag, test-cluster by default) and its discover prefix")
+        .fix("or start the streaming server, and check that it is connected to this NATS server and account")
+}
+
+fn refused(call: &Call, text: &str) -> Finding {
+    let (client_id, channel) = (shown(call.client_id.as_ref()), shown(call.channel.as_ref()));
+    let subscription = format!("the subscription to channel {channel} was refused");
+    let (ack_wait, max_in_flight) = call.asked.unwrap_or_default();
+    let says = |words: &str| text.to_lowercase().contains(words);
+    if says("clientid already registered") {
+        Finding::error("duplicate-client-id", format!("client id {client_id} is taken by a client that is still alive"))
+            .note("the server asked the holder of the id for a heartbeat, and got one")
+            .fix("give each process an id of its own, such as one with its host or pod name; a durable queue group keeps its position whatever the ids")
+    } else if says("invalid clientid") {
+        Finding::error(
+            "invalid-client-id",
+            format!("client id {client_id} is not one that NATS Streaming allows"),
+        )
+        .fix("use only letters, digits, - and _; host names often bring in dots")
+    } else if says("duplicate durable") {
+        let durable = shown(call.durable.as_ref());
+        Finding::error("duplicate-durable", format!("{subscription}: this client already has durable {durable} open"))
+            .fix("close the first subscription before opening it again; unsubscribing would lose its position")
+            .fix("or share the durable through a queue group")
+    } else if says("invalid ack wait") {
+        Finding::error(
+            "invalid-ack-wait",
+            format!("{subscription}: its AckWait was sent as {ack_wait} s"),
+        )
+        .fix("use an AckWait of 1 s or more; it travels in whole seconds, and stan.go rounds down")
+    } else if says("invalid maxinflight") {
+        Finding::error(
+            "invalid-max-inflight",
+            format!("{subscription}: its MaxInflight is {max_in_flight}"),
+        )
+        .fix("use a MaxInflight of 1 or more; 0 does not mean unlimited")
+    } else if says("invalid subject") || says("invalid channel") {
+        Finding::error("invalid-channel", format!("{channel} is not a valid name for a channel"))
+            .fix("name one channel literally, without wildcards or slashes; JetStream has wildcard consumers")
+    } else if says("client has been replaced")
+        || says("unknown clientid")
+        || says("invalid publish request")
+    {
+        Finding::error("client-unknown", format!("the streaming server no longer knows client {client_id}"))
+            .at_most(Confidence::Likely)
+            .note("it drops a client that misses its heartbeats or whose id is taken over, and forgets all when it restarts without a store")
+            .fix("set a connection-lost handler that connects and subscribes again; the NATS reconnect does not")
+    } else {
+        let on =
+            call.channel.as_ref().map(|name| format!(" on channel {name}")).unwrap_or_default();
+        Finding::error(
+            "other",
+            format!("the streaming server refused {}{on}: {text}", action(call.kind)),
+        )
+        .fix("compare the request with the streaming server's limits, which it logs when it starts")
+    }
+}

@@ -1,0 +1,372 @@
+//! Decides why one message came back, from what its holder does before and after.
+//!
+//! The first copy seldom settles it. The holder's late ack tells a queue from a long handler,
+//! and the acks behind that one tell whether the work came before the ack or after it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::SETTLING;
+use super::consumer::{Answer, Verb};
+use super::event::{Copies, LateAnswer, Trace, Verdict};
+use super::holder::Holder;
+use super::window::Held;
+use crate::time::Time;
+use crate::track::client::Client;
+
+/// Acks of other messages to sit through while waiting for that of a copy.
+const LONGEST_WATCH: u32 = 8;
+
+pub struct Case {
+    pub trace: Trace,
+    /// AckWait, or else the gap before the first copy.
+    wait: Duration,
+    place: u32,
+    /// The holder was working through earlier messages when the first copy came.
+    was_busy: bool,
+    has_progressed: bool,
+    /// The holder got a copy itself, and so has that to ack too.
+    holds_copy: bool,
+    unanswered: u32,
+    pub is_announced: bool,
+    watch: Option<Watch>,
+}
+
+/// What follows the late ack.
+struct Watch {
+    last_ack: Time,
+    acks: u32,
+    /// The silence after the late ack, once it is over.
+    silence: Option<Duration>,
+    suspicion: Suspicion,
+    /// The ack came right behind a copy and does not say which delivery it answers. The handler
+    /// may have dropped the message and then dealt with the copy at once.
+    is_doubtful: bool,
+    others_before: u64,
+    has_copy_ack: bool,
+}
+
+/// That the client acks before it works.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Suspicion {
+    None,
+    /// It takes a silence, and then copies that are skipped in a burst, to show it.
+    Weak,
+    /// The message came right behind a prompt ack, so a silence shows it.
+    Strong,
+}
+
+pub enum Outcome {
+    Open,
+    Decided(Verdict),
+    /// There is nothing more to learn.
+    Spent,
+}
+
+/// An answer, and what the consumer made of it.
+pub struct Heard<'a> {
+    pub at: Time,
+    pub answer: &'a Answer,
+    /// It was for a message that had already been settled.
+    pub is_duplicate: bool,
+    /// It settles all earlier messages too.
+    pub is_cumulative: bool,
+}
+
+impl Case {
+    /// `held` is the message as it was before the copy that came `now`.
+    pub fn open(now: Time, held: &Held, holder: &Holder, ack_wait: Option<Duration>) -> Self {
+        let gap = now - held.timer;
+        let wait = ack_wait.unwrap_or(gap);
+        let earlier_copies = held.unanswered.saturating_sub(1);
+        let trace = Trace {
+            sequence: held.sequence,
+            delivered: held.since,
+            count: u64::from(held.count.saturating_sub(earlier_copies.into())).max(1),
+            progress: (held.timer > held.delivered).then_some(held.timer),
+            gap,
+            copies: Copies {
+                first: now,
+                last: now,
+                seen: earlier_copies.into(),
+                count: held.count.into(),
+                taker: None,
+            },
+            lead: holder.last_done,
+            finished_meanwhile: holder.finished_since(held).into(),
+            holding: holder.holding.into(),
+            overtaken: holder.beyond(held.place) > 0,
+            late: None,
+            next_ack: None,
+            copy_answered: None,
+            left: None,
+            others: 0,
+            never_acks: false,
+            ignored_body: false,
+            was_accused: false,
+        };
+        Self {
+            has_progressed: trace.progress.is_some(),
+            was_busy: is_working_towards(now, held, holder, wait),
+            trace,
+            wait,
+            place: held.place,
+            holds_copy: false,
+            unanswered: held.unanswered.into(),
+            is_announced: false,
+            watch: None,
+        }
+    }
+
+    /// `taker` is whoever got the copy, if not the holder.
+    pub fn copied(&mut self, now: Time, count: u64, taker: Option<&Arc<Client>>, holder: &Holder) {
+        let copies = &mut self.trace.copies;
+        let was_missed = holder.presence.was_missed_since(copies.last);
+        self.unanswered = if was_missed { 1 } else { self.unanswered.saturating_add(1) };
+        (copies.last, copies.count, copies.seen) = (now, count, copies.seen + 1);
+        copies.taker = taker.cloned().or(copies.taker.take());
+        self.holds_copy |= taker.is_none();
+    }
+
+    /// Asked at a copy, since only a copy shows that a later ack did not settle this message too.
+    pub fn is_passed_over(&self, holder: &Holder, deliveries: u32) -> bool {
+        self.is_ignored(deliveries) && holder.beyond(self.place) > 0
+    }
+
+    fn is_ignored(&self, deliveries: u32) -> bool {
+        self.unanswered >= deliveries
+            && !self.has_progressed
+            && !self.trace.was_accused
+            && self.trace.late.is_none()
+    }
+
+    /// The holder has moved on, so the case need not stand in the way of another.
+    pub fn is_dormant(&self, holder: &Holder) -> bool {
+        let has_stopped_coming = holder
+            .last_sign
+            .is_some_and(|sign| sign - self.trace.copies.last > self.wait.saturating_mul(3));
+        let is_over = match &self.watch {
+            Some(watch) => watch.is_doubtful && watch.suspicion == Suspicion::None,
+            None => self.trace.copy_answered.is_some() || has_stopped_coming,
+        };
+        self.trace.was_accused || (self.is_announced && is_over && holder.beyond(self.place) > 0)
+    }
+
+    /// Whether the answer is for the delivery that went unanswered, whichever connection it is on.
+    pub fn is_answered_by(&self, answer: &Answer) -> bool {
+        answer.sequence == self.trace.sequence
+            && answer.count.is_some_and(|count| count <= self.trace.count)
+    }
+
+    /// A NAK on one connection can be analysed after the copy that it asked for on another.
+    pub fn was_asked_for(&self, at: Time, answer: &Answer) -> bool {
+        matches!(answer.verb, Verb::Nak { .. })
+            && self.is_answered_by(answer)
+            && at < self.trace.copies.first + SETTLING
+    }
+
+    /// The holder answered this message or another. `holder` is as it was before that.
+    pub fn heard(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
+        let Heard { at, answer, .. } = *heard;
+        let is_same = answer.sequence == self.trace.sequence;
+        let is_covered = heard.is_cumulative && answer.sequence > self.trace.sequence;
+        match answer.verb {
+            Verb::InProgress if is_same && self.watch.is_none() => self.progressed(at, holder),
+            Verb::InProgress | Verb::Ignored => Outcome::Open,
+            _ if self.watch.is_some() => self.watched(heard, holder),
+            _ if !is_same && !is_covered => Outcome::Open,
+            _ if answer.count.is_some_and(|count| count >= self.trace.copies.count) => {
+                self.trace.copy_answered.get_or_insert(at);
+                self.unanswered = 0;
+                Outcome::Open
+            }
+            _ => self.answered_late(heard, holder),
+        }
+    }
+
+    /// The handler's time, if it takes one message at a time.
+    fn own_time(&self, at: Time, holder: &Holder) -> Duration {
+        at - holder.last_sign.unwrap_or_default().max(self.trace.delivered)
+    }
+
+    fn progressed(&mut self, at: Time, holder: &Holder) -> Outcome {
+        let is_first = !std::mem::replace(&mut self.has_progressed, true);
+        if is_first && self.was_busy && self.own_time(at, holder) < self.wait {
+            return Outcome::Decided(Verdict::Queued { clear: true });
+        }
+        Outcome::Open
+    }
+
+    fn answered_late(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
+        let (at, wait) = (heard.at, self.wait);
+        let own_time = self.own_time(at, holder);
+        let is_nak = matches!(heard.answer.verb, Verb::Nak { .. });
+        self.trace.late = Some(LateAnswer { at, is_nak });
+        self.trace.overtaken = holder.beyond(self.place) > 0;
+        if own_time < wait && (self.was_busy || self.keeps_pace(own_time)) {
+            return Outcome::Decided(Verdict::Queued { clear: self.was_busy });
+        }
+        if at - self.trace.progress.unwrap_or(self.trace.delivered) < wait - wait / 20 {
+            return Outcome::Spent;
+        }
+        let suspicion = if heard.is_cumulative { Suspicion::None } else { self.suspicion(holder) };
+        let is_doubtful = heard.answer.count.is_none()
+            && self.holds_copy
+            && at - self.trace.copies.last <= wait / 10;
+        if !is_doubtful && (suspicion == Suspicion::None || !self.holds_copy) {
+            let may_have_queued = self.trace.finished_meanwhile > 0 && !self.trace.overtaken;
+            let clear = suspicion != Suspicion::Strong && !(may_have_queued && own_time < wait);
+            return Outcome::Decided(Verdict::SlowHandler { clear });
+        }
+        self.watch = Some(Watch {
+            last_ack: at,
+            acks: 0,
+            silence: None,
+            suspicion,
+            is_doubtful,
+            others_before: self.trace.others,
+            has_copy_ack: false,
+        });
+        Outcome::Open
+    }
+
+    /// Only one message was ahead of it, and both took about as long.
+    fn keeps_pace(&self, own_time: Duration) -> bool {
+        let Trace { lead, finished_meanwhile, overtaken, delivered, .. } = self.trace;
+        let pace = lead.map_or(Duration::ZERO, |lead| lead.at - delivered);
+        finished_meanwhile == 1
+            && !overtaken
+            && (pace - pace / 3..pace.saturating_add(pace / 2)).contains(&own_time)
+    }
+
+    fn suspicion(&self, holder: &Holder) -> Suspicion {
+        let trace = &self.trace;
+        let moved_on = holder.last_done.is_some_and(|done| done.at > trace.copies.first);
+        if self.has_progressed || trace.overtaken || moved_on {
+            return Suspicion::None;
+        }
+        let soon = self.wait / 10;
+        let has_done_so = holder
+            .episode
+            .as_ref()
+            .is_some_and(|episode| matches!(episode.verdict, Verdict::AckBeforeWork { .. }));
+        match trace.lead.filter(|lead| lead.took <= soon) {
+            Some(lead) if lead.at <= trace.delivered && trace.delivered - lead.at <= soon => {
+                Suspicion::Strong
+            }
+            Some(_) => Suspicion::Weak,
+            None if has_done_so => Suspicion::Strong,
+            None if !holder.presence.is_whole => Suspicion::Weak,
+            None => Suspicion::None,
+        }
+    }
+
+    fn watched(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
+        let (wait, trace) = (self.wait, &mut self.trace);
+        let Some(watch) = &mut self.watch else { return Outcome::Open };
+        let pause = heard.at - std::mem::replace(&mut watch.last_ack, heard.at);
+        let silence = *watch.silence.get_or_insert(pause);
+        trace.next_ack.get_or_insert((heard.at, heard.answer.sequence));
+        watch.acks = watch.acks.saturating_add(1);
+        if watch.has_copy_ack {
+            return if heard.is_duplicate && pause <= wait / 10 {
+                self.worked_after_ack(true, silence, holder)
+            } else {
+                Outcome::Decided(Verdict::SlowHandler { clear: false })
+            };
+        }
+        let is_copy = heard.answer.sequence == trace.sequence;
+        // A handler that runs the copies side by side acks them as far apart as they came.
+        let is_abreast = is_copy && pause.abs_diff(trace.gap) <= wait / 20;
+        if (pause <= wait || is_abreast) && (is_copy || watch.acks == 1) {
+            watch.suspicion = Suspicion::None;
+        }
+        watch.is_doubtful &= !is_copy;
+        match watch.suspicion {
+            _ if watch.is_doubtful => Outcome::Open,
+            Suspicion::None => Outcome::Decided(Verdict::SlowHandler { clear: true }),
+            Suspicion::Strong if is_copy => self.worked_after_ack(true, silence, holder),
+            _ if is_copy || watch.acks < LONGEST_WATCH => {
+                watch.has_copy_ack = is_copy;
+                Outcome::Open
+            }
+            _ => self.best_after_ack(heard.at, holder),
+        }
+    }
+
+    fn worked_after_ack(&self, clear: bool, silence: Duration, holder: &Holder) -> Outcome {
+        match self.trace.late {
+            Some(late) if !holder.presence.was_missed_since(late.at) => {
+                Outcome::Decided(Verdict::AckBeforeWork { clear, silence })
+            }
+            _ => Outcome::Spent,
+        }
+    }
+
+    fn best_after_ack(&self, now: Time, holder: &Holder) -> Outcome {
+        let Some(watch) = &self.watch else { return Outcome::Spent };
+        let silence = watch.silence.unwrap_or(now - watch.last_ack);
+        let is_stalled_again = self.trace.others > watch.others_before;
+        if watch.suspicion == Suspicion::Strong
+            && silence > self.wait
+            && (!watch.is_doubtful || is_stalled_again)
+        {
+            self.worked_after_ack(self.trace.holding <= 1, silence, holder)
+        } else if watch.is_doubtful {
+            Outcome::Spent
+        } else {
+            Outcome::Decided(Verdict::SlowHandler { clear: false })
+        }
+    }
+
+    /// When to say that the message came back, if its cause is still open by then.
+    pub fn announcement(&self) -> Option<Time> {
+        // The ack that proves a queue is only moments away.
+        let patience = if self.was_busy { SETTLING.max(self.wait / 2) } else { SETTLING };
+        (!self.is_announced).then(|| self.trace.copies.first + patience)
+    }
+
+    /// When the silence after the late ack has gone on for long enough to decide.
+    pub fn end_of_watch(&self) -> Option<Time> {
+        let watch = self.watch.as_ref()?;
+        let has_only_copies = self.trace.holding <= 1 && watch.acks == 0;
+        if watch.suspicion == Suspicion::Strong && has_only_copies {
+            let is_stalled_again = self.trace.others > watch.others_before;
+            return (!watch.is_doubtful || is_stalled_again)
+                .then(|| watch.last_ack + self.wait + self.wait / 2);
+        }
+        let took = self.trace.late?.at - self.trace.delivered;
+        Some(watch.last_ack + took.saturating_mul(3))
+    }
+
+    /// The best that can be said when nothing more will be seen of the holder, or the watch is over.
+    pub fn conclude(&self, now: Time, holder: &Holder, deliveries: Option<u32>) -> Outcome {
+        if self.watch.is_some() {
+            return self.best_after_ack(now, holder);
+        }
+        let has_passed = holder.beyond(self.place) > 0;
+        if self.was_busy && !has_passed && self.own_time(now, holder) < self.wait {
+            return Outcome::Decided(Verdict::Queued { clear: false });
+        }
+        let never_acks = holder.last_sign.is_none();
+        let left_stuck = holder.presence.left().is_some() && !has_passed;
+        if deliveries.is_some_and(|least| self.is_ignored(least)) && (never_acks || left_stuck) {
+            let clear = never_acks && holder.presence.is_whole;
+            return Outcome::Decided(Verdict::NeverAcked { clear });
+        }
+        Outcome::Spent
+    }
+}
+
+/// Whether the holder is busy, lively, and not yet at this message.
+fn is_working_towards(now: Time, held: &Held, holder: &Holder, wait: Duration) -> bool {
+    let is_recent = |at: Time| at > held.since && now - at <= wait / 2;
+    // A pool of workers finishes a few later messages first.
+    let passed = holder.beyond(held.place);
+    let earlier = holder.finished_since(held).saturating_sub(passed);
+    let is_acking =
+        earlier >= 2 && earlier / 4 >= passed && holder.last_sign.is_some_and(is_recent);
+    let is_extending = passed == 0
+        && holder.last_progress.is_some_and(|(at, other)| is_recent(at) && other < held.sequence);
+    held.timer == held.delivered && (is_acking || is_extending)
+}

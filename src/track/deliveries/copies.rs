@@ -1,0 +1,316 @@
+//! What a consumer does with a message that comes again: one case per holder, one cause per episode.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::case::{Case, Heard, Outcome};
+use super::consumer::{Answer, Consumer, Verb};
+use super::event::{Past, Stray, Trace, Verdict, What};
+use super::holder::Episode;
+use super::window::{Held, State, Told};
+use super::{SETTLING, Scene};
+use crate::time::{Time, earliest};
+
+/// Copies are put down to a denied ack for this long after the denial, or for longer than AckWait.
+const DENIAL_LIFETIME: Duration = Duration::from_secs(600);
+
+/// What it takes to judge a copy of a message that is not in the window.
+#[derive(Default)]
+pub struct Strays {
+    /// From this sequence on, a message that was seen has left the window only by being acked.
+    vouched_from: Option<u64>,
+    pending: Option<(u32, Stray)>,
+    has_told_unseen: bool,
+    last_denial: Option<Time>,
+    last_undecided: Option<Time>,
+}
+
+impl Strays {
+    #[inline]
+    pub fn vouch_from(&mut self, sequence: u64) {
+        self.vouched_from.get_or_insert(sequence);
+    }
+
+    pub fn forget(&mut self, sequence: u64) {
+        self.vouched_from = self.vouched_from.map(|from| from.max(sequence.saturating_add(1)));
+    }
+
+    pub fn forget_all(&mut self) {
+        self.vouched_from = None;
+    }
+}
+
+impl Consumer {
+    /// The server refused a publish to an ack subject. That explains the copies, and is told elsewhere.
+    pub fn ack_denied(&mut self, now: Time) {
+        self.strays.last_denial = Some(now);
+        for index in std::mem::take(&mut self.cases) {
+            self.holder_mut(index).case = None;
+        }
+    }
+
+    pub(super) fn is_denied(&self, now: Time) -> bool {
+        let wait = self.terms.as_ref().map_or(Duration::ZERO, |terms| terms.wait_after(u64::MAX));
+        self.strays.last_denial.is_some_and(|at| now < at + DENIAL_LIFETIME + wait)
+    }
+
+    /// `copy` is about to enter the window, and takes over what is known of the message.
+    pub(super) fn copied(&mut self, scene: &mut Scene<'_>, copy: &mut Held) {
+        let before = self.window.get_mut(copy.sequence).copied();
+        copy.naks = before.map_or(0, |before| before.naks);
+        if self.is_denied(scene.now) {
+            return;
+        }
+        let Some(before) = before else { return self.strayed(scene.now, copy, true) };
+        if before.state != State::Waiting {
+            return;
+        }
+        let presence = Arc::clone(&self.holder(before.holder).presence);
+        if before.told != Told::Followed && presence.was_missed_since(before.timer) {
+            return self.strayed(scene.now, copy, false);
+        }
+        self.deadlines.cancel_near();
+        let is_followed = before.told == Told::Followed && self.follow(scene, copy);
+        if presence.left().is_some_and(|left| left <= scene.now) {
+            if is_followed {
+                copy.told = Told::Followed;
+            } else {
+                self.tell_departure(scene, &before, copy);
+            }
+            return;
+        }
+        if copy.holder == before.holder {
+            *copy = Held { delivered: scene.now, timer: scene.now, count: copy.count, ..before };
+        }
+        copy.unanswered = before.unanswered.saturating_add(1);
+        copy.told = match before.told {
+            Told::Followed => Told::Followed,
+            _ => self.account_for(scene, &before, copy),
+        };
+    }
+
+    fn strayed(&mut self, now: Time, copy: &Held, may_be_acked: bool) {
+        let is_vouched = may_be_acked
+            && self.strays.vouched_from.is_some_and(|from| copy.sequence >= from)
+            && self.view.share().is_none();
+        let past = if is_vouched {
+            let mut acks = self.holders.iter().filter_map(|holder| holder.last_done);
+            Past::Acked(acks.find(|done| done.sequence == copy.sequence))
+        } else if std::mem::replace(&mut self.strays.has_told_unseen, true) {
+            return;
+        } else {
+            Past::Unseen
+        };
+        let stray = Stray { sequence: copy.sequence, count: copy.count.into(), at: now, past };
+        self.strays.pending.get_or_insert((copy.holder, stray));
+        self.deadlines.cancel_near();
+        self.wake_by(Some(now + SETTLING));
+    }
+
+    /// Acks and copies cross all the time while a client is behind, which is then the thing to tell.
+    pub(super) fn tell_stray(&mut self, scene: &mut Scene<'_>) {
+        let Some((holder, stray)) = self.strays.pending.take() else { return };
+        if !self.is_denied(scene.now) && !self.holders.iter().any(|holder| holder.is_in_trouble()) {
+            scene.raise(self.about(holder), What::Stray(stray));
+        }
+    }
+
+    fn tell_departure(&mut self, scene: &mut Scene<'_>, before: &Held, copy: &Held) {
+        if !self.holder(before.holder).is_departure_told {
+            let mut case = self.new_case(scene.now, before);
+            self.add_copy(&mut case, before.holder, copy);
+            self.decide(scene, before.holder, Box::new(case), Verdict::HolderLeft);
+        }
+    }
+
+    fn new_case(&self, now: Time, before: &Held) -> Case {
+        let wait = self.terms_of(before.holder).map(|terms| terms.wait_after(before.count.into()));
+        Case::open(now, before, self.holder(before.holder), wait)
+    }
+
+    fn add_copy(&self, case: &mut Case, holder: u32, copy: &Held) {
+        let taker = (copy.holder != holder).then(|| &self.holder(copy.holder).presence.client);
+        case.copied(copy.delivered, copy.count.into(), taker, self.holder(holder));
+    }
+
+    /// Puts a copy down to its holder's case or episode, or opens a case for it.
+    fn account_for(&mut self, scene: &mut Scene<'_>, before: &Held, copy: &Held) -> Told {
+        let (index, is_new) = (before.holder, before.told == Told::No);
+        let holder = self.holder(index);
+        let is_dormant = holder.case.as_ref().is_some_and(|case| case.is_dormant(holder));
+        let is_passed_over = holder.beyond(before.place) > 0
+            && u32::from(copy.unanswered) >= scene.shared.thresholds.never_acked_deliveries;
+        let holder = self.holder_mut(index);
+        if let Some(case) = holder.case.as_mut().filter(|_| !is_dormant) {
+            case.trace.others += u64::from(is_new);
+            let due = case.end_of_watch();
+            self.wake_by(due);
+            return Told::Counted;
+        }
+        let covering = holder.episode.as_mut().filter(|episode| episode.covers(before));
+        if let Some(episode) = covering.filter(|_| !is_passed_over) {
+            episode.last_copy = scene.now;
+            episode.trace.others += u64::from(is_new);
+            if is_new && is_milestone(episode.trace.others) {
+                let what = What::Redelivered(episode.verdict, episode.trace.clone());
+                scene.raise(self.about(index), what);
+            }
+            return Told::Counted;
+        }
+        let case = Box::new(self.new_case(scene.now, before));
+        self.take_case(index);
+        self.keep_case(index, case);
+        self.follow(scene, copy);
+        Told::Followed
+    }
+
+    /// Adds a copy to the case of its message. False if that is closed.
+    fn follow(&mut self, scene: &mut Scene<'_>, copy: &Held) -> bool {
+        let is_about_it = |index: &u32| {
+            let case = self.holder(*index).case.as_ref();
+            case.is_some_and(|case| case.trace.sequence == copy.sequence)
+        };
+        let Some(index) = self.cases.iter().copied().find(is_about_it) else { return false };
+        let Some(mut case) = self.take_case(index) else { return false };
+        self.add_copy(&mut case, index, copy);
+        if case.is_passed_over(self.holder(index), scene.shared.thresholds.never_acked_deliveries) {
+            // The case stays open, since a very late ack would prove this wrong.
+            self.tell(scene, index, Verdict::NeverAcked { clear: true }, &mut case.trace);
+            (case.trace.was_accused, case.is_announced) = (true, true);
+        }
+        self.keep_case(index, case);
+        true
+    }
+
+    pub(super) fn tell_cases(
+        &mut self,
+        scene: &mut Scene<'_>,
+        by: u32,
+        answer: &Answer,
+        is_duplicate: bool,
+        is_cumulative: bool,
+    ) {
+        let heard = Heard { at: scene.now, answer, is_duplicate, is_cumulative };
+        for position in (0..self.cases.len()).rev() {
+            let Some(&index) = self.cases.get(position) else { continue };
+            let Some(mut case) = self.holder_mut(index).case.take() else { continue };
+            if case.was_asked_for(scene.now, answer) {
+                self.take_case(index);
+                continue;
+            }
+            let outcome = if index == by || case.is_answered_by(answer) {
+                case.heard(&heard, self.holder(index))
+            } else {
+                let ends_it = !matches!(answer.verb, Verb::InProgress | Verb::Ignored);
+                if ends_it && answer.sequence == case.trace.sequence {
+                    case.trace.copy_answered.get_or_insert(scene.now);
+                }
+                Outcome::Open
+            };
+            self.apply(scene, index, case, outcome);
+        }
+    }
+
+    pub(super) fn review_cases(&mut self, scene: &mut Scene<'_>) {
+        let now = scene.now;
+        for index in self.cases.clone() {
+            let Some(mut case) = self.take_case(index) else { continue };
+            let mut outcome = Outcome::Open;
+            if case.end_of_watch().is_some_and(|end| end <= now) {
+                outcome = case.conclude(now, self.holder(index), None);
+            } else if case.announcement().is_some_and(|due| due <= now) {
+                outcome = self.announce(scene, index, &mut case);
+            }
+            self.apply(scene, index, case, outcome);
+        }
+        match self.strays.pending.map(|(_, stray)| stray.at + SETTLING) {
+            Some(due) if due <= now => self.tell_stray(scene),
+            due => self.wake_by(due),
+        }
+    }
+
+    fn announce(&mut self, scene: &mut Scene<'_>, index: u32, case: &mut Case) -> Outcome {
+        case.is_announced = true;
+        if self.had_left(index, case) {
+            return Outcome::Decided(Verdict::HolderLeft);
+        }
+        // Workers that fall behind together are one piece of news.
+        if self.strays.last_undecided.is_none_or(|last| scene.now - last > case.trace.gap) {
+            self.strays.last_undecided = Some(scene.now);
+            self.tell(scene, index, Verdict::Undecided, &mut case.trace);
+        }
+        Outcome::Open
+    }
+
+    /// The close may have been analysed after the copy.
+    fn had_left(&self, index: u32, case: &Case) -> bool {
+        self.holder(index).presence.left().is_some_and(|left| left <= case.trace.copies.first)
+    }
+
+    /// Nothing more will be seen of this holder.
+    pub fn conclude_case(&mut self, scene: &mut Scene<'_>, index: u32) {
+        let Some(mut case) = self.take_case(index) else { return };
+        let least = scene.shared.thresholds.never_acked_deliveries;
+        let is_whole = !self.view.is_partial_since(case.trace.delivered);
+        let outcome = if self.had_left(index, &case) {
+            Outcome::Decided(Verdict::HolderLeft)
+        } else {
+            case.conclude(scene.now, self.holder(index), is_whole.then_some(least))
+        };
+        // A stall that has grown since it was announced is told once more, with its final count.
+        let has_grown = case.trace.copies.seen >= least.into() && !case.trace.was_accused;
+        if has_grown && matches!(outcome, Outcome::Spent) {
+            return self.tell(scene, index, Verdict::Undecided, &mut case.trace);
+        }
+        self.apply(scene, index, case, outcome);
+    }
+
+    fn apply(&mut self, scene: &mut Scene<'_>, index: u32, mut case: Box<Case>, outcome: Outcome) {
+        match outcome {
+            Outcome::Open => return self.keep_case(index, case),
+            Outcome::Decided(verdict) => self.decide(scene, index, case, verdict),
+            Outcome::Spent if case.is_announced => {}
+            Outcome::Spent => drop(self.announce(scene, index, &mut case)),
+        }
+        self.take_case(index);
+    }
+
+    fn decide(&mut self, scene: &mut Scene<'_>, index: u32, case: Box<Case>, verdict: Verdict) {
+        let mut trace = case.trace;
+        self.tell(scene, index, verdict, &mut trace);
+        let holder = self.holder_mut(index);
+        if matches!(verdict, Verdict::HolderLeft | Verdict::NeverAcked { .. }) {
+            holder.is_departure_told = true;
+        } else {
+            let (decided, last_copy) = (scene.now, scene.now);
+            holder.episode =
+                Some(Box::new(Episode { verdict, trace, decided, last_copy, ended: None }));
+        }
+    }
+
+    fn tell(&self, scene: &mut Scene<'_>, index: u32, verdict: Verdict, trace: &mut Trace) {
+        let holder = self.holder(index);
+        trace.left = holder.presence.left();
+        trace.never_acks = holder.last_sign.is_none() && trace.late.is_none();
+        trace.ignored_body = holder.sent_ignored_body;
+        scene.raise(self.about(index), What::Redelivered(verdict, trace.clone()));
+    }
+
+    fn take_case(&mut self, index: u32) -> Option<Box<Case>> {
+        self.cases.retain(|other| *other != index);
+        self.holder_mut(index).case.take()
+    }
+
+    fn keep_case(&mut self, index: u32, case: Box<Case>) {
+        self.wake_by(earliest([case.announcement(), case.end_of_watch()]));
+        self.holder_mut(index).case = Some(case);
+        if !self.cases.contains(&index) {
+            self.cases.push(index);
+        }
+    }
+}
+
+/// An episode that goes on is told again at 100, 1,000, 10,000 messages and so on.
+fn is_milestone(count: u64) -> bool {
+    count >= 100 && count == 10u64.pow(count.ilog10())
+}

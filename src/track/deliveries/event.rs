@@ -1,0 +1,188 @@
+//! What the timing model has found out about a consumer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::terms::{Origin, Terms};
+use crate::time::Time;
+use crate::track::client::Client;
+
+pub struct ConsumerEvent {
+    pub about: About,
+    pub what: What,
+}
+
+#[derive(Clone, Debug)]
+pub struct About {
+    pub origin: Origin,
+    /// Whoever held the message.
+    pub client: Arc<Client>,
+    pub terms: Option<Arc<Terms>>,
+    pub is_pull: bool,
+    /// Set when some of the consumer's deliveries were not seen.
+    pub share: Option<Share>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub seen: u64,
+    pub of: u64,
+}
+
+impl Share {
+    pub fn percent(self) -> u64 {
+        self.seen.saturating_mul(100) / self.of.max(1)
+    }
+}
+
+pub enum What {
+    Redelivered(Verdict, Trace),
+    /// A copy of a message that was not waiting for an ack, as far as was seen.
+    Stray(Stray),
+    NakLoop(NakLoop),
+    NearDeadline(Near),
+    Exhausted(Exhausted),
+    Stalled(Stall),
+}
+
+/// Why a message came back. A verdict that is not `clear` is only the best of several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Undecided,
+    HolderLeft,
+    Queued { clear: bool },
+    NeverAcked { clear: bool },
+    AckBeforeWork { clear: bool, silence: Duration },
+    SlowHandler { clear: bool },
+}
+
+/// An ack, a NAK or a `+TERM` that ended a client's work on a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Done {
+    pub sequence: u64,
+    pub at: Time,
+    /// Since the message was delivered.
+    pub took: Duration,
+}
+
+/// What happened to one message that came back, and around it.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub sequence: u64,
+    /// The earliest delivery that is known to have gone unanswered.
+    pub delivered: Time,
+    /// The server's count on that delivery.
+    pub count: u64,
+    /// The last `+WPI` before the first copy.
+    pub progress: Option<Time>,
+    /// From a delivery or a `+WPI` to the next copy: AckWait, or for a pull consumer no less than it.
+    pub gap: Duration,
+    pub copies: Copies,
+    /// The last message that the holder finished before the first copy.
+    pub lead: Option<Done>,
+    /// Messages that the holder finished between the delivery and the first copy.
+    pub finished_meanwhile: u64,
+    /// Messages that the holder had yet to finish at the first copy, this one included.
+    pub holding: u64,
+    /// The holder finished a message that came after this one.
+    pub overtaken: bool,
+    /// The holder's answer to the delivery, when it came at last.
+    pub late: Option<LateAnswer>,
+    /// The holder's first ack after that one.
+    pub next_ack: Option<(Time, u64)>,
+    /// When a copy was answered in place of the delivery.
+    pub copy_answered: Option<Time>,
+    pub left: Option<Time>,
+    /// Other messages of the same holder that came back during the episode.
+    pub others: u64,
+    /// The holder has acked no message at all.
+    pub never_acks: bool,
+    /// The holder published something to the ack subject that is no verb.
+    pub ignored_body: bool,
+    /// It was called never acked before its ack came.
+    pub was_accused: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LateAnswer {
+    pub at: Time,
+    pub is_nak: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Copies {
+    pub first: Time,
+    pub last: Time,
+    pub seen: u64,
+    /// The server's count on the last one.
+    pub count: u64,
+    /// Another client that got one.
+    pub taker: Option<Arc<Client>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stray {
+    pub sequence: u64,
+    pub count: u64,
+    pub at: Time,
+    pub past: Past,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Past {
+    /// Its previous delivery, or the answer to that, may have passed unseen.
+    Unseen,
+    /// It had been acked; the ack is still on record if it was its client's latest.
+    Acked(Option<Done>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct NakLoop {
+    pub sequence: u64,
+    pub naks: u64,
+    pub count: u64,
+    /// Of the latest round.
+    pub delivered: Time,
+    pub refused: Time,
+}
+
+/// An ack that used up most of AckWait. Where that is unknown, an ack that took a while.
+#[derive(Clone, Copy, Debug)]
+pub struct Near {
+    pub sequence: u64,
+    pub count: u64,
+    /// The delivery, or the last `+WPI`.
+    pub since: Time,
+    pub is_since_progress: bool,
+    pub acked: Time,
+    pub queued: Option<Queue>,
+}
+
+/// The messages that a client finished while another waited.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    pub ahead: u64,
+    pub last: Done,
+    /// Those that it still held afterwards.
+    pub behind: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exhausted {
+    pub sequence: u64,
+    pub count: u64,
+    pub delivered: Time,
+    /// When it was NAKed; otherwise it expired.
+    pub refused: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stall {
+    /// The oldest message that holds a slot.
+    pub sequence: u64,
+    pub since: Time,
+    pub unsettled: u64,
+    pub delayed: u64,
+    pub waiting: u64,
+    pub pulls: u64,
+}

@@ -1,0 +1,136 @@
+//! One client's part in a consumer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::case::Case;
+use super::event::{Done, Trace, Verdict};
+use super::terms::Terms;
+use super::window::Held;
+use crate::time::Time;
+use crate::track::client::Client;
+use crate::track::context::Context;
+
+/// Whether a client is still there and still in view. Its follower writes this without
+/// a lock, so a close or a gap reaches all of its consumers at once.
+#[derive(Debug)]
+pub struct Presence {
+    pub client: Arc<Client>,
+    /// The connection was seen from its beginning.
+    pub is_whole: bool,
+    left: AtomicU64,
+    last_gap: AtomicU64,
+}
+
+impl Presence {
+    pub fn new(cx: &Context) -> Arc<Self> {
+        Arc::new(Self {
+            client: Arc::clone(&cx.client),
+            is_whole: cx.last_gap.is_none(),
+            left: AtomicU64::new(Time::MAX.unix_nanos()),
+            last_gap: AtomicU64::new(0),
+        })
+    }
+
+    pub fn leave(&self, at: Time) {
+        self.left.fetch_min(at.unix_nanos(), Relaxed);
+    }
+
+    /// Something that the client sent was missed. `Time::MAX` means that all the rest will be.
+    pub fn miss(&self, at: Time) {
+        self.last_gap.fetch_max(at.unix_nanos(), Relaxed);
+    }
+
+    pub fn left(&self) -> Option<Time> {
+        Some(Time::from_unix_nanos(self.left.load(Relaxed))).filter(|at| *at != Time::MAX)
+    }
+
+    pub fn was_missed_since(&self, time: Time) -> bool {
+        self.last_gap.load(Relaxed) > time.unix_nanos()
+    }
+}
+
+pub struct Holder {
+    pub presence: Arc<Presence>,
+    /// Members of a NATS Streaming queue group each have their own.
+    pub terms: Option<Arc<Terms>>,
+    pub holding: u32,
+    /// The number that the consumer gave its latest delivery to this client.
+    pub last_number: u64,
+    /// Deliveries so far, and the place of the latest among them that it has finished. Both wrap.
+    pub places: u32,
+    pub furthest: u32,
+    /// Acks, NAKs and `+TERM`s, those of copies included. It wraps.
+    pub finished: u32,
+    pub last_done: Option<Done>,
+    /// Its latest verb of any kind.
+    pub last_sign: Option<Time>,
+    /// Its latest `+WPI`, and for which message.
+    pub last_progress: Option<(Time, u64)>,
+    pub sent_ignored_body: bool,
+    /// On a connection that only acks: the holder that it last acked for.
+    pub acks_for: Option<u32>,
+    pub case: Option<Box<Case>>,
+    pub episode: Option<Box<Episode>>,
+    pub is_departure_told: bool,
+}
+
+impl Holder {
+    pub fn new(presence: Arc<Presence>, terms: Option<Arc<Terms>>) -> Self {
+        Self {
+            presence,
+            terms,
+            holding: 0,
+            last_number: 0,
+            places: 0,
+            furthest: 0,
+            finished: 0,
+            last_done: None,
+            last_sign: None,
+            last_progress: None,
+            sent_ignored_body: false,
+            acks_for: None,
+            case: None,
+            episode: None,
+            is_departure_told: false,
+        }
+    }
+
+    pub fn is_vacant(&self) -> bool {
+        self.holding == 0 && self.case.is_none() && self.presence.left().is_some()
+    }
+
+    /// How far beyond a place in its line it has got; zero if it has not passed it.
+    pub fn beyond(&self, place: u32) -> u32 {
+        self.furthest.wrapping_sub(place).cast_signed().max(0).cast_unsigned()
+    }
+
+    pub fn finished_since(&self, held: &Held) -> u32 {
+        self.finished.wrapping_sub(held.finished_before)
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        self.case.as_ref().is_some_and(|case| !case.is_dormant(self))
+            || self.episode.as_ref().is_some_and(|episode| episode.ended.is_none())
+    }
+}
+
+/// The aftermath of a verdict on timing. A client that is behind makes the messages that
+/// follow look queued or slow, whatever put it behind, so they get no verdict of their own.
+pub struct Episode {
+    pub verdict: Verdict,
+    pub trace: Trace,
+    pub decided: Time,
+    pub last_copy: Time,
+    /// When the client was back to acking in time.
+    pub ended: Option<Time>,
+}
+
+impl Episode {
+    pub fn covers(&self, held: &Held) -> bool {
+        let handler = self.trace.late.map_or(Duration::ZERO, |late| late.at - self.trace.delivered);
+        let lull = self.trace.gap.max(handler).saturating_mul(2);
+        held.since <= self.ended.unwrap_or(self.last_copy.max(self.decided) + lull)
+    }
+}

@@ -1,0 +1,95 @@
+//! What a client's own API calls say about its consumers.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::event::{Fault, raise};
+use super::key_of;
+use crate::time::Time;
+use crate::track::context::Context;
+use crate::track::deliveries::terms::Terms;
+use crate::track::ids::{ConsumerId, StreamId};
+use crate::track::request::{ApiCall, Reply, ReplyKind, Request};
+use crate::wire::jetstream::api::Operation;
+use crate::wire::subject::Name;
+
+/// Checks the AckWait in a reply that describes a consumer. Returns the consumer if it sends heartbeats.
+pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<ConsumerId> {
+    let call = request.api.as_deref()?;
+    let is_create = call.operation == Operation::ConsumerCreate;
+    let is_description = is_create || call.operation == Operation::ConsumerInfo;
+    if !is_description || !matches!(reply.kind, ReplyKind::Api(None)) {
+        return None;
+    }
+    let id = call.consumer_id().or_else(|| named_by_server(call, reply))?;
+    let info = cx.account.configs.consumer(&id)?.info.clone();
+    let terms = Terms::of_consumer(&info.config);
+    if let Some(fault) = suspicion(cx, is_create.then_some(call), &terms) {
+        raise(cx, &id, fault);
+    }
+    if let Some(handle) = cx.account.deliveries.find(&key_of(cx, &id)) {
+        cx.account.deliveries.locate(handle, &id.clone().into());
+    }
+    let subject = info.config.idle_heartbeat.get().and(info.config.deliver_subject.clone())?;
+    cx.account.deliveries.by_deliver_subject.insert(
+        cx.now,
+        subject,
+        id.clone(),
+        &cx.shared.counters,
+    );
+    Some(id)
+}
+
+fn named_by_server(call: &ApiCall, reply: &Reply<'_>) -> Option<ConsumerId> {
+    #[derive(Deserialize)]
+    struct Named {
+        name: Name,
+    }
+    let Named { name } = serde_json::from_slice(reply.message.whole_body()?).ok()?;
+    Some(ConsumerId { stream: call.stream_id()?, name })
+}
+
+fn suspicion(cx: &Context, create: Option<&ApiCall>, terms: &Terms) -> Option<Fault> {
+    let (ack_wait, is_backoff) = (terms.ack_wait, !terms.backoff.is_empty());
+    let requested = create
+        .filter(|_| is_backoff)
+        .and_then(|call| call.json()?.pointer("/config/ack_wait")?.as_u64())
+        .map(Duration::from_nanos);
+    match requested {
+        _ if !terms.needs_acks() => None,
+        Some(requested) if requested > ack_wait => {
+            Some(Fault::AckWaitOverridden { requested, ack_wait })
+        }
+        _ => (ack_wait < cx.shared.thresholds.shortest_ack_wait)
+            .then_some(Fault::AckWaitTooShort { ack_wait, is_backoff }),
+    }
+}
+
+/// The latest deletions that a client asked for. What follows from those is no surprise to it.
+#[derive(Default)]
+pub struct Deletions(VecDeque<(Time, StreamId, Option<Name>)>);
+
+impl Deletions {
+    const MOST: usize = 64;
+
+    pub fn is_one(call: &ApiCall) -> bool {
+        matches!(call.operation, Operation::ConsumerDelete | Operation::StreamDelete)
+    }
+
+    pub fn note(&mut self, now: Time, call: &ApiCall) {
+        self.0.truncate(Self::MOST - 1);
+        if let Some(stream) = call.stream_id() {
+            self.0.push_front((now, stream, call.consumer.clone()));
+        }
+    }
+
+    pub fn includes(&self, id: &ConsumerId, since: Time) -> bool {
+        self.0.iter().any(|(at, stream, consumer)| {
+            *at >= since
+                && *stream == id.stream
+                && consumer.as_ref().is_none_or(|name| *name == id.name)
+        })
+    }
+}

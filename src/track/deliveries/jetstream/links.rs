@@ -1,0 +1,157 @@
+//! Turns one connection's ack subjects into deliveries and answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memchr::memmem;
+
+use crate::time::Time;
+use crate::track::context::Context;
+use crate::track::deliveries::consumer::Consumer;
+use crate::track::deliveries::terms::Origin;
+use crate::track::deliveries::{Answer, Delivery, Key, Presence, Scene, Seat, Verb, visit};
+use crate::track::ids::{ConsumerId, Realm, StreamId};
+use crate::track::table::{Limit, Table};
+use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
+use crate::wire::subject::name;
+
+static LINKS: Limit = Limit { name: "consumer_links", capacity: 1024, lifetime: Duration::MAX };
+
+/// The consumers that a connection deals with, by the route in their ack subjects.
+pub struct Links {
+    /// Messages come in runs, so most need no hashing.
+    latest: Option<Seat>,
+    latest_route: Vec<u8>,
+    seats: Table<Box<[u8]>, Seat>,
+    presence: Option<Arc<Presence>>,
+}
+
+impl Default for Links {
+    fn default() -> Self {
+        Self { latest: None, latest_route: Vec::new(), seats: Table::new(&LINKS), presence: None }
+    }
+}
+
+impl Links {
+    /// `met` is told of each consumer that is new to the connection.
+    #[inline]
+    pub fn delivered(
+        &mut self,
+        cx: &mut Context,
+        reply: &[u8],
+        met: impl FnOnce(&mut Context, &ConsumerId),
+    ) {
+        self.with_consumer(cx, reply, met, |consumer, scene, holder, subject| {
+            let numbers = subject.numbers;
+            let delivery = Delivery {
+                sequence: numbers.stream_sequence,
+                count: numbers.count,
+                number: Some(numbers.consumer_sequence),
+                waiting: numbers.pending,
+            };
+            consumer.delivered(scene, holder, &delivery);
+        });
+    }
+
+    #[inline]
+    pub fn answered(&mut self, cx: &mut Context, subject: &[u8], body: &[u8]) {
+        let verb = match AckBody::parse(body) {
+            AckBody::Ack | AckBody::AckAndPull(_) => Verb::Ack,
+            AckBody::Nak { delay } => Verb::Nak { is_delayed: delay.is_some() },
+            AckBody::InProgress => Verb::InProgress,
+            AckBody::Terminate => Verb::Terminate,
+            AckBody::Ignored => Verb::Ignored,
+        };
+        self.with_consumer(cx, subject, ignore, |consumer, scene, holder, subject| {
+            let (sequence, count) = (subject.numbers.stream_sequence, Some(subject.numbers.count));
+            consumer.answered(scene, holder, &Answer { sequence, count, verb });
+        });
+    }
+
+    /// Reads an `-ERR` for a denied ack.
+    pub fn complained(&mut self, cx: &mut Context, text: &[u8]) {
+        let is_denial = memmem::find(text, b"Violation for Publish to").is_some();
+        let subject = text.split(|byte| *byte == b'"').nth(1).unwrap_or_default();
+        if is_denial && subject.starts_with(ack::PREFIX) {
+            self.with_consumer(cx, subject, ignore, |consumer, scene, _, _| {
+                consumer.ack_denied(scene.now);
+            });
+        }
+    }
+
+    #[inline]
+    fn with_consumer(
+        &mut self,
+        cx: &mut Context,
+        subject: &[u8],
+        met: impl FnOnce(&mut Context, &ConsumerId),
+        work: impl Fn(&mut Consumer, &mut Scene<'_>, u32, &AckSubject<'_>),
+    ) {
+        let Some(subject) = self.turn_to(cx, subject) else {
+            return cx.shared.counters.skipped("ack_subject");
+        };
+        let attend = |cx: &mut Context, seat: Option<Seat>| {
+            let Seat { consumer, holder } = seat?;
+            visit(cx, consumer, |consumer, scene| work(consumer, scene, holder, &subject))
+        };
+        if attend(cx, self.latest).is_none() {
+            self.latest = self.link(cx, subject.route, met);
+            attend(cx, self.latest);
+        }
+    }
+
+    /// Parses a subject and makes its consumer the latest.
+    #[inline]
+    fn turn_to<'a>(&mut self, cx: &Context, subject: &'a [u8]) -> Option<AckSubject<'a>> {
+        if self.latest.is_some()
+            && let Some(subject) = AckSubject::parse_along(subject, &self.latest_route)
+        {
+            return Some(subject);
+        }
+        let subject = AckSubject::parse(subject)?;
+        let route = subject.route.as_bytes();
+        self.latest = self.seats.touch(cx.now, route).copied();
+        route.clone_into(&mut self.latest_route);
+        Some(subject)
+    }
+
+    #[cold]
+    fn link(
+        &mut self,
+        cx: &mut Context,
+        route: Route<'_>,
+        met: impl FnOnce(&mut Context, &ConsumerId),
+    ) -> Option<Seat> {
+        let realm = Realm::in_domain(&cx.client, route.domain());
+        let (stream, consumer) = (name(route.stream()), name(route.consumer()));
+        let key = Key::JetStream {
+            stream: stream.clone(),
+            consumer: consumer.clone(),
+            domain: realm.domain(),
+        };
+        let id = ConsumerId { stream: StreamId { realm, name: stream }, name: consumer };
+        met(cx, &id);
+        let presence = self.presence.get_or_insert_with(|| Presence::new(cx));
+        let seat = Seat::take(cx, &key, Origin::JetStream(Arc::new(id)), presence, None)?;
+        self.seats.insert(cx.now, route.as_bytes().into(), seat, &cx.shared.counters);
+        Some(seat)
+    }
+
+    pub fn missed(&self, now: Time) {
+        self.presence.iter().for_each(|presence| presence.miss(now));
+    }
+
+    pub fn left(&self, at: Time) {
+        self.presence.iter().for_each(|presence| presence.leave(at));
+    }
+
+    pub fn finished(&mut self, cx: &mut Context) {
+        let Some(presence) = &self.presence else { return };
+        self.seats.iter().for_each(|(_, seat)| seat.vacate(cx, presence));
+        if cx.close.is_none() {
+            presence.miss(Time::MAX);
+        }
+    }
+}
+
+fn ignore(_: &mut Context, _: &ConsumerId) {}

@@ -1,0 +1,44 @@
+//! Follows each delivered message until it is settled, and works out why one came back.
+//!
+//! This is one timing model with two decoders: [`jetstream`] and [`stan`](super::stan) both turn
+//! traffic into deliveries and answers for a [`Consumer`]. What is in the model is what the wire
+//! has shown, so whatever it forgets or misses makes it say less, never something else.
+
+mod case;
+mod consumer;
+mod copies;
+mod deadlines;
+pub mod event;
+mod holder;
+pub mod jetstream;
+mod stall;
+pub mod stats;
+mod store;
+pub mod terms;
+mod view;
+mod window;
+
+use std::time::Duration;
+
+pub use self::consumer::{Answer, Delivery, Verb};
+pub use self::holder::Presence;
+pub use self::store::{Deliveries, Key, Seat, visit};
+use super::context::Shared;
+use super::event::Event;
+use crate::time::Time;
+
+/// Connections are analysed on different threads, so another's events can arrive this late.
+const SETTLING: Duration = Duration::from_millis(100);
+
+/// When something happens to a consumer, and where its events go.
+pub struct Scene<'a> {
+    pub now: Time,
+    pub shared: &'a Shared,
+    pub events: &'a mut Vec<Event>,
+}
+
+impl Scene<'_> {
+    fn raise(&mut self, about: event::About, what: event::What) {
+        self.events.push(Event::Consumer(Box::new(event::ConsumerEvent { about, what })));
+    }
+}

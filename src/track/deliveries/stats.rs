@@ -1,0 +1,156 @@
+//! Each consumer's numbers, for the summary and the metrics.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::consumer::Consumer;
+use super::event::Share;
+use super::terms::Origin;
+use crate::time::millis;
+
+/// Times from delivery to ack, to two significant digits. It takes no memory until the first.
+#[derive(Clone, Debug, Default)]
+pub struct AckTimes {
+    micros: Option<Box<Histogram<u64>>>,
+    longest: Duration,
+}
+
+impl AckTimes {
+    #[inline]
+    fn record(&mut self, took: Duration) {
+        if self.micros.is_none() {
+            self.micros = Histogram::new(2).ok().map(Box::new);
+        }
+        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
+        if self.micros.as_mut().is_some_and(|histogram| histogram.record(micros).is_ok()) {
+            self.longest = self.longest.max(took);
+        }
+    }
+
+    /// `None` until there has been an ack. A quantile of 1 is the exact maximum.
+    pub fn quantile(&self, quantile: f64) -> Option<Duration> {
+        let rounded_up = Duration::from_micros(self.micros.as_ref()?.value_at_quantile(quantile));
+        Some(if quantile < 1.0 { rounded_up.min(self.longest) } else { self.longest })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub delivered: u64,
+    pub redelivered: u64,
+    /// Unsettled messages that were evicted.
+    pub forgotten: u64,
+    ack_times: AckTimes,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count(&mut self, is_copy: bool) {
+        self.delivered += 1;
+        self.redelivered += u64::from(is_copy);
+    }
+
+    #[inline]
+    pub fn record(&mut self, took: Duration) {
+        self.ack_times.record(took);
+    }
+
+    #[inline]
+    pub fn weight(&self) -> usize {
+        self.ack_times.micros.as_ref().map_or(0, |histogram| {
+            size_of::<Histogram<u64>>() + histogram.distinct_values() * size_of::<u64>()
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ConsumerStats {
+    pub origin: Origin,
+    pub account: Option<String>,
+    /// Deliveries seen, copies included.
+    pub delivered: u64,
+    /// The copies among them, also those that a NAK asked for.
+    pub redelivered: u64,
+    /// `None` if it takes no acks, or has not shown that it does.
+    pub unsettled: Option<u64>,
+    /// Some unsettled messages were evicted, so there may be more.
+    pub has_forgotten: bool,
+    /// `None` if its configuration was not seen, or it takes no acks.
+    pub ack_wait: Option<Duration>,
+    pub ack_times: AckTimes,
+    /// Set when some of its deliveries were not seen.
+    pub share: Option<Share>,
+}
+
+/// With the keys that facts use. What is unknown is left out.
+impl Serialize for ConsumerStats {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let names = match &self.origin {
+            Origin::JetStream(id) => json!({"stream": id.stream.name, "consumer": id.name}),
+            Origin::Stan(id) => {
+                json!({"channel": id.channel, "queue_group": id.queue, "durable": id.durable})
+            }
+        };
+        let micros = |quantile| self.ack_times.quantile(quantile).map(|took| took.as_micros());
+        let numbers = json!({
+            "account": self.account,
+            "delivered": self.delivered,
+            "redelivered": self.redelivered,
+            "unsettled": self.unsettled,
+            "ack_wait_ms": self.ack_wait.map(millis),
+            "ack_p50_us": micros(0.5),
+            "ack_p99_us": micros(0.99),
+            "ack_max_us": micros(1.0),
+            "seen_percent": self.share.map(Share::percent),
+        });
+        let fields = [&names, &numbers].into_iter().filter_map(|part| part.as_object()).flatten();
+        serializer.collect_map(fields.filter(|(_, value)| !value.is_null()))
+    }
+}
+
+/// The consumers that matter most, the most troubled first.
+#[derive(Debug, Default, Serialize)]
+pub struct Consumers {
+    pub listed: Vec<ConsumerStats>,
+    pub unlisted: usize,
+}
+
+impl Consumers {
+    /// Their histograms are copied while the account is locked, so the list must be short.
+    const MOST_LISTED: usize = 500;
+
+    pub(super) fn add<'a>(&mut self, consumers: impl Iterator<Item = &'a Consumer>) {
+        let mut active: Vec<_> = consumers.filter(|one| one.tally.delivered > 0).collect();
+        let total = self.listed.len() + self.unlisted + active.len();
+        if active.len() > Self::MOST_LISTED {
+            active.select_nth_unstable_by_key(Self::MOST_LISTED, |consumer| {
+                Reverse((consumer.tally.redelivered, consumer.tally.delivered))
+            });
+        }
+        self.listed.extend(active.into_iter().take(Self::MOST_LISTED).map(Consumer::stats));
+        self.listed.sort_by_key(|stats| Reverse((stats.redelivered, stats.delivered)));
+        self.listed.truncate(Self::MOST_LISTED);
+        self.unlisted = total - self.listed.len();
+    }
+}
+
+impl Consumer {
+    fn stats(&self) -> ConsumerStats {
+        let terms = self.terms.as_ref().filter(|terms| terms.needs_acks());
+        ConsumerStats {
+            origin: self.origin.clone(),
+            account: self.holders.first().and_then(|holder| holder.presence.client.account.clone()),
+            delivered: self.tally.delivered,
+            redelivered: self.tally.redelivered,
+            unsettled: self.takes_acks().then_some(self.window.len() as u64),
+            has_forgotten: self.tally.forgotten > 0,
+            ack_wait: terms.map(|terms| terms.ack_wait),
+            ack_times: self.tally.ack_times.clone(),
+            share: self.view.share(),
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The consumers of one account, within a memory budget that all accounts share.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use ahash::RandomState;
+
+use super::Scene;
+use super::consumer::Consumer;
+use super::holder::Presence;
+use super::stats::Consumers;
+use super::terms::{Origin, StanId, Terms};
+use crate::time::Time;
+use crate::track::account::Account;
+use crate::track::budget::Lease;
+use crate::track::configs::{Configs, Source};
+use crate::track::context::Context;
+use crate::track::ids::ConsumerId;
+use crate::track::table::{Limit, Table};
+use crate::wire::subject::Name;
+
+const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+static DELIVER_SUBJECTS: Limit =
+    Limit { name: "deliver_subjects", capacity: 20_000, lifetime: LIFETIME };
+/// What a consumer's names, terms and place in the index add to its slot.
+const OVERHEAD: usize = size_of::<Slot>() + 640;
+/// How many consumers are compared to find one that is idle.
+const SAMPLE: usize = 8;
+/// A description may be made this long before it is seen.
+const DESCRIPTION_LAG: Duration = Duration::from_secs(1);
+
+/// Unique across accounts, since a connection can move to another.
+static SERIAL: AtomicU64 = AtomicU64::new(0);
+
+/// A consumer as its traffic names it. The short ack subject says nothing of the API prefix.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Key {
+    JetStream { stream: Name, consumer: Name, domain: Option<Name> },
+    Stan(Arc<StanId>),
+}
+
+/// A way to a consumer without hashing. It leads nowhere once the consumer has been evicted.
+#[derive(Clone, Copy)]
+pub struct Handle {
+    index: usize,
+    serial: u64,
+}
+
+/// A client's place at a consumer.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub consumer: Handle,
+    pub holder: u32,
+}
+
+struct Slot {
+    consumer: Consumer,
+    key: Key,
+    serial: u64,
+    /// Of the configurations, when its terms were last read from them.
+    revision: Option<u64>,
+    /// When the description that its terms come from was seen.
+    described: Option<Time>,
+    booked: Option<Time>,
+    charged: usize,
+}
+
+pub struct Deliveries {
+    slots: Vec<Option<Box<Slot>>>,
+    vacant: Vec<usize>,
+    index: HashMap<Key, usize, RandomState>,
+    wakes: BTreeSet<(Time, usize)>,
+    /// Where the search for an idle consumer goes on.
+    hand: usize,
+    lease: Option<Lease>,
+    /// Push consumers with heartbeats, since a heartbeat does not name its consumer.
+    pub by_deliver_subject: Table<Name, ConsumerId>,
+}
+
+impl Default for Deliveries {
+    fn default() -> Self {
+        Self {
+            slots: Vec::new(),
+            vacant: Vec::new(),
+            index: HashMap::default(),
+            wakes: BTreeSet::new(),
+            hand: 0,
+            lease: None,
+            by_deliver_subject: Table::new(&DELIVER_SUBJECTS),
+        }
+    }
+}
+
+/// Works on a consumer, unless it has been evicted.
+#[inline]
+pub fn visit<T>(
+    cx: &mut Context,
+    handle: Handle,
+    work: impl FnOnce(&mut Consumer, &mut Scene<'_>) -> T,
+) -> Option<T> {
+    let Account { deliveries, configs, .. } = &mut *cx.account;
+    let mut scene = Scene { now: cx.now, shared: &cx.shared, events: &mut cx.events };
+    deliveries.visit(handle, configs, &mut scene, work)
+}
+
+impl Deliveries {
+    pub fn find(&self, key: &Key) -> Option<Handle> {
+        self.handle(*self.index.get(key)?)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Consumer> {
+        Some(&self.slot(*self.index.get(key)?)?.consumer)
+    }
+
+    fn slot(&self, index: usize) -> Option<&Slot> {
+        self.slots.get(index)?.as_deref()
+    }
+
+    fn handle(&self, index: usize) -> Option<Handle> {
+        Some(Handle { index, serial: self.slot(index)?.serial })
+    }
+
+    pub fn open(&mut self, key: &Key, origin: impl FnOnce() -> Origin, now: Time) -> Handle {
+        if let Some(handle) = self.find(key) {
+            return handle;
+        }
+        if let Some((index, _)) = self.idlest(None).filter(|(_, active)| now - *active > LIFETIME) {
+            self.remove(index);
+        }
+        let serial = SERIAL.fetch_add(1, Relaxed);
+        let index = self.vacant.pop().unwrap_or(self.slots.len());
+        self.slots.resize_with(self.slots.len().max(index + 1), || None);
+        self.slots[index] = Some(Box::new(Slot {
+            consumer: Consumer::new(now, origin()),
+            key: key.clone(),
+            serial,
+            revision: None,
+            described: None,
+            booked: None,
+            charged: 0,
+        }));
+        self.index.insert(key.clone(), index);
+        Handle { index, serial }
+    }
+
+    /// A pull shows under which API prefix the consumer's configuration is to be found.
+    pub fn locate(&mut self, handle: Handle, id: &Arc<ConsumerId>) {
+        if let Some(Some(slot)) = self.slots.get_mut(handle.index)
+            && slot.described.is_none()
+            && !matches!(&slot.consumer.origin, Origin::JetStream(known) if known == id)
+        {
+            (slot.consumer.origin, slot.revision) = (Origin::JetStream(Arc::clone(id)), None);
+        }
+    }
+
+    #[inline]
+    fn visit<T>(
+        &mut self,
+        handle: Handle,
+        configs: &Configs,
+        scene: &mut Scene<'_>,
+        work: impl FnOnce(&mut Consumer, &mut Scene<'_>) -> T,
+    ) -> Option<T> {
+        let slot = self.slots.get_mut(handle.index)?.as_mut()?;
+        if slot.serial != handle.serial {
+            return None;
+        }
+        if slot.revision != Some(configs.revision()) {
+            slot.read_terms(scene.now, configs);
+        }
+        let result = work(&mut slot.consumer, scene);
+        if slot.consumer.wake != slot.booked {
+            if let Some(booked) = std::mem::replace(&mut slot.booked, slot.consumer.wake) {
+                self.wakes.remove(&(booked, handle.index));
+            }
+            self.wakes.extend(slot.booked.map(|due| (due, handle.index)));
+        }
+        let (weight, charged) = (OVERHEAD + slot.consumer.weight(), slot.charged);
+        if weight != charged {
+            self.charge(handle.index, charged, weight, scene);
+        }
+        Some(result)
+    }
+
+    /// Evicts idle consumers until this one fits, or else this one.
+    #[cold]
+    fn charge(&mut self, index: usize, charged: usize, weight: usize, scene: &Scene<'_>) {
+        loop {
+            let lease = self.lease.get_or_insert_with(|| scene.shared.delivery_budget.lease());
+            if weight < charged {
+                break lease.give_back(charged - weight);
+            } else if lease.take(weight - charged) {
+                break;
+            }
+            let victim = self.idlest(Some(index)).map_or(index, |(victim, _)| victim);
+            scene.shared.counters.evicted("consumers");
+            self.remove(victim);
+            if victim == index {
+                return;
+            }
+        }
+        if let Some(Some(slot)) = self.slots.get_mut(index) {
+            slot.charged = weight;
+        }
+    }
+
+    /// The longest idle of the next few consumers, and when it was last active.
+    fn idlest(&mut self, sparing: Option<usize>) -> Option<(usize, Time)> {
+        let round = (self.hand..self.slots.len()).chain(0..self.hand);
+        let idlest = round
+            .filter(|index| Some(*index) != sparing)
+            .filter_map(|index| Some((index, self.slot(index)?.consumer.last_active)))
+            .take(SAMPLE)
+            .min_by_key(|(_, active)| *active)?;
+        self.hand = (idlest.0 + 1) % self.slots.len();
+        Some(idlest)
+    }
+
+    fn remove(&mut self, index: usize) {
+        let Some(slot) = self.slots.get_mut(index).and_then(Option::take) else { return };
+        self.index.remove(&slot.key);
+        self.vacant.push(index);
+        if let Some(booked) = slot.booked {
+            self.wakes.remove(&(booked, index));
+        }
+        if let Some(lease) = &mut self.lease {
+            lease.give_back(slot.charged);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.wakes.first().map(|(due, _)| *due)
+    }
+
+    pub fn tick(&mut self, configs: &Configs, scene: &mut Scene<'_>) {
+        let due = self.wakes.range(..=(scene.now, usize::MAX));
+        for handle in due.filter_map(|(_, index)| self.handle(*index)).collect::<Vec<_>>() {
+            self.visit(handle, configs, scene, Consumer::tick);
+        }
+    }
+
+    pub fn finish(&mut self, scene: &mut Scene<'_>) {
+        self.slots.iter_mut().flatten().for_each(|slot| slot.consumer.conclude(scene));
+    }
+
+    pub fn list_in(&self, list: &mut Consumers) {
+        list.add(self.slots.iter().flatten().map(|slot| &slot.consumer));
+    }
+}
+
+impl Seat {
+    /// `None` if there is no room for the consumer.
+    pub fn take(
+        cx: &mut Context,
+        key: &Key,
+        origin: Origin,
+        presence: &Arc<Presence>,
+        terms: Option<Arc<Terms>>,
+    ) -> Option<Self> {
+        let consumer = cx.account.deliveries.open(key, || origin, cx.now);
+        let holder = visit(cx, consumer, |consumer, _| consumer.admit(presence, terms))?;
+        Some(Self { consumer, holder })
+    }
+
+    /// Nothing more will be seen of the client.
+    pub fn vacate(self, cx: &mut Context, presence: &Arc<Presence>) {
+        visit(cx, self.consumer, |consumer, scene| {
+            // The place of a client that has left may already be another's.
+            if Arc::ptr_eq(&consumer.holder(self.holder).presence, presence) {
+                consumer.conclude_case(scene, self.holder);
+            }
+        });
+    }
+}
+
+impl Slot {
+    #[cold]
+    fn read_terms(&mut self, now: Time, configs: &Configs) {
+        let is_first_use =
+            self.revision.replace(configs.revision()).is_none() && self.consumer.last_active == now;
+        let consumer = &mut self.consumer;
+        let Origin::JetStream(id) = &consumer.origin else { return };
+        let last_delivery = consumer.last_delivery.unwrap_or_default();
+        let Some(known) = configs.consumer(id) else {
+            if configs.consumer_deleted(id).is_some_and(|at| at > last_delivery) {
+                consumer.start_again();
+            }
+            return;
+        };
+        if self.described.replace(known.seen) == Some(known.seen) {
+            return;
+        }
+        let is_new = matches!(known.source, Source::Reply(_))
+            && known.changed == Some(known.seen)
+            && known.seen > last_delivery + DESCRIPTION_LAG
+            && known.info.delivered.consumer_seq < consumer.view.highest();
+        if is_new {
+            consumer.start_again();
+        }
+        // Creating a consumer starts its clock of inactivity, also if nothing has used it since.
+        if let Some(changed) = known.changed {
+            let used = if is_first_use { changed } else { consumer.last_active };
+            consumer.last_active = used.max(changed);
+        }
+        consumer.configure(now, Terms::of_consumer(&known.info.config));
+    }
+}
