@@ -113,7 +113,7 @@ fn violation(client: &Client, login: &Login) -> Finding {
             client
                 .user
                 .as_ref()
-                .map_or("password".to_owned(), |user| format!("user name {user} and its password")),
+                .map_or("password".to_owned(), |user| format!("user {user} and password")),
             "compare both with the server's `authorization` or `accounts`; in a URL, percent-encode characters such as @ and /",
         ),
         Some(Credentials::Token) => (

@@ -22,7 +22,7 @@ const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
 
 /// How a client listens for a reply, which shows whether it is waiting for one.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Listening {
     /// On an inbox, as a library's `request` does.
     Inbox,
@@ -75,16 +75,16 @@ impl Caller {
         if self.abandoned.contains(&fingerprint(&request.reply)) {
             return Some(Listening::Inbox);
         }
-        let (_, subscription) = cx.subscriptions.receiving(&request.reply).next()?;
-        let filter = subscription.subject.as_bytes();
-        // A library's inbox has a random token, whatever its prefix.
-        let is_generated = subject::tokens(filter).any(|token| token.len() >= 16);
-        let is_for_one = subscription.is_limited || is_inbox(filter) || is_generated;
-        Some(if is_for_one && !request.shares_inbox {
-            Listening::Inbox
-        } else {
-            Listening::Standing
-        })
+        let listening = cx.subscriptions.receiving(&request.reply).map(|(_, subscription)| {
+            let filter = subscription.subject.as_bytes();
+            // A library's inbox has a random token, whatever its prefix.
+            let is_generated = subject::tokens(filter).any(|token| token.len() >= 16);
+            match subscription.is_limited || is_inbox(filter) || is_generated {
+                true if !request.shares_inbox => Listening::Inbox,
+                _ => Listening::Standing,
+            }
+        });
+        listening.min()
     }
 }
 
