@@ -8,10 +8,12 @@ use serde::Deserialize;
 
 /// The JetStream errors that mean more to natsleuth than their entry.
 pub mod code {
+    pub const CONSUMER_NAME_IN_USE: u32 = 10013;
     pub const CONSUMER_NOT_FOUND: u32 = 10014;
     pub const INVALID_JSON: u32 = 10025;
     pub const NO_MESSAGE_FOUND: u32 = 10037;
     pub const STREAM_NOT_FOUND: u32 = 10059;
+    pub const CONSUMER_STILL_ACTIVE: u32 = 10105;
     pub const CONSUMER_DOES_NOT_EXIST: u32 = 10149;
 }
 

@@ -1,7 +1,8 @@
 //! Tells the errors that clients count on from those that are faults.
 
 use crate::catalog::code::{
-    CONSUMER_DOES_NOT_EXIST, CONSUMER_NOT_FOUND, NO_MESSAGE_FOUND, STREAM_NOT_FOUND,
+    CONSUMER_DOES_NOT_EXIST, CONSUMER_NAME_IN_USE, CONSUMER_NOT_FOUND, CONSUMER_STILL_ACTIVE,
+    NO_MESSAGE_FOUND, STREAM_NOT_FOUND,
 };
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
@@ -17,6 +18,8 @@ pub enum Expectation {
     Miss,
     /// Routine if a create follows, and otherwise this severe.
     Probe(Severity),
+    /// Members of a queue group race to create its consumer, and the losers look it up instead.
+    Race,
     None,
 }
 
@@ -43,6 +46,11 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
         (STREAM_NOT_FOUND, _) | (CONSUMER_DOES_NOT_EXIST, ConsumerCreate) => {
             Expectation::Probe(Severity::Error)
         }
+        (CONSUMER_NAME_IN_USE | CONSUMER_STILL_ACTIVE, ConsumerCreate)
+            if call.json().is_some_and(|json| json["config"]["deliver_group"].is_string()) =>
+        {
+            Expectation::Race
+        }
         _ => Expectation::None,
     }
 }
@@ -55,6 +63,12 @@ pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
         _ => account.directory.consumer_create_asked(stream),
     };
     asked.is_some_and(|at| at > refusal.request.sent)
+}
+
+/// Whether the consumer that could not be created has been described since.
+pub fn was_joined(refusal: &Refusal, account: &Account) -> bool {
+    let id = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
+    id.and_then(|id| account.configs.consumer(&id)).is_some_and(|known| known.seen > refusal.at)
 }
 
 /// Adds what is known of the thing that was not found.

@@ -25,7 +25,8 @@ newer than the catalogue has the cause `unknown-code`. The diagnosis shows the o
 that the error is about, and the limit where it is known.
 
 Errors that client libraries expect are not reported: a \"not found\" that a create follows, the deletion of a \
-consumer that has already gone, and a miss in a key-value bucket or an object store. Any other read or delete that \
+consumer that has already gone, a queue subscriber that loses the race to create its consumer, \
+and a miss in a key-value bucket or an object store. Any other read or delete that \
 finds nothing is `info`, because it may be a deliberate check. A passing state of the cluster is a `warning`.",
     causes: &[],
     check,
@@ -55,6 +56,11 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
             if !expected::was_followed_up(&refusal, cx.account) {
                 let finding = explained::finding(&refusal, severity);
                 cx.report(expected::with_whereabouts(finding, &refusal, cx));
+            }
+        }),
+        Expectation::Race => cx.after(FOLLOW_UP, move |cx| {
+            if !expected::was_joined(&refusal, cx.account) {
+                cx.report(explained::finding(&refusal, Severity::Error));
             }
         }),
         Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),

@@ -67,6 +67,18 @@ fn deleting_a_consumer_that_has_expired_is_silent() {
 }
 
 #[test]
+fn a_queue_subscriber_may_lose_the_race_to_create_its_consumer() {
+    let (mut sim, app) = connected();
+    let request = json!({"config": {"deliver_group": "workers"}});
+    for name in ["joined", "given-up"] {
+        refuse(&mut sim, app, &format!("CONSUMER.CREATE.S.{name}"), request.clone(), 10013);
+    }
+    let info = json!({"stream_name": "S", "name": "joined", "config": {}});
+    sim.api(app, "$JS.API.CONSUMER.INFO.S.joined", json!({}), "consumer_info", info);
+    sim.finish().assert_only("api-error/consumer-name-exist", json!({"consumer": "given-up"}));
+}
+
+#[test]
 fn a_miss_is_silent_in_a_bucket_and_a_notice_elsewhere() {
     let (mut sim, app) = connected();
     for stream in ["KV_flags", "OBJ_files", "ORDERS"] {

@@ -1,12 +1,14 @@
 //! Remembers who has answered a client, which is the only sign of what its requests are meant for.
 
 use super::fingerprint;
+use crate::time::Time;
 use crate::wire::subject::Name;
 
 #[derive(Clone, Default)]
 pub struct History {
-    /// The stream that acknowledged an earlier publish to the same subject.
+    /// The stream that acknowledged an earlier publish to the same subject, and when.
     pub stored_in: Option<Name>,
+    pub stored_at: Option<Time>,
     /// Streams have answered this client, and services never have.
     pub only_streams_answer: bool,
 }
@@ -14,20 +16,20 @@ pub struct History {
 /// A cache with one subject to a slot, so the latest subjects are known and older ones may be.
 #[derive(Default)]
 pub struct Answers {
-    by_subject: Vec<(u64, Name)>,
+    by_subject: Vec<(u64, Name, Time)>,
     has_heard_a_service: bool,
 }
 
 impl Answers {
     const SLOTS: usize = 16;
 
-    pub fn stored(&mut self, subject: &[u8], stream: &Name) {
+    pub fn stored(&mut self, now: Time, subject: &[u8], stream: &Name) {
         if self.by_subject.is_empty() {
-            self.by_subject.resize(Self::SLOTS, (0, Name::default()));
+            self.by_subject.resize(Self::SLOTS, Default::default());
         }
         let key = fingerprint(subject);
-        if let Some((known, name)) = self.by_subject.get_mut(key as usize % Self::SLOTS) {
-            *known = key;
+        if let Some((known, name, at)) = self.by_subject.get_mut(key as usize % Self::SLOTS) {
+            (*known, *at) = (key, now);
             name.clone_from(stream);
         }
     }
@@ -39,8 +41,10 @@ impl Answers {
     pub fn history(&self, subject: &[u8]) -> History {
         let key = fingerprint(subject);
         let slot = self.by_subject.get(key as usize % Self::SLOTS);
+        let ack = slot.filter(|(known, ..)| *known == key);
         History {
-            stored_in: slot.filter(|(known, _)| *known == key).map(|(_, name)| name.clone()),
+            stored_in: ack.map(|(_, name, _)| name.clone()),
+            stored_at: ack.map(|(.., at)| *at),
             only_streams_answer: slot.is_some() && !self.has_heard_a_service,
         }
     }

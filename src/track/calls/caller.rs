@@ -92,7 +92,7 @@ impl Follower for Caller {
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         match &reply.kind {
-            ReplyKind::PubAck(ack) => self.answers.stored(&request.subject, &ack.stream),
+            ReplyKind::PubAck(ack) => self.answers.stored(cx.now, &request.subject, &ack.stream),
             ReplyKind::Status(status) => self.status(cx, request, *status),
             ReplyKind::Other if request.api.is_none() && reply.message.head.total_size > 0 => {
                 self.answers.served();

@@ -17,8 +17,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 static SUBSCRIBERS: Limit = Limit { name: "subscribers", capacity: 4096, lifetime: HOUR };
 static HOLDERS: Limit =
     Limit { name: "held_requests", capacity: 16 * 1024, lifetime: Duration::from_secs(300) };
-static CHANGES: Limit =
-    Limit { name: "api_changes", capacity: 4096, lifetime: Duration::from_secs(60) };
+static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, lifetime: HOUR };
 
 /// The client that last subscribed to a subject, or left it.
 pub struct Subscriber {

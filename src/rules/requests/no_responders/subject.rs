@@ -62,7 +62,11 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     let id = StreamId { realm, name: name.clone() };
     let sent = call.request.sent;
     let changed = cx.account.configs.stream(&id).and_then(|stream| stream.changed);
-    let deleted = cx.account.directory.stream_delete_asked(&id);
+    let deleted = cx
+        .account
+        .directory
+        .stream_delete_asked(&id)
+        .filter(|at| Some(*at) > call.history.stored_at);
     let missed = |why: String| {
         Finding::error("no-stream-for-subject", format!("no stream takes {subject}: {why}"))
             .fact("stream", name)

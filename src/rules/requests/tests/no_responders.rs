@@ -80,7 +80,7 @@ fn a_deleted_stream_is_not_taken_for_an_election() {
     sim.create_stream(app, "ORDERS", json!({"subjects": ["orders.*"]}));
     exchange(&mut sim, app, "orders.new", &[PUB_ACK]);
     sim.api(app, "$JS.API.STREAM.DELETE.ORDERS", json!({}), "stream_delete", json!({}));
-    sim.wait_ms(3_600_000);
+    sim.wait_ms(600_000);
     bounce(&mut sim, app, "orders.new", &[]).assert_only(NO_STREAM, json!({"stream": "ORDERS"}));
 }
 
