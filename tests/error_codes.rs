@@ -92,7 +92,7 @@ fn stream_cases() -> Vec<Case> {
     };
     let filter = json!({"filter_subject": "plain.a"});
     vec![
-        stream(10025, "unknown-field", json!({"max_mesages": 1})).field("max_mesages"),
+        stream(10025, "unknown-field", json!({"password": PAYLOAD})),
         stream(10025, "duration-not-a-number", json!({"max_age": "1h"})).field("max_age"),
         stream(10028, "memory-resources-exceeded", json!({"storage": "memory", "max_bytes": 1 << 30})).field("max_bytes"),
         stream(10047, "storage-resources-exceeded", json!({"max_bytes": 1 << 30})).field("max_bytes"),
@@ -142,7 +142,7 @@ fn consumer_cases() -> Vec<Case> {
         api(10127, "consumer-name-contains-path-separators", "CONSUMER.CREATE.PLAIN.a/b", request(json!({"name": "a/b"}))).field("config.name"),
         api(10131, "consumer-create-filter-subject-mismatch", "CONSUMER.CREATE.PLAIN.c.plain.a", request(json!({"name": "c", "filter_subject": "plain.b"}))).field("config.filter_subject"),
         api(10137, "consumer-multiple-filters-not-allowed", "CONSUMER.CREATE.PLAIN.c.plain.a", request(json!({"name": "c", "filter_subjects": ["plain.a"]}))).field("config.filter_subjects"),
-        api(10149, "consumer-does-not-exist", "CONSUMER.CREATE.SMALL.c", json!({"stream_name": "SMALL", "action": "update", "config": {"durable_name": "c"}})).field("action"),
+        api(10149, "consumer-does-not-exist", "CONSUMER.CREATE.SMALL.u", json!({"stream_name": "SMALL", "action": "update", "config": {"durable_name": "u"}})).field("action"),
         consumer_of("FULL", 10026, "maximum-consumers-limit", json!({})).limit(1),
         consumer(10079, "consumer-deliver-to-wildcards", json!({"deliver_subject": "to.*"})).field("config.deliver_subject"),
         consumer(10080, "consumer-push-max-waiting", push(json!({"max_waiting": 5}))).field("config.max_waiting"),

@@ -197,7 +197,10 @@ async fn logins_that_are_missing_or_late() {
 /// Logs in wrongly and then rightly, and makes a mistake. No output may hold any of the secrets.
 async fn check_login(config: &str, method: &str, logins: [ConnectOptions; 2], secrets: &[&str]) {
     let server = Server::builder().config(config).start();
-    let proxy = Proxy::builder(server.addr()).env("RUST_LOG", "natsleuth=trace").http().start();
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("login.pcapng");
+    let proxy =
+        Proxy::builder(server.addr()).env("RUST_LOG", "trace").flag("--capture", &capture).start();
     let [wrong, right] = logins;
     wrong.connect(proxy.url()).await.unwrap_err();
     proxy.connect_with(right).await.request("price.quote", "".into()).await.unwrap_err();
@@ -205,9 +208,10 @@ async fn check_login(config: &str, method: &str, logins: [ConnectOptions; 2], se
     let refused = proxy.expect("auth-failed", "credentials-rejected").await;
     refused.assert_facts(json!({"method": method}));
     proxy.expect("no-responders", "no-service").await;
-    let mut metrics =
-        support::http().get(format!("http://{}/metrics", proxy.http_addr())).call().unwrap();
-    let output = metrics.body_mut().read_to_string().unwrap() + &proxy.stop().to_string();
+    let printed = proxy.stop().to_string();
+    let captured = String::from_utf8_lossy(&std::fs::read(capture).unwrap()).into_owned();
+    assert!(captured.contains("CONNECT"));
+    let output = printed + &captured;
     for secret in secrets {
         assert!(!output.contains(secret), "{secret} is in {output}");
     }

@@ -131,7 +131,7 @@ async fn publishing(jetstream: &Context) -> stream::Stream {
         subjects: vec![format!("{}.*", name.to_lowercase())],
         ..Default::default()
     };
-    jetstream.delete_stream("ORDERS").await.unwrap_err();
+    assert!(jetstream.delete_stream("ORDERS").await.is_err());
     let orders = jetstream.get_or_create_stream(config("ORDERS")).await.unwrap();
     jetstream.create_or_update_stream(config("AUDIT")).await.unwrap();
     jetstream

@@ -8,6 +8,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::near_miss::is_slip_for;
 use crate::track::account::Account;
+use crate::track::calls::Change;
 use crate::track::event::Refusal;
 use crate::wire::jetstream::api::Operation;
 
@@ -57,12 +58,15 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
 
 /// Whether somebody has since tried to create what was missing. If that failed, it has its own report.
 pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
-    let Some(stream) = &refusal.stream else { return false };
-    let asked = match refusal.error.err_code {
-        STREAM_NOT_FOUND => account.directory.stream_create_asked(stream),
-        _ => account.directory.consumer_create_asked(stream),
+    let (Some(stream), Some(call)) = (&refusal.stream, &refusal.request.api) else { return false };
+    let follows = |change| account.directory.asked(stream, change) > Some(refusal.request.sent);
+    let consumer = match call.operation {
+        // An ordered consumer's replacement has a new name.
+        Operation::ConsumerDelete => Some(None),
+        _ => call.consumer_id().map(|id| Some(id.name)),
     };
-    asked.is_some_and(|at| at > refusal.request.sent)
+    (refusal.error.err_code == STREAM_NOT_FOUND && follows(Change::StreamCreate))
+        || consumer.is_some_and(|name| follows(Change::ConsumerCreate(name)))
 }
 
 /// Whether the consumer that could not be created has been described since.
@@ -74,8 +78,11 @@ pub fn was_joined(refusal: &Refusal, account: &Account) -> bool {
 /// Adds what is known of the thing that was not found.
 pub fn with_whereabouts(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -> Finding {
     let Some(id) = &refusal.stream else { return finding };
-    let finding = finding.when(refusal.client.is_identified(), |finding| {
-        finding.note("no create followed, so this was not a library's probe")
+    let is_check = finding.severity == Severity::Info;
+    let finding = finding.when(is_check, |finding| {
+        finding.note(
+            "no create was seen to follow; this is harmless if the client only wanted to know",
+        )
     });
     if refusal.error.err_code != STREAM_NOT_FOUND {
         let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
@@ -89,7 +96,7 @@ pub fn with_whereabouts(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -
             None => finding,
         };
     }
-    let deleted = cx.account.directory.stream_delete_asked(id);
+    let deleted = cx.account.directory.asked(id, Change::StreamDelete);
     if let Some(at) = deleted.filter(|at| *at < refusal.request.sent) {
         return finding.seen(at, format!("a client asked to delete {}", id.name));
     }

@@ -16,7 +16,10 @@ pub fn diagnostic(error: &ApiError) -> Option<&'static Diagnostic> {
 pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
     let Refusal { request, error, .. } = refusal;
     let call = request.api.as_deref();
-    let consumer = call.and_then(|call| call.consumer_id()).map(|id| id.name);
+    let consumer = call.and_then(|call| match call.operation {
+        Operation::ConsumerCreate => call.consumer_id().map(|id| id.name),
+        _ => call.consumer.clone(),
+    });
     let stream = refusal.stream.as_ref();
     let failed = format!(
         "{} failed",

@@ -79,6 +79,15 @@ fn a_queue_subscriber_may_lose_the_race_to_create_its_consumer() {
 }
 
 #[test]
+fn another_consumers_create_does_not_excuse_a_missing_one() {
+    let (mut sim, app) = connected();
+    refuse(&mut sim, app, "CONSUMER.INFO.ORDERS.billing", json!({}), 10014);
+    refuse(&mut sim, app, "CONSUMER.DELETE.ORDERS.ordered_1", json!({}), 10014);
+    sim.create_consumer(app, "ORDERS", "ordered_2", json!({}));
+    sim.finish().assert_only("api-error/consumer-not-found", json!({"consumer": "billing"}));
+}
+
+#[test]
 fn a_miss_is_silent_in_a_bucket_and_a_notice_elsewhere() {
     let (mut sim, app) = connected();
     for stream in ["KV_flags", "OBJ_files", "ORDERS"] {

@@ -13,7 +13,7 @@ use crate::track::ids::Realm;
 use crate::wire::subject::name;
 
 /// Fields in nanoseconds, by their last name.
-const DURATIONS: [&str; 9] = [
+const DURATIONS: [&str; 8] = [
     "ack_wait",
     "duplicate_window",
     "idle_heartbeat",
@@ -22,7 +22,6 @@ const DURATIONS: [&str; 9] = [
     "max_expires",
     "priority_timeout",
     "subject_delete_marker_ttl",
-    "expires",
 ];
 const LONGEST_VALUE: usize = 200;
 
@@ -36,7 +35,10 @@ pub fn with_fields(mut finding: Finding, refusal: &Refusal) -> Finding {
         Some(header) => request.headers().get(header).map(|value| name(value).as_str().into()),
         None => at_path(&json, field).cloned(),
     };
-    let found: Vec<(&str, Value)> = (named.flatten().into_iter())
+    // A field that the server does not know, or a map of the application's, may hold a secret.
+    let is_setting =
+        |field: &&str| !error.description.contains("unknown field") && !field.contains("metadata");
+    let found: Vec<(&str, Value)> = (named.flatten().filter(is_setting).into_iter())
         .chain(catalogued.map(String::as_str))
         .filter_map(|field| Some((field.trim_start_matches("header:"), value_of(field)?)))
         .collect();
@@ -95,13 +97,22 @@ pub fn report_with_limit(
             .seen(refusal.request.sent, format!("the message has {size} bytes"))
     });
     let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
+    let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::own(&refusal.client));
     match (limit.split_once('.'), refusal.stream.clone(), consumer) {
         (Some(("stream", key)), Some(id), _) => {
             let owner = format!("stream {}", id.name);
             cx.with_stream(&refusal.client, id, move |cx, stored| {
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
                 let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
-                cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
+                let finding = finding.citing(&format!("the configuration of {owner}"), &stored);
+                // The account can limit a stream's consumers too.
+                let limits = cx
+                    .account
+                    .directory
+                    .limits
+                    .clone()
+                    .filter(|_| is_own && !finding.facts.contains_key("limit"));
+                cx.report(with_setting(finding, "the account", key, limits.unwrap_or_default()));
             });
         }
         (Some(("consumer", key)), _, Some(id)) => {
@@ -112,7 +123,7 @@ pub fn report_with_limit(
                 cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
             });
         }
-        (Some(("account", key)), Some(id), _) if id.realm == Realm::own(&refusal.client) => {
+        (Some(("account", key)), ..) if is_own => {
             cx.report(match &cx.account.directory.limits {
                 Some(limits) => with_setting(finding, "the account", key, limits.clone()),
                 None => finding.note("the account's limits were not seen"),

@@ -42,17 +42,17 @@ pub struct Holder {
     pub closed: Option<Time>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Change {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Change {
     StreamCreate,
     StreamDelete,
-    ConsumerCreate,
+    /// Without a name, of any consumer.
+    ConsumerCreate(Option<Name>),
 }
 
 pub struct Directory {
     subscribers: Table<Name, Subscriber>,
     holders: Table<u64, Holder>,
-    /// When each was last asked for, whatever came of it.
     changes: Table<(StreamId, Change), Time>,
     /// The account's JetStream limits, as a client was last told them.
     pub limits: Option<Map<String, Value>>,
@@ -79,20 +79,8 @@ impl Directory {
         self.holders.get(&fingerprint(reply_subject))
     }
 
-    pub fn stream_create_asked(&self, stream: &StreamId) -> Option<Time> {
-        self.asked(stream, Change::StreamCreate)
-    }
-
-    pub fn stream_delete_asked(&self, stream: &StreamId) -> Option<Time> {
-        self.asked(stream, Change::StreamDelete)
-    }
-
-    /// Of any name, since libraries name a replacement anew.
-    pub fn consumer_create_asked(&self, stream: &StreamId) -> Option<Time> {
-        self.asked(stream, Change::ConsumerCreate)
-    }
-
-    fn asked(&self, stream: &StreamId, change: Change) -> Option<Time> {
+    /// When a change was last asked for, whatever came of it.
+    pub fn asked(&self, stream: &StreamId, change: Change) -> Option<Time> {
         self.changes.get(&(stream.clone(), change)).copied()
     }
 

@@ -12,7 +12,7 @@ use ahash::RandomState;
 
 pub use self::answers::History;
 pub use self::caller::{Caller, Listening};
-pub use self::directory::{Directory, Holder, Presence, Subscriber};
+pub use self::directory::{Change, Directory, Holder, Presence, Subscriber};
 pub use self::rates::Rates;
 pub use self::responder::Responder;
 use super::client::Client;

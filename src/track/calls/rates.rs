@@ -109,15 +109,19 @@ impl Follower for Rates {
     #[inline]
     fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
         let Some(call) = &request.api else { return };
-        let change = match call.operation {
-            Operation::StreamCreate => Change::StreamCreate,
-            Operation::StreamDelete => Change::StreamDelete,
-            Operation::ConsumerCreate => Change::ConsumerCreate,
+        let (change, named) = match call.operation {
+            Operation::StreamCreate => (Change::StreamCreate, None),
+            Operation::StreamDelete => (Change::StreamDelete, None),
+            Operation::ConsumerCreate => {
+                let named = call.consumer_id().map(|id| Change::ConsumerCreate(Some(id.name)));
+                (Change::ConsumerCreate(None), named)
+            }
             Operation::ConsumerDelete => return self.discards += 1,
             _ => return,
         };
-        if let Some(stream) = call.stream_id() {
-            cx.account.directory.ask(cx.now, stream, change, &cx.shared.counters);
+        let Some(stream) = call.stream_id() else { return };
+        for change in named.into_iter().chain([change]) {
+            cx.account.directory.ask(cx.now, stream.clone(), change, &cx.shared.counters);
         }
     }
 

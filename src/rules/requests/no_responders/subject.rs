@@ -7,7 +7,7 @@ use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
 use crate::rules::requests::unserved::{NearStream, stream_header, stream_taking};
 use crate::rules::words::nats_command;
 use crate::time::spoken;
-use crate::track::calls::{Call, Presence, Subscriber};
+use crate::track::calls::{Call, Change, Presence, Subscriber};
 use crate::track::ids::{Realm, StreamId};
 use crate::track::lookup::NoAnswer;
 use crate::wire::subject::matches;
@@ -65,7 +65,7 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     let deleted = cx
         .account
         .directory
-        .stream_delete_asked(&id)
+        .asked(&id, Change::StreamDelete)
         .filter(|at| Some(*at) > call.history.stored_at);
     let missed = |why: String| {
         Finding::error("no-stream-for-subject", format!("no stream takes {subject}: {why}"))
