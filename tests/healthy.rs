@@ -46,7 +46,7 @@ async fn raises_nothing(generation: Generation) {
     let orders = soon("publishing", publishing(&jetstream)).await;
     soon("pull consumers", pull_consumers(&orders)).await;
     soon("push consumers", push_consumers(&app, &orders)).await;
-    soon("a bucket", key_value(&jetstream)).await;
+    soon("a bucket", key_value(&jetstream, generation)).await;
     soon("an object store", objects(&jetstream)).await;
     tokio::time::sleep(AFTERMATH).await;
     soon("a reconnect", reconnect(&mut server, &app, &jetstream)).await;
@@ -54,8 +54,7 @@ async fn raises_nothing(generation: Generation) {
     app.drain().await.unwrap();
     peer.drain().await.unwrap();
 
-    let outcome = proxy.stop();
-    assert!(outcome.assert_success().diagnoses.is_empty(), "{outcome}");
+    proxy.stop().assert_quiet();
 }
 
 async fn next<T>(stream: &mut (impl Stream<Item = T> + Unpin)) -> T {
@@ -138,7 +137,6 @@ async fn publishing(jetstream: &Context) -> stream::Stream {
         .update_stream(stream::Config { max_messages: 1000, ..config("AUDIT") })
         .await
         .unwrap();
-    jetstream.query_account().await.unwrap();
     assert_eq!(jetstream.streams().count().await, 2);
 
     let mut acks = Vec::new();
@@ -199,10 +197,26 @@ async fn push_consumers(app: &Client, orders: &stream::Stream) {
     assert_eq!(ordered.messages().await.unwrap().take(MESSAGES).count().await, MESSAGES);
 }
 
-async fn key_value(jetstream: &Context) {
+async fn create_bucket(jetstream: &Context, generation: Generation) -> kv::Store {
+    if generation > Generation::V2_9 {
+        let config = kv::Config { bucket: "flags".into(), history: 5, ..Default::default() };
+        return jetstream.create_key_value(config).await.unwrap();
+    }
+    // async-nats asks for the account's info first, and cannot read that of 2.9.
+    let config = stream::Config {
+        name: "KV_flags".into(),
+        subjects: vec!["$KV.flags.>".into()],
+        max_messages_per_subject: 5,
+        allow_rollup: true,
+        ..Default::default()
+    };
+    jetstream.create_stream(config).await.unwrap();
+    jetstream.get_key_value("flags").await.unwrap()
+}
+
+async fn key_value(jetstream: &Context, generation: Generation) {
     jetstream.get_key_value("flags").await.unwrap_err();
-    let config = kv::Config { bucket: "flags".into(), history: 5, ..Default::default() };
-    let flags = jetstream.create_key_value(config).await.unwrap();
+    let flags = create_bucket(jetstream, generation).await;
     let mut watch = flags.watch_all().await.unwrap();
     assert_eq!(flags.get("checkout").await.unwrap(), None);
     let revision = flags.create("checkout", "on".into()).await.unwrap();
