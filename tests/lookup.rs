@@ -128,6 +128,27 @@ async fn the_smallest_permissions_serve_every_rule_and_nothing_else_is_asked() {
 }
 
 #[tokio::test]
+async fn a_redelivery_is_judged_by_the_real_ack_wait() {
+    let server = deployed(Generation::Latest).await;
+    let mut admin = Raw::connect(server.addr(), json!({"user": "app", "pass": "pw"})).await;
+    let config = json!({"durable_name": "slow", "ack_policy": "explicit", "ack_wait": 700_000_000});
+    admin
+        .api("CONSUMER.CREATE.ORDERS.slow", json!({"stream_name": "ORDERS", "config": config}))
+        .await;
+    let proxy = sleuth(&server).start_with_lookups(1).await;
+    admin.request("orders.a", &[], "").await;
+
+    let mut worker = app(&proxy).await;
+    let inbox = worker.inbox().await;
+    worker.publish(&format!("$JS.API.CONSUMER.MSG.NEXT.ORDERS.slow {inbox}"), &[], "2").await;
+    let (first, _copy) = (worker.message().await, worker.message().await);
+    worker.publish(&first.reply.unwrap(), &[], "+ACK").await;
+    let informed = |it: &Diagnosis| it.rule() == "redelivery" && it.says("was looked up");
+    let diagnosis = proxy.expect_where("a redelivery with a lookup", informed).await;
+    diagnosis.assert_facts(json!({"ack_wait_ms": 700}));
+}
+
+#[tokio::test]
 async fn a_change_that_bypassed_the_proxy_is_not_hidden_by_the_cache() {
     let server = deployed(Generation::Latest).await;
     let proxy = sleuth(&server).start_with_lookups(1).await;

@@ -99,9 +99,7 @@ async fn answer(link: &Link<'_>, domain: &Domain, question: &Question) -> Lookup
         Question::Survey => return survey(link, domain).await,
     };
     match link.ask(domain, call).await {
-        Ok(reply) => {
-            Lookup { answers: reply.answers(question), missing: reply.gap(), ..Lookup::default() }
-        }
+        Ok(reply) => Lookup { answers: reply.answers(), missing: reply.gap(), ..Lookup::default() },
         Err(reason) => NoAnswer::Failed(reason).into(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::IgnoredAny;
 
 use crate::time::Time;
-use crate::track::lookup::{Answer, NoAnswer, Question};
+use crate::track::lookup::{Answer, NoAnswer};
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::jetstream::usage::{AccountInfo, StreamPage, StreamUse};
 
@@ -57,8 +57,8 @@ impl Reply {
         Some(NoAnswer::Failed(reason))
     }
 
-    pub fn answers(&self, question: &Question) -> Vec<Answer> {
-        let answer = |json| Answer { question: question.clone(), json, asked: self.asked };
+    pub fn answers(&self) -> Vec<Answer> {
+        let answer = |json| Answer { json, asked: self.asked };
         self.pages.iter().cloned().map(answer).collect()
     }
 

@@ -37,7 +37,6 @@ pub struct LookupRequest {
 
 #[derive(Clone, Debug)]
 pub struct Answer {
-    pub question: Question,
     /// The server's JSON. A list that came in pages is one answer per page.
     pub json: Arc<[u8]>,
     /// When the server was asked, which for a cached answer is a while ago.

@@ -41,10 +41,10 @@ has waited `mqtt_qos_stall` (10 s) for its next packet on a connection that is s
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Mqtt(MqttEvent::Stalled(stall)) = event else { return Claim::Pass };
     let (cause, missing, previous, qos) = match stall.missing {
-        Ack::PubAck => ("puback-missing", "PUBACK", "PUBLISH", 1),
-        Ack::PubRec => ("pubrec-missing", "PUBREC", "PUBLISH", 2),
-        Ack::PubRel => ("pubrel-missing", "PUBREL", "PUBREC", 2),
-        Ack::PubComp => ("pubcomp-missing", "PUBCOMP", "PUBREL", 2),
+        Ack::Puback => ("puback-missing", "PUBACK", "PUBLISH", 1),
+        Ack::Pubrec => ("pubrec-missing", "PUBREC", "PUBLISH", 2),
+        Ack::Pubrel => ("pubrel-missing", "PUBREL", "PUBREC", 2),
+        Ack::Pubcomp => ("pubcomp-missing", "PUBCOMP", "PUBREL", 2),
     };
     let (debtor, peer) = match stall.owed_by {
         Side::Client => ("client", "server"),
@@ -76,7 +76,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 /// What follows from the stall, and what to do.
 fn advice(stall: &Stall) -> (&'static str, &'static str) {
     match (stall.owed_by, stall.missing) {
-        (Side::Client, Ack::PubRel) => (
+        (Side::Client, Ack::Pubrel) => (
             "the server delivers a QoS 2 message to nobody until it is released",
             "keep the client's network loop running until the publish has completed, or publish at QoS 1",
         ),
@@ -84,7 +84,7 @@ fn advice(stall: &Stall) -> (&'static str, &'static str) {
             "the server sends it again after its ack_wait (30 s by default), and stops delivering at max_ack_pending",
             "do not block the client's network loop in a message handler; with manual acks, ack every message",
         ),
-        (Side::Server, Ack::PubRel) => (
+        (Side::Server, Ack::Pubrel) => (
             "many clients hand a QoS 2 message to the application only once it is released",
             "the server sends PUBREL through a stream: check `nats stream info '$MQTT_out'` and the server's log",
         ),

@@ -21,23 +21,23 @@ const CAPACITY: usize = 4096;
 /// QoS 1 is PUBLISH, PUBACK. QoS 2 is PUBLISH, PUBREC, PUBREL, PUBCOMP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ack {
-    PubAck,
-    PubRec,
-    PubRel,
-    PubComp,
+    Puback,
+    Pubrec,
+    Pubrel,
+    Pubcomp,
 }
 
 impl Ack {
     /// Who sends it, given the publisher; and equally the publisher, given who sent it.
     fn counterpart(self, side: Side) -> Side {
-        if self == Self::PubRel { side } else { side.opposite() }
+        if self == Self::Pubrel { side } else { side.opposite() }
     }
 
     fn next(self) -> Option<Self> {
         match self {
-            Self::PubRec => Some(Self::PubRel),
-            Self::PubRel => Some(Self::PubComp),
-            Self::PubAck | Self::PubComp => None,
+            Self::Pubrec => Some(Self::Pubrel),
+            Self::Pubrel => Some(Self::Pubcomp),
+            Self::Puback | Self::Pubcomp => None,
         }
     }
 }
@@ -95,16 +95,16 @@ impl Exchanges {
                 let Some(key) = publish.id.map(|id| (from, id)) else { return };
                 // A retransmission does not restart the wait.
                 if !(publish.duplicate && self.open.contains_key(&key)) {
-                    let awaits = if publish.qos == 1 { Ack::PubAck } else { Ack::PubRec };
+                    let awaits = if publish.qos == 1 { Ack::Puback } else { Ack::Pubrec };
                     self.remove(key);
                     self.insert(cx, key, awaits, Some(kept(publish.topic)));
                 }
                 return;
             }
-            Packet::PubAck { id } => (Ack::PubAck, id),
-            Packet::PubRec { id } => (Ack::PubRec, id),
-            Packet::PubRel { id } => (Ack::PubRel, id),
-            Packet::PubComp { id } => (Ack::PubComp, id),
+            Packet::PubAck { id } => (Ack::Puback, id),
+            Packet::PubRec { id } => (Ack::Pubrec, id),
+            Packet::PubRel { id } => (Ack::Pubrel, id),
+            Packet::PubComp { id } => (Ack::Pubcomp, id),
             _ => return,
         };
         let key = (ack.counterpart(from), id);
