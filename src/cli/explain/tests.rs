@@ -23,7 +23,9 @@ fn every_rule_and_cause_is_listed_and_explained() {
         );
         for cause in rule.causes {
             let id = format!("{}/{}", rule.id, cause.id);
-            assert!(plain(&id).starts_with(&id) && plain(cause.id).contains(&id), "{id}");
+            assert!(plain(&id).starts_with(&id), "{id}");
+            // A rule of the same name comes first.
+            assert!(ignore::check_rule(cause.id).is_ok() || plain(cause.id).contains(&id), "{id}");
         }
     }
 }
