@@ -17,6 +17,8 @@ struct Recording {
     expect: Vec<Expected>,
     /// Rules that may speak as well. All others stay silent above `info`.
     tolerate: Vec<String>,
+    /// Stands in for a lookup, which a capture cannot make: it is passed with `--known`.
+    known: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -102,8 +104,15 @@ impl Diagnosis {
     }
 }
 
-fn analyze(capture: &Path) -> Result<Vec<Diagnosis>, String> {
-    let output = natsleuth().args(["analyze", "--format", "json"]).arg(capture).output().unwrap();
+fn analyze(capture: &Path, known: Option<&Value>) -> Result<Vec<Diagnosis>, String> {
+    let mut command = natsleuth();
+    command.args(["analyze", "--format", "json"]).arg(capture);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    if let Some(known) = known {
+        fs::write(&file, known.to_string()).unwrap();
+        command.arg("--known").arg(file.path());
+    }
+    let output = command.output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() || log.contains("panic") {
         return Err(format!("{}: {log}", output.status));
@@ -115,7 +124,8 @@ fn analyze(capture: &Path) -> Result<Vec<Diagnosis>, String> {
 fn faults_of(capture: &Path) -> Vec<String> {
     let description = fs::read(capture.with_extension("json")).unwrap();
     let recording: Recording = serde_json::from_slice(&description).unwrap();
-    analyze(capture).map_or_else(|failure| vec![failure], |found| recording.faults(&found))
+    analyze(capture, recording.known.as_ref())
+        .map_or_else(|failure| vec![failure], |found| recording.faults(&found))
 }
 
 fn name_of(capture: &Path) -> &str {
