@@ -13,6 +13,8 @@ use crate::track::thresholds::Thresholds;
 
 /// Connections are analysed on different threads, so another's events can arrive this late.
 pub const SETTLING: Duration = Duration::from_millis(100);
+/// How long a client is given to create what it did not find. Libraries take one round trip.
+pub const FOLLOW_UP: Duration = Duration::from_millis(1500);
 
 pub struct Context<'a> {
     /// When the event happened. Findings carry this time, however long the rule waited.

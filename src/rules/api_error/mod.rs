@@ -6,10 +6,8 @@ mod explained;
 mod tests;
 mod values;
 
-use std::time::Duration;
-
 use self::expected::Expectation;
-use super::context::Context;
+use super::context::{Context, FOLLOW_UP};
 use super::finding::Severity;
 use super::{Claim, Rule};
 use crate::track::calls::CallEvent;
@@ -31,9 +29,6 @@ finds nothing is `info`, because it may be a deliberate check. A passing state o
     causes: &[],
     check,
 };
-
-/// Libraries create what they did not find within a round trip; applications are given longer.
-const FOLLOW_UP: Duration = Duration::from_millis(1500);
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {

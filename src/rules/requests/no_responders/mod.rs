@@ -1,13 +1,15 @@
 mod api;
+mod pull;
 mod subject;
 
-use crate::rules::context::{Context, SETTLING};
+use crate::rules::context::{Context, FOLLOW_UP, SETTLING};
 use crate::rules::finding::{Finding, ServerError};
 use crate::rules::{Cause, Claim, Rule};
 use crate::track::calls::{Call, CallEvent};
 use crate::track::event::Event;
-use crate::track::ids::Realm;
+use crate::track::ids::{ConsumerId, Realm};
 use crate::track::lookup::Question;
+use crate::wire::jetstream::api::Operation;
 
 pub static RULE: Rule = Rule {
     id: "no-responders",
@@ -27,7 +29,7 @@ finds nothing is `info`.",
         },
         Cause {
             id: "stream-unavailable",
-            means: "A stream that exists did not answer, as during a leader election.",
+            means: "A stream or a consumer that exists did not answer, as during a leader election.",
             fix: "Retry after a pause. If it lasts, look at the stream's replicas.",
         },
         Cause {
@@ -46,6 +48,11 @@ finds nothing is `info`.",
             fix: "Create the stream or bucket, or set `allow_direct` on it.",
         },
         Cause {
+            id: "no-consumer",
+            means: "A pull names a consumer that does not exist.",
+            fix: "Create the consumer before pulling, and again if it goes away.",
+        },
+        Cause {
             id: "no-service",
             means: "Nobody is subscribed to the subject.",
             fix: "Start the service, and compare its subject and account with the caller's.",
@@ -58,7 +65,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
     let CallEvent::NoResponders(call) = &**event else { return Claim::Pass };
     let (client, call) = (&call.client, call.clone());
-    if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
+    let pulled = call.request.api.as_ref().filter(|api| api.operation == Operation::Pull);
+    if let Some(id) =
+        pulled.and_then(|api| api.consumer_id()).filter(|id| is_reachable(&call, id, cx))
+    {
+        cx.after(FOLLOW_UP, move |cx| report(pull::finding(&call, &id, cx), &call, cx));
+    } else if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
         let finding = api::finding(&call, api, cx);
         report(finding, &call, cx);
     } else if client.server.jetstream {
@@ -69,6 +81,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         cx.after(SETTLING, move |cx| report(subject::finding(&call, None, cx), &call, cx));
     }
     Claim::Mine
+}
+
+/// Whether there is a JetStream where the client looks for the consumer.
+fn is_reachable(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> bool {
+    let server = &call.client.server;
+    let is_own = id.stream.realm == Realm::own(&call.client);
+    (is_own && (server.jetstream || server.version.is_none()))
+        || cx.account.configs.consumer(id).is_some()
 }
 
 fn report(finding: Finding, call: &Call, cx: &mut Context<'_>) {

@@ -117,6 +117,32 @@ fn a_direct_get_does_not_blame_the_server() {
 }
 
 #[test]
+fn a_pull_from_a_missing_consumer_is_an_error_unless_it_is_replaced() {
+    for (is_replaced, severity) in [(false, Severity::Error), (true, Severity::Info)] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        bounce(&mut sim, app, "$JS.API.CONSUMER.MSG.NEXT.ORDERS.a_1", &[]).assert_silent();
+        if is_replaced {
+            sim.create_consumer(app, "ORDERS", "a_2", json!({}));
+        }
+        let (found, facts) = (sim.finish(), json!({"stream": "ORDERS", "consumer": "a_1"}));
+        assert_eq!(
+            found.assert_only("no-responders/no-consumer", facts).finding.severity,
+            severity
+        );
+    }
+}
+
+#[test]
+fn a_durable_consumer_in_a_cluster_is_electing_a_leader() {
+    let mut sim = Simulation::new();
+    let app = clustered(&mut sim, "app");
+    sim.create_consumer(app, "ORDERS", "billing", json!({}));
+    bounce(&mut sim, app, "$JS.API.CONSUMER.MSG.NEXT.ORDERS.billing", &[]).assert_silent();
+    sim.finish().assert_only("no-responders/stream-unavailable", json!({"consumer": "billing"}));
+}
+
+#[test]
 fn discovery_that_finds_nothing_is_a_notice() {
     let mut sim = Simulation::new();
     let app = sim.connect("app");
