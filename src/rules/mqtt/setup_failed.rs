@@ -150,17 +150,24 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
     }
     let finding = match &lookup.survey {
         Some(survey) if lookup.missing.is_none() => nothing_found(close, survey, lookup.assumed),
-        _ => nothing_known(lookup),
+        _ => nothing_known(close, lookup),
     };
     finding.when(close.was_held, |finding| {
         finding.note("a close after one second also follows the takeover of a client id: check that no other device uses this one")
     })
 }
 
-fn nothing_known(lookup: &Lookup) -> Finding {
-    let summary = "the server dropped an MQTT client without a CONNACK, probably because it cannot set up the account's MQTT streams";
+fn nothing_known(close: Close, lookup: &Lookup) -> Finding {
+    let (confidence, reason) = if close.was_held {
+        (Confidence::Possible, "either because its client id was just taken over or")
+    } else {
+        (Confidence::Likely, "probably")
+    };
+    let summary = format!(
+        "the server dropped an MQTT client without a CONNACK, {reason} because it cannot set up the account's MQTT streams"
+    );
     Finding::error("closed-before-connack", summary)
-        .at_most(Confidence::Likely)
+        .at_most(confidence)
         .note("the server tells the client no reason; a connection limit closes in the same way")
         .short_of(lookup)
         .fix("search the server's log for \"unable to connect\" or \"maximum\", where the reason is")
