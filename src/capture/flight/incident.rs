@@ -16,6 +16,7 @@ use crate::time::Time;
 const LEAD: Duration = Duration::from_secs(10);
 /// This much of a connection is kept however old it is, since findings rest on more than they cite.
 const ALWAYS_KEPT: usize = 256 << 10;
+const MAX_EARLIER: usize = 200;
 /// How many bystanders may be brought in for the configurations that they were told.
 const MAX_WITNESSES: usize = 8;
 /// Repeated events further apart than this are not passed off as adjacent.
@@ -52,32 +53,8 @@ impl Incident {
 
     /// Takes what `note` rests on out of the ring now, before later traffic pushes it out.
     pub fn add_note(&mut self, note: Note, ring: &Ring) {
-        let followed =
-            |id: &ConnectionId| self.excerpts.get(id).is_some_and(|excerpt| excerpt.followed);
-        let new: BTreeSet<_> = note.connections().filter(|id| !followed(id)).collect();
-        let involved: Vec<_> = new.into_iter().filter_map(|id| ring.history(id)).collect();
-        let since = note.earliest_evidence - LEAD;
-        // A quarter of the room is left for the witnesses and for what happens next.
-        let wishes = involved.iter().map(|history| tail(history, since, usize::MAX).1);
-        let share = fair_share(wishes, self.room / 4 * 3);
-        for history in involved {
-            self.include(history, Excerpt::of(history, tail(history, since, share).0));
-        }
-
-        let wanted =
-            |asset: &Asset| note.stream.as_ref().is_none_or(|stream| *stream == asset.stream);
-        let mut witnesses: Vec<_> = (ring.histories())
-            .filter(|history| !self.excerpts.contains_key(&history.opened.id))
-            .filter_map(|history| Some((history.configured(wanted)?, history)))
-            .collect();
-        witnesses.sort_by_key(|&(time, _)| time);
-        for (_, history) in witnesses.into_iter().rev().take(MAX_WITNESSES) {
-            let repeated = Some(essentials(history, history.events.len()).events(wanted));
-            self.include(
-                history,
-                Excerpt { opened: history.opened, repeated, events: Vec::new(), followed: false },
-            );
-        }
+        self.add_involved(&note, ring);
+        self.add_witnesses(&note, ring);
         if let Some(room) = self.room.checked_sub(note.text.len() + size_of::<Event>()) {
             self.room = room;
             self.notes.push(note);
@@ -117,13 +94,52 @@ impl Incident {
             }
             // What is older than `start` keeps its order, but not hours that would read as silence.
             transcript.add(&Event { time: event.time.max(start), ..event });
+            if transcript.should_be_written() {
+                transcript.write(Time::MAX, disk)?;
+            }
         }
         notes.for_each(|note| transcript.comment(note.time, note.client, note.text));
         transcript.end(end);
-        while let Some(packet) = transcript.take(Time::MAX) {
-            disk.append(packet)?;
+        transcript.write(Time::MAX, disk)
+    }
+
+    fn add_involved(&mut self, note: &Note, ring: &Ring) {
+        let since = note.earliest_evidence - LEAD;
+        // Reconnects and churn show only in the connections that the client had before.
+        let client = note.client.and_then(|id| ring.history(id));
+        let earlier = ring
+            .histories()
+            .rev()
+            .filter(|it| client.is_some_and(|client| it.precedes(client, since)));
+        let all =
+            note.connections().chain(earlier.take(MAX_EARLIER).map(|history| history.opened.id));
+        let followed =
+            |id: &ConnectionId| self.excerpts.get(id).is_some_and(|excerpt| excerpt.followed);
+        let new: BTreeSet<_> = all.filter(|id| !followed(id)).collect();
+        let involved: Vec<_> = new.into_iter().filter_map(|id| ring.history(id)).collect();
+        // A quarter of the room is left for the witnesses and for what happens next.
+        let wishes = involved.iter().map(|history| tail(history, since, usize::MAX).1);
+        let share = fair_share(wishes, self.room / 4 * 3);
+        for history in involved {
+            self.include(history, Excerpt::of(history, tail(history, since, share).0));
         }
-        disk.flush()
+    }
+
+    fn add_witnesses(&mut self, note: &Note, ring: &Ring) {
+        let wanted =
+            |asset: &Asset| note.stream.as_ref().is_none_or(|stream| *stream == asset.stream);
+        let mut witnesses: Vec<_> = (ring.histories())
+            .filter(|history| !self.excerpts.contains_key(&history.opened.id))
+            .filter_map(|history| Some((history.configured(wanted)?, history)))
+            .collect();
+        witnesses.sort_by_key(|&(time, _)| time);
+        for (_, history) in witnesses.into_iter().rev().take(MAX_WITNESSES) {
+            let repeated = Some(essentials(history, history.events.len()).events(wanted));
+            self.include(
+                history,
+                Excerpt { opened: history.opened, repeated, events: Vec::new(), followed: false },
+            );
+        }
     }
 
     fn include(&mut self, history: &History, excerpt: Excerpt) {

@@ -28,6 +28,7 @@ pub struct History {
     pub events: VecDeque<Event>,
     events_weight: usize,
     finished: bool,
+    name: Option<String>,
 }
 
 impl Ring {
@@ -39,7 +40,7 @@ impl Ring {
         self.histories.get(&connection)
     }
 
-    pub fn histories(&self) -> impl Iterator<Item = &History> {
+    pub fn histories(&self) -> impl DoubleEndedIterator<Item = &History> {
         self.histories.values()
     }
 
@@ -48,11 +49,21 @@ impl Ring {
             let (essentials, events) = Default::default();
             self.histories.insert(
                 opened.id,
-                History { opened, essentials, events, events_weight: 0, finished: false },
+                History {
+                    opened,
+                    essentials,
+                    events,
+                    events_weight: 0,
+                    finished: false,
+                    name: None,
+                },
             );
             self.weight += HISTORY_WEIGHT;
         }
         let Some(history) = self.histories.get_mut(&event.connection) else { return };
+        if let What::Identified { name, .. } = &event.what {
+            history.name.clone_from(name);
+        }
         history.finished = matches!(event.what, What::Finish);
         history.events_weight += event.weight();
         self.weight += event.weight();
@@ -101,6 +112,14 @@ impl Ring {
 }
 
 impl History {
+    /// Whether it was the same program's as `other`, by name and host, and closed after `since`.
+    pub fn precedes(&self, other: &Self, since: Time) -> bool {
+        let is_namesake = self.name.is_some()
+            && self.name == other.name
+            && self.opened.client.ip() == other.opened.client.ip();
+        self.finished && is_namesake && self.events.back().is_some_and(|last| last.time >= since)
+    }
+
     /// When it last asked about a `wanted` asset.
     pub fn configured(&self, wanted: impl Fn(&Asset) -> bool) -> Option<Time> {
         let questions = self.essentials.configurations().chain(&self.events);

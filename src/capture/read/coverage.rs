@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 
 use super::segment::Segment;
 use crate::analyzer::Input;
+use crate::report::text::counted;
 use crate::time::{Time, spoken};
 
 /// Displays as one line; [`Coverage::notices`] has a line for each thing that was lost.
@@ -160,8 +161,4 @@ impl fmt::Display for Flaw {
             }
         }
     }
-}
-
-fn counted(amount: u64, noun: &str) -> String {
-    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
 }

@@ -208,3 +208,17 @@ fn every_byte_is_delivered_in_its_place_or_counted_as_lost() {
         assert!(lossy || coverage.unwrap().traffic.gaps == 0, "seed {seed}");
     }
 }
+
+#[test]
+fn packets_in_order_allocate_nothing() {
+    let allocations = [100, 10_000].map(|exchanges| {
+        let mut wire = Wire::open(7);
+        for _ in 0..exchanges {
+            wire.send(Client, "PING\r\n").send(Server, "PONG\r\n");
+        }
+        let capture = file(&wire.packets, 0);
+        let paths = [capture.path().to_owned()];
+        allocation_counter::measure(|| drop(read(&paths, drop, |_| {}).unwrap())).count_total
+    });
+    assert_eq!(allocations[0], allocations[1]);
+}

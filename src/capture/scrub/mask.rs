@@ -62,9 +62,12 @@ impl Masker {
         let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
         while let Some(dot) = self.jwt_claims.find(bytes) {
             let run = dot - bytes[..dot].iter().rev().take_while(is_base64).count();
-            let end = dot
-                + bytes[dot..].iter().take_while(|byte| is_base64(byte) || **byte == b'.').count();
             if let Some(header) = memmem::find(&bytes[run..dot], JWT_START) {
+                let end = dot
+                    + bytes[dot..]
+                        .iter()
+                        .take_while(|byte| is_base64(byte) || **byte == b'.')
+                        .count();
                 self.hash(&mut bytes[run + header..end]);
                 bytes = &mut bytes[end..];
             } else {

@@ -18,7 +18,7 @@ use crate::time::Time;
 
 /// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
 const COMMENT_WINDOW: Duration = Duration::from_millis(150);
-const MAX_BUFFERED: usize = 1 << 20;
+
 /// Beyond this, over all connections, only handshakes are remembered for later files.
 const MAX_ESSENTIALS: usize = 32 << 20;
 const MAX_RECENTLY_FINISHED: usize = 4096;
@@ -50,6 +50,8 @@ struct Pages {
     paths: VecDeque<PathBuf>,
     number: u64,
     has_traffic: bool,
+    /// The next file could not be started.
+    rotation_is_due: bool,
     transcript: Transcript,
     connections: AHashMap<ConnectionId, Connection>,
     essentials_weight: usize,
@@ -81,6 +83,7 @@ impl CaptureFile {
             paths: [path].into(),
             number: 1,
             has_traffic: false,
+            rotation_is_due: false,
             transcript: Transcript::default(),
             connections: AHashMap::new(),
             essentials_weight: 0,
@@ -165,13 +168,16 @@ impl Pages {
             connection.essentials.note(event);
             self.essentials_weight += connection.essentials.weight();
         }
-        if dropping {
+        // A connection must not be left looking stalled or open, and these come to a few packets each.
+        let settles =
+            matches!(event.what, What::Closed { .. } | What::Window { blocked: false, .. });
+        if dropping && !settles {
             self.dropped += event.weight() as u64;
             return;
         }
         self.has_traffic = true;
         self.transcript.add(event);
-        if self.transcript.size() > MAX_BUFFERED {
+        if self.transcript.should_be_written() {
             self.flush(Time::MAX);
         }
     }
@@ -185,18 +191,16 @@ impl Pages {
     }
 
     fn flush(&mut self, until: Time) {
-        self.failure = self.write(until).err();
+        self.failure = if self.rotation_is_due { self.rotate() } else { self.write(until) }.err();
     }
 
     fn write(&mut self, until: Time) -> Result<(), CreateError> {
         let failed = CreateError::at(self.paths.back().unwrap_or(&self.options.path));
-        while let Some(packet) = self.transcript.take(until) {
-            self.disk.append(packet).map_err(&failed)?;
-        }
-        self.disk.flush().map_err(failed)
+        self.transcript.write(until, &mut self.disk).map_err(failed)
     }
 
     fn rotate(&mut self) -> Result<(), CreateError> {
+        self.rotation_is_due = true;
         self.write(Time::MAX)?;
         let keep = self.options.rotation.map_or(usize::MAX, |rotation| rotation.files);
         while self.paths.len() >= keep
@@ -209,7 +213,7 @@ impl Pages {
         self.disk = Disk::create(&path, self.options.overwrite)?;
         self.paths.push_back(path);
         self.number += 1;
-        self.has_traffic = false;
+        (self.has_traffic, self.rotation_is_due) = (false, false);
         Ok(())
     }
 }

@@ -74,9 +74,9 @@ impl Conversation {
         (peer.next.wrapping_sub(own.acknowledged) >= ACK_INTERVAL).then(|| self.bare(time, reader))
     }
 
-    pub fn window(&mut self, time: Time, reader: Side, blocked: bool) -> Packet {
-        self.ends(reader).0.blocked = blocked;
-        self.bare(time, reader)
+    pub fn window(&mut self, time: Time, reader: Side, blocked: bool) -> Option<Packet> {
+        let was_blocked = std::mem::replace(&mut self.ends(reader).0.blocked, blocked);
+        (was_blocked != blocked).then(|| self.bare(time, reader))
     }
 
     pub fn close(&mut self, time: Time, by: Side, how: Ending) -> Vec<Packet> {

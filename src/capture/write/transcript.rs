@@ -1,9 +1,11 @@
-//! The packets of many connections, kept open to comments until they are taken.
+//! The packets of many connections, kept open to comments until they are written.
 
 use std::collections::VecDeque;
+use std::io;
 
 use ahash::AHashMap;
 
+use super::disk::Disk;
 use super::packet::{MAX_PAYLOAD, Packet};
 use super::tcp::Conversation;
 use crate::analyzer::{ConnectionId, Opened, Side};
@@ -13,8 +15,9 @@ use crate::time::Time;
 /// A pcapng option holds less than 64 KiB.
 const MAX_COMMENT: usize = 16 << 10;
 const MAX_COMMENTS_PER_PACKET: usize = 16;
+const MAX_BUFFERED: usize = 1 << 20;
 
-/// Its caller bounds it, by finishing connections and taking packets.
+/// Its caller bounds it, by finishing connections and writing packets.
 #[derive(Default)]
 pub struct Transcript {
     conversations: AHashMap<ConnectionId, Conversation>,
@@ -23,7 +26,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    /// About what the packets that have not been taken will come to in a file.
+    /// About what the packets that have not been written will come to in a file.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -43,7 +46,9 @@ impl Transcript {
             }
             What::Data { from, ref bytes, .. } => return self.add_data(time, id, from, bytes),
             What::LeftOut { from, why } => vec![conversation.left_out(time, from, why)],
-            What::Window { reader, blocked } => vec![conversation.window(time, reader, blocked)],
+            What::Window { reader, blocked } => {
+                Vec::from_iter(conversation.window(time, reader, blocked))
+            }
             What::Closed { by, how } => conversation.close(time, by, how),
             What::Finish => return drop(self.conversations.remove(&id)),
             What::Open(_) | What::Identified { .. } => return,
@@ -105,11 +110,18 @@ impl Transcript {
         self.comment(time, None, "natsleuth: end of capture".to_owned());
     }
 
-    /// The oldest packet, unless it is newer than `until`.
-    pub fn take(&mut self, until: Time) -> Option<Packet> {
-        let (_, packet) = self.packets.pop_front_if(|(_, packet)| packet.time <= until)?;
-        self.size -= packet.size();
-        Some(packet)
+    /// Moves the packets up to `until` to the disk.
+    pub fn write(&mut self, until: Time, disk: &mut Disk) -> io::Result<()> {
+        while let Some((_, packet)) = self.packets.pop_front_if(|(_, packet)| packet.time <= until)
+        {
+            self.size -= packet.size();
+            disk.append(packet)?;
+        }
+        disk.flush()
+    }
+
+    pub fn should_be_written(&self) -> bool {
+        self.size > MAX_BUFFERED
     }
 
     fn add_data(&mut self, time: Time, id: ConnectionId, from: Side, bytes: &[u8]) {
