@@ -71,7 +71,7 @@ impl Reporter {
 
     /// From now on, keeps what is printed for the page as well.
     pub fn keep_history(&mut self) -> Arc<History> {
-        Arc::clone(self.history.get_or_insert_default())
+        Arc::clone(self.history.insert(Arc::new(History::new(self.filter.min_severity))))
     }
 
     /// Prints the counts of repeats that have become due.

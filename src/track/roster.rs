@@ -32,7 +32,7 @@ struct Seats {
 /// Open connections first, then by their latest traffic.
 #[derive(Debug, Default, Serialize)]
 pub struct Clients {
-    pub clients: Vec<Attendance>,
+    pub listed: Vec<Attendance>,
     /// How many more there are, or were.
     pub unlisted: u64,
 }
@@ -113,7 +113,7 @@ impl Roster {
         clients.sort_by_key(|it| (it.closed_by.is_some(), Reverse(it.last_seen)));
         let unlisted = forgotten + clients.len().saturating_sub(LISTED) as u64;
         clients.truncate(LISTED);
-        Clients { clients, unlisted }
+        Clients { listed: clients, unlisted }
     }
 }
 
@@ -173,12 +173,12 @@ mod tests {
         seat.count(NOW, &client, Side::Client, PING);
         Arc::make_mut(&mut client).name = Some("checkout".into());
         seat.count(NOW, &client, Side::Client, PING);
-        let listed = &roster.list().clients[0];
+        let listed = &roster.list().listed[0];
         assert_eq!(listed.client.name.as_deref(), Some("checkout"));
         assert_eq!((listed.sent.bytes, listed.sent.operations, listed.received.bytes), (12, 2, 0));
 
         roster.leave(&seat, Some(CLOSE));
-        assert_eq!(roster.list().clients[0].closed_by, Some("server"));
+        assert_eq!(roster.list().listed[0].closed_by, Some("server"));
     }
 
     #[test]
@@ -190,7 +190,7 @@ mod tests {
             seat.count(NOW, &client, Side::Client, PING);
             roster.leave(&seat, Some(CLOSE));
         }
-        let Clients { clients, unlisted } = roster.list();
+        let Clients { listed: clients, unlisted } = roster.list();
         assert_eq!((clients.len(), unlisted), (LISTED, LISTED as u64 + 1));
         assert_eq!(clients[0].client.connection, 0);
     }
@@ -201,6 +201,6 @@ mod tests {
         let mut seat = roster.enter(NOW, &client);
         seat.count(NOW, &client, Side::Server, Traffic { bytes: 400, operations: 1 });
         roster.leave(&seat, Some(CLOSE));
-        assert!(roster.list().clients.is_empty());
+        assert!(roster.list().listed.is_empty());
     }
 }

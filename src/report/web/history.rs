@@ -9,14 +9,16 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
 
+use crate::analyzer::Severity;
 use crate::report::fold::Line;
 
 const MAX_ENTRIES: usize = 500;
 const MAX_BYTES: usize = 8 * 1024 * 1024;
 
 /// Readers come and take what is new, so nothing is ever queued for a slow one.
-#[derive(Default)]
 pub struct History {
+    /// Findings below this are not printed, and so are not here.
+    pub min_severity: Severity,
     shelf: Mutex<Shelf>,
     changes: watch::Sender<()>,
 }
@@ -59,6 +61,10 @@ pub struct Kept {
 }
 
 impl History {
+    pub fn new(min_severity: Severity) -> Self {
+        Self { min_severity, shelf: Mutex::default(), changes: watch::Sender::default() }
+    }
+
     pub fn add(&self, line: &Line) {
         let mut shelf = self.shelf.lock();
         match Entry::new(shelf.added + 1, line) {
@@ -132,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_storm_forgets_its_own_oldest() {
-        let history = History::default();
+        let history = History::new(Severity::Info);
         history.add(&line("rare", ""));
         (0..MAX_ENTRIES + 9).for_each(|_| history.add(&line("storm", "")));
         let Kept { diagnoses, forgotten } = history.kept();
@@ -143,7 +149,7 @@ mod tests {
 
     #[test]
     fn large_diagnoses_are_bounded_by_their_size() {
-        let history = History::default();
+        let history = History::new(Severity::Info);
         (0..5).for_each(|_| history.add(&line("large", &"x".repeat(MAX_BYTES / 3))));
         assert_eq!(history.kept().diagnoses.len(), 2);
     }

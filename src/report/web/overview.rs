@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Source;
-use crate::analyzer::{Clients, Figures, Totals};
+use crate::analyzer::{Clients, Consumers, Figures, Severity, Totals};
 use crate::report::metrics::Snapshot;
 
 /// Taking an overview borrows the analyzer's locks, so all who ask in this time share one.
@@ -19,6 +19,7 @@ const FRESH_FOR: Duration = Duration::from_millis(500);
 pub struct Overview {
     pub status: Status,
     pub clients: Clients,
+    pub consumers: Consumers,
     pub latency: Figures,
 }
 
@@ -28,6 +29,7 @@ pub struct Status {
     origin: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     listen: Option<SocketAddr>,
+    min_severity: Severity,
     totals: Totals,
     causes: Value,
     notices: Vec<String>,
@@ -41,11 +43,12 @@ impl Overview {
             version: env!("CARGO_PKG_VERSION"),
             origin: source.origin.clone(),
             listen: source.listen,
+            min_severity: source.history.min_severity,
             totals: stats.totals,
             causes: json!(tally.causes()),
             notices,
         };
-        Self { status, clients: stats.clients, latency: stats.latency }
+        Self { status, clients: stats.clients, consumers: stats.consumers, latency: stats.latency }
     }
 }
 

@@ -19,6 +19,7 @@ const MODULES: &[&str] = &[
     include_str!("assets/detail.js"),
     include_str!("assets/diagnoses.js"),
     include_str!("assets/clients.js"),
+    include_str!("assets/consumers.js"),
     include_str!("assets/latency.js"),
     include_str!("assets/source.js"),
     include_str!("assets/main.js"),

@@ -38,6 +38,7 @@ pub fn router(guard: Arc<Guard>, source: Source) -> Router {
         .route("/api/diagnoses/{id}", get(diagnosis))
         .route("/api/status", get(async |it: Shared| json(&it.overview().status)))
         .route("/api/clients", get(async |it: Shared| json(&it.overview().clients)))
+        .route("/api/consumers", get(async |it: Shared| json(&it.overview().consumers)))
         .route("/api/latency", get(async |it: Shared| json(&it.overview().latency)))
         .route("/api/events", get(async |State(recent): Shared| Sse::new(events::stream(recent))))
         .layer(from_fn_with_state(guard, guard::admit))

@@ -1,13 +1,13 @@
 // Who is connected, and who was lately.
 
-import { empty, html, numeric, stacked, table } from "./dom.js";
+import { empty, html, numeric, remark, stacked, table } from "./dom.js";
 import { counted, dateAndTime, matches, number, size, timeOfDay } from "./format.js";
 
 /** @import { Attendance, State, Traffic } from "./types.js" */
 
 /** @param {State} state */
 export function clientsView(state) {
-  const { clients, unlisted } = state.overview.clients;
+  const { listed: clients, unlisted } = state.overview.clients;
   if (clients.length === 0) return [empty("No clients", "Each connection is listed here, with its name, its account and its traffic.")];
   // Not by activity, or the rows would change places every second.
   const rows = clients
@@ -16,7 +16,7 @@ export function clientsView(state) {
     .map((client) => clientRow(client, state));
   return [
     table(["Client", "Address", "Account", "State", numeric("Sent"), numeric("Received"), numeric("Last seen"), "Diagnoses"], rows),
-    unlisted > 0 && html("p", { class: "remark" }, `Not listed: ${counted(unlisted, "connection")} with older traffic.`),
+    unlisted > 0 && remark(`Not listed: ${counted(unlisted, "connection")} with older traffic.`),
   ];
 }
 

@@ -1,6 +1,6 @@
 // The list of diagnoses, grouped by cause, with the gravest first.
 
-import { empty, html } from "./dom.js";
+import { empty, html, remark } from "./dom.js";
 import { counted, matches, number, timeOfDay } from "./format.js";
 
 /** @import { Diagnosis, Severity, State, Status } from "./types.js" */
@@ -34,10 +34,14 @@ function causeOf({ rule, cause }) {
 /** @param {State} state */
 export function diagnosesView(state) {
   const groups = grouped(state);
-  if (state.diagnoses.length === 0) return [nothingFound(state.overview.status, state.link === "file")];
+  const { status } = state.overview;
+  // These are counted, but neither printed nor kept.
+  const unprinted = status.causes.filter((it) => SEVERITIES.indexOf(it.severity) > SEVERITIES.indexOf(status.min_severity));
+  const leftOut = unprinted.length > 0 && `Findings below --min-severity ${status.min_severity} are counted, but not listed.`;
+  if (state.diagnoses.length === 0) return [leftOut ? empty("Nothing to list", leftOut) : nothingFound(status, state.link === "file")];
   if (groups.length === 0) return [empty("Nothing matches", "No diagnosis passes the filter and the chosen severities.")];
-  const forgotten = state.forgotten > 0 && html("p", { class: "remark" }, `Older ones no longer kept: ${number(state.forgotten)}.`);
-  return [...groups.map((group) => groupOf(group, state)), forgotten];
+  const forgotten = state.forgotten > 0 && `Older ones no longer kept: ${number(state.forgotten)}.`;
+  return [...groups.map((group) => groupOf(group, state)), ...[forgotten, leftOut].map(remark)];
 }
 
 /**

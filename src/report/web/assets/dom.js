@@ -107,6 +107,14 @@ export function stacked(main, below) {
 }
 
 /**
+ * A line of small print below a view, if there is one.
+ * @param {string | false} text
+ */
+export function remark(text) {
+  return text && html("p", { class: "remark" }, text);
+}
+
+/**
  * What a view shows when it has nothing to list.
  * @param {string} title
  * @param {Child[]} advice

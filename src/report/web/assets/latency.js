@@ -1,6 +1,6 @@
 // Where time goes: every series' distribution, all on one logarithmic axis.
 
-import { empty, html, numeric, svg, table } from "./dom.js";
+import { empty, html, numeric, remark, svg, table } from "./dom.js";
 import { counted, duration, matches, nanoseconds, number } from "./format.js";
 
 /** @import { Series, State } from "./types.js" */
@@ -44,7 +44,7 @@ export function latencyView({ overview, filter }) {
     const rows = shown.filter((it) => it.kind === kind).map((it) => seriesRow(it, axis));
     return table([...headings, [axisLabels(axis), "chart"]], rows);
   });
-  return [html("div", { class: "latency" }, ...tables), html("p", { class: "remark" }, remarks.filter(Boolean).join(" "))];
+  return [html("div", { class: "latency" }, ...tables), remark(remarks.filter(Boolean).join(" "))];
 }
 
 /**

@@ -1,6 +1,7 @@
 // The frame around the views: the address, the filters, the keyboard and the theme.
 
 import { clientsView } from "./clients.js";
+import { consumersView } from "./consumers.js";
 import { detailOf } from "./detail.js";
 import { SEVERITIES, diagnosesView, grouped } from "./diagnoses.js";
 import { byId, empty, fill, html } from "./dom.js";
@@ -13,7 +14,7 @@ import { follow } from "./source.js";
 
 /** @type {Map<string, (state: State) => Child[]>} */
 const VIEWS = new Map();
-VIEWS.set("diagnoses", diagnosesView).set("clients", clientsView).set("latency", latencyView);
+VIEWS.set("diagnoses", diagnosesView).set("clients", clientsView).set("consumers", consumersView).set("latency", latencyView);
 const LINKS = { live: "Live", lost: "Disconnected, retrying", file: "Report" };
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
@@ -37,6 +38,7 @@ function render(data) {
   state.selected = selection(state, id);
   current = state;
 
+  if (view !== document.body.dataset.view) byId("view").scrollTop = 0;
   renderFrame(state, view);
   fill(byId("view"), ...(VIEWS.get(view)?.(state) ?? []));
   const detail = byId("detail");
@@ -87,6 +89,12 @@ function renderFrame({ overview: { status }, link }, view) {
   fill(byId("notices"), ...notices.map((notice) => html("p", {}, notice)));
 }
 
+/** Lets go of a linked diagnosis, which stays selected only if it passes the new filter. */
+function refilter() {
+  if (route().id) location.replace("#diagnoses");
+  render(current);
+}
+
 /** @param {number} by */
 function step(by) {
   if (!current || route().view !== "diagnoses") return;
@@ -133,12 +141,12 @@ addEventListener("hashchange", () => {
   render(current);
   document.querySelector(".entry[aria-current]")?.scrollIntoView({ block: "nearest" });
 });
-search.addEventListener("input", () => render(current));
+search.addEventListener("input", refilter);
 byId("theme").addEventListener("click", switchTheme);
 byId("severities").addEventListener("click", ({ target }) => {
   const severity = SEVERITIES.find((it) => target instanceof HTMLButtonElement && it === target.value);
   if (severity && !hidden.delete(severity)) hidden.add(severity);
-  render(current);
+  refilter();
 });
 withStorage((storage) => (document.documentElement.dataset.theme = storage.getItem("natsleuth-theme") ?? ""));
 follow(render);

@@ -51,7 +51,7 @@ export function drawTimeline({ marks, ack_wait_ms: ackWait }) {
     ...timeAxis(span, x, bottom),
     ...lanes,
   );
-  return html("figure", { class: "timeline" }, picture, timelineKey(ackWait), eventTable(placed));
+  return html("figure", { class: "timeline" }, picture, timelineKey(picture, ackWait), eventTable(placed));
 }
 
 /**
@@ -85,15 +85,35 @@ function waiting(marks, ackWait, x) {
   }
   const answer = marks.find((mark) => mark.what === "ack" || mark.what === "nak");
   const end = (answer ?? marks.at(-1) ?? delivered).at;
-  const [from, to] = [x(delivered.at), x(deadline)];
-  const caption = `AckWait ${duration(ackWait)}${to >= PLOT.right ? " →" : ""}`;
-  const isClear = !marks.some((mark) => Math.abs(x(mark.at) - (from + to) / 2) < (caption.length * CHARACTER) / 2 + 10);
+  // Only a copy proves that the server gave up waiting.
+  const isOverdue = end > deadline && marks.some((mark) => mark.what === "copy");
+  const isInView = x(deadline) < PLOT.right;
+  const places = marks.map((mark) => x(mark.at));
   return [
-    svg("rect", { class: "allowed", x: from, y: -11, width: to - from, height: 22, rx: 3 }),
-    end > deadline && svg("rect", { class: "overdue", x: to, y: -11, width: x(end) - to, height: 22, rx: 3 }),
-    to < PLOT.right && svg("line", { class: "deadline", x1: to, x2: to, y1: -14, y2: 14 }),
-    isClear && svg("text", { class: "caption", x: (from + to) / 2, y: 4 }, caption),
+    bar("allowed", x(delivered.at), x(deadline), `AckWait ${duration(ackWait)}${isInView ? "" : " →"}`, places),
+    isOverdue && bar("overdue", x(deadline), x(end), answer ? `${duration(end - deadline)} too late` : "overdue", places),
+    isInView && svg("line", { class: "deadline", x1: x(deadline), x2: x(deadline), y1: -14, y2: 14 }),
   ];
+}
+
+/**
+ * A stretch of a lane, with a caption in the widest gap between its marks, if that holds it.
+ * @param {string} kind
+ * @param {number} from
+ * @param {number} to
+ * @param {string} caption
+ * @param {number[]} marks Their places, in order.
+ */
+function bar(kind, from, to, caption, marks) {
+  const edges = [from, ...marks.filter((place) => place > from && place < to)];
+  const gaps = edges.map((left, index) => ({ left, width: (edges[index + 1] ?? to) - left }));
+  const gap = gaps.reduce((widest, next) => (next.width > widest.width ? next : widest));
+  return svg(
+    "g",
+    { class: kind },
+    svg("rect", { x: from, y: -11, width: to - from, height: 22, rx: 3 }, svg("title", {}, caption)),
+    gap.width > caption.length * CHARACTER + 16 && svg("text", { x: gap.left + gap.width / 2, y: 4 }, caption),
+  );
 }
 
 /**
@@ -118,15 +138,16 @@ function events(marks, x) {
   });
 }
 
-/** @param {number | undefined} ackWait */
-function timelineKey(ackWait) {
-  if (!ackWait) return html("p", { class: "key" }, "AckWait is not known, so no deadline is drawn.");
-  return html(
-    "p",
-    { class: "key" },
-    html("span", { class: "swatch allowed" }, `AckWait of ${duration(ackWait)}`),
-    html("span", { class: "swatch overdue" }, "past the deadline, without an ack"),
-  );
+/**
+ * Explains the bars that the picture has.
+ * @param {Element} picture
+ * @param {number | undefined} ackWait
+ */
+function timelineKey(picture, ackWait) {
+  if (!ackWait) return html("p", { class: "key" }, "AckWait was not seen, so no deadline is drawn.");
+  const meanings = { allowed: `within the AckWait of ${duration(ackWait)}`, overdue: "past the deadline, without an ack" };
+  const drawn = Object.entries(meanings).filter(([kind]) => picture.querySelector(`.${kind}`));
+  return html("p", { class: "key" }, ...drawn.map(([kind, meaning]) => html("span", { class: `swatch ${kind}` }, meaning)));
 }
 
 /** @param {Placed[]} marks */

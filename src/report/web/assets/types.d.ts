@@ -71,6 +71,7 @@ export interface Traffic {
 export interface Status {
   origin: string;
   listen?: string;
+  min_severity: Severity;
   totals: { connections: number; understood_connections: number; from_clients: Traffic; from_servers: Traffic };
   causes: { rule: string; cause: string; severity: Severity; count: number }[];
   notices: string[];
@@ -88,13 +89,17 @@ export interface Consumer {
   stream?: string;
   channel?: string;
   consumer?: string;
+  durable?: string;
+  queue_group?: string;
   account?: string;
   delivered: number;
   redelivered: number;
-  unacked?: number;
-  partial: boolean;
+  unsettled?: number;
+  seen_percent?: number;
   ack_wait_ms?: number;
-  ack_time?: { p50_ns: number; p99_ns: number; max_ns: number };
+  ack_p50_us?: number;
+  ack_p99_us?: number;
+  ack_max_us?: number;
 }
 
 export interface Series {
@@ -112,8 +117,8 @@ export interface Series {
 
 export interface Overview {
   status: Status;
-  clients: { clients: Attendance[]; unlisted: number };
-  consumers: { consumers: Consumer[]; unlisted: number };
+  clients: { listed: Attendance[]; unlisted: number };
+  consumers: { listed: Consumer[]; unlisted: number };
   latency: { warm_up_ms: number; partial: boolean; series: Series[] };
 }
 
