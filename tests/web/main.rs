@@ -1,0 +1,23 @@
+//! The live page, its API and the report file, through the binary and a real browser.
+
+mod browser;
+mod page;
+mod server;
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::json;
+
+use self::support::Raw;
+
+/// Markup that would run, or end the report's data, if it were ever taken for markup.
+const MARKUP: &str = "</script><script>alert(1)</script><img/src=x>";
+const PAYLOAD: &str = "a-private-payload";
+
+/// Has a publish to `orders.{suffix}` refused for its expected sequence.
+async fn publish_out_of_turn(client: &mut Raw, suffix: &str) {
+    client.api("STREAM.CREATE.ORDERS", json!({"name": "ORDERS", "subjects": ["orders.>"]})).await;
+    let expecting = [("Nats-Expected-Last-Subject-Sequence", "7")];
+    let reply = client.request(&format!("orders.{suffix}"), &expecting, PAYLOAD).await;
+    assert_eq!(reply.json()["error"]["err_code"], 10071);
+}

@@ -1,0 +1,142 @@
+//! What a person sees.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::browser::Browser;
+use crate::support::{Outcome, Proxy, Raw, Server, fixture, natsleuth};
+use crate::{MARKUP, PAYLOAD, publish_out_of_turn};
+
+const ENTER: &str = "\u{e007}";
+
+/// Holds a message until two copies have come, and acks it then.
+async fn ack_too_late(client: &mut Raw) {
+    client.request("orders.new", &[], PAYLOAD).await;
+    client.subscribe("work").await;
+    let config = json!({
+        "durable_name": "billing", "deliver_subject": "work",
+        "ack_policy": "explicit", "ack_wait": 500_000_000,
+    });
+    let request = json!({"stream_name": "ORDERS", "config": config}).to_string();
+    let inbox = client.inbox().await;
+    client.publish(&format!("$JS.API.CONSUMER.CREATE.ORDERS.billing {inbox}"), &[], request).await;
+    let mut ack_subjects = Vec::new();
+    while ack_subjects.len() < 3 {
+        ack_subjects.extend(client.message().await.reply);
+    }
+    for subject in ack_subjects {
+        client.publish(&subject, &[], "+ACK").await;
+    }
+    client.flush().await;
+}
+
+fn report_url(captures: &[&Path], folder: &Path) -> String {
+    let report = folder.join("report.html");
+    Outcome::of(natsleuth().arg("analyze").args(captures).arg("--html").arg(&report))
+        .assert_success();
+    assert!(!std::fs::read_to_string(&report).unwrap().contains(PAYLOAD));
+    format!("file://{}", report.display())
+}
+
+/// Goes through every view of what the client called `MARKUP` did.
+fn assert_views(browser: &Browser) {
+    browser.click(".entry", &format!("orders.{MARKUP}"));
+    browser.expect("#detail .facts", &format!("orders.{MARKUP}"));
+    assert!(browser.texts(".timeline").is_empty());
+
+    browser.click(".group.warning .entry", "billing");
+    browser.expect(".timeline .key", "AckWait of 500 ms");
+    browser.expect(".lane .mark.delivered", "delivered");
+    browser.expect(".lane .mark.copy", "copy");
+
+    browser.press("2");
+    browser.expect("#view td", MARKUP);
+    browser.press("3");
+    browser.expect("#view tr:has(.gauge.error)", "billing");
+    browser.press("4");
+    browser.expect("#view table:has(.bucket)", "Publish to ack");
+
+    assert_eq!(browser.evaluate("document.querySelectorAll('script, img').length"), 2);
+    assert_eq!(browser.log(), json!([]));
+}
+
+#[tokio::test]
+async fn diagnoses_appear_live_and_the_report_of_a_capture_shows_the_same() {
+    let Some(browser) = Browser::start() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("run.pcapng");
+    let server = Server::start();
+    let proxy = Proxy::builder(server.addr()).http().flag("--capture", &capture).start();
+    browser.open(&format!("http://{}/", proxy.http_addr()));
+    browser.expect(".empty", &proxy.url());
+    browser.evaluate("window.loadedOnce = true");
+
+    let mut client = proxy.raw(MARKUP).await;
+    browser.expect(".empty", "No diagnoses");
+    publish_out_of_turn(&mut client, MARKUP).await;
+    browser.expect("#detail", "wrong-last-sequence");
+    ack_too_late(&mut client).await;
+    assert_views(&browser);
+    assert_eq!(browser.evaluate("window.loadedOnce"), true);
+
+    drop(client);
+    proxy.stop().assert_success();
+    browser.expect("#link", "Disconnected");
+    browser.open("about:blank");
+    browser.log();
+    browser.open(&report_url(&[&capture], folder.path()));
+    assert_views(&browser);
+}
+
+#[test]
+fn a_report_draws_its_figures_and_can_be_read_from_the_keyboard() {
+    let Some(browser) = Browser::start() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let captures =
+        ["batch-same-subject-checked-twice", "consumer-start-sequence-changed"].map(fixture);
+    browser.open(&report_url(&[&captures[0], &captures[1]], folder.path()));
+
+    browser.expect(".entry[aria-current]", "");
+    let first = browser.texts("#detail h1");
+    browser.press("j");
+    browser.expect(".entry[aria-current]:not(.group:first-child > h2 + *)", "");
+    assert_ne!(browser.texts("#detail h1"), first);
+
+    browser.press(&format!("/opt_start_seq{ENTER}"));
+    browser.click(".entry", "");
+    browser.expect(".comparison .fault", "opt_start_seq");
+    assert_eq!(browser.texts(".group").len(), 1);
+
+    browser.open("about:blank");
+    browser.open(&report_url(&[&captures[0], &captures[1]], folder.path()));
+    browser.click(".entry", "batch");
+    browser.expect(".batch .fault", "←");
+    let (link, summary) = (browser.evaluate("location.href"), browser.texts("#detail h1"));
+    browser.open("about:blank");
+    browser.open(link.as_str().unwrap());
+    browser.expect("#detail h1", &summary[0]);
+
+    let background = || browser.evaluate("getComputedStyle(document.body).backgroundColor");
+    let before = background();
+    browser.press("t");
+    assert_ne!(background(), before);
+    browser.click("#severities button", "error");
+    browser.click("#severities button", "warning");
+    browser.expect("#view", "Nothing matches");
+    assert_eq!(browser.log(), json!([]));
+
+    // The policy holds in a file too.
+    let markup = "(() => { try { document.body.innerHTML = 'x' } catch (e) { return e.name } })()";
+    assert_eq!(browser.evaluate(markup), "TypeError");
+}
+
+#[tokio::test]
+async fn a_browser_that_has_the_token_gets_updates() {
+    let Some(browser) = Browser::start() else { return };
+    let server = Server::start();
+    let proxy = Proxy::builder(server.addr()).http().flag("--http-token", "sesame").start();
+    browser.open(&format!("http://anyone:sesame@{}/", proxy.http_addr()));
+    publish_out_of_turn(&mut proxy.raw("checkout").await, "new").await;
+    browser.expect(".entry", "checkout");
+}
