@@ -6,12 +6,10 @@ use super::configs::{Sighting, Source};
 use super::context::Context;
 use super::event::{Event, Refusal};
 use super::request::{ApiCall, ReplyKind, Request};
+use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::{ApiError, ApiReply, PubAck};
 use crate::wire::nats::Message;
-
-const STREAM_NOT_FOUND: u32 = 10059;
-const CONSUMER_NOT_FOUND: u32 = 10014;
 
 pub fn read_reply<'a>(
     cx: &mut Context,
