@@ -1,7 +1,7 @@
 //! A 503 on the JetStream API.
 
 use crate::rules::context::Context;
-use crate::rules::finding::Confidence::{Likely, Possible};
+use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::words::nats_command;
 use crate::track::calls::Call;
@@ -30,9 +30,6 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
                 .fix("start nats-server with `-js` or a `jetstream` block, and a lasting `store_dir`")
                 .fix("or, if JetStream runs behind a leaf node link, give the client that JetStream domain")
         }
-        (None, Some(stream)) if let (Operation::Pull, Some(consumer)) = (api.operation, &api.consumer) => {
-            pull(&stream, consumer)
-        }
         (None, _) => Finding::error(
             "jetstream-unavailable",
             format!("nothing in the client's account answers on {}", call.request.subject()),
@@ -45,21 +42,6 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
         })
         .fix("run `nats account info` under the client's credentials to see whether the account has JetStream; if so, retry after a pause"),
     }
-}
-
-/// Each consumer answers its own pulls, so this says nothing of JetStream as a whole.
-fn pull(stream: &StreamId, consumer: &str) -> Finding {
-    let info = nats_command(&stream.realm, ["consumer", "info", &stream.name, consumer]);
-    Finding::error(
-        "no-service",
-        format!("nothing answers pulls for consumer {consumer}: it may be gone, or have no leader"),
-    )
-    .at_most(Possible)
-    .fact("stream", &stream.name)
-    .fact("consumer", consumer)
-    .fix(format!(
-        "see which with {info}; if it expired, create it again with a longer inactive_threshold"
-    ))
 }
 
 fn wrong_domain(call: &Call, domain: &str) -> Finding {
