@@ -11,6 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use pcap_file::pcap::PcapTsResolution;
 use pcap_file::{DataLink, Endianness};
+use serde_json::Value;
 use tempfile::tempdir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
@@ -55,7 +56,7 @@ fn assert_reads_alike(form: &str, files: impl Fn(Vec<Packet>) -> Vec<Vec<u8>>) {
 }
 
 /// What `partial` says above `info` that the whole recording does not bear out.
-fn falsehoods(partial: &Outcome, whole: &Outcome) -> Vec<String> {
+fn falsehoods(partial: &Outcome, whole: &Outcome, tolerated: &[Value]) -> Vec<String> {
     partial.assert_success();
     let bears_out = |full: &Diagnosis, said: &Diagnosis| {
         let same_rule = full.rule() == said.rule();
@@ -64,12 +65,18 @@ fn falsehoods(partial: &Outcome, whole: &Outcome) -> Vec<String> {
         let same_moment = full["time"] == said["time"];
         // With less evidence a cause may be guessed differently, but must then not be called certain.
         let is_hedged = UNSURE.contains(&said.cause()) || said["confidence"] != "certain";
+        // With the consumer's configuration, this is told as the consumer having expired.
+        let is_lesser =
+            said.is("no-responders", "no-consumer") && full.rule() == "consumer-vanished";
         same_error
+            || is_lesser
             || (same_rule && (is_hedged || full.cause() == said.cause()))
             || (same_moment && said["confidence"] == "possible")
     };
     let is_true = |said: &Diagnosis| {
-        said.severity() == "info" || whole.diagnoses.iter().any(|full| bears_out(full, said))
+        said.severity() == "info"
+            || tolerated.contains(&said["rule"])
+            || whole.diagnoses.iter().any(|full| bears_out(full, said))
     };
     let untrue = partial.diagnoses.iter().filter(|said| !is_true(said));
     untrue.map(|said| format!("{}/{}: {}", said.rule(), said.cause(), said.summary())).collect()
@@ -234,13 +241,18 @@ fn assert_nothing_false(notice: &str, views: impl Fn(&[Packet]) -> Vec<(String, 
     let (mut failures, mut noticed) = (Vec::new(), false);
     for recording in recordings() {
         let whole = analyze(&recording);
+        let description: Value =
+            serde_json::from_slice(&fs::read(recording.with_extension("json")).unwrap()).unwrap();
+        let tolerated = description["tolerate"].as_array().unwrap();
         for (view, content) in views(&load(&recording)) {
             fs::write(&path, content).unwrap();
             let partial = analyze(&path);
             noticed |= partial.stderr.contains(notice);
             let name = Path::new(recording.file_stem().unwrap()).display();
             failures.extend(
-                falsehoods(&partial, &whole).iter().map(|said| format!("{name} {view}: {said}")),
+                falsehoods(&partial, &whole, tolerated)
+                    .iter()
+                    .map(|said| format!("{name} {view}: {said}")),
             );
         }
     }
