@@ -85,7 +85,7 @@ function entryOf({ id, summary, time, client, count }, isSelected) {
  * @param {Status} status
  * @param {boolean} isFile
  */
-function nothingFound({ totals, listen }, isFile) {
+function nothingFound({ totals, listen = "" }, isFile) {
   if (totals.understood_connections > 0) {
     const operations = counted(totals.from_clients.operations + totals.from_servers.operations, "operation");
     return empty(
@@ -94,11 +94,13 @@ function nothingFound({ totals, listen }, isFile) {
       !isFile && "When something goes wrong, it appears here by itself, with its cause and a fix.",
     );
   }
-  if (isFile) return empty("Nothing was checked", "No readable NATS traffic was found.");
+  if (isFile || totals.tls_connections > 0) return empty("Nothing was checked", "No readable NATS traffic was found.");
+  // A proxy that listens on every address is reached by the name that reached this page.
+  const address = listen.replace(/^(0\.0\.0\.0|\[::\])/, location.hostname);
   return empty(
     "Waiting for traffic",
     "Point a client at the proxy instead of at the server:",
-    html("code", {}, `nats --server nats://${listen} stream ls`),
+    html("code", {}, `nats --server nats://${address} stream ls`),
     "Diagnoses appear here by themselves. Healthy traffic gives none.",
   );
 }

@@ -72,7 +72,13 @@ export interface Status {
   origin: string;
   listen?: string;
   min_severity: Severity;
-  totals: { connections: number; understood_connections: number; from_clients: Traffic; from_servers: Traffic };
+  totals: {
+    connections: number;
+    understood_connections: number;
+    tls_connections: number;
+    from_clients: Traffic;
+    from_servers: Traffic;
+  };
   causes: { rule: string; cause: string; severity: Severity; count: number }[];
   notices: string[];
 }
