@@ -13,8 +13,8 @@ mod stan_error;
 #[cfg(test)]
 mod tests;
 
-use super::Rule;
 use super::finding::{Finding, Mark, MarkKind};
+use super::{Cause, Rule};
 use crate::time::Time;
 use crate::track::deliveries::jetstream::event::SupplyEvent;
 use crate::track::ids::ConsumerId;
@@ -29,6 +29,10 @@ pub const RULES: &[&Rule] = &[
     &pull_rejected::RULE,
     &stan_error::RULE,
 ];
+
+const fn cause(id: &'static str, means: &'static str, fix: &'static str) -> Cause {
+    Cause { id, means, fix }
+}
 
 fn mark(time: Time, sequence: u64, what: MarkKind, label: impl Into<String>) -> Mark {
     Mark { time, sequence, what, label: label.into() }

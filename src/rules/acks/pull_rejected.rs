@@ -2,20 +2,17 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use super::cause;
 use super::remedies::edit_command;
 use crate::catalog;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::jetstream::event::{Fault, SentPull};
 use crate::track::event::Event;
 use crate::track::ids::ConsumerId;
 use crate::wire::jetstream::pull::PullRequest;
-
-const fn cause(id: &'static str, means: &'static str, fix: &'static str) -> Cause {
-    Cause { id, means, fix }
-}
 
 pub static RULE: Rule = Rule {
     id: "pull-rejected",

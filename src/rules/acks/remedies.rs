@@ -84,7 +84,11 @@ impl Setting {
                 edit_command(id, "--max-pending", &most.to_string())
             ),
         };
-        let finding = finding.fact("suggested_batch", most).fix(fix);
+        let busy = spoken(each.saturating_mul(u32::try_from(most).unwrap_or(u32::MAX)));
+        let finding = finding
+            .fact("suggested_batch", most)
+            .note(format!("{most} at a time would take about {busy}"))
+            .fix(fix);
         let whole = each.saturating_mul(u32::try_from(held).unwrap_or(u32::MAX));
         self.longer_wait(finding, "or ", whole)
     }

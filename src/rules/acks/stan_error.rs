@@ -1,13 +1,10 @@
+use super::cause;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule};
 use crate::track::event::Event;
 use crate::track::stan::event::{Call, Failure, Kind};
 use crate::wire::subject::Name;
-
-const fn cause(id: &'static str, means: &'static str, fix: &'static str) -> Cause {
-    Cause { id, means, fix }
-}
 
 pub static RULE: Rule = Rule {
     id: "stan-error",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::SETTLING;
-use super::consumer::{Answer, Verb};
+use super::answers::{Answer, Verb};
 use super::event::{Copies, LateAnswer, Trace, Verdict};
 use super::holder::Holder;
 use super::window::Held;
@@ -89,6 +89,7 @@ impl Case {
                 first: now,
                 last: now,
                 seen: earlier_copies.into(),
+                untimed: earlier_copies.into(),
                 count: held.count.into(),
                 taker: None,
             },

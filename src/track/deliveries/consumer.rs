@@ -7,10 +7,11 @@ use std::time::Duration;
 use ahash::RandomState;
 
 use super::Scene;
+use super::answers::Verb;
 use super::case::Case;
 use super::copies::Strays;
 use super::deadlines::Deadlines;
-use super::event::{About, Done, NakLoop, What};
+use super::event::About;
 use super::holder::{Episode, Holder, Presence};
 use super::stall::Stillness;
 use super::stats::Tally;
@@ -23,8 +24,7 @@ use crate::wire::jetstream::info::AckPolicy;
 const MOST_UNSETTLED: usize = 65_000;
 /// Until a consumer shows that it takes acks. Many never do, and would fill any table.
 const MOST_UNSETTLED_ON_TRUST: usize = 2000;
-const MOST_EARLY_ANSWERS: usize = 4096;
-const EARLY_ANSWER_LIFETIME: Duration = Duration::from_secs(2);
+const ECHO_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Delivery {
     pub sequence: u64,
@@ -34,23 +34,6 @@ pub struct Delivery {
     pub number: Option<u64>,
     /// Messages that have yet to be delivered, or zero if the protocol does not say.
     pub waiting: u64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Answer {
-    pub sequence: u64,
-    /// Which delivery it answers. NATS Streaming does not say.
-    pub count: Option<u64>,
-    pub verb: Verb,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
-    Ack,
-    Terminate,
-    Nak { is_delayed: bool },
-    InProgress,
-    Ignored,
 }
 
 pub struct Consumer {
@@ -64,9 +47,9 @@ pub struct Consumer {
     pub(super) stillness: Stillness,
     pub(super) strays: Strays,
     /// Answers that were analysed before their deliveries, by sequence and count.
-    early: HashMap<(u64, u64), Verb, RandomState>,
-    last_early: Time,
-    highest_acked: u64,
+    pub(super) early: HashMap<(u64, u64), Verb, RandomState>,
+    pub(super) last_early: Time,
+    pub(super) highest_acked: u64,
     /// Holders that have a case open.
     pub(super) cases: Vec<u32>,
     /// When the consumer next wants a tick.
@@ -178,6 +161,7 @@ impl Consumer {
         self.window = Window::default();
         self.view = View::default();
         self.strays.forget_all();
+        self.early = HashMap::default();
         self.highest_acked = 0;
         for holder in &mut self.holders {
             (holder.holding, holder.last_number) = (0, 0);
@@ -187,6 +171,9 @@ impl Consumer {
     #[inline]
     pub fn delivered(&mut self, scene: &mut Scene<'_>, to: u32, delivery: &Delivery) {
         let now = scene.now;
+        if delivery.number.is_some_and(|number| self.is_echo(now, to, number)) {
+            return;
+        }
         (self.last_delivery, self.last_active) = (Some(now), now);
         self.tally.count(delivery.count > 1);
         if let Some(number) = delivery.number {
@@ -214,12 +201,21 @@ impl Consumer {
         self.expect_stall(scene);
     }
 
+    /// A wildcard subscriber is sent the very deliveries that the worker is.
+    #[inline]
+    fn is_echo(&self, now: Time, to: u32, number: u64) -> bool {
+        self.view.has_seen(number)
+            && number >= self.holder(to).last_number
+            && self.last_delivery.is_some_and(|last| now - last < ECHO_LIFETIME)
+    }
+
     #[inline]
     fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> Held {
         let holder = self.holder_mut(to);
         holder.places = holder.places.wrapping_add(1);
         Held {
             sequence: delivery.sequence,
+            first: now,
             since: now,
             delivered: now,
             timer: now,
@@ -272,146 +268,10 @@ impl Consumer {
     }
 
     #[inline]
-    fn release(&mut self, sequence: u64) -> Option<Held> {
+    pub(super) fn release(&mut self, sequence: u64) -> Option<Held> {
         let held = self.window.remove(sequence)?;
         self.holder_mut(held.holder).holding -= 1;
         Some(held)
-    }
-
-    /// Returns the oldest of the messages that it settles.
-    fn settle_through(&mut self, sequence: u64) -> Option<Held> {
-        let oldest = self.window.oldest().copied().filter(|held| held.sequence <= sequence)?;
-        while let Some(next) = self.window.oldest().filter(|held| held.sequence <= sequence) {
-            self.release(next.sequence);
-        }
-        Some(oldest)
-    }
-
-    fn catch_up(&mut self, scene: &mut Scene<'_>, to: u32, delivery: &Delivery) {
-        let Delivery { sequence, count, .. } = *delivery;
-        if let Some(verb) = self.early.remove(&(sequence, count)) {
-            self.answered(scene, to, &Answer { sequence, count: Some(count), verb });
-        } else if scene.now - self.last_early > EARLY_ANSWER_LIFETIME {
-            self.early = HashMap::default();
-        }
-    }
-
-    fn keep_for_later(&mut self, now: Time, sequence: u64, count: u64, verb: Verb) {
-        if self.early.len() >= MOST_EARLY_ANSWERS {
-            self.early.clear();
-            self.deadlines.doubt_until(now + EARLY_ANSWER_LIFETIME);
-        }
-        self.early.insert((sequence, count), verb);
-        self.last_early = now;
-    }
-
-    #[inline]
-    pub fn answered(&mut self, scene: &mut Scene<'_>, from: u32, answer: &Answer) {
-        let now = scene.now;
-        self.last_active = now;
-        let held = self.window.get_mut(answer.sequence).copied();
-        if let Some(count) = answer.count
-            && held.is_none_or(|held| count > held.count.into())
-        {
-            self.keep_for_later(now, answer.sequence, count, answer.verb);
-        }
-        let by = self.worker_behind(from, held.as_ref());
-        let is_cumulative = answer.verb == Verb::Ack
-            && self.terms.as_ref().is_some_and(|terms| terms.policy == AckPolicy::All);
-        if !self.cases.is_empty() {
-            self.tell_cases(scene, by, answer, held.is_none(), is_cumulative);
-        }
-        match (answer.verb, held) {
-            (Verb::Ignored, _) => return self.holder_mut(by).sent_ignored_body = true,
-            (Verb::InProgress, _) => self.extend(now, by, answer.sequence),
-            (Verb::Nak { is_delayed }, Some(held)) => self.refuse(scene, &held, answer, is_delayed),
-            (Verb::Nak { .. }, None) => {}
-            (Verb::Ack | Verb::Terminate, _) => self.settle(scene, by, answer, is_cumulative),
-        }
-        if answer.verb != Verb::InProgress {
-            self.finish(now, by, held.as_ref());
-        }
-        self.holder_mut(by).last_sign = Some(now);
-        self.stillness.moved(now);
-        self.expect_stall(scene);
-    }
-
-    /// A connection that is sent no messages acks on behalf of one that is.
-    #[inline]
-    fn worker_behind(&mut self, from: u32, held: Option<&Held>) -> u32 {
-        let acker = self.holder_mut(from);
-        if acker.places > 0 {
-            return from;
-        }
-        acker.acks_for = held.map(|held| held.holder).or(acker.acks_for);
-        acker.acks_for.unwrap_or(from)
-    }
-
-    fn extend(&mut self, now: Time, by: u32, sequence: u64) {
-        self.holder_mut(by).last_progress = Some((now, sequence));
-        if let Some(held) = self.window.get_mut(sequence) {
-            (held.timer, held.unanswered) = (now, 1);
-        }
-    }
-
-    fn refuse(&mut self, scene: &mut Scene<'_>, held: &Held, answer: &Answer, is_delayed: bool) {
-        let count = answer.count.unwrap_or(held.count.into());
-        let Some(entry) = self.window.get_mut(held.sequence) else { return };
-        if count > held.count.into() || held.state != State::Waiting {
-            return;
-        }
-        // One that is analysed after the copy that it asked for says nothing of that copy.
-        if count < held.count.into() && scene.now < held.delivered + super::SETTLING {
-            (entry.since, entry.unanswered, entry.told) = (held.delivered, 1, Told::No);
-        } else {
-            entry.state = if is_delayed { State::Postponed } else { State::Refused };
-        }
-        entry.naks = entry.naks.saturating_add(u16::from(!is_delayed));
-        if entry.naks > held.naks && u32::from(entry.naks) == scene.shared.thresholds.nak_loop_count
-        {
-            let (sequence, naks, delivered) = (held.sequence, entry.naks.into(), held.delivered);
-            let found = NakLoop { sequence, naks, count, delivered, refused: scene.now };
-            scene.raise(self.about(held.holder), What::NakLoop(found));
-        }
-        self.check_last_refusal(scene, held, count);
-    }
-
-    #[inline]
-    fn settle(&mut self, scene: &mut Scene<'_>, by: u32, answer: &Answer, is_cumulative: bool) {
-        if answer.verb == Verb::Ack {
-            self.highest_acked = self.highest_acked.max(answer.sequence);
-        }
-        let settled = if is_cumulative {
-            self.settle_through(answer.sequence)
-        } else {
-            self.release(answer.sequence)
-        };
-        let Some(held) = settled else { return };
-        if held.state != State::Waiting {
-            return self.strays.forget(held.sequence);
-        }
-        let is_latest = answer.count == Some(held.count.into());
-        self.tally.record(scene.now - if is_latest { held.delivered } else { held.since });
-        if held.told == Told::No && held.unanswered == 1 {
-            self.check_margin(scene, by, &held);
-        }
-    }
-
-    #[inline]
-    fn finish(&mut self, now: Time, by: u32, held: Option<&Held>) {
-        let holder = self.holder_mut(by);
-        holder.finished = holder.finished.wrapping_add(1);
-        let Some(held) = held.filter(|held| held.holder == by) else { return };
-        holder.last_done = Some(Done { sequence: held.sequence, at: now, took: now - held.since });
-        if held.has_one_place && holder.beyond(held.place) == 0 {
-            holder.furthest = held.place;
-        }
-        if let Some(episode) = &mut holder.episode
-            && held.told == Told::No
-            && held.since > episode.decided
-        {
-            episode.ended.get_or_insert(now);
-        }
     }
 
     pub(super) fn tick(&mut self, scene: &mut Scene<'_>) {

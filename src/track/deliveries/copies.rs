@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::answers::{Answer, Verb};
 use super::case::{Case, Heard, Outcome};
-use super::consumer::{Answer, Consumer, Verb};
+use super::consumer::Consumer;
 use super::event::{Past, Stray, Trace, Verdict, What};
 use super::holder::Episode;
 use super::window::{Held, State, Told};
@@ -82,6 +83,7 @@ impl Consumer {
         if copy.holder == before.holder {
             *copy = Held { delivered: scene.now, timer: scene.now, count: copy.count, ..before };
         }
+        copy.first = before.first;
         copy.unanswered = before.unanswered.saturating_add(1);
         copy.told = match before.told {
             Told::Followed => Told::Followed,

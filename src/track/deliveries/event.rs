@@ -114,6 +114,8 @@ pub struct Copies {
     pub first: Time,
     pub last: Time,
     pub seen: u64,
+    /// Those of them that came before `first`, while the message was part of another's episode.
+    pub untimed: u64,
     /// The server's count on the last one.
     pub count: u64,
     /// Another client that got one.

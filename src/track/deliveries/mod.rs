@@ -4,6 +4,7 @@
 //! traffic into deliveries and answers for a [`Consumer`]. What is in the model is what the wire
 //! has shown, so whatever it forgets or misses makes it say less, never something else.
 
+mod answers;
 mod case;
 mod consumer;
 mod copies;
@@ -20,7 +21,8 @@ mod window;
 
 use std::time::Duration;
 
-pub use self::consumer::{Answer, Delivery, Verb};
+pub use self::answers::{Answer, Verb};
+pub use self::consumer::Delivery;
 pub use self::holder::Presence;
 pub use self::store::{Deliveries, Key, Seat, visit};
 use super::context::Shared;

@@ -99,7 +99,8 @@ impl Consumer {
             return;
         }
         self.stillness.is_told = true;
-        if !self.is_blind_since(oldest.since)
+        if self.tally.forgotten == 0
+            && !self.is_blind_since(oldest.since)
             && !self.is_shared_unseen(oldest.holder)
             && !self.is_denied(scene.now)
         {

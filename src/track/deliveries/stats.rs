@@ -12,7 +12,7 @@ use super::event::Share;
 use super::terms::Origin;
 use crate::time::millis;
 
-/// Times from delivery to ack, to two significant digits. It takes no memory until the first.
+/// Times from a message's first unanswered delivery to its ack, to two significant digits. It takes no memory until the first.
 #[derive(Clone, Debug, Default)]
 pub struct AckTimes {
     micros: Option<Box<Histogram<u64>>>,

@@ -58,6 +58,12 @@ impl View {
         number == 1 && self.lowest == 1
     }
 
+    /// Certain only while nothing is missing, so otherwise false.
+    #[inline]
+    pub fn has_seen(&self, number: u64) -> bool {
+        number <= self.highest && number >= self.lowest && self.seen > 0 && self.share().is_none()
+    }
+
     pub fn highest(&self) -> u64 {
         self.highest
     }

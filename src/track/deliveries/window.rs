@@ -7,6 +7,8 @@ use crate::time::Time;
 #[derive(Clone, Copy, Debug)]
 pub struct Held {
     pub sequence: u64,
+    /// The earliest delivery that is still unanswered, to any holder that has not left.
+    pub first: Time,
     /// The earliest delivery to this holder that is still unanswered.
     pub since: Time,
     /// The latest delivery.

@@ -4,7 +4,7 @@ use crate::rules::acks::mark;
 use crate::rules::acks::setting::Setting;
 use crate::rules::finding::{Mark, MarkKind};
 use crate::time::spoken;
-use crate::track::deliveries::event::{Trace, Verdict};
+use crate::track::deliveries::event::{Copies, Trace, Verdict};
 
 pub fn marks(setting: &Setting, verdict: Verdict, trace: &Trace) -> Vec<Mark> {
     let own = |time, what, label: &str| mark(time, trace.sequence, what, label);
@@ -25,7 +25,7 @@ pub fn marks(setting: &Setting, verdict: Verdict, trace: &Trace) -> Vec<Mark> {
         late,
         next_ack(trace),
         trace.copy_answered.map(|at| own(at, MarkKind::Ack, "the answer to a copy")),
-        trace.left.map(|at| own(at, MarkKind::Disconnected, &format!("{holder} left"))),
+        trace.left.map(|at| own(at, MarkKind::Disconnected, &format!("{holder} is gone"))),
     ]
     .into_iter()
     .flatten()
@@ -47,20 +47,18 @@ fn lead(verdict: Verdict, trace: &Trace) -> Option<Mark> {
 }
 
 fn copies(trace: &Trace) -> String {
-    let copies = &trace.copies;
-    let taker = copies.taker.as_ref();
-    let span = copies.last - copies.first;
-    if copies.seen <= 1 {
-        return taker.map_or("to the same client".into(), |taker| format!("to {taker}"));
+    let Copies { first, last, seen, untimed, taker, .. } = &trace.copies;
+    if *seen <= 1 {
+        return taker.as_ref().map_or("to the same client".into(), |taker| format!("to {taker}"));
     }
-    let others = taker.map(|taker| format!(", not all to it: one went to {taker}"));
-    let when = if span.is_zero() {
-        format!("the latest of {} copies", copies.seen)
-    } else {
-        let every = spoken(span.div_f64((copies.seen - 1) as f64));
-        format!("the first of {} copies, one every {every}", copies.seen)
+    let which = match seen.saturating_sub(untimed + 1) {
+        0 => format!("the latest of {seen} copies"),
+        later => {
+            let every = spoken((*last - *first).div_f64(later as f64));
+            format!("copies {} to {seen}, one every {every}", untimed + 1)
+        }
     };
-    when + &others.unwrap_or_default()
+    which + &taker.as_ref().map(|taker| format!(", some to {taker}")).unwrap_or_default()
 }
 
 fn next_ack(trace: &Trace) -> Option<Mark> {

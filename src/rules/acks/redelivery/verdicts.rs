@@ -118,7 +118,7 @@ impl Story<'_> {
             .when(is_blocking, |finding| {
                 finding.note("only one message may be unacked at a time, so it holds up all the rest")
             })
-            .note(format!("what was seen fits {}", candidates.join(", or ")))
+            .note(format!("what was seen fits {}", candidates.join(" or ")))
             .when(!is_over, |finding| {
                 finding.fix("keep watching: the cause shows when the client acks this delivery")
             })
@@ -134,7 +134,7 @@ impl Story<'_> {
         let Trace { copies, left, holding, .. } = self.trace;
         let idle = spoken(copies.first - left.unwrap_or(copies.first));
         let summary = format!(
-            "{} came back because {} left without acking it, and went unhandled for {idle}",
+            "{} came back because {} was gone before it acked, and went unhandled for {idle}",
             self.message(),
             self.setting.about.client
         );
@@ -183,7 +183,7 @@ impl Story<'_> {
         let client = &self.setting.about.client;
         let conduct = match trace.left {
             _ if trace.never_acks => format!("{client} was not seen to ack any message"),
-            Some(_) => format!("{client} left without answering"),
+            Some(_) => format!("{client} was gone before it answered"),
             None => format!("{client} acks later ones"),
         };
         let summary = format!(

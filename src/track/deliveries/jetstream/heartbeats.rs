@@ -93,12 +93,10 @@ impl Watch {
     ) -> bool {
         let deleted = cx.account.configs.consumer_deleted(&self.id);
         let is_changed = pulse_of(cx, &self.id) != Some((subject.clone(), self.interval));
-        // A heartbeat goes to just one member of a queue group.
-        let mut subscriptions = cx.subscriptions.receiving(subject.as_bytes());
-        let subscribed = subscriptions
-            .find(|(_, found)| found.queue.is_none() && !found.is_limited)
-            .map(|(_, found)| found.since);
-        drop(subscriptions);
+        // A wildcard does not wake a consumer, and a heartbeat goes to just one member of a group.
+        let subscribed = (cx.subscriptions.iter())
+            .find(|(_, it)| it.subject == subject && it.queue.is_none() && !it.is_limited)
+            .map(|(_, it)| it.since);
         let Some(subscribed) = subscribed.filter(|_| deleted.is_some() || !is_changed) else {
             return false;
         };

@@ -11,6 +11,7 @@ use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::terms::Origin;
 use crate::track::deliveries::{Answer, Delivery, Key, Presence, Scene, Seat, Verb, visit};
 use crate::track::ids::{ConsumerId, Realm, StreamId};
+use crate::track::latency::stopwatch;
 use crate::track::table::{Limit, Table};
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
 use crate::wire::subject::name;
@@ -38,11 +39,12 @@ impl Links {
     pub fn delivered(
         &mut self,
         cx: &mut Context,
+        subject: &[u8],
         reply: &[u8],
         met: impl FnOnce(&mut Context, &ConsumerId),
     ) {
-        self.with_consumer(cx, reply, met, |consumer, scene, holder, subject| {
-            let numbers = subject.numbers;
+        let ack = self.with_consumer(cx, reply, met, |consumer, scene, holder, ack| {
+            let numbers = ack.numbers;
             let delivery = Delivery {
                 sequence: numbers.stream_sequence,
                 count: numbers.count,
@@ -51,6 +53,9 @@ impl Links {
             };
             consumer.delivered(scene, holder, &delivery);
         });
+        if let Some(ack) = ack {
+            stopwatch::consumed(cx, &ack, subject);
+        }
     }
 
     #[inline]
@@ -80,15 +85,16 @@ impl Links {
     }
 
     #[inline]
-    fn with_consumer(
+    fn with_consumer<'a>(
         &mut self,
         cx: &mut Context,
-        subject: &[u8],
+        subject: &'a [u8],
         met: impl FnOnce(&mut Context, &ConsumerId),
         work: impl Fn(&mut Consumer, &mut Scene<'_>, u32, &AckSubject<'_>),
-    ) {
+    ) -> Option<AckSubject<'a>> {
         let Some(subject) = self.turn_to(cx, subject) else {
-            return cx.shared.counters.skipped("ack_subject");
+            cx.shared.counters.skipped("ack_subject");
+            return None;
         };
         let attend = |cx: &mut Context, seat: Option<Seat>| {
             let Seat { consumer, holder } = seat?;
@@ -98,6 +104,7 @@ impl Links {
             self.latest = self.link(cx, subject.route, met);
             attend(cx, self.latest);
         }
+        Some(subject)
     }
 
     /// Parses a subject and makes its consumer the latest.

@@ -77,7 +77,7 @@ impl Follower for Consuming {
         let head = &message.head;
         if let Some(reply) = head.reply.filter(|reply| reply.starts_with(ack::PREFIX)) {
             let Parts { links, heartbeats, .. } = self.parts();
-            links.delivered(cx, reply, |cx, id| heartbeats.watch(cx, id));
+            links.delivered(cx, head.subject, reply, |cx, id| heartbeats.watch(cx, id));
             Taken::Yes
         } else if head.header_size > 0 && head.body_size() == 0 {
             self.status(cx, message)

@@ -1,0 +1,108 @@
+use super::*;
+
+const EXPIRED: &str = "consumer-vanished/inactive-threshold";
+const STOPPED: &str = "consumer-vanished/heartbeats-stopped";
+
+#[test]
+fn every_failing_status_has_a_cause_and_routine_ones_have_none() {
+    for (status, cause) in [
+        ("409 Exceeded MaxRequestExpires of 1.5s", Some("max-expires")),
+        ("409 Exceeded MaxRequestMaxBytes of 100", Some("max-bytes")),
+        ("409 Exceeded MaxWaiting", Some("max-waiting")),
+        ("409 Consumer Deleted", Some("consumer-deleted")),
+        ("409 Consumer is push based", Some("push-consumer")),
+        ("400 Bad Request - Priority Group missing", Some("priority-group-missing")),
+        ("409 Something New", Some("other")),
+        ("599 Something Newer", Some("other")),
+        ("409 Leadership Change", None),
+        ("409 Batch Completed", None),
+        ("408 Requests Pending", None),
+        ("423 Nats-Pin-Id mismatch", None),
+    ] {
+        let mut jobs = Jobs::new(json!({}));
+        let inbox = jobs.pull(json!({"batch": 5, "max_bytes": 500, "expires": 5_000_000_000u64}));
+        jobs.end_pull(&inbox, status);
+        let expected = Vec::from_iter(cause.map(|cause| format!("pull-rejected/{cause}")));
+        assert_eq!(jobs.after(60_000).ids(), expected, "{status}");
+    }
+}
+
+#[test]
+fn deleting_ones_own_consumer_is_no_refusal() {
+    let mut jobs = Jobs::new(json!({}));
+    let inbox = jobs.pull(json!({"batch": 5}));
+    jobs.sim.request(jobs.worker, "$JS.API.CONSUMER.DELETE.S.c", &[], "");
+    jobs.end_pull(&inbox, "409 Consumer Deleted");
+    jobs.after(100).assert_silent();
+}
+
+#[test]
+fn a_top_up_that_does_not_fit_is_routine() {
+    let mut jobs = Jobs::new(json!({}));
+    for (max_bytes, unused) in [(1000, "100"), (500, "500")] {
+        let route = format!("{} 0", jobs.pull(json!({"batch": 99, "max_bytes": max_bytes})));
+        let status = "409 Message Size Exceeds MaxBytes";
+        jobs.sim.status(jobs.worker, &route, status, &[("Nats-Pending-Bytes", unused)]);
+    }
+    jobs.after(100).assert_silent();
+}
+
+#[test]
+fn a_503_is_expiry_only_after_a_long_pause_and_only_once() {
+    for (pause, rule) in [(3000, EXPIRED), (500, "no-responders/")] {
+        let mut jobs = Jobs::new(json!({"inactive_threshold": SECOND.as_nanos()}));
+        jobs.sim.wait_ms(pause);
+        for _ in 0..3 {
+            let inbox = jobs.pull(json!({"batch": 1}));
+            jobs.end_pull(&inbox, "503");
+        }
+        let ids = jobs.after(3000).ids();
+        assert_eq!(ids.len(), if rule == EXPIRED { 1 } else { 3 }, "{ids:?}");
+        assert!(ids.iter().all(|id| id.starts_with(rule)), "{ids:?}");
+    }
+}
+
+#[test]
+fn a_pull_with_heartbeats_that_gets_none_is_over_max_waiting_only_if_others_are_served() {
+    for are_others_served in [true, false] {
+        let mut jobs = Jobs::new(json!({}));
+        let request =
+            json!({"batch": 1, "expires": 30_000_000_000u64, "idle_heartbeat": 1_000_000_000});
+        let first = jobs.pull(request.clone());
+        jobs.pull(request);
+        jobs.sim.wait_ms(2000);
+        if are_others_served {
+            jobs.end_pull(&first, "100 Idle Heartbeat");
+        }
+        let expected = Vec::from_iter(are_others_served.then_some("pull-rejected/max-waiting"));
+        assert_eq!(jobs.after(60_000).ids(), expected);
+    }
+}
+
+fn beating() -> Jobs {
+    let mut jobs = Jobs::new(json!({"deliver_subject": "d", "idle_heartbeat": SECOND.as_nanos()}));
+    jobs.sim.send(jobs.worker, Side::Client, "SUB d 1\r\n");
+    for sequence in 1..=10 {
+        jobs.sim.wait_ms(900);
+        if sequence < 6 {
+            jobs.handle(sequence, 1, "+ACK");
+        } else {
+            jobs.sim.status(jobs.worker, "d 1", "100 Idle Heartbeat", &[]);
+        }
+    }
+    jobs
+}
+
+#[test]
+fn three_missed_heartbeats_are_told_once() {
+    let mut jobs = beating();
+    jobs.after(2900).assert_silent();
+    jobs.after(60_000).assert_only(STOPPED, json!({"consumer": "c", "idle_heartbeat_ms": 1000}));
+}
+
+#[test]
+fn no_heartbeat_is_owed_after_an_unsubscribe() {
+    let mut jobs = beating();
+    jobs.sim.send(jobs.worker, Side::Client, "SUB > 2\r\nUNSUB 1\r\n");
+    jobs.after(60_000).assert_silent();
+}

@@ -1,0 +1,172 @@
+//! What a consumer does with an ack, a NAK or any other answer to a delivery.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::consumer::{Consumer, Delivery};
+use super::event::{Done, NakLoop, What};
+use super::window::{Held, State, Told};
+use super::{SETTLING, Scene};
+use crate::time::Time;
+use crate::wire::jetstream::info::AckPolicy;
+
+const MOST_EARLY_ANSWERS: usize = 4096;
+const EARLY_ANSWER_LIFETIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub sequence: u64,
+    /// Which delivery it answers. NATS Streaming does not say.
+    pub count: Option<u64>,
+    pub verb: Verb,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Ack,
+    Terminate,
+    Nak { is_delayed: bool },
+    InProgress,
+    Ignored,
+}
+
+impl Consumer {
+    /// Returns the oldest of the messages that it settles.
+    pub(super) fn settle_through(&mut self, sequence: u64) -> Option<Held> {
+        let oldest = self.window.oldest().copied().filter(|held| held.sequence <= sequence)?;
+        while let Some(next) = self.window.oldest().filter(|held| held.sequence <= sequence) {
+            self.release(next.sequence);
+        }
+        Some(oldest)
+    }
+
+    pub(super) fn catch_up(&mut self, scene: &mut Scene<'_>, to: u32, delivery: &Delivery) {
+        let Delivery { sequence, count, .. } = *delivery;
+        if scene.now - self.last_early > EARLY_ANSWER_LIFETIME {
+            self.early = HashMap::default();
+        } else if let Some(verb) = self.early.remove(&(sequence, count)) {
+            self.answered(scene, to, &Answer { sequence, count: Some(count), verb });
+        }
+    }
+
+    fn keep_for_later(&mut self, now: Time, sequence: u64, count: u64, verb: Verb) {
+        if self.early.len() >= MOST_EARLY_ANSWERS {
+            self.early.clear();
+            self.deadlines.doubt_until(now + EARLY_ANSWER_LIFETIME);
+        }
+        self.early.insert((sequence, count), verb);
+        self.last_early = now;
+    }
+
+    #[inline]
+    pub fn answered(&mut self, scene: &mut Scene<'_>, from: u32, answer: &Answer) {
+        let now = scene.now;
+        self.last_active = now;
+        if self.terms.as_ref().is_some_and(|terms| !terms.needs_acks()) {
+            return;
+        }
+        let held = self.window.get_mut(answer.sequence).copied();
+        if let Some(count) = answer.count
+            && held.is_none_or(|held| count > held.count.into())
+        {
+            self.keep_for_later(now, answer.sequence, count, answer.verb);
+        }
+        let by = self.worker_behind(from, held.as_ref());
+        let is_cumulative = answer.verb == Verb::Ack
+            && self.terms.as_ref().is_some_and(|terms| terms.policy == AckPolicy::All);
+        if !self.cases.is_empty() {
+            self.tell_cases(scene, by, answer, held.is_none(), is_cumulative);
+        }
+        match (answer.verb, held) {
+            (Verb::Ignored, _) => return self.holder_mut(by).sent_ignored_body = true,
+            (Verb::InProgress, _) => self.extend(now, by, answer.sequence),
+            (Verb::Nak { is_delayed }, Some(held)) => self.refuse(scene, &held, answer, is_delayed),
+            (Verb::Nak { .. }, None) => {}
+            (Verb::Ack | Verb::Terminate, _) => self.settle(scene, by, answer, is_cumulative),
+        }
+        if answer.verb != Verb::InProgress {
+            self.finish(now, by, held.as_ref());
+        }
+        self.holder_mut(by).last_sign = Some(now);
+        self.stillness.moved(now);
+        self.expect_stall(scene);
+    }
+
+    /// A connection that is sent no messages acks on behalf of one that is.
+    #[inline]
+    fn worker_behind(&mut self, from: u32, held: Option<&Held>) -> u32 {
+        let acker = self.holder_mut(from);
+        if acker.places > 0 {
+            return from;
+        }
+        acker.acks_for = held.map(|held| held.holder).or(acker.acks_for);
+        acker.acks_for.unwrap_or(from)
+    }
+
+    fn extend(&mut self, now: Time, by: u32, sequence: u64) {
+        self.holder_mut(by).last_progress = Some((now, sequence));
+        if let Some(held) = self.window.get_mut(sequence) {
+            (held.timer, held.unanswered) = (now, 1);
+        }
+    }
+
+    fn refuse(&mut self, scene: &mut Scene<'_>, held: &Held, answer: &Answer, is_delayed: bool) {
+        let count = answer.count.unwrap_or(held.count.into());
+        let Some(entry) = self.window.get_mut(held.sequence) else { return };
+        if count > held.count.into() || held.state != State::Waiting {
+            return;
+        }
+        // One that is analysed after the copy that it asked for says nothing of that copy.
+        if count < held.count.into() && scene.now < held.delivered + SETTLING {
+            (entry.first, entry.since) = (held.delivered, held.delivered);
+            (entry.unanswered, entry.told) = (1, Told::No);
+        } else {
+            entry.state = if is_delayed { State::Postponed } else { State::Refused };
+        }
+        entry.naks = entry.naks.saturating_add(u16::from(!is_delayed));
+        if entry.naks > held.naks && u32::from(entry.naks) == scene.shared.thresholds.nak_loop_count
+        {
+            let (sequence, naks, delivered) = (held.sequence, entry.naks.into(), held.delivered);
+            let found = NakLoop { sequence, naks, count, delivered, refused: scene.now };
+            scene.raise(self.about(held.holder), What::NakLoop(found));
+        }
+        self.check_last_refusal(scene, held, count);
+    }
+
+    #[inline]
+    fn settle(&mut self, scene: &mut Scene<'_>, by: u32, answer: &Answer, is_cumulative: bool) {
+        if answer.verb == Verb::Ack {
+            self.highest_acked = self.highest_acked.max(answer.sequence);
+        }
+        let settled = if is_cumulative {
+            self.settle_through(answer.sequence)
+        } else {
+            self.release(answer.sequence)
+        };
+        let Some(held) = settled else { return };
+        if held.state != State::Waiting {
+            return self.strays.forget(held.sequence);
+        }
+        self.tally.record(scene.now - held.first);
+        if held.told == Told::No && held.unanswered == 1 {
+            self.check_margin(scene, by, &held);
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self, now: Time, by: u32, held: Option<&Held>) {
+        let holder = self.holder_mut(by);
+        holder.finished = holder.finished.wrapping_add(1);
+        let Some(held) = held.filter(|held| held.holder == by) else { return };
+        holder.last_done = Some(Done { sequence: held.sequence, at: now, took: now - held.since });
+        if held.has_one_place && holder.beyond(held.place) == 0 {
+            holder.furthest = held.place;
+        }
+        if let Some(episode) = &mut holder.episode
+            && held.told == Told::No
+            && held.since > episode.decided
+        {
+            episode.ended.get_or_insert(now);
+        }
+    }
+}
