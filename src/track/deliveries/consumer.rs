@@ -190,7 +190,7 @@ impl Consumer {
         if delivery.count > 1 {
             self.copied(scene, &mut held);
         } else {
-            self.strays.vouch_from(delivery.sequence);
+            self.strays.vouch_for(delivery.sequence);
         }
         self.hold(scene, held);
         self.expect_expiry(&held);

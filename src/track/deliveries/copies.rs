@@ -15,11 +15,13 @@ use crate::time::{Time, earliest};
 /// Copies are put down to a denied ack for this long after the denial, or for longer than AckWait.
 const DENIAL_LIFETIME: Duration = Duration::from_secs(600);
 
+const LOOKUP_TIME: Duration = Duration::from_secs(2);
+
 /// What it takes to judge a copy of a message that is not in the window.
 #[derive(Default)]
 pub struct Strays {
-    /// From this sequence on, a message that was seen has left the window only by being acked.
-    vouched_from: Option<u64>,
+    /// The first and the last sequence between which a message has left the window only by being acked.
+    vouched: Option<(u64, u64)>,
     pending: Option<(u32, Stray)>,
     has_told_unseen: bool,
     last_denial: Option<Time>,
@@ -28,16 +30,19 @@ pub struct Strays {
 
 impl Strays {
     #[inline]
-    pub fn vouch_from(&mut self, sequence: u64) {
-        self.vouched_from.get_or_insert(sequence);
+    pub fn vouch_for(&mut self, sequence: u64) {
+        let (_, last) = self.vouched.get_or_insert((sequence, sequence));
+        *last = sequence.max(*last);
     }
 
     pub fn forget(&mut self, sequence: u64) {
-        self.vouched_from = self.vouched_from.map(|from| from.max(sequence.saturating_add(1)));
+        if let Some((first, _)) = &mut self.vouched {
+            *first = sequence.saturating_add(1).max(*first);
+        }
     }
 
     pub fn forget_all(&mut self) {
-        self.vouched_from = None;
+        self.vouched = None;
     }
 }
 
@@ -93,7 +98,10 @@ impl Consumer {
 
     fn strayed(&mut self, now: Time, copy: &Held, may_be_acked: bool) {
         let is_vouched = may_be_acked
-            && self.strays.vouched_from.is_some_and(|from| copy.sequence >= from)
+            && self
+                .strays
+                .vouched
+                .is_some_and(|(first, last)| (first..=last).contains(&copy.sequence))
             && self.view.share().is_none();
         let past = if is_vouched {
             let mut acks = self.holders.iter().filter_map(|holder| holder.last_done);
@@ -236,6 +244,8 @@ impl Consumer {
         if self.had_left(index, case) {
             return Outcome::Decided(Verdict::HolderLeft);
         }
+        // The diagnosis may bring the terms by a lookup, and those may show this to be the last attempt.
+        self.wake_by(self.terms.is_none().then(|| scene.now + LOOKUP_TIME));
         // Workers that fall behind together are one piece of news.
         if self.strays.last_undecided.is_none_or(|last| scene.now - last > case.trace.gap) {
             self.strays.last_undecided = Some(scene.now);

@@ -123,9 +123,8 @@ impl Subscribers {
         };
         if let Some(proto) = decode::<MsgProto>(cx, message).filter(|proto| proto.sequence > 0) {
             let (sequence, count) = (proto.sequence, proto.count());
-            // First deliveries go in the channel's order, so what a group skips went to other members.
-            let is_shared = subscriber.id.queue.is_some() || subscriber.terms.is_none();
-            let number = (is_shared && count == 1).then_some(sequence);
+            // First deliveries go in the channel's order, so what is skipped went unseen.
+            let number = (count == 1).then_some(sequence);
             subscriber.deliver(cx, &Delivery { sequence, count, number, waiting: 0 });
         }
         Taken::Yes

@@ -83,7 +83,7 @@ fn early_acks_are_found_by_shape_in_a_capture_that_starts_midway() {
 fn a_copy_from_a_member_out_of_sight_is_a_notice() {
     let mut sim = Simulation::new();
     let member = Member::join(&mut sim, "signer", WAIT, 1);
-    for (sequence, copies) in [(1, 0), (4, 0), (2, 1), (7, 0), (5, 1)] {
+    for (sequence, copies) in [(1, 0), (2, 1), (4, 0), (7, 0), (5, 1)] {
         member.deliver(&mut sim, sequence, copies);
         member.ack(&mut sim, sequence);
         sim.wait_ms(500);
