@@ -84,7 +84,7 @@ async fn core_messages(app: &Client, peer: &Client) {
 }
 
 async fn requests(app: &Client, peer: &Client) {
-    let _wiretap = peer.subscribe("price.>").await.unwrap();
+    let mut wiretap = peer.subscribe("price.>").await.unwrap();
     for queue in ["east", "east", "west"] {
         let mut requests = peer.queue_subscribe("price.quote", queue.into()).await.unwrap();
         let peer = peer.clone();
@@ -107,6 +107,7 @@ async fn requests(app: &Client, peer: &Client) {
         app.publish_with_reply(subject, inbox, "".into()).await.unwrap();
         assert_eq!(replies.take(answers).count().await, answers);
     }
+    while next(&mut wiretap).await.subject.as_str() != "price.offers" {}
 }
 
 async fn service(app: &Client, peer: &Client) {
