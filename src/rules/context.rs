@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use super::finding::Finding;
 use crate::time::Time;
+pub use crate::track::SETTLING;
 use crate::track::account::Account;
 use crate::track::client::Client;
 use crate::track::ids::Realm;
 use crate::track::lookup::{Lookup, Question};
 use crate::track::thresholds::Thresholds;
 
-/// Connections are analysed on different threads, so another's events can arrive this late.
-pub const SETTLING: Duration = Duration::from_millis(100);
 /// How long a client is given to create what it did not find. Libraries take one round trip.
 pub const FOLLOW_UP: Duration = Duration::from_millis(1500);
 

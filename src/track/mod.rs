@@ -33,3 +33,8 @@ pub mod table;
 pub mod thresholds;
 pub mod window;
 pub mod writes;
+
+use std::time::Duration;
+
+/// Connections are analysed on different threads, so another's events can arrive this late.
+pub const SETTLING: Duration = Duration::from_millis(100);

@@ -19,18 +19,14 @@ pub mod terms;
 mod view;
 mod window;
 
-use std::time::Duration;
-
 pub use self::answers::{Answer, Verb};
 pub use self::consumer::Delivery;
 pub use self::holder::Presence;
 pub use self::store::{Deliveries, Key, Seat, visit};
+use super::SETTLING;
 use super::context::Shared;
 use super::event::Event;
 use crate::time::Time;
-
-/// Connections are analysed on different threads, so another's events can arrive this late.
-const SETTLING: Duration = Duration::from_millis(100);
 
 /// When something happens to a consumer, and where its events go.
 pub struct Scene<'a> {
