@@ -147,7 +147,7 @@ impl Consumer {
         if held.state != State::Waiting {
             return self.strays.forget(held.sequence);
         }
-        self.tally.record(scene.now - held.first);
+        self.tally.record(scene, &self.origin, held.first);
         if held.told == Told::No && held.unanswered == 1 {
             self.check_margin(scene, by, &held);
         }

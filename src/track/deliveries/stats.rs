@@ -3,40 +3,16 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::Scene;
 use super::consumer::Consumer;
 use super::event::Share;
 use super::terms::Origin;
-use crate::time::millis;
-
-/// Times from a message's first unanswered delivery to its ack, to two significant digits. It takes no memory until the first.
-#[derive(Clone, Debug, Default)]
-pub struct AckTimes {
-    micros: Option<Box<Histogram<u64>>>,
-    longest: Duration,
-}
-
-impl AckTimes {
-    #[inline]
-    fn record(&mut self, took: Duration) {
-        if self.micros.is_none() {
-            self.micros = Histogram::new(2).ok().map(Box::new);
-        }
-        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
-        if self.micros.as_mut().is_some_and(|histogram| histogram.record(micros).is_ok()) {
-            self.longest = self.longest.max(took);
-        }
-    }
-
-    /// `None` until there has been an ack. A quantile of 1 is the exact maximum.
-    pub fn quantile(&self, quantile: f64) -> Option<Duration> {
-        let rounded_up = Duration::from_micros(self.micros.as_ref()?.value_at_quantile(quantile));
-        Some(if quantile < 1.0 { rounded_up.min(self.longest) } else { self.longest })
-    }
-}
+use crate::time::{Time, millis};
+use crate::track::latency::figures::Kind;
+use crate::track::latency::{Distribution, Part};
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -44,7 +20,8 @@ pub(super) struct Tally {
     pub redelivered: u64,
     /// Unsettled messages that were evicted.
     pub forgotten: u64,
-    ack_times: AckTimes,
+    /// It takes no memory until the first ack.
+    ack_times: Option<Part>,
 }
 
 impl Tally {
@@ -54,16 +31,17 @@ impl Tally {
         self.redelivered += u64::from(is_copy);
     }
 
+    /// A message that was first delivered at `delivered` has just been acked.
     #[inline]
-    pub fn record(&mut self, took: Duration) {
-        self.ack_times.record(took);
+    pub fn record(&mut self, scene: &Scene<'_>, origin: &Origin, delivered: Time) {
+        let series = || scene.shared.latencies.meter(Kind::DeliveryToAck, &origin.to_string());
+        let times = self.ack_times.get_or_insert_with(|| Part::of(series()));
+        times.record(delivered, scene.now - delivered);
     }
 
     #[inline]
     pub fn weight(&self) -> usize {
-        self.ack_times.micros.as_ref().map_or(0, |histogram| {
-            size_of::<Histogram<u64>>() + histogram.distinct_values() * size_of::<u64>()
-        })
+        self.ack_times.as_ref().map_or(0, Part::weight)
     }
 }
 
@@ -81,7 +59,8 @@ pub struct ConsumerStats {
     pub has_forgotten: bool,
     /// `None` if its configuration was not seen, or it takes no acks.
     pub ack_wait: Option<Duration>,
-    pub ack_times: AckTimes,
+    /// From a message's first unanswered delivery to its ack.
+    pub ack_times: Distribution,
     /// Set when some of its deliveries were not seen.
     pub share: Option<Share>,
 }
@@ -149,7 +128,7 @@ impl Consumer {
             unsettled: self.takes_acks().then_some(self.window.len() as u64),
             has_forgotten: self.tally.forgotten > 0,
             ack_wait: terms.map(|terms| terms.ack_wait),
-            ack_times: self.tally.ack_times.clone(),
+            ack_times: self.tally.ack_times.as_ref().map(Part::times).unwrap_or_default(),
             share: self.view.share(),
         }
     }

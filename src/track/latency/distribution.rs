@@ -1,6 +1,7 @@
 //! The times of one series.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
@@ -9,12 +10,13 @@ use crate::wire::subject::Name;
 
 /// Two digits keep a percentile within 1%, and a histogram that reaches an hour under 40 KiB.
 const SIGNIFICANT_DIGITS: u8 = 2;
+const FINEST_NANOS: u64 = 32;
 /// The bounds of the buckets in one power of ten, in hundredths. They are evenly spaced on a
 /// logarithmic axis, and include the 1, 2.5 and 5 that Prometheus is given.
 const STEPS: [u64; 10] = [100, 125, 160, 200, 250, 320, 400, 500, 630, 800];
 
 /// In nanoseconds.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Distribution {
     histogram: Histogram<u64>,
     sum: u64,
@@ -24,14 +26,18 @@ pub struct Distribution {
 
 impl Default for Distribution {
     fn default() -> Self {
-        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is a constant");
+        let mut histogram =
+            Histogram::new_with_bounds(FINEST_NANOS, 2 * FINEST_NANOS, SIGNIFICANT_DIGITS)
+                .expect("the bounds are constants");
+        histogram.auto(true);
         Self { histogram, sum: 0, min: u64::MAX, max: 0 }
     }
 }
 
 impl Distribution {
     #[inline]
-    pub fn record(&mut self, nanos: u64) {
+    pub fn record(&mut self, took: Duration) {
+        let nanos = u64::try_from(took.as_nanos()).unwrap_or(u64::MAX);
         // It grows to fit, up to a century or so: only a damaged capture is refused.
         if self.histogram.record(nanos).is_ok() {
             self.sum = self.sum.saturating_add(nanos);
@@ -40,9 +46,29 @@ impl Distribution {
         }
     }
 
+    pub fn add(&mut self, other: &Self) {
+        if self.histogram.add(&other.histogram).is_ok() {
+            self.sum = self.sum.saturating_add(other.sum);
+            self.min = self.min.min(other.min);
+            self.max = self.max.max(other.max);
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.histogram.distinct_values() * size_of::<u64>()
+    }
+
+    /// `None` until something is recorded. A quantile of 1 is the exact maximum.
+    pub fn quantile(&self, quantile: f64) -> Option<Duration> {
+        (!self.histogram.is_empty()).then(|| Duration::from_nanos(self.nanos_at(quantile)))
+    }
+
+    fn nanos_at(&self, quantile: f64) -> u64 {
+        self.histogram.value_at_quantile(quantile).clamp(self.min, self.max)
+    }
+
     /// `None` until something is recorded.
     pub fn series(&self, kind: Kind, name: Name) -> Option<Series> {
-        let at = |quantile| self.histogram.value_at_quantile(quantile).clamp(self.min, self.max);
         (!self.histogram.is_empty()).then(|| Series {
             kind,
             name,
@@ -50,9 +76,9 @@ impl Distribution {
             count: self.histogram.len(),
             sum_ns: self.sum,
             min_ns: self.min,
-            p50_ns: at(0.5),
-            p99_ns: at(0.99),
-            p999_ns: at(0.999),
+            p50_ns: self.nanos_at(0.5),
+            p99_ns: self.nanos_at(0.99),
+            p999_ns: self.nanos_at(0.999),
             max_ns: self.max,
             buckets: self.buckets(),
         })

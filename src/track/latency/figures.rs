@@ -27,7 +27,7 @@ pub enum Kind {
     PublishToDelivery,
     /// From a publish to a consumer's first delivery of it, by stream.
     PublishToConsumer,
-    /// By `STREAM/consumer`.
+    /// By consumer.
     DeliveryToAck,
     /// From the proxy's read to the end of its write.
     ProxyDelay,

@@ -4,6 +4,7 @@ mod distribution;
 pub mod figures;
 mod journeys;
 mod pattern;
+mod pool;
 mod sampler;
 pub mod stopwatch;
 #[cfg(test)]
@@ -14,19 +15,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
-use self::distribution::Distribution;
+pub use self::distribution::Distribution;
 use self::figures::{Figures, Kind, OVERFLOW};
 use self::journeys::Journeys;
+pub use self::pool::Part;
+use self::pool::Pool;
 use super::counters::Totals;
 use crate::time::{Time, millis};
 use crate::wire::subject::Name;
 
 /// Of each kind, besides its overflow series. None is ever dropped, as Prometheus takes them for counters.
 const MOST_SERIES: usize = 64;
-/// The server allows no longer name for a stream or a consumer.
-const LONGEST_NAME: usize = 2 * 255 + 1;
+/// Enough for a stream's name and a consumer's, at the longest that the server allows.
+const LONGEST_NAME: usize = 520;
 
 /// Every series. Connections share them, so an idle one holds no histogram.
 pub struct Latencies {
@@ -40,7 +43,7 @@ pub struct Latencies {
 /// A way to one series that needs no lookup.
 #[derive(Clone)]
 pub struct Meter {
-    distribution: Arc<Mutex<Distribution>>,
+    pool: Arc<Pool>,
     warm_at: Time,
 }
 
@@ -49,7 +52,7 @@ impl Meter {
     #[inline]
     pub fn record(&self, began: Time, took: Duration) {
         if began >= self.warm_at {
-            self.distribution.lock().record(u64::try_from(took.as_nanos()).unwrap_or(u64::MAX));
+            self.pool.base.lock().record(took);
         }
     }
 }
@@ -84,18 +87,15 @@ impl Latencies {
         let mut series = self.series.write();
         let named = series.entry(kind).or_default();
         let warm_at = Time::from_unix_nanos(self.warm_at.load(Relaxed));
-        let new = || Meter { distribution: Arc::default(), warm_at };
+        let new = || Meter { pool: Arc::default(), warm_at };
         named.entry(admitted(named, name).into()).or_insert_with(new).clone()
     }
 
     pub fn figures(&self, totals: &Totals) -> Figures {
-        // Traffic waits for these locks, so the sums are done on copies.
+        // Traffic waits for this lock, so the sums are done without it.
         let all = self.series.read().clone();
         let series = all.into_iter().flat_map(|(kind, named)| {
-            named.into_iter().filter_map(move |(name, meter)| {
-                let copy = meter.distribution.lock().clone();
-                copy.series(kind, name)
-            })
+            named.into_iter().filter_map(move |(name, meter)| meter.pool.sum().series(kind, name))
         });
         let unread = totals.unanalysed_connections + totals.tls_connections + totals.gaps;
         Figures {

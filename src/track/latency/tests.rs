@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::MOST_SERIES;
 use super::figures::{Bucket, Kind, OVERFLOW, Series};
+use super::{Latencies, MOST_SERIES, Part};
 use crate::analyzer::simulation::Simulation;
-use crate::analyzer::{Analyzer, ConnectionId, Input, Settings, Side};
+use crate::analyzer::{Analyzer, ConnectionId, Input, Opened, Settings, Side, Totals};
 use crate::time::Time;
 
 const MS: u64 = 1_000_000;
@@ -140,7 +140,7 @@ fn a_delivery_may_be_analysed_before_its_publish() {
     let sim = Simulation::new();
     let open = |id| {
         let (client, server) = (([127, 0, 0, 1], 1).into(), ([127, 0, 0, 1], 2).into());
-        sim.analyzer.open(sim.now, crate::analyzer::Opened { id, client, server, from_start: true })
+        sim.analyzer.open(sim.now, Opened { id, client, server, from_start: true })
     };
     let (mut publisher, mut subscriber) = (open(1), open(2));
     let at = |millis| -> Time { sim.now + Duration::from_millis(millis) };
@@ -239,4 +239,21 @@ fn figures_say_when_traffic_was_missed() {
     assert!(!sim.analyzer.stats().latency.partial);
     sim.input(client, Input::Gap { from: Side::Server, length: None });
     assert!(sim.analyzer.stats().latency.partial);
+}
+
+#[test]
+fn a_part_stays_in_its_series_when_its_owner_is_gone() {
+    let (latencies, now) = (Latencies::default(), Time::default());
+    latencies.connected(now);
+    let [short, long] = [1, 9000].map(|millis| {
+        let mut part = Part::of(latencies.meter(Kind::DeliveryToAck, "billing"));
+        part.record(now, Duration::from_millis(millis));
+        part
+    });
+    assert_eq!(short.times().quantile(1.0), Some(Duration::from_millis(1)));
+    for part in [long, short] {
+        drop(part);
+        let series = latencies.figures(&Totals::default()).series.remove(0);
+        assert_eq!((series.count, series.min_ns, series.max_ns), (2, MS, 9000 * MS));
+    }
 }
