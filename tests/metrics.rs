@@ -1,0 +1,130 @@
+//! What Prometheus is given: the metrics of a live proxy, and the example alerts.
+
+mod support;
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use serde_json::json;
+use support::{Outcome, Proxy, Raw, Server, eventually, http, project_file, tool};
+
+fn scrape(proxy: &Proxy) -> String {
+    let mut response = http().get(format!("http://{}/metrics", proxy.http_addr())).call().unwrap();
+    assert_eq!(response.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
+    response.body_mut().read_to_string().unwrap()
+}
+
+/// Waits for a scrape that has all of these lines, each without its prefix.
+async fn expect_lines(proxy: &Proxy, lines: &[&str]) -> String {
+    let has_all = |text: &String| {
+        lines.iter().all(|line| text.lines().any(|it| it.strip_prefix("natsleuth_") == Some(line)))
+    };
+    let found = eventually(async || Some(scrape(proxy)).filter(has_all)).await;
+    found.unwrap_or_else(|| panic!("not all of {lines:#?} are in {}", scrape(proxy)))
+}
+
+#[tokio::test]
+async fn findings_are_counted_before_folding_and_whether_or_not_they_are_printed() {
+    let server = Server::start();
+    let proxy = Proxy::builder(server.addr()).http().flag("--min-severity", "error").start();
+    let mut client = proxy.raw("client").await;
+    client.api("STREAM.CREATE.S", json!({"name": "S", "subjects": ["s"]})).await;
+    for payload in 0..13 {
+        client.request("s", &[("Nats-Msg-Id", "the-same")], payload.to_string()).await;
+    }
+    for _ in 0..60 {
+        client.api("STREAM.INFO.S", json!(null)).await;
+    }
+    let duplicates = r#"rule="duplicate-dropped",cause="id-reused",severity="error""#;
+    let counted = format!("diagnoses_total{{{duplicates}}} 12");
+    let lines = [&counted, "connections_total 1", "open_connections 1"];
+    assert!(expect_lines(&proxy, &lines).await.contains(r#"rule="api-polling""#));
+    let outcome = proxy.stop();
+    assert!(outcome.of_rule("api-polling").is_empty(), "{outcome}");
+    assert!(outcome.of_rule("duplicate-dropped").len() < 12, "{outcome}");
+}
+
+#[tokio::test]
+async fn refused_clients_and_lost_output_are_counted() {
+    let server = Server::start();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let proxy = Proxy::builder(server.addr()).http().flag("--max-connections", "1");
+    let proxy = proxy.stdout(writer).start();
+    let mut client = proxy.raw("client").await;
+    client.api("STREAM.CREATE.S", json!({"name": "another name"})).await;
+    let _refused = tokio::net::TcpStream::connect(proxy.addr()).await.unwrap();
+    let lost = r#"dropped_output_total{output="stdout"} 1"#;
+    expect_lines(&proxy, &["refused_connections_total 1", lost]).await;
+}
+
+#[tokio::test]
+async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
+    let Some(promtool) = tool("promtool") else { return };
+    let server = Server::start();
+    let proxy = Proxy::builder(server.addr()).http().start();
+    let login = json!({"name": "client", "user": "ann", "pass": "hunter2"});
+    let mut client = Raw::connect(proxy.addr(), login).await;
+    let stream = r#"a"quoted"{x}"#;
+    client
+        .api(&format!("STREAM.CREATE.{stream}"), json!({"name": stream, "subjects": ["s"]}))
+        .await;
+    client.request("s", &[("Authorization", "hunter2")], "hunter2").await;
+    client.subscribe("sessions.*").await;
+    client.publish("sessions.key=hunter2", &[], "hunter2").await;
+    client.message().await;
+
+    let lines = [
+        r#"publish_to_ack_seconds_count{stream="a\"quoted\"{x}"} 1"#,
+        r#"api_call_seconds_count{operation="STREAM.CREATE"} 1"#,
+        r#"publish_to_delivery_seconds_count{subject="sessions.*"} 1"#,
+    ];
+    let metrics = expect_lines(&proxy, &lines).await;
+    assert!(!metrics.contains("hunter2"), "{metrics}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, &metrics).unwrap();
+    let mut check = Command::new(promtool);
+    Outcome::of(check.args(["check", "metrics"]).stdin(File::open(&file).unwrap()))
+        .assert_success();
+
+    let (alerts, manual) = (read("deploy/alerts.yml"), read("docs/metrics.md"));
+    for family in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE natsleuth_")) {
+        let name = family.split(' ').next().unwrap();
+        assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
+    }
+    let words = alerts.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+    for name in words.filter(|word| word.starts_with("natsleuth_")) {
+        assert!(metrics.contains(name), "an alert uses {name}, which is not served");
+    }
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(project_file(path)).unwrap()
+}
+
+#[test]
+fn the_first_error_of_its_cause_raises_an_alert_that_ends_by_itself() {
+    let Some(promtool) = tool("promtool") else { return };
+    let firing = |time: &str, samples: &serde_json::Value| {
+        let expr = r#"count by (rule) (ALERTS{alertname="NatsErrorsDiagnosed"})"#;
+        json!({"expr": expr, "eval_time": time, "exp_samples": samples})
+    };
+    let series = r#"natsleuth_diagnoses_total{rule="max-payload",cause="c",severity="error"}"#;
+    let alert = json!([{"labels": r#"{rule="max-payload"}"#, "value": 1}]);
+    let test = json!({
+        "rule_files": [project_file("deploy/alerts.yml")],
+        "tests": [{
+            "interval": "1m",
+            "input_series": [{"series": series, "values": "_x10 1x15 2x5"}],
+            "promql_expr_test": [
+                firing("5m", &json!([])),
+                firing("11m", &alert),
+                firing("20m", &json!([])),
+                firing("27m", &alert),
+            ],
+        }],
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, test.to_string()).unwrap();
+    Outcome::of(Command::new(promtool).args(["test", "rules"]).arg(file.path())).assert_success();
+}
