@@ -31,6 +31,12 @@ pub use cli::main;
 /// What the benchmarks and fuzz targets drive. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::analyzer::{
+        Analyzer, Diagnosis, Ending, Input, Opened, Record, Replay, Settings, Sink, Step,
+    };
+    pub use crate::capture::{Privacy, Redaction, read as read_capture};
+    pub use crate::report::{Line, json_line, render};
+    pub use crate::time::Time;
     pub use crate::wire::sniff::sender;
-    pub use crate::wire::{Decoder, Frame, Side, Visitor, nats};
+    pub use crate::wire::{Decoder, Frame, Side, Visitor, handshake, jetstream, nats, stan};
 }

@@ -4,6 +4,8 @@
 mod connection;
 mod diagnosis;
 mod engine;
+#[cfg(test)]
+mod hostile;
 mod input;
 mod replay;
 mod schedule;

@@ -20,10 +20,11 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use self::filter::{Filter, Ignore};
-use self::fold::{Folder, Line};
+use self::fold::Folder;
+pub use self::fold::Line;
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
-pub use self::terminal::said;
+pub use self::terminal::{render, said};
 use self::web::History;
 use crate::analyzer::{Diagnosis, Sink};
 use crate::time::Time;
@@ -101,7 +102,7 @@ impl Reporter {
             history.add(&line);
         }
         self.outlet.send(&match self.format {
-            Format::Human => terminal::render(&line),
+            Format::Human => render(&line),
             Format::Json => json_line(&line),
         });
     }
