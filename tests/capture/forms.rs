@@ -294,6 +294,22 @@ fn a_lost_packet_leads_to_nothing_false() {
 }
 
 #[test]
+fn a_lost_redelivery_does_not_make_its_worker_look_slow() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("capture");
+    for (name, redelivery) in [
+        ("worker-dies-holding-message", 40),
+        ("stan-holder-killed", 58),
+        ("stan-holder-closed", 64),
+    ] {
+        let mut packets = load(&fixture(name));
+        assert!(packets.remove(redelivery).payload.starts_with(b"MSG"));
+        fs::write(&path, USUAL.encode(&packets)).unwrap();
+        assert!(analyze(&path).assert_success().of_rule("ack-deadline-near").is_empty(), "{name}");
+    }
+}
+
+#[test]
 fn a_short_snap_length_leads_to_nothing_false() {
     assert_nothing_false("cut short by the snap length", |packets| {
         let view = |snap_length| {

@@ -54,7 +54,9 @@ impl Consumer {
             last.is_some_and(|last| wait.is_none_or(|wait| now - last.acked < wait / 2));
         let is_aftermath = holder.episode.as_ref().is_some_and(|episode| episode.covers(held));
         let was_missed = holder.presence.was_missed_since(held.timer);
-        if is_repeat || is_aftermath || was_missed || holder.is_in_trouble() {
+        // Whoever acks in the holder's place was probably sent a copy that was not seen.
+        let is_anothers = by != held.holder || holder.presence.left().is_some();
+        if is_repeat || is_aftermath || was_missed || is_anothers || holder.is_in_trouble() {
             return;
         }
         // Slow handlers that run side by side ack one after another too, but so did not the first.
