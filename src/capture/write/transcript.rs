@@ -50,7 +50,10 @@ impl Transcript {
                 Vec::from_iter(conversation.window(time, reader, blocked))
             }
             What::Closed { by, how } => conversation.close(time, by, how),
-            What::Finish => return drop(self.conversations.remove(&id)),
+            What::Finish => {
+                self.conversations.remove(&id);
+                return;
+            }
             What::Open(_) | What::Identified { .. } => return,
         };
         packets.into_iter().for_each(|packet| self.push(Some(id), packet));
