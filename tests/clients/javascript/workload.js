@@ -234,3 +234,5 @@ await abruptExit();
 await sleep(AFTERMATH);
 await serverRestart(app, workers, done);
 await Promise.all([app, ...workers].map((client) => client.drain()));
+// The heartbeat timers of the drained consumers would keep the process alive.
+process.exit();
