@@ -17,4 +17,5 @@ export default [
       ],
     },
   },
+  { files: ["tests/clients/**"], languageOptions: { globals: globals.nodeBuiltin } },
 ];

@@ -36,7 +36,9 @@ pub use proxy::{Proxy, ProxyBuilder};
 pub use raw::{Message, Raw};
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
-pub use tools::{Generation, analyze, binary, fixture, http, natsleuth, project_file, tool};
+pub use tools::{
+    Generation, analyze, binary, fixture, http, installed, natsleuth, project_file, tool,
+};
 pub use wait::{PATIENCE, eventually, soon, wait_until};
 
 /// The JSON object `base`, with the fields of `overrides` set in it.

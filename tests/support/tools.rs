@@ -58,6 +58,15 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     found
 }
 
+/// Finds what `scripts/test` installs into the project, with the same skip or failure as [`tool`].
+pub fn installed(path: &str) -> Option<PathBuf> {
+    let found = Some(project_file(path)).filter(|found| found.exists());
+    if found.is_none() {
+        skip(&format!("scripts/test has not installed {path}"));
+    }
+    found
+}
+
 fn skip(reason: &str) {
     let in_ci = env::var_os("CI").is_some_and(|value| !value.is_empty());
     assert!(!in_ci, "CI skips nothing, but {reason}");
