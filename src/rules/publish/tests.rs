@@ -227,3 +227,26 @@ fn writers_of_a_stream_that_was_created_again_are_forgotten() {
     sim.reply(app, &inbox, error(10071, "wrong last sequence: 2"));
     sim.finish().assert_only("wrong-last-sequence/subject-moved-on", json!({"other_client": null}));
 }
+
+#[test]
+fn deleting_the_bucket_does_not_change_what_a_kv_create_met() {
+    let create_after = |earlier: Option<&[Header<'_>]>| {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        if let Some(headers) = earlier {
+            let write = sim.request(app, "$KV.locks.a", headers, "");
+            sim.reply(app, &write, json!({"stream": "KV_locks", "seq": 7}));
+        }
+        let create = sim.request(app, "$KV.locks.a", &[(SUBJ, "0")], "x");
+        let mut refusal = error(10071, "wrong last sequence: 7");
+        refusal["stream"] = json!("KV_locks");
+        sim.reply(app, &create, refusal);
+        sim.wait_ms(10);
+        let deleted = json!({"success": true});
+        sim.api(app, "$JS.API.STREAM.DELETE.KV_locks", json!({}), "stream_delete", deleted);
+        sim.finish()
+    };
+    create_after(Some(&[(header::KV_OPERATION, "DEL")])).assert_silent();
+    create_after(None).assert_silent();
+    create_after(Some(&[])).assert_only("wrong-last-sequence/kv-key-exists", json!({"actual": 7}));
+}

@@ -8,6 +8,7 @@ use super::{Refused, batch_words};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Cause, Claim, Rule};
+use crate::track::calls::Change;
 use crate::track::event::Event;
 use crate::track::writes::KV_READ_PATIENCE;
 use crate::track::writes::batch::Clash;
@@ -102,6 +103,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     match at_once {
         Some(finding) => cx.report(refused.complete(finding)),
+        // Waiting would add nothing, and what is known of a bucket goes when it is deleted.
+        None if is_blocking_entry_known(&refused, cx) => decide(cx, refused, false),
         // Who else wrote shows in acks on other connections.
         None => cx.after(SETTLING, move |cx| decide(cx, refused, true)),
     }
@@ -110,15 +113,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 
 fn decide(cx: &mut Context<'_>, refused: Refused, may_wait: bool) {
     let checks = Checks::new(&refused, cx.account);
-    let finding = match refused
-        .refusal
-        .error
-        .number()
-        .filter(|_| refused.refusal.error.err_code == WITH_ACTUAL)
-    {
+    let finding = match actual_sequence(&refused) {
         None => in_flight::diagnose(&checks),
         Some(actual) => match checks.kv_create_met_a_marker(actual) {
             Some(Some(true)) => return,
+            Some(None) if was_deleted_since(&refused, cx) => return,
             Some(None) if may_wait => {
                 return cx.after(KV_READ_PATIENCE - SETTLING, move |cx| decide(cx, refused, false));
             }
@@ -126,6 +125,23 @@ fn decide(cx: &mut Context<'_>, refused: Refused, may_wait: bool) {
         },
     };
     cx.report(refused.complete(finding));
+}
+
+fn actual_sequence(refused: &Refused) -> Option<u64> {
+    let error = &refused.refusal.error;
+    error.number().filter(|_| error.err_code == WITH_ACTUAL)
+}
+
+/// Whether this is a KV create, and the entry in its way has been seen.
+fn is_blocking_entry_known(refused: &Refused, cx: &Context<'_>) -> bool {
+    let met = |actual| Checks::new(refused, cx.account).kv_create_met_a_marker(actual)?;
+    actual_sequence(refused).and_then(met).is_some()
+}
+
+fn was_deleted_since(refused: &Refused, cx: &Context<'_>) -> bool {
+    let stream = refused.refusal.stream.as_ref();
+    stream.and_then(|stream| cx.account.directory.asked(stream, Change::StreamDelete))
+        >= Some(refused.refusal.at)
 }
 
 fn subject_without_sequence(refused: &Refused) -> Finding {
