@@ -7,6 +7,7 @@ use super::text::{DIM, LABEL, aligned, paint, safe, shorten, style_of};
 use crate::analyzer::{Figure, Severity};
 use crate::rules::finding::{BatchRow, FieldRow, Mark, MarkKind};
 use crate::time::spoken;
+use crate::wire::jetstream::info::as_duration;
 
 /// One long name should not push a whole table off the screen.
 const WIDEST_CELL: usize = 72;
@@ -39,13 +40,15 @@ fn batch(messages: &[BatchRow], fault: Style) -> Vec<String> {
 }
 
 fn comparison(fields: &[FieldRow], fault: Style) -> Vec<String> {
-    let shown = |value: &Value| match value {
-        Value::Null => "(unset)".to_owned(),
-        value => cell(&value.to_string()),
+    let shown = |field: &str, value: &Value| match as_duration(field, value) {
+        Some(duration) => format!("{value} ({})", spoken(duration)),
+        None if value.is_null() => "(unset)".to_owned(),
+        None => cell(&value.to_string()),
     };
     let [field, stored, requested] = ["field", "stored", "requested"].map(|it| paint(DIM, it));
     let mut rows = vec![[field, stored, requested, String::new()]];
     rows.extend(fields.iter().map(|row| {
+        let shown = |value| shown(&row.field, value);
         let stored = row.stored.as_ref().map_or_else(|| "(not seen)".to_owned(), shown);
         let note = if row.fixed { pointer(fault, "cannot change") } else { String::new() };
         [cell(&row.field), stored, shown(&row.requested), note]
@@ -86,4 +89,26 @@ fn pointer(style: Style, note: &str) -> String {
 
 fn cell(text: &str) -> String {
     safe(&shorten(text, WIDEST_CELL))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nanoseconds_are_also_shown_in_words() {
+        let row = |field: &str| FieldRow {
+            field: field.into(),
+            stored: None,
+            requested: json!(30_000_000_000u64),
+            fixed: false,
+        };
+        let lines = comparison(&[row("ack_wait"), row("max_bytes")], Style::new());
+        assert!(
+            lines[1].ends_with("30000000000 (30 s)") && lines[2].ends_with("30000000000"),
+            "{lines:?}"
+        );
+    }
 }

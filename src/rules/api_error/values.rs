@@ -10,19 +10,10 @@ use crate::rules::words::listed;
 use crate::time::spoken;
 use crate::track::event::Refusal;
 use crate::track::ids::Realm;
+use crate::wire::jetstream::info::as_duration;
 use crate::wire::subject::name;
 
 /// Fields in nanoseconds, by their last name.
-const DURATIONS: [&str; 8] = [
-    "ack_wait",
-    "duplicate_window",
-    "idle_heartbeat",
-    "inactive_threshold",
-    "max_age",
-    "max_expires",
-    "priority_timeout",
-    "subject_delete_marker_ttl",
-];
 const LONGEST_VALUE: usize = 200;
 
 /// Adds the fields that the catalogue ties to the error, as far as the request has them.
@@ -72,12 +63,9 @@ fn at_path<'a>(json: &'a Value, path: &str) -> Option<&'a Value> {
 }
 
 fn shown(field: &str, value: &Value) -> String {
-    let is_duration = field.rsplit('.').next().is_some_and(|key| DURATIONS.contains(&key));
     let text = value.to_string();
-    match value.as_u64() {
-        Some(nanos @ 1..) if is_duration => {
-            format!("{text} ({})", spoken(std::time::Duration::from_nanos(nanos)))
-        }
+    match field.rsplit('.').next().and_then(|key| as_duration(key, value)) {
+        Some(duration) if !duration.is_zero() => format!("{text} ({})", spoken(duration)),
         _ if text.len() > LONGEST_VALUE => text.chars().take(LONGEST_VALUE).chain(['…']).collect(),
         _ => text,
     }

@@ -1,13 +1,12 @@
 //! A requested configuration beside the stored one.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::defaults::{self, Fields};
 use crate::rules::finding::{FieldRow, Figure, Finding};
 use crate::time::spoken;
+use crate::wire::jetstream::info::as_duration;
 
 pub struct Comparison {
     /// As it was sent.
@@ -87,7 +86,8 @@ impl Comparison {
             .map(String::as_str);
         let mut free: Vec<_> =
             all.filter(|field| !self.fixed.contains(field) && self.differs(field)).collect();
-        free.sort_by_cached_key(|field| (self.omits(field), *field));
+        // Libraries derive a bucket's duplicate window from its `max_age`.
+        free.sort_by_cached_key(|field| (self.omits(field), *field == "duplicate_window", *field));
         free.dedup();
         self.fixed.iter().copied().filter(|field| self.differs(field)).chain(free).collect()
     }
@@ -155,18 +155,10 @@ fn value_of(fields: &Fields, field: &str, other_side: &Fields) -> Value {
 }
 
 fn shown(field: &str, value: &Value) -> String {
-    const DURATIONS: [&str; 6] = [
-        "ack_wait",
-        "idle_heartbeat",
-        "inactive_threshold",
-        "max_expires",
-        "max_age",
-        "duplicate_window",
-    ];
-    match (value, value.as_u64()) {
+    match (value, as_duration(field, value)) {
         (Value::Null, _) => "unset".into(),
         (Value::String(text), _) => text.clone(),
-        (_, Some(nanos)) if DURATIONS.contains(&field) => spoken(Duration::from_nanos(nanos)),
+        (_, Some(duration)) => spoken(duration),
         _ => value.to_string(),
     }
 }

@@ -242,7 +242,7 @@ impl Change<'_> {
         };
         let finding = Finding::error(
             "create-on-existing",
-            format!("{exists} with another {field}: {}", comparison.contrast(field)),
+            format!("{exists}, and differs in {field}: {}", comparison.contrast(field)),
         );
         let finding = if comparison.fixed_differences().next().is_some() {
             self.recreating(finding.fix(format!(

@@ -224,7 +224,7 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &Stored<StreamInfo>) -
         .fix(format!("if only fields that may change differ, {update}"));
     };
     let summary = format!(
-        "stream {} already exists with another {field}: {}",
+        "stream {} already exists, and differs in {field}: {}",
         id.name,
         comparison.contrast(field)
     );

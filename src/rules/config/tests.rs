@@ -110,3 +110,20 @@ fn the_same_instant_in_another_zone_is_no_difference() {
     sim.finish()
         .assert_only("immutable-consumer-field/fixed-setting-changed", json!({"also_changed": []}));
 }
+
+#[test]
+fn a_buckets_ttl_is_named_before_the_window_that_follows_from_it() {
+    const MINUTE: u64 = 60_000_000_000;
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(
+        app,
+        "KV_k",
+        json!({"subjects": ["$KV.k.>"], "duplicate_window": 2 * MINUTE}),
+    );
+    let request = json!({"name": "KV_k", "subjects": ["$KV.k.>"], "duplicate_window": MINUTE, "max_age": MINUTE});
+    let error = json!({"error": {"code": 400, "err_code": 10058, "description": "in use"}});
+    sim.api(app, "$JS.API.STREAM.CREATE.KV_k", request, "stream_create", error);
+    sim.finish()
+        .assert_only("immutable-stream-field/create-on-existing", json!({"field": "max_age"}));
+}

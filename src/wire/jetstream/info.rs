@@ -10,6 +10,21 @@ use serde_json::{Map, Value};
 
 use crate::wire::subject::{self, Name};
 
+/// The value of a stream's or consumer's setting, if that setting counts nanoseconds.
+pub fn as_duration(field: &str, value: &Value) -> Option<Duration> {
+    const DURATIONS: [&str; 8] = [
+        "ack_wait",
+        "duplicate_window",
+        "idle_heartbeat",
+        "inactive_threshold",
+        "max_age",
+        "max_expires",
+        "priority_timeout",
+        "subject_delete_marker_ttl",
+    ];
+    value.as_u64().filter(|_| DURATIONS.contains(&field)).map(Duration::from_nanos)
+}
+
 /// A configuration: the settings that trackers read often, typed, and the rest as JSON text.
 #[derive(Debug)]
 pub struct Config<T> {
