@@ -124,6 +124,7 @@ fn refused(id: &ConsumerId, pull: &PullRequest, code: u16, text: &str) -> Findin
         "max-bytes" => over_count(id, "max-bytes", "bytes", pull.max_bytes.get(), limit),
         "max-expires" => over_time(id, pull.expires.get(), limit),
         "message-exceeds-max-bytes" => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
+        "pull-heartbeat-too-large" => beats_too_rarely(id, pull),
         _ => None,
     };
     specific.unwrap_or_else(|| Finding::explained(Severity::Error, &what, entry))
@@ -167,6 +168,23 @@ fn over_time(id: &ConsumerId, requested: Option<Duration>, limit: &str) -> Optio
                 edit_command(id, "--max-pull-expire", &seconds)
             )),
     )
+}
+
+fn beats_too_rarely(id: &ConsumerId, pull: &PullRequest) -> Option<Finding> {
+    let heartbeat = pull.idle_heartbeat.get()?;
+    let expiry = pull
+        .expires
+        .get()
+        .map_or("no expiry".into(), |expires| format!("an expiry of only {}", spoken(expires)));
+    let summary = format!(
+        "consumer {} refused a pull with a heartbeat of {} and {expiry}",
+        id.name,
+        spoken(heartbeat)
+    );
+    Some(Finding::error("pull-heartbeat-too-large", summary).fix(format!(
+        "set the fetch timeout, or the pull's expiry, to more than {}, which is two heartbeats; or shorten the heartbeat",
+        spoken(heartbeat.saturating_mul(2))
+    )))
 }
 
 fn never_fits(id: &ConsumerId, max_bytes: u64) -> Finding {

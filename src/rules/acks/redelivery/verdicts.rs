@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::timeline;
 use crate::rules::acks::remedies::STAN_HEARTBEATS;
 use crate::rules::acks::setting::Setting;
+use crate::rules::context::SETTLING;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::words::counted;
 use crate::time::{millis, spoken};
@@ -79,7 +80,7 @@ impl Story<'_> {
                     .fact("estimated_ack_wait_ms", millis(trace.gap))
                     .note("AckWait is estimated from the time between two deliveries")
             })
-            .when(is_timed && trace.gap < self.wait / 2, |finding| {
+            .when(is_timed && trace.gap + SETTLING < self.wait / 2, |finding| {
                 finding.note("the copy came well before AckWait: the consumer was changed, its server restarted, or a NAK passed unseen")
             })
             .when(trace.ignored_body, |finding| {

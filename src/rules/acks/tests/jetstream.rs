@@ -244,3 +244,28 @@ fn a_configuration_from_outside_the_traffic_is_used_and_named() {
     let near = found.assert_only("ack-deadline-near/slow-handler", json!({"ack_wait_ms": 1000}));
     assert!(near.finding.evidence.iter().any(|it| it.text.contains("--known")));
 }
+
+#[test]
+fn a_copy_that_crosses_an_overdue_ack_is_put_down_to_that() {
+    let mut jobs = Jobs::new(json!({}));
+    let subject = jobs.deliver(1, 1);
+    jobs.sim.wait_ms(1500);
+    jobs.answer(&subject, "+ACK");
+    jobs.sim.wait_ms(5);
+    jobs.handle(1, 2, "+ACK");
+    let found = jobs.after(200);
+    let summary = &found.assert_only(UNDECIDED, json!({})).finding.summary;
+    assert!(summary.contains("acked only 1.5 s after its delivery"), "{summary}");
+}
+
+#[test]
+fn a_copy_in_the_same_read_is_not_early_for_a_tiny_ack_wait() {
+    let mut jobs = Jobs::new(json!({"ack_wait": 30_000}));
+    let subject = jobs.deliver(1, 1);
+    jobs.deliver(1, 2);
+    jobs.sim.wait_ms(70);
+    jobs.answer(&subject, "+ACK");
+    let found = jobs.sim.finish();
+    let finding = &found.assert_has(SLOW, json!({})).finding;
+    assert!(finding.evidence.iter().all(|line| !line.text.contains("well before")));
+}
