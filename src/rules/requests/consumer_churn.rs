@@ -29,6 +29,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let stream = &stream.name;
     let summary = format!("{client} created a consumer on stream {stream} {}", rate.spoken(cx.at));
     let severity = if *are_disposable { Severity::Warning } else { Severity::Info };
+    let is_go = client.library.as_ref().is_some_and(|library| library.starts_with("go "));
     let finding = Finding::new(severity, "create-per-operation", summary)
         .client(client)
         .fact("stream", stream)
@@ -39,6 +40,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             (true, false) => {
                 "each costs the server memory, and lingers until it is deleted or expires"
             }
+        })
+        .when(*are_disposable && is_go && !stream.starts_with("KV_"), |finding| {
+            finding.fix("read an ordered consumer with Consume or Messages: nats.go replaces it on every Next and Fetch")
         })
         .fix(match stream.strip_prefix("KV_") {
             Some(bucket) => {

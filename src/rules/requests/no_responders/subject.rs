@@ -17,15 +17,11 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
         return finding;
     }
     let subject = call.request.subject();
-    let sign = match stream_header(call) {
-        Some(header) => {
-            Some(format!("the publish has a {header} header, so it is meant for a stream"))
-        }
-        None if subject.starts_with("$KV.") || subject.starts_with("$O.") => {
-            Some("the subject is that of a bucket, which is a stream".to_owned())
-        }
-        None => None,
-    };
+    if let Some(finding) = missing_bucket(call, &subject, no_lookup) {
+        return finding;
+    }
+    let sign = stream_header(call)
+        .map(|header| format!("the publish has a {header} header, so it is meant for a stream"));
     if sign.is_none()
         && let Some(finding) = known_service(call, cx)
     {
@@ -40,18 +36,35 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
     if sign.is_none() && near.is_none() {
         return no_service(call);
     }
-    let may_be_electing =
-        near.is_none() && no_lookup.is_some() && call.client.server.cluster.is_some();
     Finding::error("no-stream-for-subject", format!("no stream takes {subject}"))
         .when(is_inferred, |finding| finding.at_most(Likely))
         .with(sign, Finding::note)
-        .when(may_be_electing, |finding| {
-            finding
-                .at_most(Possible)
-                .lacking("the list of streams", no_lookup)
-                .note("in a cluster, a stream that is electing a leader gives the same answer")
-        })
+        .when(near.is_none(), |finding| unless_electing(finding, call, no_lookup))
         .missing_stream(&subject, near)
+}
+
+fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) -> Finding {
+    finding.when(no_lookup.is_some() && call.client.server.cluster.is_some(), |finding| {
+        finding
+            .at_most(Possible)
+            .lacking("the list of streams", no_lookup)
+            .note("in a cluster, a stream that is electing a leader gives the same answer")
+    })
+}
+
+/// Some libraries open a bucket without asking whether it exists.
+fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) -> Option<Finding> {
+    let (kind, command, rest) = match subject.split_once('.')? {
+        ("$KV", rest) => ("key-value bucket", "kv", rest),
+        ("$O", rest) => ("object store", "object", rest),
+        _ => return None,
+    };
+    let (bucket, _) = rest.split_once('.')?;
+    let list = nats_command(&Realm::default(), [command, "ls"]);
+    let finding = Finding::error("no-stream-for-subject", format!("no stream takes {subject}: there is no {kind} {bucket}"))
+        .fact("bucket", bucket)
+        .fix(format!("create it before writing, or correct its name; {list} under the client's credentials shows the names"));
+    Some(unless_electing(finding, call, no_lookup))
 }
 
 /// A stream is known to take the subject, or has taken it before.

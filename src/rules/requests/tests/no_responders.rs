@@ -149,3 +149,16 @@ fn discovery_that_finds_nothing_is_a_notice() {
     let found = bounce(&mut sim, app, "$SRV.PING", &[]);
     assert_eq!(found.assert_only(NO_SERVICE, json!({})).finding.severity, Severity::Info);
 }
+
+#[test]
+fn a_write_to_a_missing_bucket_names_the_bucket() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "KV_setting", json!({"subjects": ["$KV.setting.>"]}));
+    for (subject, list) in [("$KV.settings.a", "nats kv ls"), ("$O.settings.C.1", "nats object ls")]
+    {
+        let found = bounce(&mut sim, app, subject, &[]);
+        let finding = &found.assert_only(NO_STREAM, json!({"bucket": "settings"})).finding;
+        assert!(finding.fixes[0].contains(list), "{:?}", finding.fixes);
+    }
+}

@@ -81,3 +81,17 @@ fn reading_objects_is_not_churn() {
     }
     sim.finish().assert_silent();
 }
+
+#[test]
+fn only_nats_go_is_told_that_its_ordered_consumers_churn() {
+    for (lang, is_told) in [("go", true), ("nats.js", false)] {
+        let mut sim = Simulation::new();
+        let app = sim.connect_with(json!({"lang": lang, "version": "1.0.0"}), json!({}));
+        (0..20).for_each(|_| create_ephemeral(&mut sim, app, "ORDERS", json!({})));
+        let found = sim.finish();
+        assert_eq!(
+            found.assert_only(CHURN, json!({})).finding.fixes[0].contains("ordered"),
+            is_told
+        );
+    }
+}
