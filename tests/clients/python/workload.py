@@ -220,8 +220,8 @@ async def abrupt_exit():
     subscription = await js.pull_subscribe_bind("packers", "ORDERS")
     waiting = asyncio.create_task(subscription.fetch(1, PATIENCE))
     await asyncio.sleep(0.3)
-    waiting.cancel()
     await job.close()
+    await asyncio.gather(waiting, return_exceptions=True)
 
 
 async def server_restart(app, js, workers):
