@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::{Input, Opened};
 use crate::time::Time;
+use crate::track::budget::Lease;
 use crate::track::client::Client;
 use crate::track::context::Context;
 use crate::track::counters::Traffic;
@@ -31,6 +32,8 @@ struct Analysis {
     engine: Arc<Engine>,
     /// In the read at hand.
     operations: u64,
+    /// For the large body that each side is in the middle of.
+    bodies: [Option<Lease>; 2],
 }
 
 impl Connection {
@@ -47,7 +50,7 @@ impl Connection {
         Self {
             decoder: Decoder::new(opened.from_start),
             seat: engine.roster.enter(now, &session.cx.client),
-            analysis: Analysis { session, engine, operations: 0 },
+            analysis: Analysis { session, engine, operations: 0, bodies: [None, None] },
             is_understood: false,
             has_panicked: false,
         }
@@ -107,7 +110,10 @@ impl Connection {
 impl Analysis {
     fn feed(&mut self, decoder: &mut Decoder, input: Input<'_>) {
         match input {
-            Input::Bytes { from, bytes } => decoder.feed(from, bytes, self),
+            Input::Bytes { from, bytes } => {
+                decoder.feed(from, bytes, self);
+                self.bodies[from as usize].take_if(|_| decoder.unfinished(from).is_none());
+            }
             Input::Gap { from, length } => {
                 self.engine.shared.counters.update(|totals| totals.gaps += 1);
                 self.session.gap(from);
@@ -151,7 +157,16 @@ impl Analysis {
 
 impl Visitor for Analysis {
     fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
-        self.session.wants_body(from, head)
+        if !self.session.wants_body(from, head) {
+            return false;
+        }
+        let shared = &self.engine.shared;
+        let fits =
+            self.bodies[from as usize].insert(shared.body_budget.lease()).take(head.total_size);
+        if !fits {
+            shared.counters.evicted("large_bodies");
+        }
+        fits
     }
 
     #[inline]

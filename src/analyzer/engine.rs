@@ -24,8 +24,12 @@ use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
 const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
-static SAID_ONCE: Limit =
-    Limit { name: "notices", capacity: 4096, lifetime: Duration::from_secs(24 * 3600) };
+static SAID_ONCE: Limit = Limit {
+    name: "notices",
+    capacity: 4096,
+    mebibytes: 1,
+    lifetime: Duration::from_secs(24 * 3600),
+};
 
 /// An account's lock may be held while taking the schedule's, never the other way round.
 pub struct Engine {
@@ -66,10 +70,11 @@ impl Engine {
     /// Offers each event to the rules in turn, until one claims it.
     pub fn judge(&self, now: Time, account: &AccountHandle, events: &mut Vec<Event>) {
         for event in std::mem::take(events) {
+            let weight = event.weight();
             for rule in &self.rules {
                 let mut cx = Context::new(now, account, &self.shared.thresholds);
                 let claim = (rule.check)(&event, &mut cx);
-                self.carry_out(now, rule.id, account, cx);
+                self.carry_out(now, rule.id, weight, account, cx);
                 if claim == Claim::Mine {
                     break;
                 }
@@ -82,11 +87,13 @@ impl Engine {
         if !account.is_locked() {
             return;
         }
-        if let Some(due) =
-            account.deadline().filter(|due| account.next_tick.is_none_or(|booked| *due < booked))
-        {
-            account.next_tick = Some(due);
-            self.with_schedule(|schedule| schedule.add(due, Task::Tick(account.share())));
+        let booked = account.next_tick;
+        if let Some(due) = account.deadline().filter(|due| booked.is_none_or(|(at, _)| *due < at)) {
+            let id = self.with_schedule(|schedule| {
+                booked.and_then(|(at, id)| schedule.remove(at, id));
+                schedule.add(due, Task::Tick(account.share()))
+            });
+            account.next_tick = Some((due, id));
         }
         account.release();
     }
@@ -141,7 +148,7 @@ impl Engine {
     fn tick_account(&self, now: Time, due: Time, account: AccountRef) {
         self.guarded(now, account, |account| {
             // An earlier booking has superseded this one.
-            if account.next_tick != Some(due) {
+            if account.next_tick.is_none_or(|(booked, _)| booked != due) {
                 return;
             }
             let mut events = Vec::new();
@@ -159,7 +166,7 @@ impl Engine {
         self.guarded(now, pending.account, |account| {
             let mut cx = Context::new(pending.event_at, account, &self.shared.thresholds);
             (pending.then)(&mut cx, &pending.lookup);
-            self.carry_out(now, pending.rule, account, cx);
+            self.carry_out(now, pending.rule, pending.weight, account, cx);
         });
     }
 
@@ -175,7 +182,14 @@ impl Engine {
         }
     }
 
-    fn carry_out(&self, now: Time, rule: &'static str, account: &AccountHandle, cx: Context<'_>) {
+    fn carry_out(
+        &self,
+        now: Time,
+        rule: &'static str,
+        weight: usize,
+        account: &AccountHandle,
+        cx: Context<'_>,
+    ) {
         let event_at = cx.at;
         for action in cx.into_actions() {
             match action {
@@ -193,6 +207,7 @@ impl Engine {
                     let pending = Pending {
                         rule,
                         event_at,
+                        weight,
                         not_before,
                         account: account.share(),
                         realm,
@@ -228,7 +243,7 @@ impl Engine {
                 &mut cx,
                 &NoAnswer::Failed("too many findings were waiting to look it up".into()).into(),
             );
-            return self.carry_out(now, pending.rule, account, cx);
+            return self.carry_out(now, pending.rule, pending.weight, account, cx);
         }
         let Some((lookups, Asking { client, realm, questions })) =
             self.lookups.as_ref().zip(asking)

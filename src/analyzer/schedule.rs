@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::rules::context::Continuation;
 use crate::time::Time;
 use crate::track::account::AccountRef;
+use crate::track::budget::MIB;
 use crate::track::ids::Realm;
 use crate::track::lookup::Lookup;
 
@@ -12,6 +13,8 @@ use crate::track::lookup::Lookup;
 pub struct Pending {
     pub rule: &'static str,
     pub event_at: Time,
+    /// That of its event, of which it may hold a copy.
+    pub weight: usize,
     pub not_before: Time,
     pub account: AccountRef,
     /// Where its questions were asked.
@@ -32,19 +35,22 @@ pub struct Schedule {
     tasks: BTreeMap<(Time, u64), Task>,
     /// When each pending verdict is due.
     verdicts: HashMap<u64, Time>,
+    weight: usize,
     last_id: u64,
 }
 
 impl Schedule {
     const MOST_VERDICTS: usize = 10_000;
+    const MOST_WEIGHT: usize = 16 * MIB;
 
     pub fn is_full(&self) -> bool {
-        self.verdicts.len() >= Self::MOST_VERDICTS
+        self.verdicts.len() >= Self::MOST_VERDICTS || self.weight >= Self::MOST_WEIGHT
     }
 
     pub fn add(&mut self, due: Time, task: Task) -> u64 {
         self.last_id += 1;
-        if matches!(task, Task::Resume(_)) {
+        if let Task::Resume(pending) = &task {
+            self.weight += pending.weight;
             self.verdicts.insert(self.last_id, due);
         }
         self.tasks.insert((due, self.last_id), task);
@@ -52,8 +58,7 @@ impl Schedule {
     }
 
     pub fn take_verdict(&mut self, id: u64) -> Option<Box<Pending>> {
-        let due = self.verdicts.remove(&id)?;
-        match self.tasks.remove(&(due, id))? {
+        match self.remove(*self.verdicts.get(&id)?, id)? {
             Task::Resume(pending) => Some(pending),
             Task::Tick(_) => None,
         }
@@ -64,9 +69,16 @@ impl Schedule {
     }
 
     pub fn pop_due(&mut self, now: Time) -> Option<(Time, Task)> {
-        let ((due, id), task) =
-            self.tasks.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
-        self.verdicts.remove(&id);
-        Some((due, task))
+        let &(due, id) = self.tasks.keys().next().filter(|(due, _)| *due <= now)?;
+        Some((due, self.remove(due, id)?))
+    }
+
+    pub fn remove(&mut self, due: Time, id: u64) -> Option<Task> {
+        let task = self.tasks.remove(&(due, id))?;
+        if let Task::Resume(pending) = &task {
+            self.verdicts.remove(&id);
+            self.weight -= pending.weight;
+        }
+        Some(task)
     }
 }

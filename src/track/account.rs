@@ -30,8 +30,8 @@ pub struct Account {
     pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
     pub histories: Histories,
-    /// When the analyzer will next call [`tick`](Self::tick).
-    pub next_tick: Option<Time>,
+    /// When the analyzer will next call [`tick`](Self::tick), and the id of that booking.
+    pub next_tick: Option<(Time, u64)>,
 }
 
 impl Account {
@@ -150,7 +150,7 @@ impl Accounts {
         slots.into_iter().map(|(_, account)| account).collect()
     }
 
-    /// Drops accounts that no connection uses: the expired, or all of them if the table is full.
+    /// Drops accounts that no connection uses: the expired, or all of them if room is short.
     fn sweep(&self, now: Time, counters: &Counters) {
         let Some(mut last_sweep) =
             self.last_sweep.try_lock().filter(|last| now - **last >= Self::SWEEP_INTERVAL)
@@ -158,7 +158,7 @@ impl Accounts {
             return;
         };
         *last_sweep = now;
-        let is_full = self.by_scope.len() >= Self::CAPACITY;
+        let is_full = self.by_scope.len() >= Self::CAPACITY || counters.is_any_budget_spent();
         self.by_scope.retain(|_, slot| {
             let is_used = Arc::strong_count(&slot.account) > 1;
             if !is_used && is_full {

@@ -1,64 +1,116 @@
-//! A cap that all connections share, so that many small tables cannot add up to a huge one.
+//! A cap that all connections and accounts share, so that many small tables cannot add up to a huge one.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+pub const MIB: usize = 1 << 20;
+/// How much of each table comes out of the reserve.
+const MODEST: usize = 8 * 1024;
+
 /// Bytes that are still to be had.
 #[derive(Clone)]
-pub struct Budget(Arc<AtomicUsize>);
+pub struct Budget(Arc<Pools>);
+
+struct Pools {
+    /// For the start of each table, so that a flood on one connection does not blind the others.
+    reserve: AtomicUsize,
+    rest: AtomicUsize,
+}
 
 impl Budget {
+    /// The reserve is as large again.
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(AtomicUsize::new(bytes)))
+        Self(Arc::new(Pools { reserve: bytes.into(), rest: bytes.into() }))
     }
 
     pub fn lease(&self) -> Lease {
-        Lease { budget: self.clone(), used: 0, chunks: 0 }
+        Lease { budget: self.clone(), used: 0, granted: 0 }
+    }
+
+    /// Whether even a new table may find no room.
+    pub fn is_spent(&self) -> bool {
+        self.0.reserve.load(Relaxed) < MODEST
     }
 }
 
-/// One table's share of a [`Budget`], taken in chunks so that the shared counter is seldom touched.
-///
-/// The first chunk is free: a flood on one connection does not blind the others.
+/// One table's share of a [`Budget`], taken in steps so that the shared counters are seldom touched.
 pub struct Lease {
     budget: Budget,
     used: usize,
-    chunks: usize,
+    granted: usize,
 }
 
 impl Lease {
-    const CHUNK: usize = 8 * 1024;
-
     /// False, and nothing is taken, when the budget is spent.
     #[must_use]
+    #[inline]
     pub fn take(&mut self, bytes: usize) -> bool {
-        let missing = ((self.used + bytes) / Self::CHUNK).saturating_sub(self.chunks);
-        if missing > 0 {
-            let spend = |left: usize| left.checked_sub(missing * Self::CHUNK);
-            if self.budget.0.fetch_update(Relaxed, Relaxed, spend).is_err() {
-                return false;
-            }
-            self.chunks += missing;
+        let needed = self.used + bytes;
+        let fits = needed <= self.granted || self.grow_to(rounded_up(needed));
+        if fits {
+            self.used = needed;
         }
-        self.used += bytes;
+        fits
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, bytes: usize) {
+        self.used = self.used.saturating_sub(bytes);
+        // Some slack stays, or a table that hovers at a step would trade it on every message.
+        if self.granted - self.used > 2 * MODEST {
+            self.shrink_to(rounded_up(self.used + MODEST));
+        }
+    }
+
+    /// Gives back the slack too.
+    pub fn trim(&mut self) {
+        self.shrink_to(rounded_up(self.used));
+    }
+
+    fn grow_to(&mut self, size: usize) -> bool {
+        let Pools { reserve, rest } = &*self.budget.0;
+        let (of_reserve, of_rest) = between(self.granted, size);
+        let spend = |pool: &AtomicUsize, bytes| {
+            pool.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+        };
+        if !spend(reserve, of_reserve) {
+            return false;
+        }
+        if !spend(rest, of_rest) {
+            reserve.fetch_add(of_reserve, Relaxed);
+            return false;
+        }
+        self.granted = size;
         true
     }
 
-    pub fn give_back(&mut self, bytes: usize) {
-        self.used = self.used.saturating_sub(bytes);
-        // One spare chunk stays, or a table that hovers at a boundary would trade it on every message.
-        let needed = self.used.div_ceil(Self::CHUNK);
-        if self.chunks > needed {
-            self.budget.0.fetch_add((self.chunks - needed) * Self::CHUNK, Relaxed);
-            self.chunks = needed;
+    fn shrink_to(&mut self, size: usize) {
+        if size < self.granted {
+            let (of_reserve, of_rest) = between(size, self.granted);
+            self.budget.0.reserve.fetch_add(of_reserve, Relaxed);
+            self.budget.0.rest.fetch_add(of_rest, Relaxed);
+            self.granted = size;
         }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.give_back(self.used);
+        self.shrink_to(0);
     }
+}
+
+fn rounded_up(bytes: usize) -> usize {
+    match bytes {
+        1..MODEST => bytes.next_power_of_two(),
+        _ => bytes.next_multiple_of(MODEST),
+    }
+}
+
+/// How much of the way from one size of table to a larger one is the reserve's, and how much is not.
+fn between(smaller: usize, larger: usize) -> (usize, usize) {
+    let of_reserve = larger.min(MODEST) - smaller.min(MODEST);
+    (of_reserve, larger - smaller - of_reserve)
 }
 
 #[cfg(test)]
@@ -66,13 +118,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_spent_budget_still_leaves_each_table_a_little() {
-        let budget = Budget::new(2 * Lease::CHUNK);
+    fn a_greedy_table_still_leaves_each_other_one_a_little() {
+        let budget = Budget::new(2 * MODEST);
         let (mut greedy, mut modest) = (budget.lease(), budget.lease());
-        assert!(greedy.take(2 * Lease::CHUNK));
+        assert!(greedy.take(3 * MODEST));
         assert!(modest.take(100));
-        assert!(!modest.take(Lease::CHUNK));
+        assert!(!modest.take(MODEST));
         drop(greedy);
-        assert!(modest.take(Lease::CHUNK));
+        assert!(modest.take(MODEST));
+    }
+
+    #[test]
+    fn small_tables_have_a_limit_too() {
+        let budget = Budget::new(MIB);
+        let mut leases: Vec<_> = (0..2000).map(|_| budget.lease()).collect();
+        leases.retain_mut(|lease| lease.take(1000));
+        assert_eq!(leases.len(), 1024);
+        assert!(budget.is_spent());
+        drop(leases);
+        assert!(budget.lease().take(MIB + MODEST));
     }
 }

@@ -89,6 +89,13 @@ impl Client {
         }
     }
 
+    /// Roughly how much memory a table keeps alive by holding on to it.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.name, &self.library, &self.user, &self.account].into_iter().flatten();
+        let texts = texts.chain(&self.server.connect_urls).map(|it| size_of_val(it) + it.len());
+        size_of::<(Self, Info)>() + texts.sum::<usize>()
+    }
+
     /// False when the login was not seen, so that the account could be any.
     pub fn is_identified(&self) -> bool {
         self.account.is_some() || self.login != Identity::Unseen
@@ -105,7 +112,7 @@ impl fmt::Display for Client {
     }
 }
 
-fn shortened(text: &str) -> String {
+pub(super) fn shortened(text: &str) -> String {
     const LONGEST: usize = 256;
     text.chars().take(LONGEST).collect()
 }

@@ -7,16 +7,19 @@ use std::time::Duration;
 
 use super::client::Client;
 use super::counters::Counters;
+use super::filters::FilterIndex;
 use super::ids::{ConsumerId, Realm, StreamId};
-use super::table::{Limit, Table};
+use super::table::{Limit, Table, bytes_in};
 use crate::time::Time;
 use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 use crate::wire::jetstream::reply::ApiReply;
 use crate::wire::subject::Name;
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-static STREAMS: Limit = Limit { name: "stream_configs", capacity: 10_000, lifetime: WEEK };
-static CONSUMERS: Limit = Limit { name: "consumer_configs", capacity: 20_000, lifetime: WEEK };
+static STREAMS: Limit =
+    Limit { name: "stream_configs", capacity: 10_000, mebibytes: 16, lifetime: WEEK };
+static CONSUMERS: Limit =
+    Limit { name: "consumer_configs", capacity: 20_000, mebibytes: 32, lifetime: WEEK };
 const LARGEST_CONFIG: usize = 64 * 1024;
 
 #[derive(Clone, Debug)]
@@ -83,6 +86,10 @@ pub struct Sighting<'a> {
 pub struct Configs {
     streams: Table<StreamId, Entry<StreamInfo>>,
     consumers: Table<ConsumerId, Entry<ConsumerInfo>>,
+    /// It may still name a stream that has changed or gone.
+    by_subject: FilterIndex<StreamId>,
+    /// How many more subjects it takes before it is built afresh, without those.
+    index_room: usize,
     given: Arc<Given>,
     revision: u64,
 }
@@ -92,6 +99,8 @@ impl Configs {
         Self {
             streams: Table::new(&STREAMS),
             consumers: Table::new(&CONSUMERS),
+            by_subject: FilterIndex::default(),
+            index_room: 0,
             given,
             revision: 0,
         }
@@ -129,19 +138,26 @@ impl Configs {
         realm: &'a Realm,
     ) -> impl Iterator<Item = &'a Known<StreamInfo>> {
         let seen = self.streams.iter().rev().filter(move |(id, _)| id.realm == *realm);
-        let given = self.given.streams.iter().filter(|(name, _)| {
-            self.streams.get(&StreamId { realm: realm.clone(), name: (*name).clone() }).is_none()
-        });
-        seen.filter_map(|(_, entry)| entry.known()).chain(given.map(|(_, known)| known))
+        let given = self.given.streams.values().filter(|known| self.is_unseen(realm, known));
+        seen.filter_map(|(_, entry)| entry.known()).chain(given)
     }
 
-    /// The known stream that stores what is published to a subject. This walks every stream.
+    fn is_unseen(&self, realm: &Realm, given: &Known<StreamInfo>) -> bool {
+        let name = given.info.config.name.clone();
+        self.streams.get(&StreamId { realm: realm.clone(), name }).is_none()
+    }
+
+    /// The known stream that stores what is published to a subject.
     pub fn stream_taking<'a>(
         &'a self,
         realm: &'a Realm,
         subject: &[u8],
     ) -> Option<&'a Known<StreamInfo>> {
-        self.streams_in(realm).find(|stream| stream.info.config.takes(subject))
+        let takes = |stream: &&Known<StreamInfo>| stream.info.config.takes(subject);
+        let candidates = self.by_subject.candidates(subject).filter(|id| id.realm == *realm);
+        let seen = candidates.filter_map(|id| self.streams.get(id)?.known()).filter(takes);
+        let mut given = self.given.streams.values().filter(takes);
+        seen.max_by_key(|known| known.seen).or_else(|| given.find(|it| self.is_unseen(realm, it)))
     }
 
     pub fn learn(&mut self, reply: ApiReply, sighting: &Sighting<'_>, counters: &Counters) {
@@ -149,15 +165,37 @@ impl Configs {
             |name: &Name| StreamId { realm: sighting.realm.clone(), name: name.clone() };
         for info in reply.streams {
             let (id, size) = (stream_id(&info.config.name), info.config.json_size());
-            store(&mut self.streams, id, info, size, sighting, counters);
+            let subjects = &info.config.subjects;
+            let indexed = FilterIndex::<StreamId>::WEIGHT + bytes_in(&id);
+            let parsed = bytes_in(subjects) + subjects.len() * (size_of::<Name>() + indexed);
+            let known = self.streams.get(&id).and_then(Entry::known);
+            if size <= LARGEST_CONFIG && known.is_none_or(|it| it.info.config.subjects != *subjects)
+            {
+                self.index(&id, subjects);
+            }
+            store(&mut self.streams, id, info, (size, parsed), sighting, counters);
             self.revision += 1;
         }
         for info in reply.consumers {
             let id = ConsumerId { stream: stream_id(&info.stream_name), name: info.name.clone() };
-            let size = info.config.json_size();
-            store(&mut self.consumers, id, info, size, sighting, counters);
+            let sizes = (info.config.json_size(), size_of_val(&*info.config.backoff));
+            store(&mut self.consumers, id, info, sizes, sighting, counters);
             self.revision += 1;
         }
+    }
+
+    fn index(&mut self, id: &StreamId, subjects: &[Name]) {
+        if self.index_room < subjects.len() {
+            (self.by_subject, self.index_room) = (FilterIndex::default(), subjects.len());
+            for (id, known) in self.streams.iter().filter_map(|(id, it)| Some((id, it.known()?))) {
+                for filter in &known.info.config.subjects {
+                    self.by_subject.insert(filter, id.clone());
+                    self.index_room += 1;
+                }
+            }
+        }
+        self.index_room -= subjects.len();
+        subjects.iter().for_each(|filter| self.by_subject.insert(filter, id.clone()));
     }
 
     pub fn delete_stream(&mut self, now: Time, id: StreamId, counters: &Counters) {
@@ -183,11 +221,12 @@ impl<T> Entry<T> {
     }
 }
 
+/// The sizes are those of its JSON and of the lists that were parsed from that.
 fn store<K: Hash + Eq, T>(
     table: &mut Table<K, Entry<T>>,
     id: K,
     info: T,
-    size: usize,
+    (size, parsed): (usize, usize),
     sighting: &Sighting<'_>,
     counters: &Counters,
 ) {
@@ -207,5 +246,7 @@ fn store<K: Hash + Eq, T>(
     let changed = if sighting.is_change { Some(sighting.at) } else { last_changed };
     let known =
         Known { info: Arc::new(info), source: sighting.source.clone(), seen: sighting.at, changed };
-    table.insert(sighting.at, id, Entry::Known(known), counters);
+    let source = if let Source::Reply(client) = &known.source { client.weight() } else { 0 };
+    let bytes = size_of::<T>() + size + parsed + source;
+    table.insert_holding(sighting.at, id, Entry::Known(known), bytes, counters);
 }

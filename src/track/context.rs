@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::account::{AccountHandle, Accounts};
-use super::budget::Budget;
+use super::budget::{Budget, MIB};
 use super::client::Client;
 use super::configs::Given;
 use super::counters::Counters;
@@ -14,8 +14,6 @@ use super::requests::Requests;
 use super::subscriptions::Subscriptions;
 use super::thresholds::Thresholds;
 use crate::time::Time;
-
-const MIB: usize = 1024 * 1024;
 
 /// What all connections share.
 pub struct Shared {
@@ -28,6 +26,8 @@ pub struct Shared {
     pub batch_budget: Budget,
     pub write_budget: Budget,
     pub delivery_budget: Budget,
+    /// For large bodies that are kept until their end arrives.
+    pub body_budget: Budget,
 }
 
 impl Shared {
@@ -41,6 +41,7 @@ impl Shared {
             subscription_budget: Budget::new(32 * MIB),
             batch_budget: Budget::new(16 * MIB),
             delivery_budget: Budget::new(64 * MIB),
+            body_budget: Budget::new(64 * MIB),
             write_budget: Budget::new(16 * MIB),
         }
     }

@@ -1,4 +1,4 @@
-//! How much was seen, and how much was let go.
+//! How much was seen, how much is held, and how much was let go.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::budget::Budget;
 use crate::wire::Side;
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct Counters {
     from_clients: Flow,
     from_servers: Flow,
     rest: Mutex<Totals>,
+    /// By the name of the tables that share it.
+    budgets: Mutex<BTreeMap<&'static str, Budget>>,
 }
 
 #[derive(Default)]
@@ -61,6 +64,14 @@ impl Counters {
 
     pub fn update(&self, change: impl FnOnce(&mut Totals)) {
         change(&mut self.rest.lock());
+    }
+
+    pub fn budget(&self, table: &'static str, bytes: usize) -> Budget {
+        self.budgets.lock().entry(table).or_insert_with(|| Budget::new(bytes)).clone()
+    }
+
+    pub fn is_any_budget_spent(&self) -> bool {
+        self.budgets.lock().values().any(Budget::is_spent)
     }
 
     pub fn evicted(&self, table: &'static str) {

@@ -44,6 +44,24 @@ pub enum Event {
     Write(WriteEvent),
 }
 
+impl Event {
+    /// Roughly how much memory it holds, where the wire decides that.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Refused(Refusal { request, error, publish, .. }) => {
+                let publish = publish.as_ref().map_or(0, |publish| publish.weight());
+                request.weight() + error.description.len() + publish
+            }
+            Self::Call(event) => match &**event {
+                CallEvent::NoResponders(call) => call.request.weight(),
+                _ => 0,
+            },
+            Self::Write(WriteEvent::Duplicate { write, .. }) => write.weight(),
+            _ => 0,
+        }
+    }
+}
+
 /// JetStream answered an API request or a publish with an error.
 #[derive(Clone, Debug)]
 pub struct Refusal {

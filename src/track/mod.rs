@@ -16,6 +16,7 @@ pub mod counters;
 pub mod deliveries;
 pub mod ending;
 pub mod event;
+mod filters;
 pub mod follower;
 pub mod health;
 pub mod ids;

@@ -139,15 +139,23 @@ impl Requests {
 
     pub fn remember(&mut self, inbox: Inbox, answered: Answered) {
         if self.answered.len() == Self::MOST_ANSWERED {
-            self.answered.pop_front();
+            self.forget(0);
         }
-        self.answered.push_back((inbox, answered));
+        if self.lease.take(answered.request.weight() + Self::OVERHEAD) {
+            self.answered.push_back((inbox, answered));
+        }
     }
 
     /// Takes the request that this inbox has already had one reply for.
     pub fn recall(&mut self, inbox: Inbox) -> Option<Answered> {
         let position = self.answered.iter().rposition(|(known, _)| *known == inbox)?;
-        self.answered.remove(position).map(|(_, answered)| answered)
+        self.forget(position)
+    }
+
+    fn forget(&mut self, position: usize) -> Option<Answered> {
+        let (_, answered) = self.answered.remove(position)?;
+        self.release(&answered.request);
+        Some(answered)
     }
 
     pub fn deadline(&self, timeout: Duration) -> Option<Time> {
@@ -183,6 +191,7 @@ impl Requests {
             .back()
             .is_some_and(|(_, answered)| answered.at + Self::ANSWERED_LIFETIME <= now)
         {
+            while self.forget(0).is_some() {}
             self.answered = VecDeque::new();
         }
         for queue in [&mut self.waiting, &mut self.overdue] {
@@ -190,6 +199,7 @@ impl Requests {
                 *queue = Queue::default();
             }
         }
+        self.lease.trim();
     }
 
     /// Takes the oldest request that is still within the timeout.

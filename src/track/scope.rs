@@ -2,6 +2,7 @@
 
 use ring::digest::{SHA256, digest};
 
+use super::client::shortened;
 use crate::wire::handshake::{Connect, account_of_jwt};
 use crate::wire::subject::Name;
 
@@ -41,11 +42,11 @@ impl Identity {
         // The server takes a JWT in the token's place too.
         let jwt = connect.jwt.as_ref().or(connect.auth_token.as_ref());
         if let Some(account) = jwt.and_then(|jwt| account_of_jwt(jwt)) {
-            Self::Account(account.into())
+            Self::Account(shortened(&account).into())
         } else if let Some(nkey) = &connect.nkey {
-            Self::Nkey(nkey.into())
+            Self::Nkey(shortened(nkey).into())
         } else if let Some(user) = &connect.user {
-            Self::User(user.into())
+            Self::User(shortened(user).into())
         } else if let Some(token) = jwt {
             Self::Token(TokenHash(digest(&SHA256, token.as_bytes()).as_ref().into()))
         } else {

@@ -21,6 +21,11 @@ use crate::wire::jetstream::api::ApiSubject;
 use crate::wire::nats::{Head, Message, Op};
 use crate::wire::{Frame, Side};
 
+/// Their findings are made with the account locked, which holds up its other connections.
+const MOST_OVERDUE_AT_ONCE: usize = 4096;
+/// What it says is kept for each connection. A large cluster's takes a few KiB.
+const LARGEST_INFO: usize = 64 * 1024;
+
 macro_rules! list {
     () => { () };
     ($first:ty, $($rest:ty,)*) => { ($first, list![$($rest,)*]) };
@@ -121,6 +126,9 @@ impl Session {
     fn control(&mut self, from: Side, op: &Op<'_>) {
         let cx = &mut self.cx;
         match (from, op) {
+            (Side::Server, Op::Info(json)) if json.len() > LARGEST_INFO => {
+                cx.shared.counters.skipped("info")
+            }
             (Side::Server, Op::Info(json)) => match Info::parse(json) {
                 Some(info) => {
                     cx.update_client(|client| client.inform(info));
@@ -171,8 +179,12 @@ impl Session {
 
     pub fn tick(&mut self) {
         let (now, timeout) = (self.cx.now, self.cx.shared.thresholds.request_timeout);
+        let mut judged = 0..MOST_OVERDUE_AT_ONCE;
         while let Some(request) = self.cx.requests.next_overdue(now, timeout) {
-            self.give_up_on(&request, Silence::Overdue);
+            match judged.next() {
+                Some(_) => self.give_up_on(&request, Silence::Overdue),
+                None => self.cx.shared.counters.evicted("overdue_requests"),
+            }
         }
         self.cx.requests.expire(now, timeout);
         self.followers.tick(&mut self.cx);

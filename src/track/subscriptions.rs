@@ -6,6 +6,7 @@ use ahash::RandomState;
 
 use super::budget::Lease;
 use super::counters::Counters;
+use super::filters::FilterIndex;
 use crate::time::Time;
 use crate::wire::subject::{self, Name, name};
 
@@ -19,8 +20,9 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    fn weight(&self) -> usize {
-        2 * size_of::<(Name, Self)>()
+    fn weight(&self, sid: &str) -> usize {
+        2 * (size_of::<(Name, Self)>() + sid.len())
+            + FilterIndex::<Name>::WEIGHT
             + self.subject.len()
             + self.queue.as_ref().map_or(0, Name::len)
     }
@@ -28,6 +30,7 @@ impl Subscription {
 
 pub struct Subscriptions {
     by_sid: HashMap<Name, Subscription, RandomState>,
+    sids: FilterIndex<Name>,
     limited: usize,
     lease: Lease,
 }
@@ -37,7 +40,7 @@ impl Subscriptions {
     const MOST_LIMITED: usize = 1024;
 
     pub fn new(lease: Lease) -> Self {
-        Self { by_sid: HashMap::default(), limited: 0, lease }
+        Self { by_sid: HashMap::default(), sids: FilterIndex::default(), limited: 0, lease }
     }
 
     pub fn add(
@@ -60,7 +63,8 @@ impl Subscriptions {
             since: now,
             is_limited: false,
         };
-        if self.lease.take(subscription.weight()) {
+        if self.lease.take(subscription.weight(&sid)) {
+            self.sids.insert(&subscription.subject, sid.clone());
             self.by_sid.insert(sid, subscription);
         } else {
             counters.evicted("subscriptions");
@@ -69,8 +73,9 @@ impl Subscriptions {
 
     pub fn limit(&mut self, sid: &[u8]) {
         if self.limited >= Self::MOST_LIMITED {
-            for (_, gone) in self.by_sid.extract_if(|_, subscription| subscription.is_limited) {
-                self.lease.give_back(gone.weight());
+            for (sid, gone) in self.by_sid.extract_if(|_, subscription| subscription.is_limited) {
+                self.sids.remove(&gone.subject, &sid);
+                self.lease.give_back(gone.weight(&sid));
             }
             self.limited = 0;
         }
@@ -83,9 +88,10 @@ impl Subscriptions {
     }
 
     pub fn remove(&mut self, sid: &[u8]) {
-        if let Some(gone) = self.by_sid.remove(&name(sid)) {
+        if let Some((sid, gone)) = self.by_sid.remove_entry(&name(sid)) {
             self.limited -= usize::from(gone.is_limited);
-            self.lease.give_back(gone.weight());
+            self.sids.remove(&gone.subject, &sid);
+            self.lease.give_back(gone.weight(&sid));
         }
     }
 
@@ -97,12 +103,13 @@ impl Subscriptions {
         self.by_sid.iter()
     }
 
-    /// Those that receive what is published to a subject. This walks all of them.
+    /// Those that receive what is published to a subject.
     pub fn receiving<'a>(
         &'a self,
         published: &'a [u8],
     ) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
-        self.iter().filter(|(_, subscription)| {
+        let candidates = self.sids.candidates(published);
+        candidates.filter_map(|sid| self.by_sid.get_key_value(sid)).filter(|(_, subscription)| {
             subject::matches(subscription.subject.as_bytes(), published)
         })
     }

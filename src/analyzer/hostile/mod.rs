@@ -1,6 +1,7 @@
 //! Traffic that no server or client would send. The fuzz targets share `check`, `mutate` and `script`.
 
 mod check;
+mod loads;
 mod mutate;
 mod script;
 

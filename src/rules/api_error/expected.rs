@@ -6,7 +6,7 @@ use crate::catalog::code::{
 };
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::near_miss::is_slip_for;
+use crate::rules::near_miss::{MOST_CANDIDATES, is_slip_for};
 use crate::track::account::Account;
 use crate::track::calls::Change;
 use crate::track::event::Refusal;
@@ -100,7 +100,12 @@ pub fn with_whereabouts(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -
     if let Some(at) = deleted.filter(|at| *at < refusal.request.sent) {
         return finding.seen(at, format!("a client asked to delete {}", id.name));
     }
-    let mut names = cx.account.configs.streams_in(&id.realm).map(|known| &known.info.config.name);
+    let mut names = cx
+        .account
+        .configs
+        .streams_in(&id.realm)
+        .take(MOST_CANDIDATES)
+        .map(|known| &known.info.config.name);
     finding.with(names.find(|name| is_slip_for(name, &id.name)), |finding, name| {
         finding.fact("nearest_stream", name).note(format!("there is a stream named {name}"))
     })

@@ -144,7 +144,9 @@ fn is_batched(request: &Request) -> bool {
 fn is_owed_a_reply(request: &Request) -> bool {
     /// Acks, flow control, and questions to whoever may be there.
     const OPTIONAL: [&[u8]; 5] = [b"$JS.ACK.", b"$JS.FC.", b"$SRV.", b"$SYS.", b"_STAN."];
-    !is_batched(request)
+    // Libraries wait for the answer to a batch's first message before they send the rest.
+    let opens_batch = || request.headers().get(header::BATCH_SEQUENCE) == Some(b"1");
+    (!is_batched(request) || opens_batch())
         && !OPTIONAL.iter().any(|prefix| request.subject.starts_with(prefix))
         && request.api.as_ref().is_none_or(|call| call.operation != Operation::Pull)
 }

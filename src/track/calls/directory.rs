@@ -14,10 +14,15 @@ use crate::track::table::{Limit, Table};
 use crate::wire::subject::Name;
 
 const HOUR: Duration = Duration::from_secs(3600);
-static SUBSCRIBERS: Limit = Limit { name: "subscribers", capacity: 4096, lifetime: HOUR };
-static HOLDERS: Limit =
-    Limit { name: "held_requests", capacity: 16 * 1024, lifetime: Duration::from_secs(300) };
-static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, lifetime: HOUR };
+static SUBSCRIBERS: Limit =
+    Limit { name: "subscribers", capacity: 4096, mebibytes: 8, lifetime: HOUR };
+static HOLDERS: Limit = Limit {
+    name: "held_requests",
+    capacity: 16 * 1024,
+    mebibytes: 8,
+    lifetime: Duration::from_secs(300),
+};
+static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, mebibytes: 8, lifetime: HOUR };
 
 /// The client that last subscribed to a subject, or left it.
 pub struct Subscriber {
@@ -99,14 +104,16 @@ impl Directory {
         const LONGEST_FILTER: usize = 256;
         if filter.len() <= LONGEST_FILTER {
             let subscriber = Subscriber { client: Arc::clone(client), presence, since: now };
-            self.subscribers.insert(now, filter, subscriber, counters);
+            self.subscribers.insert_holding(now, filter, subscriber, client.weight(), counters);
         }
     }
 
     /// Of several subscribers that were given one request, a service is kept rather than a listener.
     pub(super) fn hold(&mut self, now: Time, reply: u64, holder: Holder, counters: &Counters) {
         if holder.has_replied || !self.holders.get(&reply).is_some_and(|other| other.has_replied) {
-            self.holders.insert(now, reply, holder, counters);
+            // Only a client that has gone is kept alive by this.
+            let bytes = holder.closed.map_or(0, |_| holder.client.weight());
+            self.holders.insert_holding(now, reply, holder, bytes, counters);
         }
     }
 }

@@ -20,8 +20,10 @@ use crate::wire::nats::{Message, Op, SMALL_PAYLOAD};
 use crate::wire::subject::Name;
 
 const MINUTE: Duration = Duration::from_secs(60);
-static POLLED: Limit = Limit { name: "polled_objects", capacity: 512, lifetime: MINUTE };
-static CREATED: Limit = Limit { name: "churned_streams", capacity: 512, lifetime: MINUTE };
+static POLLED: Limit =
+    Limit { name: "polled_objects", capacity: 512, mebibytes: 8, lifetime: MINUTE };
+static CREATED: Limit =
+    Limit { name: "churned_streams", capacity: 512, mebibytes: 8, lifetime: MINUTE };
 
 struct Creation {
     /// A hash of its durable name, or else of its filters.

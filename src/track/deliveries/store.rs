@@ -18,13 +18,13 @@ use crate::track::budget::Lease;
 use crate::track::configs::{Configs, Source};
 use crate::track::context::Context;
 use crate::track::ids::ConsumerId;
-use crate::track::table::{Limit, Table};
+use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::subject::Name;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 static DELIVER_SUBJECTS: Limit =
-    Limit { name: "deliver_subjects", capacity: 20_000, lifetime: LIFETIME };
-/// What a consumer's names, terms and place in the index add to its slot.
+    Limit { name: "deliver_subjects", capacity: 20_000, mebibytes: 8, lifetime: LIFETIME };
+/// What a consumer's terms and place in the index add to its slot.
 const OVERHEAD: usize = size_of::<Slot>() + 640;
 /// How many consumers are compared to find one that is idle.
 const SAMPLE: usize = 8;
@@ -64,6 +64,8 @@ struct Slot {
     /// When the description that its terms come from was seen.
     described: Option<Time>,
     booked: Option<Time>,
+    /// Its weight with nothing in it.
+    overhead: usize,
     charged: usize,
 }
 
@@ -139,6 +141,8 @@ impl Deliveries {
             revision: None,
             described: None,
             booked: None,
+            // The index, the key and the origin each have the names.
+            overhead: OVERHEAD + 3 * bytes_in(key),
             charged: 0,
         }));
         self.index.insert(key.clone(), index);
@@ -177,7 +181,7 @@ impl Deliveries {
             }
             self.wakes.extend(slot.booked.map(|due| (due, handle.index)));
         }
-        let (weight, charged) = (OVERHEAD + slot.consumer.weight(), slot.charged);
+        let (weight, charged) = (slot.overhead + slot.consumer.weight(), slot.charged);
         if weight != charged {
             self.charge(handle.index, charged, weight, scene);
         }

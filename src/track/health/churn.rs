@@ -9,8 +9,12 @@ use crate::track::table::{Limit, Table};
 use crate::track::window::Window;
 
 const SHORT: Duration = Duration::from_secs(1);
-static CLIENTS: Limit =
-    Limit { name: "short_connections", capacity: 4096, lifetime: Duration::from_secs(60) };
+static CLIENTS: Limit = Limit {
+    name: "short_connections",
+    capacity: 4096,
+    mebibytes: 8,
+    lifetime: Duration::from_secs(60),
+};
 
 /// The lengths of an account's short connections, by address and client name.
 pub struct ShortLives(Table<(IpAddr, Option<String>), Window<Duration>>);

@@ -17,7 +17,8 @@ use crate::track::table::{Limit, Table};
 use crate::wire::subject::Name;
 
 /// More than the sampler lets through in that time.
-static JOURNEYS: Limit = Limit { name: "timed_messages", capacity: 16_384, lifetime: MEMORY };
+static JOURNEYS: Limit =
+    Limit { name: "timed_messages", capacity: 16_384, mebibytes: 8, lifetime: MEMORY };
 const MOST_DELIVERIES: usize = 8;
 
 pub struct Journeys {

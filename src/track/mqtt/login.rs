@@ -12,8 +12,12 @@ use crate::wire::handshake;
 use crate::wire::mqtt::{Connect, Field, LEVEL_3_1_1};
 use crate::wire::subject::Name;
 
-static CLIENT_IDS: Limit =
-    Limit { name: "mqtt_client_ids", capacity: 50_000, lifetime: Duration::from_secs(3) };
+static CLIENT_IDS: Limit = Limit {
+    name: "mqtt_client_ids",
+    capacity: 50_000,
+    mebibytes: 8,
+    lifetime: Duration::from_secs(3),
+};
 
 /// For this long after a takeover, the server holds a CONNECT with that id as long, and drops it.
 const PENALTY: Duration = Duration::from_secs(1);

@@ -19,7 +19,8 @@ use crate::wire::stan::{
 };
 use crate::wire::subject::{Name, name, tokens};
 
-static CALLS: Limit = Limit { name: "stan_requests", capacity: 1024, lifetime: Duration::MAX };
+static CALLS: Limit =
+    Limit { name: "stan_requests", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 /// Publishes whose channel can be named if they are refused.
 const MOST_PUBLISHES: usize = 64;
 const MOST_LEARNED: usize = 64;
@@ -101,7 +102,14 @@ impl Calls {
             }
         }
         if let Some(open) = self.read_request(cx, kind, message, subscribers) {
-            self.open.insert(cx.now, reply.into(), open, &cx.shared.counters);
+            // Its names come from the body.
+            self.open.insert_holding(
+                cx.now,
+                reply.into(),
+                open,
+                message.body.len(),
+                &cx.shared.counters,
+            );
         }
         Taken::Yes
     }

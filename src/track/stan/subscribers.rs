@@ -11,15 +11,15 @@ use crate::track::context::Context;
 use crate::track::deliveries::terms::{Origin, StanId, Terms};
 use crate::track::deliveries::{Answer, Delivery, Key, Presence, Seat, Verb, visit};
 use crate::track::follower::Taken;
-use crate::track::table::{Limit, Table};
+use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::nats::Message;
 use crate::wire::stan::{Ack, MsgProto, SubscriptionRequest};
 use crate::wire::subject::{Name, name};
 
 static SUBSCRIBERS: Limit =
-    Limit { name: "stan_subscriptions", capacity: 4096, lifetime: Duration::MAX };
+    Limit { name: "stan_subscriptions", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
 static ACK_INBOXES: Limit =
-    Limit { name: "stan_ack_inboxes", capacity: 4096, lifetime: Duration::MAX };
+    Limit { name: "stan_ack_inboxes", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
 
 pub struct Subscribers {
     by_inbox: Table<Box<[u8]>, Subscriber>,
@@ -76,19 +76,33 @@ impl Subscribers {
             StanId { cluster, channel: request.channel.as_str().into(), queue, durable, owner };
         let ack_wait = Duration::from_secs(request.ack_wait_seconds.unsigned_abs().into());
         let terms = Terms::of_stan(ack_wait, request.max_in_flight.unsigned_abs().into());
+        let bytes = size_of::<(StanId, Terms)>() + bytes_in(&(&id, &request.client_id));
         let subscriber = Subscriber {
             client_id: optional(&request.client_id),
             terms: Some(Arc::new(terms)),
             ..Subscriber::new(cx, id)
         };
-        self.by_inbox.insert(cx.now, request.inbox[..].into(), subscriber, &cx.shared.counters);
+        self.by_inbox.insert_holding(
+            cx.now,
+            request.inbox[..].into(),
+            subscriber,
+            bytes,
+            &cx.shared.counters,
+        );
     }
 
     /// A delivery came on an inbox whose subscription was not seen.
     pub fn infer(&mut self, cx: &mut Context, message: &Message<'_>, channel: &[u8]) {
         let inbox = message.head.subject;
         let id = StanId { channel: name(channel), owner: Some(name(inbox)), ..StanId::default() };
-        self.by_inbox.insert(cx.now, inbox.into(), Subscriber::new(cx, id), &cx.shared.counters);
+        let bytes = size_of_val(&id) + bytes_in(&id);
+        self.by_inbox.insert_holding(
+            cx.now,
+            inbox.into(),
+            Subscriber::new(cx, id),
+            bytes,
+            &cx.shared.counters,
+        );
         self.delivered(cx, message);
     }
 
@@ -96,7 +110,13 @@ impl Subscribers {
         if let Some(subscriber) = self.by_inbox.touch(cx.now, inbox) {
             subscriber.ack_inbox = Some(ack_inbox.into());
             let counters = &cx.shared.counters;
-            self.inbox_of_ack_inbox.insert(cx.now, ack_inbox.into(), inbox.into(), counters);
+            self.inbox_of_ack_inbox.insert_holding(
+                cx.now,
+                ack_inbox.into(),
+                inbox.into(),
+                inbox.len(),
+                counters,
+            );
         }
     }
 

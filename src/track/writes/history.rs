@@ -11,10 +11,14 @@ use crate::track::client::Client;
 use crate::track::context::Shared;
 use crate::track::ids::StreamId;
 use crate::track::table::{Limit, Table};
-use crate::wire::subject::{Name, matches};
+use crate::wire::subject::{Name, has_wildcard, matches};
 
-static STREAMS: Limit =
-    Limit { name: "write_histories", capacity: 2048, lifetime: Duration::from_secs(24 * 3600) };
+static STREAMS: Limit = Limit {
+    name: "write_histories",
+    capacity: 2048,
+    mebibytes: 8,
+    lifetime: Duration::from_secs(24 * 3600),
+};
 const WRITES_PER_STREAM: usize = 8192;
 const READS_PER_STREAM: usize = 64;
 
@@ -23,6 +27,8 @@ pub struct Stored {
     pub sequence: u64,
     pub subject: Name,
     pub writer: Arc<Client>,
+    /// Counted only where the writer may be gone before it writes much else.
+    pub writer_weight: u16,
     pub sent: Time,
     pub acked: Time,
     pub is_marker: bool,
@@ -33,7 +39,7 @@ pub struct Stored {
 
 impl Stored {
     fn weight(&self) -> usize {
-        size_of::<Self>() + self.subject.len()
+        size_of::<Self>() + self.subject.len() + usize::from(self.writer_weight)
     }
 }
 
@@ -42,6 +48,12 @@ pub struct Read {
     pub subject: Name,
     pub sequence: u64,
     pub is_marker: bool,
+}
+
+impl Read {
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.subject.len()
+    }
 }
 
 /// A sliding window, so what drops out of it is not counted as evicted.
@@ -63,7 +75,12 @@ impl History {
 
     /// Newest first.
     pub fn matching<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Stored> {
-        self.newest_first().filter(|write| matches(filter.as_bytes(), write.subject.as_bytes()))
+        // This runs for every refused check, and most name one subject, which is quick to compare.
+        let is_pattern = has_wildcard(filter.as_bytes());
+        self.newest_first().filter(move |write| {
+            write.subject == filter
+                || is_pattern && matches(filter.as_bytes(), write.subject.as_bytes())
+        })
     }
 
     /// Whether a key's entry at `sequence` was a delete or purge marker. A read of a
@@ -82,7 +99,7 @@ impl History {
         if self.writes.back().is_some_and(goes_backwards) {
             // The stream was deleted and created again out of sight.
             while self.drop_oldest() {}
-            self.reads.clear();
+            while self.drop_oldest_read() {}
         }
         if self.writes.len() == WRITES_PER_STREAM {
             self.drop_oldest();
@@ -99,9 +116,15 @@ impl History {
 
     pub fn record_read(&mut self, read: Read) {
         if self.reads.len() == READS_PER_STREAM {
-            self.reads.pop_front();
+            self.drop_oldest_read();
         }
-        self.reads.push_back(read);
+        if self.lease.take(read.weight()) {
+            self.reads.push_back(read);
+        }
+    }
+
+    fn drop_oldest_read(&mut self) -> bool {
+        self.reads.pop_front().map(|oldest| self.lease.give_back(oldest.weight())).is_some()
     }
 
     fn drop_oldest(&mut self) -> bool {

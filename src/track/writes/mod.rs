@@ -96,6 +96,14 @@ pub struct RefusedPublish {
     pub unacknowledged: Vec<(Name, Time)>,
 }
 
+impl RefusedPublish {
+    pub fn weight(&self) -> usize {
+        let frames = self.batch.iter().flat_map(|batch| &batch.frames).map(Write::weight);
+        let others = self.unacknowledged.iter().map(|open| size_of_val(open) + open.0.len());
+        self.write.weight() + frames.chain(others).sum::<usize>()
+    }
+}
+
 #[derive(Default)]
 pub struct Writes {
     /// What the server is too old for, and the client has not yet been seen to use.
@@ -273,7 +281,10 @@ fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
 }
 
 fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
+    const NEWCOMER: Duration = Duration::from_secs(1);
+    let writer_weight = if cx.now - cx.opened < NEWCOMER { cx.client.weight() } else { 0 };
     let stored = Stored {
+        writer_weight: writer_weight.try_into().unwrap_or(u16::MAX),
         sequence,
         subject: write.subject.clone(),
         writer: Arc::clone(&cx.client),

@@ -19,8 +19,8 @@ use crate::track::table::{Limit, Table};
 use crate::wire::subject::Name;
 
 const HOUR: Duration = Duration::from_secs(3600);
-static BATCHES: Limit = Limit { name: "batches", capacity: 4096, lifetime: HOUR };
-static IDS: Limit = Limit { name: "batch_ids", capacity: 4096, lifetime: HOUR };
+static BATCHES: Limit = Limit { name: "batches", capacity: 4096, mebibytes: 8, lifetime: HOUR };
+static IDS: Limit = Limit { name: "batch_ids", capacity: 4096, mebibytes: 8, lifetime: HOUR };
 /// As many as the server lets one stream have open.
 const MOST_SHARING_AN_ID: usize = 50;
 

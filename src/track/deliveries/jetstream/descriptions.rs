@@ -12,6 +12,7 @@ use crate::track::context::Context;
 use crate::track::deliveries::terms::Terms;
 use crate::track::ids::{ConsumerId, StreamId};
 use crate::track::request::{ApiCall, Reply, ReplyKind, Request};
+use crate::track::table::bytes_in;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::subject::Name;
 
@@ -33,10 +34,11 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
         cx.account.deliveries.locate(handle, &id.clone().into());
     }
     let subject = info.config.idle_heartbeat.get().and(info.config.deliver_subject.clone())?;
-    cx.account.deliveries.by_deliver_subject.insert(
+    cx.account.deliveries.by_deliver_subject.insert_holding(
         cx.now,
         subject,
         id.clone(),
+        bytes_in(&id),
         &cx.shared.counters,
     );
     Some(id)

@@ -9,11 +9,11 @@ use crate::time::{Time, earliest};
 use crate::track::context::Context;
 use crate::track::deliveries::SETTLING;
 use crate::track::ids::ConsumerId;
-use crate::track::table::{Limit, Table};
+use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::subject::{Name, name};
 
 static WATCHES: Limit =
-    Limit { name: "heartbeat_watches", capacity: 1024, lifetime: Duration::MAX };
+    Limit { name: "heartbeat_watches", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 
 pub struct Heartbeats {
     /// By deliver subject.
@@ -43,7 +43,7 @@ impl Heartbeats {
         let Some((subject, interval)) = pulse_of(cx, id) else { return };
         let watch = Watch { id: id.clone(), interval, heard: cx.now, due: cx.now + interval };
         self.due = earliest([self.due, Some(watch.due)]);
-        self.watches.insert(cx.now, subject, watch, &cx.shared.counters);
+        self.watches.insert_holding(cx.now, subject, watch, bytes_in(id), &cx.shared.counters);
     }
 
     /// Returns whether the subject is a known consumer's.

@@ -16,7 +16,8 @@ use crate::track::table::{Limit, Table};
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
 use crate::wire::subject::name;
 
-static LINKS: Limit = Limit { name: "consumer_links", capacity: 1024, lifetime: Duration::MAX };
+static LINKS: Limit =
+    Limit { name: "consumer_links", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 
 /// The consumers that a connection deals with, by the route in their ack subjects.
 pub struct Links {

@@ -26,7 +26,8 @@ use crate::wire::jetstream::pull::PullRequest;
 use crate::wire::nats::{Head, Headers, Message, Status};
 use crate::wire::subject::{name, number, tokens};
 
-static TARGETS: Limit = Limit { name: "pull_targets", capacity: 1024, lifetime: Duration::MAX };
+static TARGETS: Limit =
+    Limit { name: "pull_targets", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 /// A pull that is filled ends without a status, so only the latest are kept. Refusals come at once.
 const MOST_PULLS: usize = 128;
 /// How late a status that is due may be.
