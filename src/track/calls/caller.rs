@@ -7,6 +7,7 @@ use super::answers::Answers;
 use super::{Call, CallEvent, fingerprint, is_inbox};
 use crate::catalog;
 use crate::track::context::Context;
+use crate::track::ending::Close;
 use crate::track::follower::{Follower, Silence};
 use crate::track::request::{Reply, ReplyKind, Request};
 use crate::track::requests::Answered;
@@ -15,7 +16,7 @@ use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::fast::FastReply;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::PubAck;
-use crate::wire::nats::{Message, Op, Status};
+use crate::wire::nats::{Head, Message, Op, Status};
 use crate::wire::subject::{self, name};
 
 const NO_RESPONDERS: u16 = 503;
@@ -35,6 +36,7 @@ pub struct Caller {
     answers: Answers,
     /// One-reply inboxes that it closed, as an old-style request does when it times out.
     abandoned: VecDeque<u64>,
+    has_found_nobody: bool,
 }
 
 impl Caller {
@@ -45,8 +47,9 @@ impl Caller {
         Call { client: Arc::clone(&cx.client), request: request.clone(), history }
     }
 
-    fn status(&self, cx: &mut Context, request: &Request, status: Status<'_>) {
+    fn status(&mut self, cx: &mut Context, request: &Request, status: Status<'_>) {
         if status.code == NO_RESPONDERS {
+            self.has_found_nobody = true;
             return cx.raise(CallEvent::NoResponders(self.call(cx, request)));
         }
         // Any service can send a status line, and only JetStream's are in the catalogue.
@@ -123,6 +126,12 @@ impl Follower for Caller {
             && let Some(listening) = self.listening(cx, request)
         {
             cx.raise(CallEvent::Unanswered(self.call(cx, request), listening));
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
+        if self.has_found_nobody && close.by == Side::Server {
+            cx.account.directory.dismiss(close.at, cx.client.connection, &cx.shared.counters);
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::fingerprint;
 use crate::time::Time;
-use crate::track::client::Client;
+use crate::track::client::{Client, ConnectionId};
 use crate::track::counters::Counters;
 use crate::track::ids::StreamId;
 use crate::track::table::{Limit, Table};
@@ -23,6 +23,8 @@ static HOLDERS: Limit = Limit {
     lifetime: Duration::from_secs(300),
 };
 static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, mebibytes: 8, lifetime: HOUR };
+static DISMISSALS: Limit =
+    Limit { name: "dismissals", capacity: 4096, mebibytes: 1, lifetime: Duration::from_secs(10) };
 
 /// The client that last subscribed to a subject, or left it.
 pub struct Subscriber {
@@ -59,6 +61,7 @@ pub struct Directory {
     subscribers: Table<Name, Subscriber>,
     holders: Table<u64, Holder>,
     changes: Table<(StreamId, Change), Time>,
+    dismissals: Table<ConnectionId, Time>,
     /// The account's JetStream limits, as a client was last told them.
     pub limits: Option<Map<String, Value>>,
 }
@@ -69,6 +72,7 @@ impl Default for Directory {
             subscribers: Table::new(&SUBSCRIBERS),
             holders: Table::new(&HOLDERS),
             changes: Table::new(&CHANGES),
+            dismissals: Table::new(&DISMISSALS),
             limits: None,
         }
     }
@@ -87,6 +91,15 @@ impl Directory {
     /// When a change was last asked for, whatever came of it.
     pub fn asked(&self, stream: &StreamId, change: Change) -> Option<Time> {
         self.changes.get(&(stream.clone(), change)).copied()
+    }
+
+    /// When the server closed a connection on which it had answered "no responders".
+    pub fn dismissed(&self, connection: ConnectionId) -> Option<Time> {
+        self.dismissals.get(&connection).copied()
+    }
+
+    pub(super) fn dismiss(&mut self, now: Time, connection: ConnectionId, counters: &Counters) {
+        self.dismissals.insert(now, connection, now, counters);
     }
 
     pub(super) fn ask(&mut self, now: Time, stream: StreamId, change: Change, counters: &Counters) {

@@ -21,7 +21,15 @@ pub fn finding(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> Finding {
     let replacement = Change::ConsumerCreate(is_durable.then(|| name.clone()));
     let replaced = cx.account.directory.asked(stream, replacement).filter(|at| *at > sent);
     let info = nats_command(&stream.realm, ["consumer", "info", &stream.name, name]);
-    let finding = if is_durable && replaced.is_none() && call.client.server.cluster.is_some() {
+    let dismissed = cx.account.directory.dismissed(call.client.connection);
+    let finding = if let Some(at) = dismissed.filter(|_| deleted.is_none()) {
+        let summary = format!("{which} did not answer a pull while its server was stopping");
+        Finding::new(Severity::Info, "stream-unavailable", summary)
+            .at_most(Likely)
+            .seen(at, "the server closed the connection")
+            .note("a server stops JetStream before it lets go of its clients")
+            .fix("pull again after reconnecting")
+    } else if is_durable && replaced.is_none() && call.client.server.cluster.is_some() {
         Finding::warning("stream-unavailable", format!("{which} is not answering pulls"))
             .at_most(Likely)
             .note("unless it was deleted out of sight, the client did nothing wrong: a consumer answers nobody while it elects a leader")

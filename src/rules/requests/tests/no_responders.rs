@@ -162,3 +162,21 @@ fn a_write_to_a_missing_bucket_names_the_bucket() {
         assert!(finding.fixes[0].contains(list), "{:?}", finding.fixes);
     }
 }
+
+#[test]
+fn a_pull_that_meets_a_stopping_server_does_not_blame_the_consumer() {
+    for (by, id, severity) in [
+        (Side::Server, "no-responders/stream-unavailable", Severity::Info),
+        (Side::Client, "no-responders/no-consumer", Severity::Error),
+    ] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        bounce(&mut sim, app, "$JS.API.CONSUMER.MSG.NEXT.ORDERS.billing", &[]).assert_silent();
+        sim.close(app, by);
+        let found = sim.finish();
+        assert_eq!(
+            found.assert_only(id, json!({"consumer": "billing"})).finding.severity,
+            severity
+        );
+    }
+}
