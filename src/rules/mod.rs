@@ -4,6 +4,7 @@ mod catalogued;
 pub mod context;
 pub mod finding;
 mod near_miss;
+mod ordered;
 mod rates;
 mod stored;
 mod words;

@@ -7,7 +7,7 @@ use super::remedies::edit_command;
 use crate::catalog;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
-use crate::rules::{Claim, Rule};
+use crate::rules::{Claim, Rule, ordered};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::jetstream::event::{Fault, SentPull};
 use crate::track::event::Event;
@@ -124,6 +124,7 @@ fn refused(id: &ConsumerId, pull: &PullRequest, code: u16, text: &str) -> Findin
         "max-bytes" => over_count(id, "max-bytes", "bytes", pull.max_bytes.get(), limit),
         "max-expires" => over_time(id, pull.expires.get(), limit),
         "message-exceeds-max-bytes" => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
+        "consumer-deleted" => ordered::successor(&id.name).map(|_| ordered_deleted(id)),
         "pull-heartbeat-too-large" => beats_too_rarely(id, pull),
         _ => None,
     };
@@ -168,6 +169,12 @@ fn over_time(id: &ConsumerId, requested: Option<Duration>, limit: &str) -> Optio
                 edit_command(id, "--max-pull-expire", &seconds)
             )),
     )
+}
+
+fn ordered_deleted(id: &ConsumerId) -> Finding {
+    let summary = format!("consumer {} was deleted while a pull was waiting", id.name);
+    Finding::new(Severity::Info, "consumer-deleted", summary)
+        .note("by its name it is an ordered consumer, which its library replaces without loss for as long as the stream exists")
 }
 
 fn beats_too_rarely(id: &ConsumerId, pull: &PullRequest) -> Option<Finding> {

@@ -7,6 +7,7 @@ use crate::catalog::code::{
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::near_miss::{MOST_CANDIDATES, is_slip_for};
+use crate::rules::ordered;
 use crate::track::account::Account;
 use crate::track::calls::Change;
 use crate::track::event::Refusal;
@@ -65,8 +66,10 @@ pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
         Operation::ConsumerDelete => Some(None),
         _ => call.consumer_id().map(|id| Some(id.name)),
     };
+    let successor = call.consumer.as_deref().and_then(ordered::successor);
     (refusal.error.err_code == STREAM_NOT_FOUND && follows(Change::StreamCreate))
         || consumer.is_some_and(|name| follows(Change::ConsumerCreate(name)))
+        || successor.is_some_and(|name| follows(Change::ConsumerCreate(Some(name))))
 }
 
 /// Whether the consumer that could not be created has been described since.

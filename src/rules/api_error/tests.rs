@@ -170,3 +170,16 @@ fn every_code_is_reported_with_a_fix_and_no_placeholder() {
         );
     }
 }
+
+#[test]
+fn an_ordered_consumer_that_is_found_missing_and_replaced_is_silent() {
+    let (mut sim, app) = connected();
+    for (missing, created) in
+        [("oF54bTcc6Nl0WkZYKoX0tY_9", "oF54bTcc6Nl0WkZYKoX0tY_10"), ("worker_1", "worker_2")]
+    {
+        refuse(&mut sim, app, &format!("CONSUMER.INFO.S.{missing}"), json!({}), 10014);
+        sim.wait_ms(10);
+        sim.create_consumer(app, "S", created, json!({}));
+    }
+    sim.finish().assert_only("api-error/consumer-not-found", json!({"consumer": "worker_1"}));
+}

@@ -14,6 +14,11 @@ pub struct PullRequest {
 }
 
 impl PullRequest {
+    /// The server refuses a pull that would expire before its second heartbeat.
+    pub fn has_time_for_heartbeats(&self) -> bool {
+        self.idle_heartbeat.get().map(|every| every.saturating_mul(2)) <= self.expires.get()
+    }
+
     /// The body is JSON, a bare batch size, or empty. What cannot be read asks for nothing in particular.
     pub fn parse(body: &[u8]) -> Self {
         let parsed = match body.trim_ascii() {

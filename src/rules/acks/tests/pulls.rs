@@ -106,3 +106,43 @@ fn no_heartbeat_is_owed_after_an_unsubscribe() {
     jobs.sim.send(jobs.worker, Side::Client, "SUB > 2\r\nUNSUB 1\r\n");
     jobs.after(60_000).assert_silent();
 }
+
+#[test]
+fn a_heartbeat_that_is_too_large_only_for_the_rest_of_a_fetch_is_routine() {
+    const TOO_LARGE: &str = "400 Bad Request - heartbeat value too large";
+    let request = |expires_ms: u64| json!({"batch": 5, "expires": expires_ms * 1_000_000, "idle_heartbeat": 400_000_000});
+    let mut jobs = Jobs::new(json!({}));
+    let inbox = jobs.pull(request(1000));
+    let pull_again_after = |jobs: &mut Jobs, millis| {
+        jobs.sim.wait_ms(millis);
+        jobs.sim.publish(
+            jobs.worker,
+            "$JS.API.CONSUMER.MSG.NEXT.S.c",
+            &inbox,
+            &[],
+            request(600).to_string(),
+        );
+        jobs.end_pull(&inbox, TOO_LARGE);
+        jobs.after(100)
+    };
+    pull_again_after(&mut jobs, 400).assert_silent();
+    let found = pull_again_after(&mut jobs, 2000);
+    let refusal = found.assert_only("pull-rejected/pull-heartbeat-too-large", json!({}));
+    assert!(refusal.finding.summary.ends_with("heartbeat of 400 ms and an expiry of only 600 ms"));
+}
+
+#[test]
+fn the_deletion_of_an_ordered_consumer_is_only_a_notice() {
+    use crate::rules::finding::Severity::{Error, Info};
+    for (name, severity) in [("oF54bTcc6Nl0WkZYKoX0tY_1", Info), ("worker_1", Error)] {
+        let mut jobs = Jobs::unseen();
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.S.{name}");
+        let inbox = jobs.sim.request(jobs.worker, &subject, &[], "");
+        jobs.end_pull(&inbox, "409 Consumer Deleted");
+        let found = jobs.after(100);
+        assert_eq!(
+            found.assert_only("pull-rejected/consumer-deleted", json!({})).finding.severity,
+            severity
+        );
+    }
+}

@@ -62,6 +62,19 @@ struct Pull {
     answer_due: Option<Time>,
 }
 
+impl Pull {
+    /// nats-py pulls again for what is left of a fetch's time, which may be too little for the
+    /// fetch's heartbeat. The server refuses that, and the fetch ends as any other would.
+    fn is_remainder_of(&self, first: &Self) -> bool {
+        let (request, whole) = (self.sent.request, first.sent.request);
+        self.inbox == first.inbox
+            && request.idle_heartbeat.get() == whole.idle_heartbeat.get()
+            && whole.has_time_for_heartbeats()
+            && !request.has_time_for_heartbeats()
+            && Some(self.sent.at - first.sent.at) < whole.expires.get()
+    }
+}
+
 /// A pause before a pull that was long enough for the consumer to expire.
 #[derive(Clone, Copy)]
 struct Pause {
@@ -138,6 +151,8 @@ impl Pulls {
             pull.answer_due.take_if(|_| *pull.inbox == *message.head.subject);
         }
         let pull = self.recent.get(position)?;
+        let is_remainder =
+            || self.recent.range(..position).any(|first| pull.is_remainder_of(first));
         let target = self.targets.touch(cx.now, &*pull.subject)?;
         if status.code == NO_RESPONDERS {
             return Some(target.found_nobody(cx, pull));
@@ -150,6 +165,7 @@ impl Pulls {
         });
         if target.is_refusal(cx, pull, status, message.headers)
             && !deletions.includes(&target.id, pull.sent.at - GRACE)
+            && !is_remainder()
         {
             let (code, text) = (status.code, name(status.text).into());
             raise(cx, &target.id, Fault::PullRefused { pull: pull.sent, code, text });
