@@ -1,0 +1,136 @@
+//! What `natsleuth analyze` costs. Captures are read from the page cache.
+
+use std::fs;
+use std::process::Command;
+
+use indicatif::HumanCount;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::mebibytes;
+use crate::support::{Outcome, natsleuth, tool};
+use crate::traffic::{self, Contents, Shape};
+
+const RUNS: usize = 3;
+
+pub fn against_tshark(bytes: u64) {
+    let capture = Capture::new(Shape { bytes, connections: 48, consumers: 12 });
+    let (ours, theirs) = (capture.natsleuth(), capture.tshark());
+    let Contents { written, operations } = capture.contents;
+    println!(
+        "\n{} MB: {} packets and {} operations on {} connections.",
+        written.file_bytes / 1_000_000,
+        HumanCount(written.packets),
+        HumanCount(operations),
+        capture.shape.connections,
+    );
+    println!("natsleuth's figures are the median of {RUNS} runs; tshark ran once.");
+    println!("\n| Command | Time | CPU time | Peak memory | Speed against tshark |");
+    println!("|---|--:|--:|--:|--:|");
+    for (command, cost) in [("natsleuth analyze", ours), ("tshark -q -z conv,tcp", theirs)] {
+        let Cost { seconds, cpu_seconds, peak_memory } = cost;
+        let (memory, speed) = (mebibytes(peak_memory), theirs.seconds / seconds);
+        println!("| `{command}` | {seconds:.2} s | {cpu_seconds:.2} s | {memory} | {speed:.1} |");
+    }
+}
+
+/// More connections or consumers bring more traffic, so linear growth is a ratio of 10 in each row.
+pub fn growth(bytes: u64) {
+    let base = Shape { bytes: bytes / 10, connections: 200, consumers: 100 };
+    let cases = [
+        ("baseline", base),
+        ("capture size", Shape { bytes, ..base }),
+        ("connections and size", Shape { bytes, connections: base.connections * 10, ..base }),
+        ("consumers and size", Shape { bytes, consumers: base.consumers * 10, ..base }),
+    ];
+    println!(
+        "\n| Ten times the | Size | Connections | Consumers | CPU time | Ratio | Peak memory |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    let mut baseline = None;
+    for (name, shape) in cases {
+        let capture = Capture::new(shape);
+        let Cost { cpu_seconds, peak_memory, .. } = capture.natsleuth();
+        println!(
+            "| {name} | {} MB | {} | {} | {cpu_seconds:.2} s | {:.1} | {} |",
+            capture.contents.written.file_bytes / 1_000_000,
+            shape.connections,
+            shape.consumers,
+            cpu_seconds / *baseline.get_or_insert(cpu_seconds),
+            mebibytes(peak_memory),
+        );
+    }
+}
+
+struct Capture {
+    file: NamedTempFile,
+    shape: Shape,
+    contents: Contents,
+}
+
+impl Capture {
+    fn new(shape: Shape) -> Self {
+        let file = NamedTempFile::with_suffix(".pcap").unwrap();
+        Self { contents: traffic::write(file.path(), shape), shape, file }
+    }
+
+    /// The run with the median time.
+    fn natsleuth(&self) -> Cost {
+        let mut costs = [(); RUNS].map(|()| {
+            let summary = NamedTempFile::new().unwrap();
+            let mut command = natsleuth();
+            command.args(["analyze", "--summary-json"]).args([summary.path(), self.file.path()]);
+            let (cost, outcome) = Cost::of(&command);
+            let summary = serde_json::from_slice(&fs::read(summary.path()).unwrap()).unwrap();
+            self.assert_read_whole(&summary, &outcome);
+            cost
+        });
+        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        costs[RUNS / 2]
+    }
+
+    fn assert_read_whole(&self, summary: &Value, outcome: &Outcome) {
+        let sides = ["from_clients", "from_servers"].map(|side| &summary["totals"][side]);
+        let total = |key| sides.iter().map(|side| side[key].as_u64().unwrap()).sum::<u64>();
+        assert_eq!(total("operations"), self.contents.operations, "{outcome}");
+        assert_eq!(total("bytes"), self.contents.written.payload_bytes, "{outcome}");
+        // Anything lost, skipped or evicted would qualify this line.
+        assert!(outcome.stderr.trim_end().ends_with("found no problems"), "{outcome}");
+    }
+
+    fn tshark(&self) -> Cost {
+        let mut command = Command::new(tool("tshark").expect("on Debian: apt-get install tshark"));
+        command.args(["-q", "-z", "conv,tcp", "-r"]).arg(self.file.path());
+        let (cost, outcome) = Cost::of(&command);
+        assert_eq!(outcome.stdout.matches("<->").count(), self.shape.connections, "{outcome}");
+        cost
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_memory: u64,
+}
+
+impl Cost {
+    /// Runs `command`, which must succeed, under GNU time.
+    fn of(command: &Command) -> (Self, Outcome) {
+        let report = NamedTempFile::new().unwrap();
+        let mut timed = Command::new(tool("time").expect("on Debian: apt-get install time"));
+        timed.args(["--format", "%e %U %S %M", "--output"]).arg(report.path());
+        timed.arg(command.get_program()).args(command.get_args());
+        for (removed, _) in command.get_envs().filter(|(_, value)| value.is_none()) {
+            timed.env_remove(removed);
+        }
+        let outcome = Outcome::of(&mut timed);
+        outcome.assert_success();
+
+        let report = fs::read_to_string(report.path()).unwrap();
+        let figures: Vec<f64> = report.split_whitespace().flat_map(str::parse).collect();
+        let [seconds, user, system, kibibytes] = figures[..] else { panic!("time said {report}") };
+        let peak_memory = kibibytes as u64 * 1024;
+        (Self { seconds, cpu_seconds: user + system, peak_memory }, outcome)
+    }
+}
