@@ -54,21 +54,33 @@ impl Write {
         digest: Option<u64>,
         server: &Info,
     ) -> Self {
-        let get = |key| headers.get(key).filter(|value| !value.is_empty());
+        let [commit, rest @ ..] = headers.get_each([
+            header::BATCH_COMMIT,
+            header::BATCH_SEQUENCE,
+            header::EXPECTED_LAST_SEQUENCE,
+            header::EXPECTED_SUBJECT_SEQUENCE,
+            header::CHECKED_SUBJECT,
+            header::EXPECTED_LAST_MSG_ID,
+            header::MSG_ID,
+            header::ROLLUP,
+            header::KV_OPERATION,
+        ]);
+        let [place, last, subject_last, checked, last_id, msg_id, rollup, operation] =
+            rest.map(|value| value.filter(|value| !value.is_empty()));
         Self {
             sent,
             subject: name(subject),
-            last_sequence: get(header::EXPECTED_LAST_SEQUENCE).map(number),
-            subject_sequence: get(header::EXPECTED_SUBJECT_SEQUENCE).map(number),
-            checked_subject: get(header::CHECKED_SUBJECT)
+            last_sequence: last.map(number),
+            subject_sequence: subject_last.map(number),
+            checked_subject: checked
                 .filter(|_| !server.is_older_than(CHECKED_SUBJECT_SINCE))
                 .map(name),
-            checks_last_msg_id: get(header::EXPECTED_LAST_MSG_ID).is_some(),
-            msg_id: get(header::MSG_ID).map(name),
-            rollup: get(header::ROLLUP).map(name),
-            is_marker: get(header::KV_OPERATION).is_some_and(is_marker),
-            batch_sequence: get(header::BATCH_SEQUENCE).and_then(number),
-            commit: headers.get(header::BATCH_COMMIT).map(name),
+            checks_last_msg_id: last_id.is_some(),
+            msg_id: msg_id.map(name),
+            rollup: rollup.map(name),
+            is_marker: operation.is_some_and(is_marker),
+            batch_sequence: place.and_then(number),
+            commit: commit.map(name),
             digest,
         }
     }

@@ -37,6 +37,17 @@ impl<'a> Headers<'a> {
             .map(without_leading_spaces)
     }
 
+    /// As [`get`](Self::get) for each name, in one pass over the block.
+    pub fn get_each<const N: usize>(&self, names: [&str; N]) -> [Option<&'a [u8]>; N] {
+        let mut values = [None; N];
+        for (key, value) in self.iter() {
+            if let Some(position) = names.iter().position(|name| name.as_bytes() == key) {
+                values[position].get_or_insert(value);
+            }
+        }
+        values
+    }
+
     /// Names and values, in order. Lines without a colon are passed over.
     pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         self.lines().skip(1).filter_map(|line| {
