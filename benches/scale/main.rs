@@ -26,7 +26,7 @@ struct Options {
     /// The size of the largest captures
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     megabytes: u32,
-    /// The length of the soak
+    /// The length of the soak, which ends at the next sample
     #[arg(long, default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
     seconds: u32,
     /// Cargo passes this.

@@ -35,12 +35,14 @@ pub fn write(path: &Path, shape: Shape) -> Contents {
         System { network, random, shape, consumers: Vec::new(), stored: 0, ids: 0, operations: 0 };
     (0..shape.connections).for_each(|_| system.connect());
     (0..shape.consumers).for_each(|_| system.create_consumer());
+    // In turn, because by chance one of many workers would outwait its ack deadline.
+    let mut turns = (0..shape.consumers).cycle();
     while system.network.written.file_bytes < shape.bytes {
         match system.random.u8(..100) {
             0..35 => system.announce(),
             35..60 => system.call(),
             60..92 => system.store(),
-            _ => system.pull(),
+            _ => system.pull(turns.next().unwrap()),
         }
     }
     (0..shape.consumers).for_each(|consumer| system.acknowledge(consumer));
@@ -158,8 +160,7 @@ impl System {
     }
 
     /// A worker acknowledges its last batch and fetches the next.
-    fn pull(&mut self) {
-        let number = self.random.usize(..self.shape.consumers);
+    fn pull(&mut self, number: usize) {
         self.acknowledge(number);
         let consumer = &mut self.consumers[number];
         let (worker, waiting) = (consumer.worker, consumer.backlog.len());
