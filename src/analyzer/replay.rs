@@ -1,6 +1,8 @@
 //! Runs the analyzer on recorded traffic, by the recording's own clock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use ahash::AHashMap;
 
 use super::{Analyzer, Connection, ConnectionId, Input, Record, Step};
 use crate::time::{Time, earliest};
@@ -8,7 +10,8 @@ use crate::time::{Time, earliest};
 pub struct Replay {
     analyzer: Analyzer,
     now: Time,
-    connections: BTreeMap<ConnectionId, Replayed>,
+    /// Boxed, because a connection is large and a table has many empty slots.
+    connections: AHashMap<ConnectionId, Box<Replayed>>,
     ticks: BTreeSet<(Time, ConnectionId)>,
 }
 
@@ -22,7 +25,7 @@ impl Replay {
         Self {
             analyzer,
             now: Time::default(),
-            connections: BTreeMap::new(),
+            connections: AHashMap::new(),
             ticks: BTreeSet::new(),
         }
     }
@@ -33,8 +36,8 @@ impl Replay {
             Step::Open(opened) => {
                 self.finish_connection(record.connection);
                 let connection = self.analyzer.open(self.now, opened);
-                self.connections
-                    .insert(record.connection, Replayed { connection, next_tick: None });
+                let replayed = Box::new(Replayed { connection, next_tick: None });
+                self.connections.insert(record.connection, replayed);
             }
             Step::Input(input) => self.input(record.connection, input),
             Step::Finish => self.finish_connection(record.connection),
@@ -62,7 +65,9 @@ impl Replay {
     /// The input ended at `end`.
     pub fn finish(mut self, end: Time) {
         self.advance(end);
-        for replayed in self.connections.into_values() {
+        let mut open: Vec<_> = self.connections.into_iter().collect();
+        open.sort_unstable_by_key(|(id, _)| *id);
+        for (_, replayed) in open {
             replayed.connection.finish(self.now);
         }
         self.analyzer.finish(self.now);
