@@ -2,27 +2,17 @@
 //! benchmarks and fuzz targets, and is not an interface to build on.
 
 mod analyzer;
-
 mod capture;
-
 mod catalog;
-
 mod cli;
-
 mod lookup;
-
+mod prose;
 mod proxy;
-
 mod report;
-
 mod rules;
-
 mod time;
-
 mod trace;
-
 mod track;
-
 mod wire;
 
 #[doc(hidden)]

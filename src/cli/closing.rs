@@ -7,9 +7,8 @@ use indicatif::{HumanBytes, HumanCount};
 use super::console::Console;
 use crate::analyzer::{Stats, Totals};
 use crate::capture::Coverage;
-use crate::report::consumers;
-use crate::report::text::counted;
-use crate::report::{Tally, latency};
+use crate::prose::counted;
+use crate::report::{Tally, consumers, latency};
 
 pub fn account_for(coverage: &Coverage, console: &Console) {
     console.say(coverage);

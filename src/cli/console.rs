@@ -14,8 +14,8 @@ use tracing_subscriber::filter::{LevelFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::prose::counted;
 use crate::report::Outlet;
-use crate::report::text::counted;
 
 #[derive(Clone)]
 pub struct Console {

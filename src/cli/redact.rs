@@ -7,7 +7,7 @@ use super::capture_flags::PrivacyFlags;
 use super::console::Console;
 use super::{closing, offline};
 use crate::capture::Redaction;
-use crate::report::text::counted;
+use crate::prose::counted;
 
 const EXAMPLES: &str = "\
 Examples:

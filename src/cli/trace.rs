@@ -10,7 +10,7 @@ use super::ignore::subject_pattern;
 use super::report_flags::ReportFlags;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, Diagnosis, Replay, Sink};
-use crate::report::text::counted;
+use crate::prose::counted;
 use crate::report::{Format, Reporter};
 use crate::trace::{LiveTracer, Moment, Options, Selection, Tracer};
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use super::text::{DIM, aligned, counted, paint, safe, shorten};
+use super::text::{DIM, aligned, paint, safe, shorten};
 use crate::analyzer::{ConsumerStats, Consumers};
+use crate::prose::counted;
 use crate::time::spoken;
 
 const MOST_ROWS: usize = 20;

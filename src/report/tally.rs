@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::text::{counted, paint, safe, style_of};
+use super::text::{paint, safe, style_of};
 use crate::analyzer::{Diagnosis, OVERFLOW, Severity};
+use crate::prose::counted;
 
 /// Causes beyond this many are counted under their rule alone.
 const MAX_CAUSES: usize = 1024;

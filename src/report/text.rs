@@ -5,7 +5,6 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 
 use crate::analyzer::Severity;
-pub use crate::rules::counted;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

@@ -18,7 +18,6 @@ mod publish;
 mod requests;
 
 use self::context::Context;
-pub use self::words::counted;
 use crate::track::event::Event;
 
 /// Rules are offered each event in this order, until one claims it.

@@ -1,26 +1,12 @@
 //! Phrases that several rules need.
 
 use std::borrow::Cow;
-use std::fmt::Display;
 
 use super::finding::{Confidence, Finding, ServerError};
+pub use crate::prose::{counted, listed};
 use crate::track::event::Refusal;
 use crate::track::ids::Realm;
 use crate::wire::jetstream::reply::ApiError;
-
-/// `1 message`, `12,000 messages`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-/// `a`, `a and b`, `a, b and c`.
-pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.pop() {
-        Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
-        last => last.unwrap_or_default(),
-    }
-}
 
 /// A name from the wire as one shell word, since fixes get pasted into terminals.
 pub fn shell(word: &str) -> Cow<'_, str> {
@@ -79,11 +65,5 @@ mod tests {
     fn names_cannot_break_out_of_a_command() {
         let command = nats_command(&Realm::default(), ["stream", "info", "$MQTT_out", "a';reboot"]);
         assert_eq!(command, r"`nats stream info '$MQTT_out' 'a'\'';reboot'`");
-    }
-
-    #[test]
-    fn lists_read_as_prose() {
-        assert_eq!(listed(["a"]), "a");
-        assert_eq!(listed(["a", "b", "c"]), "a, b and c");
     }
 }

@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 
 use super::segment::Segment;
 use crate::analyzer::Input;
-use crate::report::text::counted;
+use crate::prose::counted;
 use crate::time::{Time, spoken};
 
 /// Displays as one line; [`Coverage::notices`] has a line for each thing that was lost.
