@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use super::text::{DIM, aligned, counted, escape, paint, shorten};
+use super::text::{DIM, aligned, escape, paint, shorten};
 use crate::analyzer::{Figures, Kind, Series};
+use crate::prose::counted;
 use crate::time::spoken;
 
 /// Of each kind, the busiest.
@@ -14,17 +15,22 @@ const MOST_LISTED: usize = 5;
 const LONGEST_NAME: usize = 40;
 const HEADINGS: [&str; 5] = ["count", "p50", "p99", "p99.9", "max"];
 
-/// `None` when nothing was timed, unless the warm-up may be why.
+/// `None` when it has no row, unless the warm-up may be why.
 pub fn summary(figures: &Figures) -> Option<String> {
     let warm_up = spoken(Duration::from_millis(figures.warm_up_ms));
     if figures.series.is_empty() {
         return (figures.warm_up_ms > 0)
             .then(|| format!("nothing was timed after the warm-up of {warm_up}"));
     }
+    // The table of consumers has the times from delivery to ack, beside their AckWait.
+    let listed = Vec::from_iter(figures.series.iter().filter(|it| it.kind != Kind::DeliveryToAck));
+    if listed.is_empty() {
+        return None;
+    }
     let mut rows = vec![row("", "", HEADINGS.map(String::from))];
     let mut unlisted = 0;
-    for of_kind in figures.series.chunk_by(|one, next| one.kind == next.kind) {
-        let mut busiest = Vec::from_iter(of_kind);
+    for of_kind in listed.chunk_by(|one, next| one.kind == next.kind) {
+        let mut busiest = of_kind.to_vec();
         busiest.sort_by_key(|series| Reverse(series.count));
         unlisted += busiest.len().saturating_sub(MOST_LISTED) as u64;
         rows.extend(busiest.into_iter().take(MOST_LISTED).map(series_row));
