@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::builder::BoolishValueParser;
 use tokio::signal::unix::Signal;
 
+use super::values::{count, size};
 use crate::capture::{
     CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
 };
 use crate::proxy::Clock;
-
-/// Less than this would not hold a handshake and some traffic.
-const SMALLEST_SIZE: usize = 16 << 10;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Recording")]
@@ -125,39 +123,6 @@ pub async fn dump_on_request(mut requests: Signal, recorder: Option<&Recorder>) 
         requests.recv().await;
         if !recorder.is_some_and(Recorder::dump) {
             tracing::warn!("SIGUSR1 writes what --flight-recorder holds, but that flag is not set");
-        }
-    }
-}
-
-fn count() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..)
-}
-
-/// Bytes, or a number with a unit. All units are powers of 1024.
-fn size(text: &str) -> Result<usize, &'static str> {
-    const EXPECTED: &str = "expected a size such as 500KB, 100MB or 2GB";
-    let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
-    let unit: usize = match text[digits.len()..].trim().to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" | "kb" | "kib" => 1 << 10,
-        "m" | "mb" | "mib" => 1 << 20,
-        "g" | "gb" | "gib" => 1 << 30,
-        _ => return Err(EXPECTED),
-    };
-    let size = digits.parse().ok().and_then(|number| unit.checked_mul(number)).ok_or(EXPECTED)?;
-    if size < SMALLEST_SIZE { Err("must be at least 16KB") } else { Ok(size) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_units_and_have_a_floor() {
-        assert_eq!(["65536", "64KB", "64 KiB", "64k"].map(size), [Ok(65536); 4]);
-        assert_eq!(size("2GB"), Ok(2 << 30));
-        for bad in ["", "MB", "100", "1.5GB", "-1MB", "10 furlongs", "99999999999999999GB"] {
-            assert!(size(bad).is_err(), "{bad}");
         }
     }
 }

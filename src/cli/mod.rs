@@ -20,7 +20,9 @@ mod run;
 mod suggest;
 mod summary_flags;
 mod text_file;
+mod tls_flags;
 mod trace;
+mod values;
 mod web_flags;
 
 use std::process::ExitCode;

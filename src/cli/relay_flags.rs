@@ -1,18 +1,15 @@
 //! The flags that say what the proxy listens on, whom it dials and how.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, ToSocketAddrs};
-use std::path::PathBuf;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use clap::builder::{BoolishValueParser, RangedU64ValueParser};
-use jiff::SignedDuration;
-use tokio_rustls::rustls::pki_types::ServerName;
+use clap::builder::BoolishValueParser;
 
-use crate::proxy::{
-    Config, Identity, Protocol, Route, TlsSettings, TowardsClients, TowardsServer, Upstream,
-};
+use super::tls_flags::TlsFlags;
+use super::values::{count, duration, listen_address};
+use crate::proxy::{Config, Protocol, Route, Upstream};
 
 /// Where `proxy` listens unless told otherwise.
 pub const USUAL_PORT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 14222));
@@ -62,7 +59,7 @@ pub struct RelayFlags {
 
     /// Refuse clients beyond this many, over all listeners
     #[arg(long, env = "NATSLEUTH_MAX_CONNECTIONS", value_name = "N", default_value_t = 65_536)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(value_parser = count())]
     max_connections: usize,
 
     /// How long to wait for a server before trying the next
@@ -77,56 +74,6 @@ pub struct RelayFlags {
 
     #[command(flatten)]
     tls: TlsFlags,
-}
-
-#[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "TLS (passes through unread unless these are given)")]
-struct TlsFlags {
-    /// The certificate chain to show to clients, in PEM
-    #[arg(long, env = "NATSLEUTH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-
-    /// The key of --tls-cert
-    #[arg(long, env = "NATSLEUTH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-
-    /// Require client certificates signed by this authority
-    #[arg(long, env = "NATSLEUTH_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
-    tls_client_ca: Option<PathBuf>,
-
-    /// Have NATS clients shake hands before INFO, even if the server does not
-    #[arg(long, env = "NATSLEUTH_TLS_FIRST", value_parser = BoolishValueParser::new())]
-    tls_first: bool,
-
-    /// Verify the server against this authority instead of the system's
-    #[arg(long, env = "NATSLEUTH_UPSTREAM_CA", value_name = "FILE")]
-    upstream_ca: Option<PathBuf>,
-
-    /// The name to expect in the server's certificate [default: the upstream's host]
-    #[arg(long, env = "NATSLEUTH_UPSTREAM_NAME", value_name = "NAME")]
-    #[arg(value_parser = |name: &str| ServerName::try_from(name.to_owned()))]
-    upstream_name: Option<ServerName<'static>>,
-
-    /// Do not verify the server's certificate
-    #[arg(long, env = "NATSLEUTH_UPSTREAM_INSECURE", value_parser = BoolishValueParser::new())]
-    upstream_insecure: bool,
-
-    /// The client certificate to show to the server, in PEM
-    #[arg(long, env = "NATSLEUTH_UPSTREAM_CERT", value_name = "FILE", requires = "upstream_key")]
-    upstream_cert: Option<PathBuf>,
-
-    /// The key of --upstream-cert
-    #[arg(long, env = "NATSLEUTH_UPSTREAM_KEY", value_name = "FILE", requires = "upstream_cert")]
-    upstream_key: Option<PathBuf>,
-
-    /// Let clients without a certificate reach the server under --upstream-cert
-    #[arg(long, env = "NATSLEUTH_LEND_UPSTREAM_CERT", value_parser = BoolishValueParser::new())]
-    lend_upstream_cert: bool,
-
-    /// How long either side may take over its handshake
-    #[arg(long, env = "NATSLEUTH_HANDSHAKE_TIMEOUT", value_name = "TIME", value_parser = duration)]
-    #[arg(default_value = "10s")]
-    handshake_timeout: Duration,
 }
 
 impl RelayFlags {
@@ -156,64 +103,5 @@ impl RelayFlags {
             hide_cluster_urls: self.hide_cluster_urls,
             tls: self.tls.clone().settings()?,
         })
-    }
-}
-
-impl TlsFlags {
-    fn settings(self) -> Result<TlsSettings> {
-        ensure!(
-            self.upstream_cert.is_none() || self.tls_client_ca.is_some() || self.lend_upstream_cert,
-            "--upstream-cert would let anyone who reaches the proxy use that certificate; \
-             require client certificates with --tls-client-ca, or accept that with --lend-upstream-cert"
-        );
-        ensure!(self.tls_cert.is_some() || !self.tls_first, "--tls-first needs --tls-cert");
-        ensure!(
-            self.upstream_ca.is_none() || !self.upstream_insecure,
-            "--upstream-ca verifies the server and --upstream-insecure does not; give only one"
-        );
-        let identity =
-            |cert: Option<_>, key| cert.zip(key).map(|(cert, key)| Identity { cert, key });
-        Ok(TlsSettings {
-            clients: identity(self.tls_cert, self.tls_key).map(|identity| TowardsClients {
-                identity,
-                client_ca: self.tls_client_ca,
-                handshake_first: self.tls_first,
-            }),
-            server: TowardsServer {
-                ca: self.upstream_ca,
-                identity: identity(self.upstream_cert, self.upstream_key),
-                name: self.upstream_name,
-                insecure: self.upstream_insecure,
-            },
-            handshake_timeout: self.handshake_timeout,
-        })
-    }
-}
-
-/// `host:port`, where a name stands for its IPv4 address if it has one.
-pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let addresses = text.to_socket_addrs().ok();
-    addresses
-        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6))
-        .ok_or_else(|| "expected an address and a port, such as 127.0.0.1:14222".to_owned())
-}
-
-/// `500ms`, `30s`, `2m`, or a number of seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds
-        .or_else(|| text.parse::<SignedDuration>().ok()?.try_into().ok())
-        .ok_or_else(|| "expected a time such as 500ms, 30s or 2m".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_durations() {
-        let millis = ["500ms", "30s", "2m", "1.5", "0s"].map(|t| duration(t).unwrap().as_millis());
-        assert_eq!(millis, [500, 30_000, 120_000, 1_500, 0]);
-        assert!(["-1s", "-1", "soon", ""].iter().all(|text| duration(text).is_err()));
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde_json::json;
 
-use super::relay_flags::duration;
+use super::values::duration;
 use crate::analyzer::Stats;
 use crate::report::{Tally, json_line};
 

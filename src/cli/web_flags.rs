@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 
 use super::closing::blind_spots;
 use super::console::Console;
-use super::relay_flags::listen_address;
+use super::values::listen_address;
 use crate::analyzer::Analyzer;
 use crate::capture::Coverage;
 use crate::report::Reporter;

@@ -1,0 +1,77 @@
+//! Hands what the proxy sees to the analyzer, and to whatever keeps a copy.
+
+use std::time::Duration;
+
+use crate::analyzer::{Analyzer, Connection, ConnectionId, Input, Opened, Record, Step};
+use crate::capture::Recorder;
+use crate::proxy;
+use crate::time::Time;
+use crate::trace::LiveTracer;
+
+/// Who is told of each connection.
+#[derive(Clone)]
+pub struct Observer {
+    pub analyzer: Analyzer,
+    pub copiers: Copiers,
+}
+
+/// Those who copy the traffic, to work on it in a thread of their own.
+#[derive(Clone)]
+pub struct Copiers {
+    pub recorder: Option<Recorder>,
+    pub tracer: Option<LiveTracer>,
+}
+
+/// Who is told what passes on one connection.
+pub struct Tap {
+    connection: ConnectionId,
+    analysis: Connection,
+    copiers: Copiers,
+}
+
+impl Copiers {
+    fn record(&self, time: Time, connection: ConnectionId, step: Step<'_>) {
+        let record = Record { time, connection, step };
+        if let Some(recorder) = &self.recorder {
+            recorder.record(record);
+        }
+        if let Some(tracer) = &self.tracer {
+            tracer.record(record);
+        }
+    }
+
+    pub fn finish(self) {
+        self.recorder.inspect(Recorder::finish);
+        self.tracer.inspect(LiveTracer::finish);
+    }
+}
+
+impl proxy::Observer for Observer {
+    type Tap = Tap;
+
+    fn open(&self, now: Time, opened: Opened) -> Tap {
+        let analysis = self.analyzer.open(now, opened);
+        self.copiers.record(now, opened.id, Step::Open(opened));
+        Tap { connection: opened.id, analysis, copiers: self.copiers.clone() }
+    }
+}
+
+impl proxy::Tap for Tap {
+    fn feed(&mut self, now: Time, input: Input<'_>) {
+        self.copiers.record(now, self.connection, Step::Input(input));
+        self.analysis.feed(now, input);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.analysis.deadline()
+    }
+
+    fn forwarded(&mut self, took: Duration) {
+        self.analysis.forwarded(took);
+    }
+
+    fn finish(self, now: Time) {
+        self.copiers.record(now, self.connection, Step::Finish);
+        self.analysis.finish(now);
+    }
+}

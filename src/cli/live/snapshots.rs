@@ -1,0 +1,30 @@
+//! Gathers the figures of a live run, for the page and the metrics.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Live;
+use crate::capture::Recorder;
+use crate::cli::console::Console;
+use crate::report::metrics::{Losses, Snapshot};
+
+/// Each call reads the figures so far.
+pub fn of(live: &Live, console: Console) -> impl Fn() -> Snapshot + use<> {
+    let (observer, reporter) = (live.observer.clone(), Arc::clone(&live.reporter));
+    let counters = live.proxy.counters();
+    move || {
+        let recorder = observer.copiers.recorder.as_ref();
+        Snapshot {
+            stats: observer.analyzer.stats(),
+            tally: reporter.tally(),
+            losses: Losses {
+                refused_connections: counters.refused.load(Relaxed),
+                failed_dials: counters.failed_dials.load(Relaxed),
+                failed_accepts: counters.failed_accepts.load(Relaxed),
+                dropped_reports: console.out.dropped(),
+                dropped_log_lines: console.err.dropped(),
+                dropped_capture_bytes: recorder.map_or(0, Recorder::dropped_bytes),
+            },
+        }
+    }
+}
