@@ -6,18 +6,15 @@
 use std::ops::Range;
 
 use hashlink::LruCache;
-use prost::encoding::{WireType, decode_key, decode_varint};
-use smallvec::SmallVec;
 
 use crate::analyzer::Side;
 use crate::capture::event::Asset;
 use crate::wire::nats::Head;
+use crate::wire::stan::{Fields, PREFIX, PUBLISH_PREFIX};
 use crate::wire::subject::name;
 
 const MAX_NAMES: usize = 1024;
 const MAX_NAME: usize = 256;
-/// No STAN message has a higher field number.
-const LAST_FIELD: u32 = 12;
 /// When a message can have been stored: 2015 to 2100, in nanoseconds.
 const STORED_AT: Range<u64> = 1_420_000_000_000_000_000..4_100_000_000_000_000_000;
 
@@ -39,17 +36,6 @@ enum Named {
     Channel,
 }
 
-#[derive(Clone)]
-enum Value {
-    Number(u64),
-    Bytes(Range<usize>),
-}
-
-struct Fields<'a> {
-    body: &'a [u8],
-    values: SmallVec<[(u32, Value); LAST_FIELD as usize]>,
-}
-
 impl Default for Stan {
     fn default() -> Self {
         Self { names: LruCache::new(MAX_NAMES) }
@@ -62,24 +48,24 @@ impl Stan {
         let is_stored = fields.number(5).is_some_and(|time| STORED_AT.contains(&time));
         if fields.number(1).is_some() && (is_stored || self.is_subject(head.subject)) {
             self.learn(fields.bytes(2)?, Named::Channel);
-            return Some(fields.all_but(&[2, 3]));
+            return Some(Framing::Around(fields.strings_except(&[2, 3])));
         }
         // A PubMsg repeats its channel at the end of its subject.
         let channel = fields.bytes(3).filter(|channel| head.subject.ends_with(channel));
         let prefix =
             channel.and_then(|channel| head.subject.strip_suffix(channel)?.strip_suffix(b"."));
-        if head.subject.starts_with(b"_STAN.pub.")
+        if head.subject.starts_with(PUBLISH_PREFIX)
             || prefix.is_some_and(|prefix| self.is_subject(prefix))
         {
             self.learn(head.reply.unwrap_or_default(), Named::Subject);
-            return Some(fields.all_but(&[1, 2, 3, 4, 6]));
+            return Some(Framing::Around(fields.strings_except(&[1, 2, 3, 4, 6])));
         }
-        let is_ack = fields.values.len() == 2
+        let is_ack = fields.count() == 2
             && fields.number(2).is_some()
             && fields
                 .bytes(1)
                 .is_some_and(|channel| self.names.get(channel) == Some(&Named::Channel));
-        let is_connect = head.reply.is_some() && fields.is_connect_request();
+        let is_connect = head.reply.is_some() && is_connect_request(&fields);
         if !is_ack && !is_connect && !self.is_subject(head.subject) {
             return None;
         }
@@ -104,7 +90,7 @@ impl Stan {
     }
 
     fn is_subject(&mut self, subject: &[u8]) -> bool {
-        subject.starts_with(b"_STAN.") || self.names.get(subject) == Some(&Named::Subject)
+        subject.starts_with(PREFIX) || self.names.get(subject) == Some(&Named::Subject)
     }
 
     fn learn(&mut self, text: &[u8], named: Named) {
@@ -114,54 +100,7 @@ impl Stan {
     }
 }
 
-impl<'a> Fields<'a> {
-    /// Only what STAN could have written: numbers and strings, in rising order.
-    fn parse(body: &'a [u8]) -> Option<Self> {
-        let mut fields = Self { body, values: SmallVec::new() };
-        let mut rest = body;
-        while !rest.is_empty() {
-            let (tag, kind) = decode_key(&mut rest).ok()?;
-            if tag > LAST_FIELD || fields.values.last().is_some_and(|&(last, _)| last >= tag) {
-                return None;
-            }
-            let number = decode_varint(&mut rest).ok()?;
-            let start = body.len() - rest.len();
-            fields.values.push(match kind {
-                WireType::Varint => (tag, Value::Number(number)),
-                WireType::LengthDelimited => {
-                    rest = rest.get(usize::try_from(number).ok()?..)?;
-                    (tag, Value::Bytes(start..body.len() - rest.len()))
-                }
-                _ => return None,
-            });
-        }
-        (!fields.values.is_empty()).then_some(fields)
-    }
-
-    fn number(&self, wanted: u32) -> Option<u64> {
-        self.values.iter().find_map(|field| match field {
-            (tag, Value::Number(number)) if *tag == wanted => Some(*number),
-            _ => None,
-        })
-    }
-
-    fn bytes(&self, wanted: u32) -> Option<&'a [u8]> {
-        self.values.iter().find_map(|field| match field {
-            (tag, Value::Bytes(range)) if *tag == wanted => self.body.get(range.clone()),
-            _ => None,
-        })
-    }
-
-    /// Its subject is the client's choice, but it always offers an inbox for heartbeats.
-    fn is_connect_request(&self) -> bool {
-        self.bytes(1).is_some() && self.bytes(2).is_some_and(|inbox| inbox.starts_with(b"_INBOX."))
-    }
-
-    fn all_but(&self, kept: &[u32]) -> Framing {
-        let data = self.values.iter().filter_map(|field| match field {
-            (tag, Value::Bytes(range)) if !kept.contains(tag) => Some(range.clone()),
-            _ => None,
-        });
-        Framing::Around(data.collect())
-    }
+/// Its subject is the client's choice, but it always offers an inbox for heartbeats.
+fn is_connect_request(fields: &Fields<'_>) -> bool {
+    fields.bytes(1).is_some() && fields.bytes(2).is_some_and(|inbox| inbox.starts_with(b"_INBOX."))
 }

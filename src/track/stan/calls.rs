@@ -14,7 +14,7 @@ use crate::track::follower::Taken;
 use crate::track::table::{Limit, Table};
 use crate::wire::nats::Message;
 use crate::wire::stan::{
-    self, CloseRequest, ConnectRequest, ConnectResponse, PlainResponse, PubAck,
+    self, CloseRequest, ConnectRequest, ConnectResponse, PUBLISH_PREFIX, PlainResponse, PubAck,
     SubscriptionRequest, SubscriptionResponse, UnsubscribeRequest,
 };
 use crate::wire::subject::{Name, name, tokens};
@@ -27,7 +27,7 @@ const MOST_LEARNED: usize = 64;
 /// Libraries give up on a connect after 2 s, so a close that much later is a timeout.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1900);
 const USUAL_SUBJECTS: [(&[u8], Kind); 5] = [
-    (b"_STAN.pub.", Kind::Publish),
+    (PUBLISH_PREFIX, Kind::Publish),
     (b"_STAN.sub.", Kind::Subscribe),
     (b"_STAN.unsub.", Kind::Unsubscribe),
     (b"_STAN.subclose.", Kind::CloseSubscription),

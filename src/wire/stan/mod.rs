@@ -1,11 +1,16 @@
 //! The protobuf messages of NATS Streaming. Fields that are not needed, payloads among them, are
 //! left out of these structs, so decoding skips them.
 
+mod fields;
+
 use prost::Message;
 use prost::encoding::decode_varint;
 
+pub use self::fields::Fields;
+
 pub const PREFIX: &[u8] = b"_STAN.";
 pub const DISCOVER_PREFIX: &[u8] = b"_STAN.discover.";
+pub const PUBLISH_PREFIX: &[u8] = b"_STAN.pub.";
 
 #[derive(Message)]
 pub struct ConnectRequest {
