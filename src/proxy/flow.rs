@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::io;
 use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, Bytes};
+
 use super::hider::UrlHider;
 use super::stream::Stream;
 use super::tap::Tap;
@@ -52,8 +54,7 @@ enum State {
     Reading,
     /// Nothing more is read until the sink has taken this, which is how back-pressure passes through.
     Blocked {
-        rest: Vec<u8>,
-        sent: usize,
+        rest: Bytes,
     },
     /// The source has closed, and the sink is yet to be told.
     Closing,
@@ -99,10 +100,11 @@ impl Flow {
                 return BUFFER
                     .with_borrow_mut(|buffer| self.poll_read(cx, buffer, source, sink, watch));
             }
-            State::Blocked { rest, sent } => {
-                let mut unsent = &rest[*sent..];
+            State::Blocked { rest } => {
+                let mut unsent = rest.chunk();
                 let written = sink.stream.poll_send(cx, &mut unsent);
-                *sent = rest.len() - unsent.len();
+                let sent = rest.len() - unsent.len();
+                rest.advance(sent);
                 ready!(written).map_err(|error| sink.write_failed(&error))?;
                 self.state = State::Reading;
                 watch.feed(Input::Unblocked { reader: sink.side });
@@ -193,7 +195,7 @@ impl Flow {
         match written {
             Poll::Ready(result) => result.map_err(|error| sink.write_failed(&error)),
             Poll::Pending => {
-                self.state = State::Blocked { rest: rest.to_vec(), sent: 0 };
+                self.state = State::Blocked { rest: Bytes::copy_from_slice(rest) };
                 watch.feed_at(read_at, Input::Blocked { reader: sink.side });
                 Ok(())
             }

@@ -21,7 +21,7 @@ mod watch;
 
 pub use self::clock::Clock;
 pub use self::config::{Config, Protocol, Route};
-pub use self::server::{Counters, Proxy};
+pub use self::server::Proxy;
 pub use self::tap::{Observer, Tap};
 pub use self::tls::{Identity, TlsSettings, TowardsClients, TowardsServer};
 pub use self::upstream::Upstream;
