@@ -33,6 +33,8 @@ pub struct Client {
     #[serde(skip)]
     pub hears_no_responders: Option<bool>,
     #[serde(skip)]
+    pub speaks_mqtt: bool,
+    #[serde(skip)]
     pub server_address: SocketAddr,
     /// The latest INFO that it was sent.
     #[serde(skip)]
@@ -50,6 +52,7 @@ impl Client {
             account: None,
             login: Identity::Unseen,
             hears_no_responders: None,
+            speaks_mqtt: false,
             server_address,
             server: Arc::default(),
         }

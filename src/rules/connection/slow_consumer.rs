@@ -18,14 +18,31 @@ Messages that a library drops from its own buffers never show on the wire.",
     causes: &[Cause {
         id: "client-not-reading",
         means: "Messages arrived and the client did not take them.",
-        fix: "Keep reading, spread the load over a queue group, or use a pull consumer.",
+        fix: "Keep reading, spread the load over a queue group, or use a pull consumer. Over MQTT, split the topics or use QoS 1.",
     }],
     check,
+};
+
+/// What depends on the client's protocol.
+struct Advice {
+    loss: &'static str,
+    pace: &'static str,
+}
+
+static FOR_NATS: Advice = Advice {
+    loss: "the messages that were waiting for it are lost, unless a stream holds them",
+    pace: "if it cannot keep up, spread the load over a queue group, or use a pull consumer so that it sets the pace",
+};
+
+static FOR_MQTT: Advice = Advice {
+    loss: "the messages that were waiting for it are lost, except those of QoS 1 or 2 in a persistent session",
+    pace: "if it cannot keep up, split its topics among several clients, or publish and subscribe at QoS 1 so that its acks set the pace",
 };
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
     let client = &event.client;
+    let advice = if client.speaks_mqtt { &FOR_MQTT } else { &FOR_NATS };
     let (finding, stall) = match event.trouble {
         Trouble::CutOff(stall) => {
             let pause = stall.map(|it| format!(" for {}", spoken(it.length))).unwrap_or_default();
@@ -35,7 +52,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .when(event.complaint.is_none(), |finding| {
                     finding.at_most(Likely).note("the server tells a slow consumer nothing; its log says \"Slow Consumer Detected\"")
                 })
-                .note("the messages that were waiting for it are lost, unless a stream holds them");
+                .note(advice.loss);
             (finding, stall)
         }
         Trouble::NotReading(stall) => {
@@ -55,7 +72,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         .of_connection(event)
         .with(stall, Finding::stalled)
         .fix("keep the socket read: move slow or blocking work off the thread or event loop that reads it")
-        .fix("if it cannot keep up, spread the load over a queue group, or use a pull consumer so that it sets the pace");
+        .fix(advice.pace);
     cx.report(finding);
     Claim::Mine
 }

@@ -185,3 +185,18 @@ fn an_overheard_error_counts_only_if_it_is_recent_and_about_the_setup() {
         sim.finish().assert_only(&format!("mqtt-setup-failed/{cause}"), json!({}));
     }
 }
+
+#[test]
+fn a_device_that_stops_reading_gets_advice_that_mqtt_can_follow() {
+    let mut sim = Simulation::new();
+    let id = connected(&mut sim);
+    sim.input(id, Input::Blocked { reader: Client });
+    sim.wait_ms(2000);
+    sim.input(id, Input::Unblocked { reader: Client });
+    sim.close(id, Server);
+    let found = sim.finish();
+    let slow = found.assert_only("slow-consumer/client-not-reading", json!({"blocked_ms": 2000}));
+    let said = serde_json::to_string(slow).unwrap();
+    assert!(said.contains("at QoS 1") && said.contains("persistent session"), "{said}");
+    assert!(!said.contains("queue group") && !said.contains("pull consumer"), "{said}");
+}

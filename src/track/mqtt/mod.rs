@@ -105,7 +105,8 @@ impl Follower for Mqtt {
 }
 
 impl Device {
-    fn new(cx: &Context) -> Self {
+    fn new(cx: &mut Context) -> Self {
+        cx.update_client(|client| client.speaks_mqtt = true);
         Self {
             phase: Phase::Joined,
             exchanges: Exchanges::new(cx),
