@@ -24,6 +24,7 @@ services:
       - --mqtt-listen=0.0.0.0:11883
       - --mqtt-upstream=nats:1883
       - --http=0.0.0.0:18222
+      - --http-allow-host=natsleuth
     ports:
       - 127.0.0.1:14222:14222
       - 127.0.0.1:11883:11883
