@@ -10,16 +10,13 @@ use std::process::Command;
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet};
 use serde_json::json;
 use support::{
-    Generation, Outcome, Process, Raw, Signal, eventually, natsleuth, project_file, soon, tool,
+    Generation, Outcome, Process, Raw, Signal, eventually, natsleuth, project_file, project_text,
+    soon, tool,
 };
-
-fn read(path: &str) -> String {
-    fs::read_to_string(project_file(path)).unwrap()
-}
 
 /// The lines under nested keys of docker-compose.yml, less any list marker.
 fn compose(keys: &[&str]) -> Vec<String> {
-    let file = read("docker-compose.yml");
+    let file = project_text("docker-compose.yml");
     let mut lines: Vec<_> = file.lines().filter(|line| !line.is_empty()).collect();
     for key in keys {
         let after =
@@ -47,11 +44,15 @@ impl Ports {
         *self.0.get(port).unwrap_or_else(|| panic!("nothing listens for {address}"))
     }
 
-    /// Fetches the URL of a health check.
-    fn assert_healthy(&self, check: &str) {
-        let (address, path) = check.split_once("http://").unwrap().1.split_once('/').unwrap();
+    /// Fetches the URL that ends `text`, under the host name that the URL has.
+    fn status_of(&self, text: &str) -> u16 {
+        let (address, path) = text.split_once("http://").unwrap().1.split_once('/').unwrap();
         let url = format!("http://{}/{}", self.of(address), path.trim_end_matches(['"', ']']));
-        assert_eq!(support::http().get(&url).call().unwrap().status(), 200);
+        support::http().get(&url).header("Host", address).call().unwrap().status().into()
+    }
+
+    fn assert_healthy(&self, check: &str) {
+        assert_eq!(self.status_of(check), 200, "{check}");
     }
 }
 
@@ -65,7 +66,7 @@ fn on_loopback(text: &str, free: &str) -> String {
 }
 
 fn start_server(folder: &tempfile::TempDir) -> (Process, Ports) {
-    let config = read("deploy/nats-server.conf");
+    let config = project_text("deploy/nats-server.conf");
     let local =
         on_loopback(&config, "127.0.0.1:-1").replace("\"/data\"", &format!("{:?}", folder.path()));
     let file = folder.path().join("nats-server.conf");
@@ -110,11 +111,13 @@ async fn the_compose_services_work_together() {
     server_ports.assert_healthy(&compose(&["services", "nats", "healthcheck"])[0]);
     ports.assert_healthy(&compose(&["services", "natsleuth", "healthcheck"])[0]);
     ports.assert_healthy(
-        read("Dockerfile").lines().find(|line| line.starts_with("HEALTHCHECK")).unwrap(),
+        project_text("Dockerfile").lines().find(|line| line.starts_with("HEALTHCHECK")).unwrap(),
     );
-    let scraped = read("deploy/prometheus.yml");
+    let scraped = project_text("deploy/prometheus.yml");
     let target = scraped.split('"').find(|text| text.starts_with("natsleuth:")).unwrap();
     ports.assert_healthy(&format!("http://{target}/metrics"));
+    assert_eq!(ports.status_of("http://localhost:18222/"), 200);
+    assert_eq!(ports.status_of("http://rebound.test:18222/"), 403);
 
     let published = compose(&["services", "natsleuth", "ports"]);
     let mqtt = ports.of(&published[1]);
@@ -124,7 +127,7 @@ async fn the_compose_services_work_together() {
     assert!(matches!(greeting, Ok(Event::Incoming(Packet::ConnAck(_)))), "{greeting:?}");
 
     let mut client = Raw::connect(ports.of(&published[0]), json!({})).await;
-    client.api("STREAM.CREATE.ORDERS", json!({"name": "ORDERS"})).await;
+    client.create_stream("ORDERS", json!({})).await;
     client.request("ORDERS", &[("Nats-Rollup", "sub")], "").await;
     let diagnosed = eventually(async || proxy.stdout().contains("[rollup-rejected]").then_some(()));
     assert!(diagnosed.await.is_some(), "{proxy}");

@@ -15,12 +15,6 @@ fn proxied(config: &str) -> (Server, Proxy) {
     (server, proxy)
 }
 
-async fn create_stream(client: &mut Raw, name: &str, subject: &str) {
-    let config = json!({"name": name, "subjects": [subject]});
-    let reply = client.api(&format!("STREAM.CREATE.{name}"), config).await;
-    assert!(reply["error"].is_null(), "{reply}");
-}
-
 async fn subscriber(proxy: &Proxy, name: &str, subject: &str) -> Raw {
     let mut client = proxy.raw(name).await;
     client.subscribe(subject).await;
@@ -33,7 +27,7 @@ async fn requests_that_nobody_takes() {
     let server = Server::builder().jetstream("domain: core").start();
     let proxy = Proxy::start(&server);
     let mut app = proxy.raw("app").await;
-    create_stream(&mut app, "ORDERS", "orders.*").await;
+    app.create_stream("ORDERS", json!({"subjects": ["orders.*"]})).await;
     for subject in ["order.new", "price.quote", "$JS.edge.API.INFO", "$JS.API.DIRECT.GET.ORDERS"] {
         assert!(app.request(subject, &[], "").await.headers.contains("503"), "{subject}");
     }
@@ -105,7 +99,7 @@ async fn requests_that_a_subscriber_gets_and_nobody_answers() {
 async fn a_stream_that_answers_for_a_service() {
     let (_server, proxy) = proxied("");
     let mut app = proxy.raw("app").await;
-    create_stream(&mut app, "USERS", "users.>").await;
+    app.create_stream("USERS", json!({"subjects": ["users.>"]})).await;
     let mut service = subscriber(&proxy, "directory", "users.lookup").await;
     app.request("users.lookup", &[], "u-17").await;
     let inbox = service.message().await.reply.unwrap();
@@ -260,7 +254,7 @@ async fn too_much_of_a_good_thing() {
     std::fs::write(&config, "[thresholds]\nrate_window = \"10m\"\n").unwrap();
     let proxy = Proxy::builder(server.addr()).flag("--config", config.path()).start();
     let mut app = proxy.raw("app").await;
-    create_stream(&mut app, "FEED", "feed").await;
+    app.create_stream("FEED", json!({"subjects": ["feed"]})).await;
     for _ in 0..50 {
         app.api("STREAM.INFO.FEED", Value::Null).await;
         app.api("CONSUMER.CREATE.FEED", json!({"stream_name": "FEED", "config": {}})).await;

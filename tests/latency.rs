@@ -61,7 +61,7 @@ async fn a_message_is_timed_from_its_publish_to_its_consumers_ack() {
     let file = directory.path().join("summary.json");
     let proxy = Proxy::builder(server.addr()).flag("--summary-json", &file).start();
     let mut client = proxy.raw("client").await;
-    client.api("STREAM.CREATE.ORDERS", json!({"name": "ORDERS", "subjects": ["orders.>"]})).await;
+    client.create_stream("ORDERS", json!({"subjects": ["orders.>"]})).await;
     let config = json!({"durable_name": "billing", "ack_policy": "explicit"});
     let consumer = json!({"stream_name": "ORDERS", "config": config});
     client.api("CONSUMER.CREATE.ORDERS.billing", consumer).await;

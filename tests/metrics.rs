@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use serde_json::json;
-use support::{Outcome, Proxy, Raw, Server, eventually, http, project_file, tool};
+use support::{Outcome, Proxy, Raw, Server, eventually, http, project_file, project_text, tool};
 
 fn scrape(proxy: &Proxy) -> String {
     let mut response = http().get(format!("http://{}/metrics", proxy.http_addr())).call().unwrap();
@@ -28,7 +28,7 @@ async fn findings_are_counted_before_folding_and_whether_or_not_they_are_printed
     let server = Server::start();
     let proxy = Proxy::builder(server.addr()).http().flag("--min-severity", "error").start();
     let mut client = proxy.raw("client").await;
-    client.api("STREAM.CREATE.S", json!({"name": "S", "subjects": ["s"]})).await;
+    client.create_stream("S", json!({"subjects": ["s"]})).await;
     for payload in 0..13 {
         client.request("s", &[("Nats-Msg-Id", "the-same")], payload.to_string()).await;
     }
@@ -66,9 +66,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
     let login = json!({"name": "client", "user": "ann", "pass": "hunter2"});
     let mut client = Raw::connect(proxy.addr(), login).await;
     let stream = r#"a"quoted"{x}"#;
-    client
-        .api(&format!("STREAM.CREATE.{stream}"), json!({"name": stream, "subjects": ["s"]}))
-        .await;
+    client.create_stream(stream, json!({"subjects": ["s"]})).await;
     client.request("s", &[("Authorization", "hunter2")], "hunter2").await;
     client.subscribe("sessions.*").await;
     client.publish("sessions.key=hunter2", &[], "hunter2").await;
@@ -87,7 +85,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
     Outcome::of(check.args(["check", "metrics"]).stdin(File::open(&file).unwrap()))
         .assert_success();
 
-    let (alerts, manual) = (read("deploy/alerts.yml"), read("docs/metrics.md"));
+    let (alerts, manual) = (project_text("deploy/alerts.yml"), project_text("docs/metrics.md"));
     for family in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE natsleuth_")) {
         let name = family.split(' ').next().unwrap();
         assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
@@ -96,10 +94,6 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
     for name in words.filter(|word| word.starts_with("natsleuth_")) {
         assert!(metrics.contains(name), "an alert uses {name}, which is not served");
     }
-}
-
-fn read(path: &str) -> String {
-    fs::read_to_string(project_file(path)).unwrap()
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use support::{natsleuth, project_file};
+use support::{natsleuth, recordings};
 
 #[derive(Deserialize)]
 struct Recording {
@@ -134,12 +134,8 @@ fn name_of(capture: &Path) -> &str {
 
 fn chosen_captures() -> Vec<PathBuf> {
     let wanted = env::var("RECORDING").unwrap_or_default();
-    let folder = fs::read_dir(project_file("proto-fixtures")).unwrap();
-    let mut captures: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
-    captures.retain(|path| {
-        path.extension().is_some_and(|it| it == "pcap") && name_of(path).contains(&wanted)
-    });
-    captures.sort();
+    let mut captures = recordings();
+    captures.retain(|path| name_of(path).contains(&wanted));
     assert!(!captures.is_empty(), "no recording has {wanted:?} in its name");
     captures
 }

@@ -3,14 +3,13 @@
 mod support;
 
 use std::fs;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_nats::{Client, ConnectOptions};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
-use support::{Outcome, PATIENCE, Proxy, ProxyBuilder, Raw, Server, natsleuth, soon};
+use support::{Outcome, PATIENCE, Proxy, ProxyBuilder, Raw, Server, exchange, natsleuth, soon};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -334,17 +333,6 @@ async fn a_stalled_handshake_is_cut() {
     expect_failure(&proxy, "the client did not finish the handshake within 2 s").await;
 }
 
-/// Sends `request` inside TLS, and reads until `expected` has come back.
-async fn exchange(pki: &Pki, address: SocketAddr, request: &[u8], expected: &[u8]) {
-    let mut client = pki.handshake(TcpStream::connect(address).await.unwrap()).await;
-    client.write_all(request).await.unwrap();
-    let mut reply = Vec::new();
-    while !reply.windows(expected.len()).any(|it| it == expected) {
-        let length = soon("a reply", client.read_buf(&mut reply)).await.unwrap();
-        assert!(length > 0, "closed after {:?}", String::from_utf8_lossy(&reply));
-    }
-}
-
 #[tokio::test]
 async fn the_mqtt_port_takes_tls_to_a_server_with_or_without() {
     const CONNECT: &[u8] = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01a";
@@ -353,7 +341,8 @@ async fn the_mqtt_port_takes_tls_to_a_server_with_or_without() {
     for (settings, scheme) in [(pki.tls_block(""), ""), (String::new(), "mqtt://")] {
         let server = Server::builder().mqtt_with(&settings).start();
         let proxy = pki.both_sides(&server).mqtt(format!("{scheme}{}", server.mqtt_addr())).start();
-        exchange(&pki, proxy.mqtt_addr(), CONNECT, ACCEPTED).await;
+        let mut device = pki.handshake(TcpStream::connect(proxy.mqtt_addr()).await.unwrap()).await;
+        exchange(&mut device, CONNECT, ACCEPTED).await;
         let outcome = proxy.stop();
         assert!(outcome.of_rule("traffic-unreadable").is_empty(), "{outcome}");
     }

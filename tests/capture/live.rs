@@ -7,11 +7,11 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::{
-    Operator, Outcome, Proxy, ProxyBuilder, Raw, Server, analyze, eventually, natsleuth, soon,
+    Operator, Outcome, Proxy, ProxyBuilder, Raw, Server, analyze, eventually, exchange, natsleuth,
+    soon,
 };
 use crate::{
     analyze_all, ask_for_a_rollup, assert_wireshark_is_content, create_orders, files_in, gist,
@@ -20,18 +20,6 @@ use crate::{
 
 fn capturing(server: &Server, file: &Path) -> ProxyBuilder {
     Proxy::builder(server.addr()).flag("--capture", file)
-}
-
-/// Sends `bytes`, and waits until the answers hold `answer`.
-async fn exchange(socket: &mut TcpStream, bytes: &[u8], answer: &[u8]) {
-    socket.write_all(bytes).await.unwrap();
-    let mut answers = Vec::new();
-    while memchr::memmem::find(&answers, answer).is_none() {
-        assert!(
-            soon("an answer", socket.read_buf(&mut answers)).await.unwrap() > 0,
-            "closed after {answers:?}"
-        );
-    }
 }
 
 fn mqtt_connect(level: u8, user: &str, password: &str) -> Vec<u8> {

@@ -14,20 +14,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use self::support::{Outcome, Raw, natsleuth, project_file, tool};
-
-fn files_in(directory: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> =
-        fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    files
-}
-
-fn recordings() -> Vec<PathBuf> {
-    let mut files = files_in(&project_file("proto-fixtures"));
-    files.retain(|path| path.extension().is_some_and(|it| it == "pcap"));
-    files
-}
+use self::support::{Outcome, Raw, files_in, natsleuth, recordings, tool};
 
 fn analyze_all(files: &[PathBuf]) -> Outcome {
     Outcome::of(natsleuth().args(["analyze", "--format", "json"]).args(files))
@@ -80,13 +67,9 @@ fn assert_wireshark_is_content(file: &Path) {
 }
 
 async fn create_orders(client: &mut Raw) {
-    let reply = client
-        .api("STREAM.CREATE.ORDERS", json!({"name": "ORDERS", "subjects": ["orders.>"]}))
-        .await;
-    assert_eq!(reply["error"], Value::Null);
+    client.create_stream("ORDERS", json!({"subjects": ["orders.>"]})).await;
 }
 
-/// The stream allows no rollups, and only its configuration says so.
 async fn ask_for_a_rollup(client: &mut Raw) {
     let reply = client.request("orders.1", &[("Nats-Rollup", "sub")], "total").await;
     assert_ne!(reply.json()["error"], Value::Null);

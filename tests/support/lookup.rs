@@ -42,27 +42,3 @@ impl Proxy {
         panic!("the lookup is always late: {}", self.stdout());
     }
 }
-
-impl Diagnosis {
-    /// Whether its evidence has this text.
-    pub fn says(&self, text: &str) -> bool {
-        let mut evidence = self["evidence"].as_array().into_iter().flatten();
-        evidence.any(|item| item["text"].as_str().is_some_and(|said| said.contains(text)))
-    }
-
-    #[track_caller]
-    pub fn assert_says(&self, text: &str) -> &Self {
-        assert!(self.says(text), "no evidence says {text:?} in {self}");
-        self
-    }
-
-    #[track_caller]
-    pub fn assert_cause(&self, cause: &str, confidence: &str) -> &Self {
-        assert_eq!(
-            (self.cause(), self["confidence"].as_str()),
-            (cause, Some(confidence)),
-            "{self}"
-        );
-        self
-    }
-}

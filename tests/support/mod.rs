@@ -17,6 +17,7 @@
 
 mod cluster;
 mod device;
+mod diagnosis;
 mod lookup;
 mod operator;
 mod outcome;
@@ -29,15 +30,17 @@ mod wait;
 
 pub use cluster::Cluster;
 pub use device::Device;
+pub use diagnosis::Diagnosis;
 pub use operator::{Account, Operator, User};
-pub use outcome::{Diagnosis, Outcome};
+pub use outcome::Outcome;
 pub use process::Process;
 pub use proxy::{Proxy, ProxyBuilder};
-pub use raw::{Message, Raw};
+pub use raw::{Message, Raw, exchange};
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
 pub use tools::{
-    Generation, analyze, binary, fixture, http, installed, natsleuth, project_file, tool,
+    Generation, analyze, binary, files_in, fixture, http, installed, natsleuth, project_file,
+    project_text, recordings, tool,
 };
 pub use wait::{PATIENCE, eventually, soon, wait_until};
 

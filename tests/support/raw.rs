@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::{merged, soon};
@@ -142,6 +142,13 @@ impl Raw {
         self.request(&format!("$JS.API.{operation}"), &[], body).await.json()
     }
 
+    /// Creates a stream, which must succeed.
+    pub async fn create_stream(&mut self, name: &str, config: Value) {
+        let config = merged(json!({"name": name}), config);
+        let reply = self.api(&format!("STREAM.CREATE.{name}"), config).await;
+        assert!(reply.get("error").is_none(), "{reply}");
+    }
+
     /// The next message. Answers pings on the way, and fails on `-ERR` or a close.
     pub async fn message(&mut self) -> Message {
         loop {
@@ -170,5 +177,19 @@ impl Raw {
             headers: String::from_utf8_lossy(&bytes[..headers]).into_owned(),
             payload: bytes[headers..total].into(),
         }
+    }
+}
+
+/// Sends bytes of any protocol, and reads until `answer` has come.
+pub async fn exchange(
+    socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    bytes: &[u8],
+    answer: &[u8],
+) {
+    socket.write_all(bytes).await.unwrap();
+    let mut received = Vec::new();
+    while memchr::memmem::find(&received, answer).is_none() {
+        let length = soon("an answer", socket.read_buf(&mut received)).await.unwrap();
+        assert!(length > 0, "closed after {}", received.escape_ascii());
     }
 }

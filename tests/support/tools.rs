@@ -4,12 +4,31 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
-use std::{env, io};
+use std::{env, fs, io};
 
 use super::Outcome;
 
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn project_text(path: &str) -> String {
+    fs::read_to_string(project_file(path)).unwrap()
+}
+
+/// Sorted by name.
+pub fn files_in(directory: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> =
+        fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files
+}
+
+/// Every capture in `proto-fixtures/`.
+pub fn recordings() -> Vec<PathBuf> {
+    let mut files = files_in(&project_file("proto-fixtures"));
+    files.retain(|path| path.extension().is_some_and(|it| it == "pcap"));
+    files
 }
 
 /// The recording `proto-fixtures/NAME.pcap`.
