@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub const MIB: usize = 1 << 20;
-/// How much of each table comes out of the reserve.
+/// A table may draw on the reserve until it is this large.
 const MODEST: usize = 8 * 1024;
 
 /// Bytes that are still to be had.
@@ -24,12 +24,12 @@ impl Budget {
     }
 
     pub fn lease(&self) -> Lease {
-        Lease { budget: self.clone(), used: 0, granted: 0 }
+        Lease { budget: self.clone(), used: 0, granted: 0, reserved: 0 }
     }
 
     /// Whether even a new table may find no room.
     pub fn is_spent(&self) -> bool {
-        self.0.reserve.load(Relaxed) < MODEST
+        self.0.reserve.load(Relaxed).max(self.0.rest.load(Relaxed)) < MODEST
     }
 }
 
@@ -38,6 +38,8 @@ pub struct Lease {
     budget: Budget,
     used: usize,
     granted: usize,
+    /// The part of that which came from the reserve.
+    reserved: usize,
 }
 
 impl Lease {
@@ -69,15 +71,13 @@ impl Lease {
 
     fn grow_to(&mut self, size: usize) -> bool {
         let Pools { reserve, rest } = &*self.budget.0;
-        let (of_reserve, of_rest) = between(self.granted, size);
-        let spend = |pool: &AtomicUsize, bytes| {
-            pool.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+        let more = size - self.granted;
+        let spend = |pool: &AtomicUsize| {
+            pool.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(more)).is_ok()
         };
-        if !spend(reserve, of_reserve) {
-            return false;
-        }
-        if !spend(rest, of_rest) {
-            reserve.fetch_add(of_reserve, Relaxed);
+        if size <= MODEST && spend(reserve) {
+            self.reserved += more;
+        } else if !spend(rest) {
             return false;
         }
         self.granted = size;
@@ -86,10 +86,10 @@ impl Lease {
 
     fn shrink_to(&mut self, size: usize) {
         if size < self.granted {
-            let (of_reserve, of_rest) = between(size, self.granted);
+            let of_reserve = self.reserved.saturating_sub(size);
             self.budget.0.reserve.fetch_add(of_reserve, Relaxed);
-            self.budget.0.rest.fetch_add(of_rest, Relaxed);
-            self.granted = size;
+            self.budget.0.rest.fetch_add(self.granted - size - of_reserve, Relaxed);
+            (self.granted, self.reserved) = (size, self.reserved - of_reserve);
         }
     }
 }
@@ -107,12 +107,6 @@ fn rounded_up(bytes: usize) -> usize {
     }
 }
 
-/// How much of the way from one size of table to a larger one is the reserve's, and how much is not.
-fn between(smaller: usize, larger: usize) -> (usize, usize) {
-    let of_reserve = larger.min(MODEST) - smaller.min(MODEST);
-    (of_reserve, larger - smaller - of_reserve)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,7 +115,7 @@ mod tests {
     fn a_greedy_table_still_leaves_each_other_one_a_little() {
         let budget = Budget::new(2 * MODEST);
         let (mut greedy, mut modest) = (budget.lease(), budget.lease());
-        assert!(greedy.take(3 * MODEST));
+        assert!(greedy.take(2 * MODEST));
         assert!(modest.take(100));
         assert!(!modest.take(MODEST));
         drop(greedy);
@@ -131,11 +125,11 @@ mod tests {
     #[test]
     fn small_tables_have_a_limit_too() {
         let budget = Budget::new(MIB);
-        let mut leases: Vec<_> = (0..2000).map(|_| budget.lease()).collect();
+        let mut leases: Vec<_> = (0..3000).map(|_| budget.lease()).collect();
         leases.retain_mut(|lease| lease.take(1000));
-        assert_eq!(leases.len(), 1024);
+        assert_eq!(leases.len(), 2048);
         assert!(budget.is_spent());
         drop(leases);
-        assert!(budget.lease().take(MIB + MODEST));
+        assert!(budget.lease().take(MIB));
     }
 }

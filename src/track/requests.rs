@@ -29,6 +29,14 @@ pub struct Answered {
     pub stored_in: Option<Name>,
 }
 
+impl Answered {
+    /// A few of ordinary size are part of what any connection costs, and leave the budget to open requests.
+    fn excess(&self) -> usize {
+        const ORDINARY: usize = 512;
+        self.request.weight().saturating_sub(ORDINARY)
+    }
+}
+
 pub struct Requests {
     /// Oldest first.
     waiting: Queue,
@@ -141,7 +149,7 @@ impl Requests {
         if self.answered.len() == Self::MOST_ANSWERED {
             self.forget(0);
         }
-        if self.lease.take(answered.request.weight() + Self::OVERHEAD) {
+        if self.lease.take(answered.excess()) {
             self.answered.push_back((inbox, answered));
         }
     }
@@ -154,7 +162,7 @@ impl Requests {
 
     fn forget(&mut self, position: usize) -> Option<Answered> {
         let (_, answered) = self.answered.remove(position)?;
-        self.release(&answered.request);
+        self.lease.give_back(answered.excess());
         Some(answered)
     }
 

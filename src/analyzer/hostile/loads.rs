@@ -23,6 +23,19 @@ fn a_batch_opener_is_owed_a_reply_and_later_messages_are_not() {
 }
 
 #[test]
+fn ten_thousand_ordinary_clients_lose_no_request_or_subscription() {
+    let mut sim = Simulation::new();
+    for number in 0..10_000 {
+        let client = sim.connect("device");
+        sim.send(client, Client, format!("SUB commands.{number} 1\r\n"));
+        let inboxes = [(); 3].map(|()| sim.request(client, "readings", &[], ""));
+        inboxes.iter().for_each(|inbox| sim.reply(client, inbox, "ok"));
+    }
+    // Who subscribed to what is only ever a hint.
+    assert!(sim.analyzer.stats().totals.evicted.keys().eq(&["subscribers"]));
+}
+
+#[test]
 fn only_so_many_requests_are_judged_in_one_tick() {
     let mut sim = Simulation::new();
     let client = sim.connect("burst");

@@ -66,7 +66,7 @@ impl Responder {
             }
         }
         if self.held.is_empty() {
-            self.held = LinkedHashMap::default();
+            (self.held, self.lease) = (LinkedHashMap::default(), None);
         }
     }
 }
