@@ -16,7 +16,7 @@ use crate::track::event::Event;
 use crate::track::latency::figures::Kind;
 use crate::track::roster::Seat;
 use crate::track::session::Session;
-use crate::wire::nats::Head;
+use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 
 pub struct Connection {
@@ -170,6 +170,19 @@ impl Visitor for Analysis {
     }
 
     #[inline]
+    fn published(&mut self, _from: Side, message: &Message<'_>, _span: Range<u64>) {
+        self.operations += 1;
+        self.session.published(message);
+        self.judge();
+    }
+
+    #[inline]
+    fn delivered(&mut self, _from: Side, message: &Message<'_>, _span: Range<u64>) {
+        self.operations += 1;
+        self.session.delivered(message);
+        self.judge();
+    }
+
     fn frame(&mut self, from: Side, frame: Frame<'_>, _span: Range<u64>) {
         match &frame {
             Frame::Nats(_) | Frame::Mqtt(_) => self.operations += 1,

@@ -49,6 +49,7 @@ const LARGEST_API_BODY: usize = 64 * 1024;
 const LARGEST_DIRECTIVES: usize = 4 * 1024;
 
 impl Request {
+    #[inline]
     pub fn new(now: Time, client: &Client, message: &Message<'_>) -> Self {
         Self {
             sent: now,
@@ -61,7 +62,11 @@ impl Request {
             shares_inbox: false,
             digest: None,
             place: None,
-            directives: directives(message.headers),
+            directives: if message.headers.is_empty() {
+                Box::default()
+            } else {
+                directives(message.headers)
+            },
         }
     }
 
@@ -86,25 +91,29 @@ impl Request {
 
 /// The headers that direct JetStream, as a header block of their own.
 fn directives(headers: Headers<'_>) -> Box<[u8]> {
-    if headers.is_empty() {
+    // Nats-Request-Info can hold a token.
+    let directs = |key: &[u8]| {
+        key.starts_with(b"Nats-") && key != b"Nats-Request-Info"
+            || key == header::KV_OPERATION.as_bytes()
+    };
+    let (mut kept, mut dropped) = (0, 0);
+    for (key, _) in headers.iter() {
+        *(if directs(key) { &mut kept } else { &mut dropped }) += 1;
+    }
+    if kept == 0 {
         return Box::default();
     }
-    let mut block = SmallVec::<[u8; 256]>::new();
+    if dropped == 0 && headers.block().len() <= LARGEST_DIRECTIVES {
+        return headers.block().into();
+    }
+    let mut block = b"NATS/1.0\r\n".to_vec();
     for (key, value) in headers.iter() {
-        // Nats-Request-Info can hold a token.
-        let directs = key.starts_with(b"Nats-") && key != b"Nats-Request-Info"
-            || key == header::KV_OPERATION.as_bytes();
-        if directs && block.len() + key.len() + value.len() < LARGEST_DIRECTIVES {
-            for part in [b"\r\n", key, b": ", value] {
-                block.extend_from_slice(part);
-            }
+        if directs(key) && block.len() + key.len() + value.len() < LARGEST_DIRECTIVES {
+            [key, b": ", value, b"\r\n"].iter().for_each(|part| block.extend_from_slice(part));
         }
     }
-    if block.is_empty() {
-        Box::default()
-    } else {
-        [b"NATS/1.0", &block[..], b"\r\n\r\n"].concat().into()
-    }
+    block.extend_from_slice(b"\r\n");
+    block.into()
 }
 
 impl ApiCall {

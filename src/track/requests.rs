@@ -19,11 +19,12 @@ pub struct Inbox(u64);
 
 /// Requests that share a reply subject are told apart by their turn.
 type Key = (Inbox, u8);
-type Queue = LinkedHashMap<Key, Request, RandomState>;
+/// Boxed, because moving requests from table to table took a tenth of their instructions.
+type Queue = LinkedHashMap<Key, Box<Request>, RandomState>;
 
 /// A request that has had a reply, kept in case a second one comes.
 pub struct Answered {
-    pub request: Request,
+    pub request: Box<Request>,
     pub at: Time,
     /// The stream, if the first reply was a publish ack.
     pub stored_in: Option<Name>,
@@ -43,6 +44,9 @@ pub struct Requests {
     /// Past the timeout and reported as such. A late reply is still paired.
     overdue: Queue,
     answered: VecDeque<(Inbox, Answered)>,
+    /// The boxes of requests that are done with, so that steady traffic allocates nothing.
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    spare: Vec<Box<Request>>,
     /// Whether any reply subject has been shared; until then only turn 0 exists.
     takes_turns: bool,
     opened: u64,
@@ -63,6 +67,7 @@ impl Requests {
             waiting: Queue::default(),
             overdue: Queue::default(),
             answered: VecDeque::new(),
+            spare: Vec::new(),
             takes_turns: false,
             opened: 0,
             keys: RandomState::new(),
@@ -80,7 +85,7 @@ impl Requests {
 
     /// Oldest first.
     pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &Request> {
-        self.waiting.values()
+        self.waiting.values().map(|request| &**request)
     }
 
     /// Whether a message on this subject would answer an API request with JSON.
@@ -90,9 +95,23 @@ impl Requests {
         call.is_some_and(|call| call.operation != Operation::DirectGet)
     }
 
-    pub fn open(&mut self, inbox: Inbox, mut request: Request, counters: &Counters) {
+    /// Boxes a request, in a spare box if there is one.
+    #[inline(always)]
+    pub fn boxed(&mut self, request: Request) -> Box<Request> {
+        match self.spare.pop() {
+            Some(mut spare) => {
+                *spare = request;
+                spare
+            }
+            None => Box::new(request),
+        }
+    }
+
+    pub fn open(&mut self, inbox: Inbox, mut request: Box<Request>, counters: &Counters) {
         // A new request on an overdue inbox is a retry, and the next reply is its own.
-        if let Some(superseded) = self.overdue.remove(&(inbox, 0)) {
+        if !self.overdue.is_empty()
+            && let Some(superseded) = self.overdue.remove(&(inbox, 0))
+        {
             self.release(&superseded);
         }
         while !self.lease.take(request.weight() + Self::OVERHEAD) {
@@ -123,7 +142,7 @@ impl Requests {
     }
 
     /// Takes the request that a message on this inbox answers.
-    pub fn close(&mut self, inbox: Inbox) -> Option<Request> {
+    pub fn close(&mut self, inbox: Inbox) -> Option<Box<Request>> {
         let request = (0..self.turns())
             .find_map(|turn| self.waiting.remove(&(inbox, turn)))
             .or_else(|| self.overdue.remove(&(inbox, 0)))?;
@@ -132,11 +151,11 @@ impl Requests {
     }
 
     /// Forgets the latest open request to a subject, because it is known that no reply will come.
-    pub fn withdraw(&mut self, subject: &[u8]) -> Option<Request> {
+    pub fn withdraw(&mut self, subject: &[u8]) -> Option<Box<Request>> {
         self.withdraw_where(|request| *request.subject == *subject)
     }
 
-    pub fn withdraw_where(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Request> {
+    pub fn withdraw_where(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Box<Request>> {
         const DEEPEST: usize = 1024;
         let (key, _) =
             self.waiting.iter().rev().take(DEEPEST).find(|(_, request)| is_it(request))?;
@@ -146,8 +165,13 @@ impl Requests {
     }
 
     pub fn remember(&mut self, inbox: Inbox, answered: Answered) {
-        if self.answered.len() == Self::MOST_ANSWERED {
-            self.forget(0);
+        if self.answered.len() == Self::MOST_ANSWERED
+            && let Some((_, oldest)) = self.answered.pop_front()
+        {
+            self.lease.give_back(oldest.excess());
+            if oldest.excess() == 0 {
+                self.spare.push(oldest.request);
+            }
         }
         if self.lease.take(answered.excess()) {
             self.answered.push_back((inbox, answered));
@@ -177,7 +201,7 @@ impl Requests {
     }
 
     /// The next request that has waited out the timeout.
-    pub fn next_overdue(&mut self, now: Time, timeout: Duration) -> Option<Request> {
+    pub fn next_overdue(&mut self, now: Time, timeout: Duration) -> Option<Box<Request>> {
         self.waiting.front().filter(|(_, request)| request.sent + timeout <= now)?;
         let ((inbox, _), request) = self.waiting.pop_front()?;
         if let Some(replaced) = self.overdue.insert((inbox, 0), request.clone()) {
@@ -202,6 +226,9 @@ impl Requests {
             while self.forget(0).is_some() {}
             self.answered = VecDeque::new();
         }
+        if self.waiting.is_empty() {
+            self.spare = Vec::new();
+        }
         for queue in [&mut self.waiting, &mut self.overdue] {
             if queue.is_empty() {
                 *queue = Queue::default();
@@ -211,7 +238,7 @@ impl Requests {
     }
 
     /// Takes the oldest request that is still within the timeout.
-    pub fn next_waiting(&mut self) -> Option<Request> {
+    pub fn next_waiting(&mut self) -> Option<Box<Request>> {
         let (_, request) = self.waiting.pop_front()?;
         self.release(&request);
         Some(request)

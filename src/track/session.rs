@@ -63,7 +63,6 @@ impl Session {
         is_api || self.followers.wants_body(&self.cx, from, head)
     }
 
-    #[inline]
     pub fn frame(&mut self, from: Side, frame: Frame<'_>) {
         match frame {
             Frame::Nats(Op::Pub(message)) => self.published(&message),
@@ -82,7 +81,7 @@ impl Session {
     }
 
     #[inline]
-    fn published(&mut self, message: &Message<'_>) {
+    pub fn published(&mut self, message: &Message<'_>) {
         if self.followers.published(&mut self.cx, message) == Taken::No
             && let Some(reply_subject) = message.head.reply
         {
@@ -92,13 +91,13 @@ impl Session {
 
     fn open_request(&mut self, reply_subject: &[u8], message: &Message<'_>) {
         let cx = &mut self.cx;
-        let mut request = Request::new(cx.now, &cx.client, message);
+        let mut request = cx.requests.boxed(Request::new(cx.now, &cx.client, message));
         self.followers.requested(cx, &mut request, message);
         cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.shared.counters);
     }
 
     #[inline]
-    fn delivered(&mut self, message: &Message<'_>) {
+    pub fn delivered(&mut self, message: &Message<'_>) {
         if self.followers.delivered(&mut self.cx, message) == Taken::No
             && !self.cx.requests.is_idle()
         {

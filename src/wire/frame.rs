@@ -19,6 +19,17 @@ pub trait Visitor {
     /// A frame whose last byte is in, and where it lies in the protocol stream.
     fn frame(&mut self, from: Side, frame: Frame<'_>, span: Range<u64>);
 
+    /// A PUB or HPUB. Most arrive by this method, so that a hot path can take them directly; any
+    /// may come as a [`frame`](Self::frame) instead.
+    fn published(&mut self, from: Side, message: &nats::Message<'_>, span: Range<u64>) {
+        self.frame(from, Frame::Nats(nats::Op::Pub(*message)), span);
+    }
+
+    /// The same for a MSG or HMSG.
+    fn delivered(&mut self, from: Side, message: &nats::Message<'_>, span: Range<u64>) {
+        self.frame(from, Frame::Nats(nats::Op::Msg(*message)), span);
+    }
+
     /// The protocol stream itself, ahead of the frames that end in these bytes.
     /// Bytes that no frame's span comes to cover were not understood.
     fn stream(&mut self, _from: Side, _position: u64, _bytes: &[u8]) {}

@@ -24,6 +24,17 @@ pub trait Grammar {
     /// What follows every payload.
     const TRAILER: &'static [u8];
 
+    /// A quicker way to emit the commonest frames. It returns what follows the frame, or
+    /// nothing if the rest of the grammar must decide.
+    fn shortcut<'a>(
+        _from: Side,
+        _start: u64,
+        _input: &'a [u8],
+        _visitor: &mut impl Visitor,
+    ) -> Option<&'a [u8]> {
+        None
+    }
+
     fn head(input: &[u8]) -> Result<(Self::Head<'_>, Shape), Stop>;
 
     /// How many bytes of the payload to keep.
@@ -139,6 +150,11 @@ impl Framer {
         visitor: &mut impl Visitor,
     ) -> Result<&'a [u8], Unreadable> {
         while !input.is_empty() {
+            if let Some(rest) = G::shortcut(from, self.start, input, visitor) {
+                self.start += (input.len() - rest.len()) as u64;
+                input = rest;
+                continue;
+            }
             let (head, shape) = match G::head(input) {
                 Ok(parsed) => parsed,
                 Err(Stop::Unreadable(why)) => return Err(why),

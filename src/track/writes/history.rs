@@ -93,6 +93,7 @@ impl History {
         self.at(sequence).map(|write| write.is_marker).or(read.map(|read| read.is_marker))
     }
 
+    #[inline]
     pub fn record(&mut self, write: Stored) {
         let goes_backwards =
             |newest: &Stored| newest.sequence >= write.sequence && newest.acked < write.sent;
@@ -108,6 +109,9 @@ impl History {
             if !self.drop_oldest() {
                 return;
             }
+        }
+        if self.writes.back().is_none_or(|newest| newest.sequence < write.sequence) {
+            return self.writes.push_back(write);
         }
         // Acks on different connections can be seen out of order.
         let later = self.newest_first().take_while(|known| known.sequence > write.sequence).count();

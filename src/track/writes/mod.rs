@@ -113,6 +113,7 @@ pub struct Writes {
     has_batched: bool,
     fast: Option<Box<FastBatches>>,
     kv_read_due: Option<Time>,
+    drops_invalid_rollups: bool,
     doubtful_rollup: Option<Box<Write>>,
 }
 
@@ -148,11 +149,12 @@ impl Follower for Writes {
         }
         request.digest = write::digest(message);
         request.place = self.place.take();
-        if self.doubtful_rollup.is_none() && request.headers().get(header::ROLLUP).is_some() {
+        if self.drops_invalid_rollups
+            && self.doubtful_rollup.is_none()
+            && request.headers().get(header::ROLLUP).is_some()
+        {
             let write = Write::of(request, &cx.client.server);
-            if write.rollup_kind() == Some(Rollup::Invalid)
-                && cx.client.server.is_older_than(ROLLUP_ERRORS_SINCE)
-            {
+            if write.rollup_kind() == Some(Rollup::Invalid) {
                 self.doubtful_rollup = Some(Box::new(write));
             }
         }
@@ -174,6 +176,7 @@ impl Follower for Writes {
 
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
         if from == Side::Client && matches!(op, Op::Connect(_)) {
+            self.drops_invalid_rollups = cx.client.server.is_older_than(ROLLUP_ERRORS_SINCE);
             self.unsupported = Feature::ALL
                 .into_iter()
                 .filter(|feature| cx.client.server.is_older_than(feature.since()))

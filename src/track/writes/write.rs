@@ -16,7 +16,7 @@ pub const CHECKED_SUBJECT_SINCE: Release = Release(2, 11);
 /// Keyed afresh for each run, so that no payload can be guessed from a hash or made to collide.
 pub static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Write {
     pub sent: Time,
     pub subject: Name,
@@ -85,7 +85,11 @@ impl Write {
         }
     }
 
+    #[inline]
     pub fn of(request: &Request, server: &Info) -> Self {
+        if request.headers().is_empty() {
+            return Self { sent: request.sent, subject: request.subject(), ..Self::default() };
+        }
         Self::new(request.sent, &request.subject, request.headers(), request.digest, server)
     }
 

@@ -1,13 +1,9 @@
 //! What JetStream answers with: publish acks, API replies and the errors in both.
 
-use nom::bytes::complete::{tag, take_till};
-use nom::character::complete::{space0, u64 as sequence};
-use nom::combinator::{all_consuming, map_res};
-use nom::{IResult, Parser};
 use serde::Deserialize;
 
 use super::info::{ConsumerInfo, StreamInfo};
-use crate::wire::subject::Name;
+use crate::wire::subject::{Name, name, number};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct ApiError {
@@ -50,28 +46,16 @@ impl PubAck {
         if !body.starts_with(br#"{"stream":"#) && !body.starts_with(br#"{"error":{"#) {
             return None;
         }
-        plain_ack(body).map(|(_, ack)| ack).ok().or_else(|| serde_json::from_slice(body).ok())
+        plain_ack(body).or_else(|| serde_json::from_slice(body).ok())
     }
 }
 
 /// Nearly every ack is just a stream and a sequence, so that form skips the JSON parser.
-fn plain_ack(body: &[u8]) -> IResult<&[u8], PubAck, ()> {
-    let stream = map_res(take_till(|byte| matches!(byte, b'"' | b'\\')), std::str::from_utf8);
-    all_consuming((
-        tag(r#"{"stream":""#),
-        stream,
-        tag(r#"","#),
-        space0,
-        tag(r#""seq":"#),
-        sequence,
-        tag("}"),
-    ))
-    .map(|(_, stream, _, _, _, seq, _)| PubAck {
-        stream: Name::new(stream),
-        seq,
-        ..PubAck::default()
-    })
-    .parse(body)
+fn plain_ack(body: &[u8]) -> Option<PubAck> {
+    let rest = body.strip_prefix(br#"{"stream":""#)?.strip_suffix(b"}")?;
+    let (stream, rest) = rest.split_at(rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?);
+    let seq = rest.strip_prefix(br#"","#)?.trim_ascii_start().strip_prefix(br#""seq":"#)?;
+    Some(PubAck { stream: name(stream), seq: number(seq)?, ..PubAck::default() })
 }
 
 /// A reply of the JetStream API, with the configurations that it carries.

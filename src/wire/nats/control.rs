@@ -9,7 +9,7 @@ use nom::sequence::terminated;
 use nom::{IResult, Parser};
 
 use super::{BODY_PREFIX, CRLF, MAX_BODY, MAX_HEADERS, SMALL_PAYLOAD};
-use super::{Head, Headers, Message, Op, link};
+use super::{Head, Headers, Message, Op, link, usual};
 use crate::wire::framer::{Grammar, LINE_TOO_LONG, MAX_LINE, Need, Shape, Stop};
 use crate::wire::{Frame, Side, Unreadable, Visitor};
 
@@ -26,14 +26,17 @@ impl Grammar for Nats {
     const TRAILER: &'static [u8] = CRLF;
 
     #[inline(always)]
+    fn shortcut<'a>(
+        from: Side,
+        start: u64,
+        input: &'a [u8],
+        visitor: &mut impl Visitor,
+    ) -> Option<&'a [u8]> {
+        usual::emit(from, start, input, visitor)
+    }
+
     fn head(input: &[u8]) -> Result<(Op<'_>, Shape), Stop> {
-        let (rest, verb) = match input {
-            [b'P', b'U', b'B', b' ', rest @ ..] => (rest, Verb::Pub { headers: false }),
-            [b'M', b'S', b'G', b' ', rest @ ..] => (rest, Verb::Msg { headers: false }),
-            [b'H', b'P', b'U', b'B', b' ', rest @ ..] => (rest, Verb::Pub { headers: true }),
-            [b'H', b'M', b'S', b'G', b' ', rest @ ..] => (rest, Verb::Msg { headers: true }),
-            _ => any_verb(input)?,
-        };
+        let (rest, verb) = any_verb(input)?;
         let newline = memchr(b'\n', rest);
         let before_newline = input.len() - rest.len() + newline.unwrap_or(rest.len());
         if before_newline >= MAX_LINE {
@@ -49,7 +52,6 @@ impl Grammar for Nats {
         Ok((op, Shape { head, whole }))
     }
 
-    #[inline(always)]
     fn keep(from: Side, op: &Op<'_>, visitor: &mut impl Visitor) -> usize {
         let (Op::Pub(Message { head, .. }) | Op::Msg(Message { head, .. })) = op else { return 0 };
         if head.total_size <= SMALL_PAYLOAD
@@ -61,7 +63,6 @@ impl Grammar for Nats {
         }
     }
 
-    #[inline(always)]
     fn frame<'a>(mut op: Self::Head<'a>, kept: &'a [u8]) -> Option<Frame<'a>> {
         if let Op::Pub(message) | Op::Msg(message) = &mut op {
             let (headers, body) = kept.split_at_checked(message.head.header_size)?;
@@ -106,7 +107,6 @@ fn verb(input: &[u8]) -> IResult<&[u8], Verb> {
 }
 
 /// A verb in any spelling, or else what stands in its place.
-#[inline(never)]
 fn any_verb(input: &[u8]) -> Result<(&[u8], Verb), Stop> {
     let tls_handshake = value(Unreadable::Tls, tag(&b"\x16\x03"[..]));
     let foreign = alt((tls_handshake, link::marker.map(Unreadable::Link)));
@@ -117,7 +117,6 @@ fn any_verb(input: &[u8]) -> Result<(&[u8], Verb), Stop> {
     }
 }
 
-#[inline(always)]
 fn operation(verb: Verb, arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
     match verb {
         Verb::Pub { headers } => message(arguments, false, headers).map(Op::Pub),
@@ -135,7 +134,6 @@ fn operation(verb: Verb, arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
 
 /// `subject [sid] [reply] [header-size] total-size`. The sizes are taken from the end, which
 /// leaves no doubt about the reply.
-#[inline(always)]
 fn message(arguments: &[u8], has_sid: bool, has_headers: bool) -> Result<Message<'_>, Unreadable> {
     let (names, total_size) = last_size(arguments)?;
     let (names, header_size) = if has_headers { last_size(names)? } else { (names, 0) };
@@ -145,7 +143,7 @@ fn message(arguments: &[u8], has_sid: bool, has_headers: bool) -> Result<Message
     if header_size > MAX_HEADERS {
         return Err(Unreadable::OverLimit("a header block above 1 MiB"));
     }
-    let mut names = Fields(names);
+    let mut names = fields(names);
     let subject = names.next().ok_or(BAD_ARGUMENTS)?;
     let sid = if has_sid { names.next().ok_or(BAD_ARGUMENTS)? } else { &[] };
     let reply = names.next();
@@ -157,7 +155,7 @@ fn message(arguments: &[u8], has_sid: bool, has_headers: bool) -> Result<Message
 }
 
 fn subscribe(arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
-    let mut fields = Fields(arguments);
+    let mut fields = fields(arguments);
     match [(); 4].map(|()| fields.next()) {
         [Some(subject), Some(sid), None, _] => Ok(Op::Sub { subject, queue: None, sid }),
         [Some(subject), queue, Some(sid), None] => Ok(Op::Sub { subject, queue, sid }),
@@ -166,7 +164,7 @@ fn subscribe(arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
 }
 
 fn unsubscribe(arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
-    let mut fields = Fields(arguments);
+    let mut fields = fields(arguments);
     let [Some(sid), max, None] = [(); 3].map(|()| fields.next()) else {
         return Err(BAD_ARGUMENTS);
     };
@@ -182,13 +180,11 @@ fn unquoted(text: &[u8]) -> &[u8] {
     }
 }
 
-#[inline(always)]
 fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r')
 }
 
 /// The size that ends `line`, and what comes before it.
-#[inline(always)]
 fn last_size(mut line: &[u8]) -> Result<(&[u8], usize), Unreadable> {
     while let [rest @ .., last] = line
         && is_blank(*last)
@@ -212,43 +208,6 @@ fn last_size(mut line: &[u8]) -> Result<(&[u8], usize), Unreadable> {
 }
 
 /// The blank-separated fields of a line.
-struct Fields<'a>(&'a [u8]);
-
-impl<'a> Iterator for Fields<'a> {
-    type Item = &'a [u8];
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        while let [first, rest @ ..] = self.0 {
-            if is_blank(*first) {
-                self.0 = rest;
-                continue;
-            }
-            let (field, rest) = self.0.split_at(field_length(self.0));
-            self.0 = rest;
-            return Some(field);
-        }
-        None
-    }
-}
-
-/// Subjects are too long to scan by the byte and too short to repay a call to memchr,
-/// so this steps a word at a time to the first byte that is a space or below.
-#[inline(always)]
-fn field_length(line: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let mut length = 0;
-    for word in line.as_chunks::<8>().0 {
-        let word = u64::from_le_bytes(*word);
-        let low_bytes = word.wrapping_sub(ONES * 0x21) & !word & (ONES * 0x80);
-        if low_bytes != 0 {
-            length += low_bytes.trailing_zeros() as usize / 8;
-            break;
-        }
-        length += 8;
-    }
-    while line.get(length).is_some_and(|&byte| !is_blank(byte)) {
-        length += 1;
-    }
-    length
+fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| is_blank(*byte)).filter(|field| !field.is_empty())
 }

@@ -24,6 +24,10 @@ impl<'a> Headers<'a> {
         Self(block)
     }
 
+    pub fn block(&self) -> &'a [u8] {
+        self.0
+    }
+
     /// Whether the message has no header block at all.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -31,8 +35,7 @@ impl<'a> Headers<'a> {
 
     /// Looks up as the server does: case matters, and the first of repeated names counts.
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
-        self.lines()
-            .skip(1)
+        self.fields()
             .find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"))
             .map(without_leading_spaces)
     }
@@ -50,7 +53,7 @@ impl<'a> Headers<'a> {
 
     /// Names and values, in order. Lines without a colon are passed over.
     pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        self.lines().skip(1).filter_map(|line| {
+        self.fields().filter_map(|line| {
             let colon = memchr(b':', line)?;
             Some((&line[..colon], without_leading_spaces(&line[colon + 1..])))
         })
@@ -58,24 +61,33 @@ impl<'a> Headers<'a> {
 
     pub fn status(&self) -> Option<Status<'a>> {
         let (rest, code) = status_code(self.0).ok()?;
-        let text = Self(rest).lines().next().unwrap_or_default();
+        let text = split_line(rest).0;
         text.first()
             .is_none_or(u8::is_ascii_whitespace)
             .then(|| Status { code, text: text.trim_ascii() })
     }
 
-    /// Only CRLF ends a line here; a bare LF is part of a value.
-    fn lines(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let mut rest = self.0;
+    /// The lines after the first, which is nearly always the bare version.
+    #[inline]
+    fn fields(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let fields = self
+            .0
+            .strip_prefix(b"NATS/1.0\r\n")
+            .unwrap_or_else(|| if self.is_empty() { &[] } else { split_line(self.0).1 });
+        let mut rest = fields.strip_suffix(b"\r\n").unwrap_or(fields);
         iter::from_fn(move || {
-            let block = rest;
-            let end = memchr_iter(b'\n', block).find(|&at| block[..at].ends_with(b"\r"));
-            let (line, after) =
-                end.map_or((block, &[][..]), |at| (&block[..at - 1], &block[at + 1..]));
+            let (line, after) = (!rest.is_empty()).then(|| split_line(rest))?;
             rest = after;
-            (!block.is_empty()).then_some(line)
+            Some(line)
         })
     }
+}
+
+/// Only CRLF ends a line here; a bare LF is part of a value.
+#[inline]
+fn split_line(block: &[u8]) -> (&[u8], &[u8]) {
+    let end = memchr_iter(b'\n', block).find(|&at| block[..at].ends_with(b"\r"));
+    end.map_or((block, &[]), |at| (&block[..at - 1], &block[at + 1..]))
 }
 
 fn status_code(block: &[u8]) -> IResult<&[u8], u16> {

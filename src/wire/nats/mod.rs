@@ -4,6 +4,7 @@ mod control;
 mod headers;
 mod link;
 pub(super) mod resync;
+mod usual;
 
 use std::ops::Range;
 

@@ -261,7 +261,7 @@ impl Target {
         let head = Head { subject, sid: &[], reply, header_size: 0, total_size: 0 };
         let message = Message { head, headers: Headers::default(), body: &[] };
         let request = Request::new(pull.sent.at, &cx.client, &message);
-        cx.requests.open(cx.requests.inbox(&pull.inbox), request, &cx.shared.counters);
+        cx.requests.open(cx.requests.inbox(&pull.inbox), Box::new(request), &cx.shared.counters);
         Taken::No
     }
 
