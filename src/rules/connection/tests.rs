@@ -202,6 +202,15 @@ fn the_twentieth_short_connection_of_one_client_is_churn() {
 }
 
 #[test]
+fn churn_is_timed_from_the_first_connect_even_if_all_close_at_once() {
+    let mut sim = Simulation::new();
+    let pool = [(); 20].map(|()| sim.connect("hook"));
+    sim.wait_ms(500);
+    pool.into_iter().for_each(|id| sim.close(id, Side::Client));
+    sim.finish().assert_only("connection-churn/connect-per-operation", json!({"period_ms": 500}));
+}
+
+#[test]
 fn advertised_addresses_are_warned_of_once_and_do_not_hide_lame_duck_mode() {
     let mut sim = Simulation::new();
     let info = json!({"connect_urls": ["10.0.0.2:4222"]});

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{Trouble, raise};
+use crate::time::Time;
 use crate::track::context::Context;
 use crate::track::table::{Limit, Table};
 use crate::track::window::Window;
@@ -16,8 +17,8 @@ static CLIENTS: Limit = Limit {
     lifetime: Duration::from_secs(60),
 };
 
-/// The lengths of an account's short connections, by address and client name.
-pub struct ShortLives(Table<(IpAddr, Option<String>), Window<Duration>>);
+/// The starts and lengths of an account's short connections, by address and client name.
+pub struct ShortLives(Table<(IpAddr, Option<String>), Window<(Time, Duration)>>);
 
 impl Default for ShortLives {
     fn default() -> Self {
@@ -35,8 +36,11 @@ pub(super) fn left(cx: &mut Context) {
     let (thresholds, counters) = (&cx.shared.thresholds, &cx.shared.counters);
     let window = cx.account.short_lives.0.touch_or_insert(cx.now, &key, counters, Window::default);
     let (count, period) = (thresholds.connection_churn_count, thresholds.rate_window);
-    if let Some((rate, lives)) = window.and_then(|window| window.add(cx.now, life, count, period)) {
-        let longest = lives.into_iter().max().unwrap_or(life);
+    let filled = window.and_then(|window| window.add(cx.now, (cx.opened, life), count, period));
+    if let Some((mut rate, lives)) = filled {
+        // Connections that were open side by side can all close in an instant.
+        rate.since = lives.iter().map(|(opened, _)| *opened).min().unwrap_or(rate.since);
+        let longest = lives.iter().map(|(_, life)| *life).max().unwrap_or(life);
         raise(cx, Trouble::Churn { rate, longest }, None);
     }
 }
