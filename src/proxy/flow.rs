@@ -14,7 +14,8 @@ use super::watch::Watch;
 use crate::analyzer::{Ending, Input, Side};
 use crate::time::Time;
 
-const READ_SIZE: usize = 128 * 1024;
+/// With 64 KiB messages, this took less processor time than half or twice as much.
+const READ_SIZE: usize = 256 * 1024;
 /// One read in this many is timed, which costs a second look at the clock.
 const TIMED_READS: u8 = 32;
 
