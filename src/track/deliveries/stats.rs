@@ -100,7 +100,7 @@ pub struct Consumers {
 
 impl Consumers {
     /// Their histograms are copied while the account is locked, so the list must be short.
-    const MOST_LISTED: usize = 500;
+    pub(super) const MOST_LISTED: usize = 500;
 
     pub(super) fn add<'a>(&mut self, consumers: impl Iterator<Item = &'a Consumer>) {
         let mut active: Vec<_> = consumers.filter(|one| one.tally.delivered > 0).collect();

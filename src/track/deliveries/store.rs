@@ -22,6 +22,8 @@ use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::subject::Name;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// For one whose clients have left with nothing unsettled, once there are more than can be listed.
+const DESERTED_LIFETIME: Duration = Duration::from_secs(60);
 static DELIVER_SUBJECTS: Limit =
     Limit { name: "deliver_subjects", capacity: 20_000, mebibytes: 8, lifetime: LIFETIME };
 /// What a consumer's terms and place in the index add to its slot.
@@ -128,9 +130,7 @@ impl Deliveries {
         if let Some(handle) = self.find(key) {
             return handle;
         }
-        if let Some((index, _)) = self.idlest(None).filter(|(_, active)| now - *active > LIFETIME) {
-            self.remove(index);
-        }
+        self.expire(now);
         let serial = SERIAL.fetch_add(1, Relaxed);
         let index = self.vacant.pop().unwrap_or(self.slots.len());
         self.slots.resize_with(self.slots.len().max(index + 1), || None);
@@ -147,6 +147,20 @@ impl Deliveries {
         }));
         self.index.insert(key.clone(), index);
         Handle { index, serial }
+    }
+
+    /// Runs for each new consumer, and lets go of up to two so that it keeps ahead.
+    fn expire(&mut self, now: Time) {
+        for _ in 0..2 {
+            let Some((index, active)) = self.idlest(None) else { return };
+            let is_deserted =
+                |slot: &Slot| slot.consumer.holders.iter().all(|holder| holder.is_vacant());
+            let is_surplus = self.index.len() > Consumers::MOST_LISTED
+                && self.slot(index).is_some_and(is_deserted);
+            if now - active > if is_surplus { DESERTED_LIFETIME } else { LIFETIME } {
+                self.remove(index);
+            }
+        }
     }
 
     /// A pull shows under which API prefix the consumer's configuration is to be found.

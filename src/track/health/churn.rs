@@ -18,7 +18,8 @@ static CLIENTS: Limit = Limit {
 };
 
 /// The starts and lengths of an account's short connections, by address and client name.
-pub struct ShortLives(Table<(IpAddr, Option<String>), Window<(Time, Duration)>>);
+pub struct ShortLives(Table<(IpAddr, Option<String>), Lives>);
+type Lives = Window<(Time, Duration)>;
 
 impl Default for ShortLives {
     fn default() -> Self {

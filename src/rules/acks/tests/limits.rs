@@ -58,6 +58,26 @@ fn a_hundred_thousand_consumers_stay_within_the_budget() {
 }
 
 #[test]
+fn consumers_that_come_and_go_do_not_pile_up() {
+    let mut sim = Simulation::new();
+    for n in 0..2000 {
+        let (worker, ack) = (sim.connect(&format!("w{n}")), format!("$JS.ACK.S.c{n}.1.1.1.1.0"));
+        sim.deliver(worker, &format!("s.a 1 {ack}"), &[], "x");
+        sim.publish(worker, &ack, "", &[], "+ACK");
+        sim.close(worker, Side::Client);
+        sim.wait_ms(1000);
+    }
+    let consumers = sim.analyzer.stats().consumers;
+    assert_eq!(
+        (consumers.listed.len(), consumers.unlisted < 20),
+        (500, true),
+        "{}",
+        consumers.unlisted
+    );
+    sim.finish().assert_silent();
+}
+
+#[test]
 fn pulls_deliveries_and_acks_allocate_nothing_once_under_way() {
     let mut jobs = Jobs::new(json!({"max_ack_pending": 1000}));
     // Sequences repeat, since the latency sampler keeps an entry for a few of those that are new.
