@@ -52,6 +52,38 @@ fn full_pipe() -> (PipeReader, PipeWriter) {
 }
 
 #[test]
+fn a_result_file_never_replaces_a_capture_nor_is_emptied_by_a_failed_run() {
+    let folder = TempDir::new().unwrap();
+    let (capture, summary) = (folder.path().join("other.pcap"), folder.path().join("summary.json"));
+    fs::copy(fixture(FAULTY), &capture).unwrap();
+    for flag in ["--summary-json", "--html"] {
+        assert_ends(
+            &analyze(fixture(HEALTHY), &[flag, capture.to_str().unwrap()]),
+            2,
+            "would overwrite",
+        );
+    }
+    assert_eq!(fs::read(capture).unwrap(), fs::read(fixture(FAULTY)).unwrap());
+
+    fs::write(&summary, "earlier").unwrap();
+    let missing = folder.path().join("missing.pcap");
+    assert_ends(
+        &analyze(missing, &["--summary-json", summary.to_str().unwrap()]),
+        2,
+        "missing.pcap",
+    );
+    assert_eq!(fs::read_to_string(summary).unwrap(), "earlier");
+}
+
+#[test]
+fn variables_set_flags_unless_they_are_empty() {
+    let variables =
+        [("NATSLEUTH_FAIL_ON", "error"), ("NATSLEUTH_CONFIG", ""), ("NATSLEUTH_FORMAT", "")];
+    let outcome = Outcome::of(natsleuth().envs(variables).arg("analyze").arg(fixture(FAULTY)));
+    assert_ends(&outcome, 1, "--fail-on error");
+}
+
+#[test]
 fn findings_set_the_exit_code_only_when_asked() {
     assert_ends(&analyze(fixture(FAULTY), &[]), 0, "found 2 errors");
     assert_ends(&analyze(fixture(FAULTY), &["--fail-on", "warning"]), 1, "--fail-on warning");

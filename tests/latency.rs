@@ -117,5 +117,5 @@ fn a_summary_that_cannot_be_written_is_refused_before_the_run() {
     command.args(["run", "--summary-json"]).arg(directory.path().join("missing/summary.json"));
     let outcome = Outcome::of(command.args(["--", "echo", "ran"]));
     assert_eq!((outcome.status.code(), outcome.stdout.as_str()), (Some(2), ""));
-    assert!(outcome.stderr.contains("cannot create"), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("cannot write"), "{}", outcome.stderr);
 }

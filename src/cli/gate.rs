@@ -10,7 +10,7 @@ use crate::report::Tally;
 #[command(next_help_heading = "Diagnoses")]
 pub struct Gate {
     /// Exit with 1 if a diagnosis is at least this severe
-    #[arg(long, value_name = "SEVERITY")]
+    #[arg(long, env = "NATSLEUTH_FAIL_ON", value_name = "SEVERITY")]
     fail_on: Option<Severity>,
 }
 

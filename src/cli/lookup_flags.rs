@@ -49,6 +49,10 @@ impl LookupFlags {
             });
         }
         for name in self.lookup_context.iter().filter(|name| !name.is_empty()) {
+            // It may hold a password, so it is not quoted.
+            if name.contains("://") {
+                bail!("--lookup-context takes a context's name; give a URL to --lookup");
+            }
             let target = Target::from_context(name);
             targets.push(target.with_context(|| format!("--lookup-context {name}"))?);
         }

@@ -16,6 +16,7 @@ mod proxy;
 mod redact;
 mod relay_flags;
 mod report_flags;
+mod result_file;
 mod run;
 mod suggest;
 mod summary_flags;
@@ -25,9 +26,11 @@ mod trace;
 mod values;
 mod web_flags;
 
+use std::env;
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use self::console::Console;
@@ -93,7 +96,8 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let matches = without_empty_variables(Cli::command()).get_matches();
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let console = match command.forwards_traffic().then(Console::queued) {
         None => Console::patient(),
         Some(Ok(console)) => console,
@@ -109,6 +113,17 @@ pub fn main() -> ExitCode {
     });
     console.err.drain();
     code
+}
+
+/// Compose and Helm pass an unset value as an empty one. An empty token is still an error,
+/// or a missing secret would open the page to everyone.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_unset = |name: &OsStr| {
+        name != "NATSLEUTH_HTTP_TOKEN" && env::var_os(name).is_some_and(|value| value.is_empty())
+    };
+    command
+        .mut_args(|arg| if arg.get_env().is_some_and(is_unset) { arg.env(None) } else { arg })
+        .mut_subcommands(without_empty_variables)
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

@@ -33,6 +33,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(args.output.as_os_str() != "-", "OUT must be a file, not standard output");
     let privacy = args.privacy.privacy()?;
     let mut redaction = Redaction::new(&args.input, &args.output, args.overwrite, privacy)?;
     let coverage = offline::read(&[args.input], false, console, |record| redaction.feed(record))?;

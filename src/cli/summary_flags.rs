@@ -1,13 +1,11 @@
 //! The flags that shape the closing summary, and its copy as a file.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
 use serde_json::json;
 
+use super::result_file::ResultFile;
 use super::values::duration;
 use crate::analyzer::Stats;
 use crate::report::{Tally, json_line};
@@ -28,17 +26,14 @@ pub struct SummaryFlags {
 }
 
 impl SummaryFlags {
-    /// Opens the file at the start, so that a wrong path does not cost a whole run.
     pub fn open(&self) -> anyhow::Result<SummaryFile> {
-        let Some(path) = &self.summary_json else { return Ok(SummaryFile(None)) };
-        let file =
-            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(SummaryFile(Some((path.clone(), file))))
+        let file = self.summary_json.as_ref().map(|path| ResultFile::open("--summary-json", path));
+        Ok(SummaryFile(file.transpose()?))
     }
 }
 
 /// Where `--summary-json` writes, if anywhere.
-pub struct SummaryFile(Option<(PathBuf, File)>);
+pub struct SummaryFile(Option<ResultFile>);
 
 impl SummaryFile {
     pub fn is_wanted(&self) -> bool {
@@ -46,7 +41,7 @@ impl SummaryFile {
     }
 
     pub fn write(self, stats: &Stats, tally: &Tally) -> anyhow::Result<()> {
-        let Some((path, mut file)) = self.0 else { return Ok(()) };
+        let Some(mut file) = self.0 else { return Ok(()) };
         let summary = json!({
             "schema": SCHEMA,
             "totals": stats.totals,
@@ -54,7 +49,6 @@ impl SummaryFile {
             "consumers": stats.consumers,
             "latency": stats.latency,
         });
-        file.write_all(json_line(&summary).as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))
+        file.write(&json_line(&summary))
     }
 }

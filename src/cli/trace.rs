@@ -57,6 +57,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let start = Arc::default();
     let selection = Selection { subject, client, stream, since, until, errors_only: errors, start };
     let (settings, reporter) = report.load(console.out.clone())?;
+    let summary = report.summary.open()?;
     let sink = Arc::new(Selected { selection: selection.clone(), reporter });
     let analyzer = Analyzer::new(settings, sink.clone());
     let mut replay = Replay::new(analyzer.clone());
@@ -73,9 +74,10 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
         replay.feed(record);
     })?;
     replay.finish(coverage.last_packet.unwrap_or_default());
-    sink.reporter.finish();
+    let (stats, tally) = (analyzer.stats(), sink.reporter.finish());
+    summary.write(&stats, &tally)?;
 
-    closing::tell_what_was_seen(Some(&coverage), &analyzer.stats().totals, console);
+    closing::tell_what_was_seen(Some(&coverage), &stats.totals, console);
     console.say(format_args!("listed {}", counted(tracer.listed(), "operation")));
     console.check_output().map(|()| ExitCode::SUCCESS)
 }

@@ -1,7 +1,5 @@
 //! The flags of the live page and of the report file.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +8,7 @@ use anyhow::{Context, ensure};
 
 use super::closing::blind_spots;
 use super::console::Console;
+use super::result_file::ResultFile;
 use super::values::listen_address;
 use crate::analyzer::Analyzer;
 use crate::capture::Coverage;
@@ -59,11 +58,9 @@ impl WebFlags {
     }
 }
 
-/// The file of `--html`. It is opened before the captures are read, which may take long, and
-/// keeps what it holds until the report is ready.
+/// The file of `--html`.
 pub struct ReportFile {
-    file: File,
-    path: PathBuf,
+    file: ResultFile,
     origin: String,
     history: Arc<History>,
 }
@@ -74,15 +71,8 @@ impl ReportFile {
         captures: &[PathBuf],
         reporter: &mut Reporter,
     ) -> anyhow::Result<Self> {
-        let is_a_capture = fs::canonicalize(path).is_ok_and(|path| {
-            captures.iter().filter_map(|it| fs::canonicalize(it).ok()).any(|it| it == path)
-        });
-        ensure!(!is_a_capture, "--html would overwrite the capture {}", path.display());
-        let file = File::options().create(true).append(true).open(path);
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self {
-            file,
-            path: path.into(),
+            file: ResultFile::open("--html", path)?,
             origin: names_of(captures),
             history: reporter.keep_history(),
         })
@@ -95,7 +85,7 @@ impl ReportFile {
         coverage: &Coverage,
         console: &Console,
     ) -> anyhow::Result<()> {
-        let Self { mut file, path, origin, history } = self;
+        let Self { mut file, origin, history } = self;
         let snapshot = Box::new(move || Snapshot {
             stats: analyzer.stats(),
             tally: reporter.tally(),
@@ -103,11 +93,8 @@ impl ReportFile {
         });
         let notices = notices(coverage.notices());
         let report = Source { origin, listen: None, history, snapshot, notices }.report()?;
-        let emptied = if path.is_file() { file.set_len(0) } else { Ok(()) };
-        emptied
-            .and_then(|()| file.write_all(report.as_bytes()))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        console.say(format_args!("wrote the report to {}", path.display()));
+        file.write(&report)?;
+        console.say(format_args!("wrote the report to {}", file.path().display()));
         Ok(())
     }
 }

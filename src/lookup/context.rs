@@ -35,7 +35,7 @@ struct Settings {
 impl Target {
     /// `name` is a context's name, or the path of its file.
     pub fn from_context(name: &str) -> Result<Self> {
-        let path = if name.ends_with(".json") {
+        let path = if name.to_lowercase().ends_with(".json") {
             name.into()
         } else {
             folder()?.join(format!("{name}.json"))

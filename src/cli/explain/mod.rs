@@ -73,13 +73,15 @@ fn by_id(id: &str) -> Vec<String> {
         },
     };
     let owners = rules::all().filter(|it| rule.is_none_or(|rule| rule.id == it.id));
-    let mut pages: Vec<_> = owners
-        .filter_map(|rule| {
-            Some(page::rule(rule, Some(rule.causes.iter().find(|it| it.id == cause)?)))
-        })
-        .collect();
+    let causes = owners.filter_map(|rule| {
+        Some(page::rule(rule, Some(rule.causes.iter().find(|it| it.id == cause)?)))
+    });
+    let entries = || Entry::all().filter(|entry| entry.name() == cause).map(page::entry);
+    // A bare word such as `timeout` is more often a library's error than a cause's id.
+    let mut pages: Vec<_> =
+        if rule.is_none() { entries().chain(causes).collect() } else { causes.collect() };
     if pages.is_empty() {
-        pages.extend(Entry::all().filter(|entry| entry.name() == cause).map(page::entry));
+        pages.extend(entries());
     }
     if pages.is_empty() && ignore::check_cause(rule, cause).is_ok() {
         pages.extend(rule.map(|rule| page::rule(rule, None)));

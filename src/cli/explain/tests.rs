@@ -14,6 +14,13 @@ fn codes(text: &str) -> Vec<u32> {
 }
 
 #[test]
+fn the_commonest_words_get_the_commonest_meaning() {
+    assert!(plain("timeout").starts_with(plain("nats: timeout").lines().next().unwrap()));
+    let refused = plain("dial tcp 127.0.0.1:4222: connect: connection refused");
+    assert!(refused.contains("could not connect to any server"), "{refused}");
+}
+
+#[test]
 fn every_rule_and_cause_is_listed_and_explained() {
     let index = plain("");
     for rule in rules::all() {
