@@ -37,6 +37,14 @@ impl Comparison {
         self
     }
 
+    /// Sets the values that take the place of the server's defaults where the request has none.
+    pub fn inheriting(mut self, inherited: Fields) -> Self {
+        let stated = defaults::stated(&self.request);
+        self.requested
+            .extend(inherited.into_iter().filter(|(field, _)| !stated.contains_key(field)));
+        self
+    }
+
     pub fn is_stored_known(&self) -> bool {
         self.stored.is_some()
     }

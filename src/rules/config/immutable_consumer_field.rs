@@ -1,3 +1,5 @@
+use serde_json::Value;
+
 use super::comparison::Comparison;
 use super::defaults::{self, Fields};
 use crate::rules::context::Context;
@@ -105,9 +107,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
     };
     let refusal = refusal.clone();
+    let stream = cx.account.configs.stream(&id.stream).map(|known| known.info.config.fields());
+    let stream = defaults::stated(&stream.unwrap_or_default());
     cx.with_consumer(&refusal.client.clone(), id.clone(), move |cx, stored| {
-        let comparison = compare(request, stored.as_ref().ok().map(|known| &*known.info), &refusal);
-        let change = Change { refusal: &refusal, id: &id, stored: &stored, comparison };
+        let limits = stream.get("consumer_limits").and_then(Value::as_object).cloned();
+        let comparison = compare(request, stored.as_ref().ok().map(|known| &*known.info), &refusal)
+            .inheriting(limits.unwrap_or_default());
+        let retention = stream.get("retention").and_then(Value::as_str);
+        let change = Change { refusal: &refusal, id: &id, stored: &stored, comparison, retention };
         cx.report(change.diagnose(named).refused(&refusal).fact("consumer", &id.name));
     });
     Claim::Mine
@@ -150,6 +157,8 @@ struct Change<'a> {
     id: &'a ConsumerId,
     stored: &'a Stored<ConsumerInfo>,
     comparison: Comparison,
+    /// The stream's, if it was seen.
+    retention: Option<&'a str>,
 }
 
 impl Change<'_> {
@@ -201,9 +210,14 @@ impl Change<'_> {
             comparison.stored_values(field),
             self.where_to_read()
         );
-        if field == "deliver_subject" {
-            let (from, to) =
-                if comparison.omits(field) { ("push", "pull") } else { ("pull", "push") };
+        // Only a push consumer can have these two, and the server tests them before the kind.
+        let is_of_push = matches!(field, "idle_heartbeat" | "flow_control");
+        if field == "deliver_subject" || is_of_push && switches_kind(comparison) {
+            let (from, to) = if comparison.omits("deliver_subject") {
+                ("push", "pull")
+            } else {
+                ("pull", "push")
+            };
             let finding = Finding::error(
                 "push-pull-switch",
                 format!(
@@ -211,7 +225,7 @@ impl Change<'_> {
                 ),
             );
             self.recreating(finding.fix(format!("use it as a {from} consumer")))
-        } else if comparison.omits(field) {
+        } else if comparison.omits(field) && !comparison.turns_off(field) {
             Finding::error("field-omitted", summary).fix(format!(
                 "{keep}: an update replaces the whole configuration, so start from the stored one"
             ))
@@ -300,9 +314,22 @@ impl Change<'_> {
     /// How to get the change after all, and where the new consumer should start.
     fn recreating(&self, finding: Finding) -> Finding {
         let remove = self.command("rm");
-        let recreate = format!(
-            "to make the change, use a new name, or {remove} and create it again; its ack state is lost either way"
-        );
+        let recreate = match self.retention {
+            Some("workqueue") => {
+                return finding.fix(format!(
+                    "to make the change, {remove} and create it again with deliver_policy all: a work queue keeps \
+                     what is not yet acked, and allows neither another start nor a second consumer of the same subjects"
+                ));
+            }
+            Some("interest") => format!(
+                "to make the change, create a consumer under a new name, and {remove} only once that has caught up: \
+                 with interest retention, removing it deletes the messages that no other consumer is waiting for. \
+                 Its ack state is not carried over"
+            ),
+            _ => format!(
+                "to make the change, use a new name, or {remove} and create it again; its ack state is lost either way"
+            ),
+        };
         let known = self.stored.as_ref().ok().filter(|known| {
             self.comparison.is_stored_known() && known.info.ack_floor.consumer_seq > 0
         });

@@ -7,14 +7,14 @@ use crate::rules::finding::Finding;
 use crate::rules::stored::Stored;
 use crate::rules::words::{counted, nats_command};
 use crate::rules::{Cause, Claim, Rule};
-use crate::track::configs::Configs;
+use crate::track::configs::Known;
 use crate::track::event::{Event, Refusal};
 use crate::track::ids::StreamId;
 use crate::track::lookup::{Lookup, Question};
 use crate::wire::handshake::{Info, Release};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::info::StreamInfo;
-use crate::wire::subject::overlap;
+use crate::wire::subject::{Name, overlap};
 
 pub static RULE: Rule = Rule {
     id: "immutable-stream-field",
@@ -93,10 +93,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         FIXED.iter().find(|(_, words)| description.contains(words)).map(|(field, _)| *field);
     match (refusal.error.err_code, named) {
         (SUBJECTS_OVERLAP, _) => {
+            let wanted = wanted_subjects(&request);
+            let before = Overlap::find(&id, &wanted, cx);
             cx.look_up(&client, &id.realm.clone(), vec![Question::StreamList], move |cx, lookup| {
-                cx.report(
-                    subject_overlap(&id, &request, &cx.account.configs, lookup).refused(&refusal),
-                );
+                let found = Overlap::find(&id, &wanted, cx).or(before);
+                cx.report(subject_overlap(&id, &wanted, found, lookup).refused(&refusal));
             })
         }
         (NAME_IN_USE, None) | (INVALID_CONFIG | MIRROR_NOT_UPDATABLE, Some(_)) => {
@@ -116,6 +117,8 @@ fn diagnose(
     stored: &Stored<StreamInfo>,
     named: Option<&'static str>,
 ) -> Finding {
+    // An option of the request, not a setting of the stream.
+    request.remove("pedantic");
     let stored_fields = stored.as_ref().ok().map(|known| known.info.config.fields());
     let server = &refusal.client.server;
     if server.is_older_than(Release(2, 11))
@@ -257,47 +260,56 @@ fn recreate(id: &StreamId, stored: &Stored<StreamInfo>) -> String {
     )
 }
 
-fn subject_overlap(id: &StreamId, request: &Fields, configs: &Configs, lookup: &Lookup) -> Finding {
-    let name = &id.name;
+fn wanted_subjects(request: &Fields) -> Vec<Name> {
     let requested = defaults::of_stream(request);
-    let wanted: Vec<&str> = requested
-        .get("subjects")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect();
-    let clash = configs
-        .streams_in(&id.realm)
-        .filter(|other| other.info.config.name != *name)
-        .find_map(|other| {
-            let mut pairs = other
-                .info
-                .config
-                .subjects
-                .iter()
-                .flat_map(|taken| wanted.iter().map(move |subject| (*subject, taken)));
-            pairs
-                .find(|(subject, taken)| overlap(subject.as_bytes(), taken.as_bytes()))
-                .map(|(subject, taken)| (other, subject, taken))
-        });
-    let Some((other, subject, taken)) = clash else {
+    let subjects = requested.get("subjects").and_then(Value::as_array);
+    subjects.into_iter().flatten().filter_map(Value::as_str).map(Name::from).collect()
+}
+
+struct Overlap {
+    other: Known<StreamInfo>,
+    subject: Name,
+    taken: Name,
+}
+
+impl Overlap {
+    /// A stream that has been created or changed since the error cannot be blamed for it.
+    fn find(id: &StreamId, wanted: &[Name], cx: &Context<'_>) -> Option<Self> {
+        (cx.account.configs.streams_in(&id.realm))
+            .filter(|other| other.info.config.name != id.name && other.changed <= Some(cx.at))
+            .find_map(|other| {
+                let (subject, taken) = (other.info.config.subjects.iter())
+                    .flat_map(|taken| wanted.iter().map(move |subject| (subject, taken)))
+                    .find(|(subject, taken)| overlap(subject.as_bytes(), taken.as_bytes()))?;
+                Some(Self { other: other.clone(), subject: subject.clone(), taken: taken.clone() })
+            })
+    }
+}
+
+fn subject_overlap(
+    id: &StreamId,
+    wanted: &[Name],
+    found: Option<Overlap>,
+    lookup: &Lookup,
+) -> Finding {
+    let name = &id.name;
+    let Some(Overlap { other, subject, taken }) = found else {
         let list = nats_command(
             &id.realm,
-            ["stream", "ls", "--subject", wanted.first().copied().unwrap_or(">")],
+            ["stream", "ls", "--subject", wanted.first().map_or(">", Name::as_str)],
         );
         return Finding::error("subject-overlap", format!("the subjects of stream {name} overlap those of another stream"))
             .fact("field", "subjects")
-            .fact("requested", &wanted)
+            .fact("requested", wanted)
             .lacking("the other stream", lookup.missing.as_ref())
             .fix(format!("find it with {list}, for each subject in turn; then use other subjects, or source from that stream with a filter"));
     };
     let other_name = &other.info.config.name;
     Finding::error("subject-overlap", format!("stream {name} cannot take {subject}, because stream {other_name} takes {taken}"))
-        .fact("subject", subject)
+        .fact("subject", &subject)
         .fact("conflicting_stream", other_name)
-        .fact("conflicting_subject", taken)
-        .relying_on(&format!("the configuration of {other_name}"), other)
+        .fact("conflicting_subject", &taken)
+        .relying_on(&format!("the configuration of {other_name}"), &other)
         .fix(format!("give {name} subjects outside {taken}, or narrow those of {other_name}"))
         .fix(format!(r#"to have the messages in both, leave {subject} out and give {name} "sources": [{{"name": "{other_name}", "filter_subject": "{subject}"}}]"#))
 }

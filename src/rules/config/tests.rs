@@ -127,3 +127,71 @@ fn a_buckets_ttl_is_named_before_the_window_that_follows_from_it() {
     sim.finish()
         .assert_only("immutable-stream-field/create-on-existing", json!({"field": "max_age"}));
 }
+
+#[test]
+fn an_overlap_is_blamed_on_a_stream_that_existed_at_the_time() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "OLD", json!({"subjects": ["s.a"]}));
+    let error = json!({"error": {"code": 400, "err_code": 10065, "description": "overlap"}});
+    let request = json!({"name": "ALL", "subjects": ["s.>"]});
+    sim.api(app, "$JS.API.STREAM.CREATE.ALL", request, "stream_create", error);
+    sim.api(app, "$JS.API.STREAM.DELETE.OLD", json!({}), "stream_delete", json!({"success": true}));
+    sim.create_stream(app, "NEW", json!({"subjects": ["s.b"]}));
+    let facts = json!({"conflicting_stream": "OLD"});
+    sim.finish().assert_only("immutable-stream-field/subject-overlap", facts);
+}
+
+#[test]
+fn pedantic_is_no_setting_of_the_stream() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "S", json!({"max_msgs": 5}));
+    let error = json!({"error": {"code": 400, "err_code": 10058, "description": "in use"}});
+    let request = json!({"name": "S", "pedantic": true});
+    sim.api(app, "$JS.API.STREAM.CREATE.S", request, "stream_create", error);
+    sim.finish()
+        .assert_only("immutable-stream-field/create-on-existing", json!({"field": "max_msgs"}));
+}
+
+#[test]
+fn what_a_consumer_inherits_from_its_stream_is_no_difference() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "S", json!({"consumer_limits": {"inactive_threshold": 60}}));
+    sim.create_consumer(app, "S", "c", json!({"inactive_threshold": 60, "max_deliver": 5}));
+    let error = json!({"error": {"code": 400, "err_code": 10148, "description": "exists"}});
+    let request = json!({"config": {"durable_name": "c"}, "action": "create"});
+    sim.api(app, "$JS.API.CONSUMER.CREATE.S.c", request, "consumer_create", error);
+    let facts = json!({"field": "max_deliver"});
+    sim.finish().assert_only("immutable-consumer-field/create-on-existing", facts);
+}
+
+#[test]
+fn heartbeats_that_go_with_the_deliver_subject_are_a_switch_to_pull() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_consumer(app, "S", "c", json!({"deliver_subject": "d", "idle_heartbeat": 5}));
+    let config = json!({"durable_name": "c"});
+    refuse(&mut sim, app, "$JS.API", config, "heart beats can not be updated");
+    sim.finish().assert_only("immutable-consumer-field/push-pull-switch", json!({}));
+}
+
+#[test]
+fn how_to_recreate_a_consumer_depends_on_the_streams_retention() {
+    for (retention, advice) in [
+        ("limits", "read the ack floor"),
+        ("workqueue", "deliver_policy all"),
+        ("interest", "deletes the messages"),
+    ] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        sim.create_stream(app, "S", json!({"retention": retention}));
+        let config = json!({"durable_name": "c", "max_waiting": 5});
+        refuse(&mut sim, app, "$JS.API", config, "max waiting can not be updated");
+        let found = sim.finish();
+        let changed =
+            found.assert_only("immutable-consumer-field/fixed-setting-changed", json!({}));
+        assert!(changed.finding.fixes[1].contains(advice), "{changed:#?}");
+    }
+}
