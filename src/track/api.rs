@@ -5,11 +5,13 @@ use std::sync::Arc;
 use super::configs::{Sighting, Source};
 use super::context::Context;
 use super::event::{Event, Refusal};
+use super::ids::{Realm, StreamId};
 use super::request::{ApiCall, ReplyKind, Request};
 use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::{ApiError, ApiReply, PubAck};
 use crate::wire::nats::Message;
+use crate::wire::subject::Name;
 
 pub fn read_reply<'a>(
     cx: &mut Context,
@@ -24,7 +26,14 @@ pub fn read_reply<'a>(
     if request.api.as_ref().is_some_and(|call| call.operation == Operation::DirectGet) {
         return ReplyKind::Other;
     }
-    if let Some(ack) = PubAck::parse(body) {
+    if let Some(mut ack) = PubAck::parse(body) {
+        match &ack.domain {
+            Some(domain) if cx.client.server.domain.as_deref() != Some(domain.as_str()) => {
+                cx.account.configs.learn_domain(domain)
+            }
+            None if ack.error.is_some() => ack.domain = refusing_domain(cx, request, &ack.stream),
+            _ => {}
+        }
         return ReplyKind::PubAck(ack);
     }
     if !ApiReply::is_announced_by(body) {
@@ -46,6 +55,27 @@ pub fn read_reply<'a>(
         cx.raise(Event::Refused(Refusal::new(cx, request.clone(), error.clone())));
     }
     ReplyKind::Api(error)
+}
+
+/// An ack names its stream's domain, but an error does not. `None` is the client's own.
+fn refusing_domain(cx: &Context, request: &Request, stream: &Name) -> Option<Name> {
+    // Some libraries put the domain's API prefix before the subject of a KV write.
+    if let Some(call) = &request.api {
+        return call.realm.domain();
+    }
+    let has_stream = |realm| {
+        let id = StreamId { realm, name: stream.clone() };
+        match cx.account.configs.stream(&id) {
+            Some(known) => known.info.config.takes(&request.subject),
+            None => cx.account.histories.of(&id).is_some(),
+        }
+    };
+    if has_stream(Realm::own(&cx.client)) {
+        return None;
+    }
+    let mut fitting = (cx.account.configs.other_domains().iter())
+        .filter(|domain| has_stream(Realm::in_domain(&cx.client, Some(domain.as_bytes()))));
+    fitting.next().filter(|_| fitting.next().is_none()).cloned()
 }
 
 fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {

@@ -21,6 +21,7 @@ static STREAMS: Limit =
 static CONSUMERS: Limit =
     Limit { name: "consumer_configs", capacity: 20_000, mebibytes: 32, lifetime: WEEK };
 const LARGEST_CONFIG: usize = 64 * 1024;
+const MOST_DOMAINS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -90,6 +91,8 @@ pub struct Configs {
     by_subject: FilterIndex<StreamId>,
     /// How many more subjects it takes before it is built afresh, without those.
     index_room: usize,
+    /// The latest other JetStream domains in which a stream was seen, oldest first.
+    domains: Vec<Name>,
     given: Arc<Given>,
     revision: u64,
 }
@@ -101,6 +104,7 @@ impl Configs {
             consumers: Table::new(&CONSUMERS),
             by_subject: FilterIndex::default(),
             index_room: 0,
+            domains: Vec::new(),
             given,
             revision: 0,
         }
@@ -160,9 +164,25 @@ impl Configs {
         seen.max_by_key(|known| known.seen).or_else(|| given.find(|it| self.is_unseen(realm, it)))
     }
 
+    pub fn other_domains(&self) -> &[Name] {
+        &self.domains
+    }
+
+    pub fn learn_domain(&mut self, domain: &Name) {
+        if !self.domains.contains(domain) {
+            if self.domains.len() == MOST_DOMAINS {
+                self.domains.remove(0);
+            }
+            self.domains.push(domain.clone());
+        }
+    }
+
     pub fn learn(&mut self, reply: ApiReply, sighting: &Sighting<'_>, counters: &Counters) {
         let stream_id =
             |name: &Name| StreamId { realm: sighting.realm.clone(), name: name.clone() };
+        if let Some(domain) = sighting.realm.domain().filter(|_| !reply.streams.is_empty()) {
+            self.learn_domain(&domain);
+        }
         for info in reply.streams {
             let (id, size) = (stream_id(&info.config.name), info.config.json_size());
             let subjects = &info.config.subjects;
