@@ -12,6 +12,7 @@ pub mod code {
     pub const CONSUMER_NOT_FOUND: u32 = 10014;
     pub const INVALID_JSON: u32 = 10025;
     pub const NO_MESSAGE_FOUND: u32 = 10037;
+    pub const MESSAGE_TOO_LARGE: u32 = 10054;
     pub const STREAM_NOT_FOUND: u32 = 10059;
     pub const CONSUMER_STILL_ACTIVE: u32 = 10105;
     pub const CONSUMER_DOES_NOT_EXIST: u32 = 10149;

@@ -61,15 +61,26 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
 pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
     let (Some(stream), Some(call)) = (&refusal.stream, &refusal.request.api) else { return false };
     let follows = |change| account.directory.asked(stream, change) > Some(refusal.request.sent);
+    if refusal.error.err_code == STREAM_NOT_FOUND && follows(Change::StreamCreate) {
+        return true;
+    }
     let consumer = match call.operation {
+        // Another try alone is no excuse, or a loop of them would never be reported.
+        Operation::ConsumerCreate => return has_existed_since(refusal, account),
         // An ordered consumer's replacement has a new name.
         Operation::ConsumerDelete => Some(None),
         _ => call.consumer_id().map(|id| Some(id.name)),
     };
     let successor = call.consumer.as_deref().and_then(ordered::successor);
-    (refusal.error.err_code == STREAM_NOT_FOUND && follows(Change::StreamCreate))
-        || consumer.is_some_and(|name| follows(Change::ConsumerCreate(name)))
+    consumer.is_some_and(|name| follows(Change::ConsumerCreate(name)))
         || successor.is_some_and(|name| follows(Change::ConsumerCreate(Some(name))))
+}
+
+fn has_existed_since(refusal: &Refusal, account: &Account) -> bool {
+    let id = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
+    let deleted = id.and_then(|id| account.configs.consumer_deleted(&id));
+    was_joined(refusal, account)
+        || refusal.error.err_code == CONSUMER_DOES_NOT_EXIST && deleted > Some(refusal.at)
 }
 
 /// Whether the consumer that could not be created has been described since.

@@ -1,11 +1,13 @@
 //! Puts a refusal into the catalogue's words.
 
 use super::values;
+use crate::catalog::code::MESSAGE_TOO_LARGE;
 use crate::catalog::{self, Diagnostic, Status};
 use crate::rules::finding::{Finding, ServerError, Severity};
 use crate::track::calls::Call;
 use crate::track::event::Refusal;
 use crate::track::request::Request;
+use crate::track::writes::batch::Batch;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
 
@@ -21,10 +23,14 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
         _ => call.consumer.clone(),
     });
     let stream = refusal.stream.as_ref();
-    let failed = format!(
-        "{} failed",
-        attempt(request, stream.map(|id| id.name.as_str()), consumer.as_deref())
-    );
+    let batch = failed_commit(refusal);
+    let failed = match batch.zip(stream) {
+        Some((batch, id)) => format!("committing batch {} to stream {} failed", batch.id, id.name),
+        None => format!(
+            "{} failed",
+            attempt(request, stream.map(|id| id.name.as_str()), consumer.as_deref())
+        ),
+    };
     let finding = match diagnostic(error) {
         Some(entry) if entry.blameless => {
             Finding::explained(severity.min(Severity::Warning), &failed, &entry.explanation)
@@ -35,10 +41,25 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
     };
     let finding = finding
         .refused(refusal)
-        .operation_of(request)
+        .with(refusal.publish.as_deref(), Finding::with_batch_of)
         .fact("consumer", &consumer)
         .naming(stream, consumer.as_deref());
-    values::with_fields(finding, refusal)
+    match batch {
+        Some(batch) => finding
+            .fact("operation", "PUBLISH")
+            .fact("messages", batch.messages())
+            .note("the server checks a batch at its commit, so any of its messages may be the one at fault"),
+        None => values::with_fields(finding.operation_of(request), refusal),
+    }
+}
+
+/// The batch, if the error answers its commit and may be about another of its messages.
+pub fn failed_commit(refusal: &Refusal) -> Option<&Batch> {
+    let publish = refusal.publish.as_deref().filter(|publish| publish.write.commit.is_some())?;
+    // The size of each message is tested as it arrives.
+    let is_own_fault = refusal.error.err_code == MESSAGE_TOO_LARGE;
+    let has_others = publish.write.batch_sequence.is_some_and(|number| number > 1);
+    publish.batch.as_ref().filter(|_| has_others && !is_own_fault)
 }
 
 /// A direct get, and a stream that is overrun, are refused with a status line instead of JSON.

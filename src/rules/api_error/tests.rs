@@ -183,3 +183,17 @@ fn an_ordered_consumer_that_is_found_missing_and_replaced_is_silent() {
     }
     sim.finish().assert_only("api-error/consumer-not-found", json!({"consumer": "worker_1"}));
 }
+
+#[test]
+fn a_loop_of_failing_consumer_requests_is_reported_while_it_lasts() {
+    for (code, id) in
+        [(10059, "api-error/stream-not-found"), (10149, "api-error/consumer-does-not-exist")]
+    {
+        let (mut sim, app) = connected();
+        for _ in 0..2 {
+            refuse(&mut sim, app, "CONSUMER.CREATE.ORDERS.worker", json!({}), code);
+            sim.wait_ms(1000);
+        }
+        sim.take().assert_only(id, json!({"consumer": "worker"}));
+    }
+}

@@ -2,18 +2,17 @@
 
 use serde_json::{Map, Value};
 
-use super::explained::diagnostic;
+use super::explained::{diagnostic, failed_commit};
 use crate::catalog::code::INVALID_JSON;
 use crate::rules::context::Context;
 use crate::rules::finding::{Evidence, Finding};
-use crate::rules::words::listed;
+use crate::rules::words::{counted, listed};
 use crate::time::spoken;
 use crate::track::event::Refusal;
 use crate::track::ids::Realm;
 use crate::wire::jetstream::info::as_duration;
 use crate::wire::subject::name;
 
-/// Fields in nanoseconds, by their last name.
 const LONGEST_VALUE: usize = 200;
 
 /// Adds the fields that the catalogue ties to the error, as far as the request has them.
@@ -78,11 +77,12 @@ pub fn report_with_limit(
     limit: &'static str,
     cx: &mut Context<'_>,
 ) {
-    let finding = finding.when(refusal.request.api.is_none(), |finding| {
+    let is_one_message = refusal.publish.is_some() && failed_commit(refusal).is_none();
+    let finding = finding.when(is_one_message, |finding| {
         let size = refusal.request.size;
         finding
             .fact("size", size)
-            .seen(refusal.request.sent, format!("the message has {size} bytes"))
+            .seen(refusal.request.sent, format!("the message has {}", counted(size as u64, "byte")))
     });
     let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
     let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::own(&refusal.client));

@@ -1,12 +1,13 @@
 //! How batches and their clashes are put into words, before the commit and after it.
 
 use crate::rules::finding::{BatchRow, Figure, Finding, Severity};
+use crate::track::writes::RefusedPublish;
 use crate::track::writes::batch::{Batch, Clash, Conflict};
 use crate::track::writes::write::{Expected, Write};
 use crate::wire::jetstream::header;
 
 /// What the error answered, and what became of the batch that ends with that frame.
-pub fn fate(batch: &Batch) -> String {
+fn fate(batch: &Batch) -> String {
     if batch.frames.last().is_some_and(|last| last.commit.is_some()) {
         return match batch.messages() {
             2 if batch.misnumbered().is_none() => {
@@ -32,6 +33,18 @@ pub fn expected(value: Expected) -> String {
 }
 
 impl Finding {
+    /// Adds the batch that a refused publish belongs to, and what became of it.
+    pub fn with_batch_of(mut self, publish: &RefusedPublish) -> Self {
+        if let Some(fast) = &publish.fast {
+            self = self.fact("batch_id", &fast.id).fact("batch_sequence", fast.sequence);
+        }
+        let Some(batch) = &publish.batch else { return self };
+        if let Some(error) = &mut self.server_error {
+            error.context = Some(fate(batch));
+        }
+        self.fact("batch_id", &batch.id)
+    }
+
     /// Names the frame at fault.
     pub fn at_frame(self, batch: &Batch, frame: usize) -> Self {
         let write = batch.frames.get(frame);

@@ -26,15 +26,24 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let (client, stream, sequence, write) =
         (client.clone(), stream.clone(), *sequence, write.clone());
-    cx.after(SETTLING, move |cx| {
+    let is_first_known =
+        cx.account.histories.of(&stream).is_some_and(|history| history.at(sequence).is_some());
+    let decide = move |cx: &mut Context<'_>| {
         let first = cx.account.histories.of(&stream).and_then(|history| history.at(sequence));
         let Some((first, id)) = first.zip(write.msg_id.as_ref()) else { return };
         let differs = first.digest.zip(write.digest).is_some_and(|(first, second)| first != second);
         if !differs || first.msg_id != Some(hash_id(id)) {
             return;
         }
-        let other = if first.subject == write.subject { "with another body".into() } else { format!("to {}", first.subject) };
-        let summary = format!("a publish to {} was dropped: its id {id} was already used by a message {other}", write.subject);
+        let other = if first.subject == write.subject {
+            "with another body".into()
+        } else {
+            format!("to {}", first.subject)
+        };
+        let summary = format!(
+            "a publish to {} was dropped: its id {id} was already used by a message {other}",
+            write.subject
+        );
         let finding = Finding::error("id-reused", summary)
             .client(&client)
             .involving(&first.writer)
@@ -47,6 +56,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .fix("give each event its own Nats-Msg-Id, and publish this one again; ids count per stream, not per subject")
             .fix("if it was a retry whose body changes, such as by a timestamp, nothing was lost: build the body once");
         cx.report(finding);
-    });
+    };
+    // The first one's ack may be on its way; but what is known of a stream goes when it is deleted.
+    if is_first_known {
+        decide(cx);
+    } else {
+        cx.after(SETTLING, decide);
+    }
     Claim::Mine
 }

@@ -51,14 +51,6 @@ impl Refused {
 
     /// Adds the client, the error and the batch.
     fn complete(&self, finding: Finding) -> Finding {
-        let mut finding = finding.refused(&self.refusal);
-        if let Some(fast) = &self.publish.fast {
-            finding = finding.fact("batch_id", &fast.id).fact("batch_sequence", fast.sequence);
-        }
-        let Some(batch) = &self.publish.batch else { return finding };
-        if let Some(error) = &mut finding.server_error {
-            error.context = Some(batch_words::fate(batch));
-        }
-        finding.fact("batch_id", &batch.id)
+        finding.refused(&self.refusal).with_batch_of(&self.publish)
     }
 }

@@ -250,3 +250,100 @@ fn deleting_the_bucket_does_not_change_what_a_kv_create_met() {
     create_after(None).assert_silent();
     create_after(Some(&[])).assert_only("wrong-last-sequence/kv-key-exists", json!({"actual": 7}));
 }
+
+#[test]
+fn of_several_checks_of_one_wildcard_the_first_wrong_one_is_blamed() {
+    let blamed = |expected: [&str; 3]| {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        let check = |frame: usize| [(SUBJ, expected[frame]), (header::CHECKED_SUBJECT, "s.*")];
+        stage(&mut sim, app, 1, "s.a", &check(0));
+        stage(&mut sim, app, 2, "s.b", &check(1));
+        let commit = frame(&mut sim, app, 3, "s.c", &[&check(2)[..], &[COMMIT]].concat());
+        sim.reply(app, &commit, error(10071, "wrong last sequence: 5"));
+        sim.finish()
+    };
+    let facts = json!({"batch_sequence": 2, "expected": 6, "actual": 5});
+    blamed(["5", "6", "7"])
+        .assert_only("wrong-last-sequence/wildcard-check-counts-batch-writes", facts);
+    blamed(["4", "4", "4"])
+        .assert_only("wrong-last-sequence/subject-moved-on", json!({"batch_sequence": 1}));
+}
+
+#[test]
+fn of_two_checks_that_are_seen_to_be_stale_the_first_is_blamed() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    store(&mut sim, app, "s.a", &[], 3);
+    let inbox = sim.request(app, "s.a", &[(header::EXPECTED_LAST_SEQUENCE, "1"), (SUBJ, "1")], "x");
+    sim.reply(app, &inbox, error(10071, "wrong last sequence: 3"));
+    sim.finish().assert_only("wrong-last-sequence/stream-moved-on", json!({"actual": 3}));
+}
+
+#[test]
+fn an_error_belongs_to_the_domain_in_which_its_stream_was_seen() {
+    let mut sim = Simulation::new();
+    let (app, other) = (sim.connect("app"), sim.connect("other"));
+    let write = sim.request(other, "s.a", &[], "x");
+    sim.reply(other, &write, r#"{"stream":"S","domain":"hub","seq":7}"#);
+    let check = sim.request(app, "s.a", &[(SUBJ, "0")], "x");
+    sim.reply(app, &check, error(10071, "wrong last sequence: 7"));
+    let found = sim.finish();
+    let moved =
+        found.assert_only("wrong-last-sequence/subject-moved-on", json!({"other_client": "other"}));
+    assert!(moved.finding.fixes[0].contains("--js-domain hub"));
+}
+
+#[test]
+fn a_kv_create_after_a_delete_is_silent_behind_any_prefix() {
+    for (api, lead) in
+        [("$JS.hub.API", ""), ("$JS.hub.API", "$JS.hub.API."), ("partner", "partner.")]
+    {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        let info = json!({"config": {"name": "KV_k", "subjects": ["$KV.k.>"]}});
+        sim.api(app, &format!("{api}.STREAM.INFO.KV_k"), json!({}), "stream_info", info);
+        let create = sim.request(app, &format!("{lead}$KV.k.a"), &[(SUBJ, "0")], "x");
+        let mut refusal = error(10071, "wrong last sequence: 7");
+        refusal["stream"] = json!("KV_k");
+        sim.reply(app, &create, refusal);
+        let read = sim.request(app, &format!("{api}.DIRECT.GET.KV_k.$KV.k.a"), &[], "");
+        let headers =
+            [("Nats-Subject", "$KV.k.a"), ("Nats-Sequence", "7"), (header::KV_OPERATION, "DEL")];
+        sim.deliver(app, &format!("{read} 0"), &headers, "");
+        sim.finish().assert_silent();
+    }
+}
+
+#[test]
+fn a_dropped_duplicate_is_reported_although_its_stream_is_deleted_at_once() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    store(&mut sim, app, "s.a", &[(header::MSG_ID, "m")], 1);
+    let second = sim.request(app, "s.b", &[(header::MSG_ID, "m")], "x");
+    sim.reply(app, &second, r#"{"stream":"S","seq":1,"duplicate":true}"#);
+    sim.api(app, "$JS.API.STREAM.DELETE.S", json!({}), "stream_delete", json!({"success": true}));
+    sim.finish().assert_only("duplicate-dropped/id-reused", json!({"sequence": 1}));
+}
+
+#[test]
+fn a_gap_left_by_an_unnumbered_message_is_blamed_on_that_message() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[]);
+    sim.publish(app, "s.b", "", &[(header::BATCH_ID, "tx")], "x");
+    let commit = frame(&mut sim, app, 3, "s.c", &[COMMIT]);
+    sim.reply(app, &commit, error(10176, "atomic publish batch is incomplete"));
+    sim.finish().assert_only("batch-rejected/sequence-missing", json!({"subject": "s.b"}));
+}
+
+#[test]
+fn any_other_error_at_a_commit_is_not_blamed_on_the_last_message() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    stage(&mut sim, app, 1, "s.a", &[("Nats-Expected-Stream", "T")]);
+    let commit = frame(&mut sim, app, 2, "s.b", &[("Nats-Expected-Stream", "S"), COMMIT]);
+    sim.reply(app, &commit, error(10060, "expected stream does not match"));
+    let facts = json!({"batch_id": "tx", "messages": 2, "subject": null, "value": null});
+    sim.finish().assert_only("api-error/stream-not-match", facts);
+}

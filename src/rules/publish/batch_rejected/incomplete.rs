@@ -13,6 +13,7 @@ use crate::time::{millis, spoken};
 use crate::track::configs::Configs;
 use crate::track::ids::StreamId;
 use crate::track::writes::batch::Batch;
+use crate::wire::jetstream::header::BATCH_SEQUENCE;
 use crate::wire::jetstream::info::StreamInfo;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,7 +25,8 @@ pub fn diagnose(cx: &mut Context<'_>, refused: Refused) -> Claim {
     cx.with_stream(&refused.refusal.client.clone(), stream.clone(), move |cx, stored| {
         let Some(batch) = &refused.publish.batch else { return };
         let explained = || {
-            misnumbered(batch)
+            unnumbered(batch)
+                .or_else(|| misnumbered(batch))
                 .or_else(|| empty(batch))
                 .or_else(|| spans_streams(batch, &stream, &stored, &cx.account.configs))
                 .or_else(|| expired(batch, &stored))
@@ -38,6 +40,20 @@ pub fn diagnose(cx: &mut Context<'_>, refused: Refused) -> Claim {
         cx.report(refused.complete(finding));
     });
     Claim::Mine
+}
+
+/// The server refused such a frame, but could not say so without a reply subject.
+fn unnumbered(batch: &Batch) -> Option<Finding> {
+    let (gap, _) = batch.misnumbered()?;
+    let frame = batch.frames.iter().take(gap).position(|write| write.batch_sequence.is_none())?;
+    let which = batch_words::message(batch, frame);
+    let finding =
+        Finding::error("sequence-missing", format!("{which} has no number in {BATCH_SEQUENCE}"))
+            .at_frame(batch, frame)
+            .fact("header", BATCH_SEQUENCE)
+            .drawing(batch, &[(frame, "has no number")])
+            .fix(format!("put {BATCH_SEQUENCE} on every message, counting from 1"));
+    Some(finding)
 }
 
 fn misnumbered(batch: &Batch) -> Option<Finding> {

@@ -1,5 +1,6 @@
 //! A replicated stream refuses to check a subject while a write to it is still being replicated.
 
+use super::WRITE_NOT_YET_STORED;
 use super::suspects::{Check, Checks};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
@@ -88,9 +89,22 @@ pub fn others_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
         "{} lost a race: another write to {subject} was still being replicated",
         checks.which(check)
     );
+    let retry = match checks.kv_key(check) {
+        Some((_, key)) => format!(
+            "get key {key} again, and update it at that revision if the change still applies"
+        ),
+        None => format!(
+            "read the last message on {subject} again, decide again, and {}",
+            checks.resend()
+        ),
+    };
+    let lead = match checks.refused.refusal.error.err_code {
+        WRITE_NOT_YET_STORED => "treat 10164 like 10071: ",
+        _ => "",
+    };
     checks
         .blame(Finding::error("other-write-in-flight", summary), check, "lost the race")
-        .fix(format!("treat 10164 like 10071: read the last message on {subject} again, decide again, and {}", checks.resend()))
+        .fix(format!("{lead}{retry}"))
 }
 
 fn undecided(checks: &Checks<'_>, why: &str) -> Finding {

@@ -103,7 +103,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     match at_once {
         Some(finding) => cx.report(refused.complete(finding)),
-        // Waiting would add nothing, and what is known of a bucket goes when it is deleted.
+        // Waiting would add nothing, and what is known of a stream goes when it is deleted.
         None if is_blocking_entry_known(&refused, cx) => decide(cx, refused, false),
         // Who else wrote shows in acks on other connections.
         None => cx.after(SETTLING, move |cx| decide(cx, refused, true)),
@@ -132,10 +132,13 @@ fn actual_sequence(refused: &Refused) -> Option<u64> {
     error.number().filter(|_| error.err_code == WITH_ACTUAL)
 }
 
-/// Whether this is a KV create, and the entry in its way has been seen.
+/// Whether the message that is in the check's way has been seen.
 fn is_blocking_entry_known(refused: &Refused, cx: &Context<'_>) -> bool {
-    let met = |actual| Checks::new(refused, cx.account).kv_create_met_a_marker(actual)?;
-    actual_sequence(refused).and_then(met).is_some()
+    let checks = Checks::new(refused, cx.account);
+    actual_sequence(refused).is_some_and(|actual| {
+        checks.stored_at(actual).is_some()
+            || checks.kv_create_met_a_marker(actual).flatten().is_some()
+    })
 }
 
 fn was_deleted_since(refused: &Refused, cx: &Context<'_>) -> bool {

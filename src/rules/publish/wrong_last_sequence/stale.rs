@@ -11,8 +11,7 @@ use crate::wire::subject::{has_wildcard, matches};
 
 pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
     let suspects = checks.suspects(actual);
-    let only_one_fitted =
-        checks.reached().filter(|check| check.expected != Some(actual)).count() == 1;
+    let only_one_fitted = checks.fitting(actual).count() == 1;
     // Whatever else is wrong, this check can never pass.
     let misplaced = checks.refused.publish.batch.as_ref().and_then(|batch| {
         let conflict = batch.first_conflict(&[Clash::LastSequenceNotFirst])?;
@@ -25,7 +24,15 @@ pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
             .when(!only_one_fitted, |finding| finding.at_most(Confidence::Likely)),
         (None, _) => several(checks, &suspects, actual),
     };
-    finding.fact("actual", actual)
+    finding.fact("actual", actual).with(next_fault(checks), Finding::note)
+}
+
+/// A clash that the server did not reach, and that a resend with fresh numbers would meet.
+fn next_fault(checks: &Checks<'_>) -> Option<String> {
+    let batch = checks.refused.publish.batch.as_ref()?;
+    let conflict = batch.first_conflict(&[Clash::SubjectWrittenEarlier])?;
+    let clash = batch_words::clash(Severity::Error, batch, conflict)?;
+    Some(format!("fresh numbers will not be enough: {}", clash.summary))
 }
 
 fn explain<'a>(checks: &Checks<'a>, check: &Check<'a>, actual: u64) -> Finding {
@@ -40,7 +47,7 @@ fn explain<'a>(checks: &Checks<'a>, check: &Check<'a>, actual: u64) -> Finding {
     if let Some(finding) = counts_own_batch(checks, check, expected, actual) {
         return finding;
     }
-    let latest = checks.history.and_then(|history| history.at(actual));
+    let latest = checks.stored_at(actual);
     let is_replicated = checks.config.is_some_and(|config| config.num_replicas > 1);
     let was_racing = latest.is_some_and(|write| {
         write.acked >= check.write.sent
@@ -94,7 +101,10 @@ fn stream_moved_on<'a>(
         checks.refused.stream_words()
     );
     let finding = Finding::error("stream-moved-on", summary)
-        .with(checks.history.and_then(|history| history.at(actual)), |finding, write| checks.credit(finding, write))
+        .with(checks.stored_at(actual), |finding, write| checks.credit(finding, write))
+        .when(expected > actual, |finding| {
+            finding.note("the expected number is the higher: it is a guess, or counts a write that was refused; the header takes the sequence before this message")
+        })
         .fix(format!(
             "if only {} matters, use {} instead: a write to any subject moves the stream's sequence",
             check.write.subject,
@@ -146,6 +156,9 @@ fn kv(checks: &Checks<'_>, bucket: &str, key: &str, expected: u64, actual: u64) 
             .fix("use create: the key has expired, has been removed, or never existed");
     }
     Finding::error("kv-stale-revision", format!("an update of key {key} in bucket {bucket} expects revision {expected}, but it is at {actual}"))
+        .when(checks.stored_at(expected).is_some_and(|write| write.is_marker), |finding| {
+            finding.note(format!("revision {expected} is a delete marker, so this may be a create that another write got ahead of"))
+        })
         .fix("get the key again, apply the change to that value, and update with its revision")
 }
 
@@ -172,8 +185,18 @@ fn subject_moved_on<'a>(
             nats_command(&stream.realm, ["stream", "get", &stream.name, "--last-for", subject])
         )
     });
+    let is_transformed = checks.config.is_some_and(|config| config.subject_transform.is_some());
+    let elsewhere = checks
+        .stored_at(expected)
+        .filter(|write| !is_transformed && !matches(subject.as_bytes(), write.subject.as_bytes()));
     Finding::error("subject-moved-on", format!("{} expects {subject} at sequence {expected}, but it is at {actual}", checks.which(check)))
-        .when(expected > actual, |finding| {
+        .when(is_transformed, |finding| {
+            finding.note("the stream has a subject_transform, so the subject to read is the one that it stores")
+        })
+        .with(elsewhere, |finding, write| {
+            finding.note(format!("sequence {expected} was published to {}: sequences count the whole stream, not each subject", write.subject))
+        })
+        .when(expected > actual && elsewhere.is_none(), |finding| {
             finding.note("the expected number is the higher: it is another subject's or a guess, or that message has been deleted")
         })
         .fix(format!("read the last message on {subject} again{}, decide again, and {} expecting its sequence", read.unwrap_or_default(), checks.resend()))

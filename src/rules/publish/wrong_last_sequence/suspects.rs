@@ -1,8 +1,11 @@
 //! Works out which of the checks in a publish or a batch is the one that failed.
 
+use std::collections::HashSet;
+
 use crate::rules::finding::Finding;
 use crate::rules::publish::{Refused, batch_words};
 use crate::track::account::Account;
+use crate::track::ids::{Realm, StreamId};
 use crate::track::writes::batch::Clash;
 use crate::track::writes::history::{History, Stored};
 use crate::track::writes::write::{Expected, Write};
@@ -24,6 +27,7 @@ pub struct Checks<'a> {
     pub refused: &'a Refused,
     pub history: Option<&'a History>,
     pub config: Option<&'a StreamSettings>,
+    account: &'a Account,
 }
 
 /// The messages that were refused together.
@@ -53,6 +57,7 @@ impl<'a> Checks<'a> {
             config: stream
                 .and_then(|stream| account.configs.stream(stream))
                 .map(|known| &*known.info.config),
+            account,
         }
     }
 
@@ -90,16 +95,31 @@ impl<'a> Checks<'a> {
             })
     }
 
-    /// The checks that could have drawn "wrong last sequence: `actual`", narrowed down by the acks that were seen.
+    /// The checks that could have drawn "wrong last sequence: `actual`". Of those that test
+    /// the same subject only the first could, since the server would have stopped there.
+    pub fn fitting(&self, actual: u64) -> impl Iterator<Item = Check<'a>> + use<'a> {
+        let mut tested = HashSet::new();
+        self.reached()
+            .filter(move |check| check.expected != Some(actual))
+            .filter(move |check| check.subject.is_none_or(|subject| tested.insert(subject)))
+    }
+
+    /// The fitting checks, narrowed down by the acks that were seen.
     pub fn suspects(&self, actual: u64) -> Vec<Check<'a>> {
-        let mut suspects: Vec<_> =
-            self.reached().filter(|check| check.expected != Some(actual)).collect();
+        let mut suspects: Vec<_> = self.fitting(actual).collect();
         let signs: [&dyn Fn(&Check<'_>) -> bool; 2] =
             [&|check| self.could_be_at(check, actual), &|check| !self.looks_right(check)];
         for fits in signs {
             if suspects.iter().any(fits) {
                 suspects.retain(fits);
             }
+        }
+        let is_stale = |check: &Check<'a>| {
+            self.newest_before(check) == Some(actual)
+                && check.expected.is_some_and(|expected| expected < actual)
+        };
+        if suspects.first().is_some_and(is_stale) && !self.has_misplaced_check() {
+            suspects.truncate(1);
         }
         suspects
     }
@@ -110,12 +130,22 @@ impl<'a> Checks<'a> {
         self.history.into_iter().flat_map(move |history| history.matching(filter))
     }
 
+    fn has_misplaced_check(&self) -> bool {
+        let batch = self.refused.publish.batch.as_ref();
+        batch.is_some_and(|batch| batch.first_conflict(&[Clash::LastSequenceNotFirst]).is_some())
+    }
+
+    /// The write at a sequence, if it was seen.
+    pub fn stored_at(&self, sequence: u64) -> Option<&'a Stored> {
+        self.history?.at(sequence)
+    }
+
     fn newest_before(&self, check: &Check<'a>) -> Option<u64> {
         self.met_by(check).find(|write| write.acked <= check.write.sent).map(|write| write.sequence)
     }
 
     fn could_be_at(&self, check: &Check<'_>, actual: u64) -> bool {
-        let stored = self.history.and_then(|history| history.at(actual));
+        let stored = self.stored_at(actual);
         let is_its_subject = check
             .subject
             .zip(stored)
@@ -143,7 +173,17 @@ impl<'a> Checks<'a> {
         let create =
             self.reached().find(|check| check.expected == Some(0) && self.kv_key(check).is_some());
         let create = create.filter(|_| self.refused.publish.batch.is_none())?;
-        Some(self.history.and_then(|history| history.was_marker(&create.write.subject, actual)))
+        let subject = &create.write.subject;
+        let mut histories = self.history.into_iter().chain(self.imported_history(subject));
+        Some(histories.find_map(|history| history.was_marker(subject, actual)))
+    }
+
+    /// An imported bucket is read under the API prefix that its writes begin with.
+    fn imported_history(&self, subject: &str) -> Option<&'a History> {
+        let (prefix, _) = subject.split_once(".$KV.")?;
+        let refusal = &self.refused.refusal;
+        let realm = Realm::behind_prefix(&refusal.client, prefix.as_bytes());
+        self.account.histories.of(&StreamId { realm, name: refusal.stream.as_ref()?.name.clone() })
     }
 
     /// Names the check at fault.
