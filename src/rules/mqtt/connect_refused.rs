@@ -3,7 +3,7 @@ use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Cause, Claim, Rule};
 use crate::time::{Time, spoken};
 use crate::track::event::Event;
-use crate::track::mqtt::{Attempt, Flaw, MqttEvent, Turnover, Unanswered};
+use crate::track::mqtt::{Attempt, Contest, Flaw, MqttEvent, Turnover, Unanswered};
 use crate::track::scope::Identity;
 
 pub static RULE: Rule = Rule {
@@ -11,7 +11,8 @@ pub static RULE: Rule = Rule {
     about: "The server turned down an MQTT CONNECT for something that the client sent",
     page: "Most refusals come as a CONNACK return code. Some are a bare close, which looks like a failed \
 JetStream set-up but is not one: MQTT 3.1, a malformed CONNECT, and a retry within a second of losing \
-the client id to another connection.",
+the client id to another connection. Devices that share an id and retry more slowly are reported at the third \
+eviction in a row. The MQTT 3.1 attempt that some libraries make after a failed one is not reported.",
     causes: &[
         Cause {
             id: "not-authorized",
@@ -30,7 +31,7 @@ the client id to another connection.",
         },
         Cause {
             id: "duplicate-client-id",
-            means: "Another connection has just taken the id over, so the server holds a retry for a second and drops it.",
+            means: "Another connection has just taken the id over, so the server closes this one, or holds its retry for a second and drops it.",
             fix: "Give each device, and each replica of a service, an id of its own.",
         },
         Cause {
@@ -52,8 +53,14 @@ the client id to another connection.",
     check,
 };
 
+const OWN_ID: &str = "give each device, and each replica of a service, a client id of its own; two that share one keep evicting each other";
+
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let finding = match event {
+        Event::Mqtt(
+            MqttEvent::Refused { attempt, .. } | MqttEvent::Unanswered(Unanswered { attempt, .. }),
+        ) if attempt.is_fallback => return Claim::Mine,
+        Event::Mqtt(MqttEvent::Contested(contest)) => contested(contest, cx.at),
         Event::Mqtt(MqttEvent::Refused { attempt, return_code }) => refused(attempt, *return_code)
             .fact("return_code", return_code)
             .seen(cx.at, format!("the server answered CONNECT with CONNACK {return_code}"))
@@ -173,5 +180,18 @@ fn duplicate_id(attempt: &Attempt, (at, turnover): &(Time, Turnover)) -> Finding
             .seen(*at, format!("the server closed the connection of {id} from {}", other.address))
             .note("the connection that took the id was not seen"),
     }
-    .fix("give each device, and each replica of a service, a client id of its own; two that share one keep evicting each other")
+    .fix(OWN_ID)
+}
+
+fn contested(contest: &Contest, closed: Time) -> Finding {
+    let Contest { evicted, client_id, rival: (at, address), takeovers } = contest;
+    let summary = format!(
+        "connections with MQTT client id {client_id} have evicted each other {takeovers} times in a row"
+    );
+    Finding::error("duplicate-client-id", summary)
+        .at_most(Confidence::Likely)
+        .seen(*at, format!("{address} sent a CONNECT with that id"))
+        .seen(closed, format!("the server closed the connection from {}", evicted.address))
+        .fix(OWN_ID)
+        .device(evicted)
 }

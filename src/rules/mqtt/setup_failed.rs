@@ -88,6 +88,7 @@ struct Close {
     waited: Duration,
     /// It came as late as the close for a duplicate client id does.
     was_held: bool,
+    has_company: bool,
 }
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
@@ -97,6 +98,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         sent: unanswered.attempt.sent,
         waited,
         was_held: unanswered.was_held_for_a_second(),
+        has_company: unanswered.has_company,
     };
     let device = client.clone();
     cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
@@ -150,11 +152,22 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
     }
     let finding = match &lookup.survey {
         Some(survey) if lookup.missing.is_none() => nothing_found(close, survey, lookup.assumed),
+        _ if close.has_company => others_connected(lookup),
         _ => nothing_known(close, lookup),
     };
     finding.when(close.was_held, |finding| {
         finding.note("a close after one second also follows the takeover of a client id: check that no other device uses this one")
     })
+}
+
+fn others_connected(lookup: &Lookup) -> Finding {
+    let summary = "the server dropped an MQTT client without a CONNACK, while others of its account stay connected";
+    Finding::error("closed-before-connack", summary)
+        .at_most(Confidence::Likely)
+        .note("so the MQTT streams were set up; a connection limit, or no storage left for the session, closes in this way")
+        .short_of(lookup)
+        .fix("search the server's log for \"maximum\" or \"unable to connect\", where the reason is")
+        .fix("check max_connections, of the server and of the account, and the storage in `nats account info`")
 }
 
 fn nothing_known(close: Close, lookup: &Lookup) -> Finding {

@@ -120,7 +120,11 @@ fn looked_up(wanted: &Wanted, sent: Time, lookup: &Lookup) -> Finding {
             .note("the usual causes are the account's max_consumers, the user's permissions, and a session whose subscriptions' max_ack_pending add up to over 65535")
             .short_of(lookup)
             .fix("read the server's log for this moment, which has the reason")
-            .fix(PERMISSIONS)
+            .fix(format!(
+                "{PERMISSIONS}; 2.9 and 2.10 also need {} for QoS {}",
+                if wanted.qos == 2 { "$MQTT.sub.> and $MQTT.deliver.pubrel.>" } else { "$MQTT.sub.>" },
+                wanted.qos
+            ))
             .when(lookup.survey.is_none(), |finding| {
                 finding.fix("compare the consumers in `nats stream info '$MQTT_msgs'` with the limit in `nats account info`; a proxy with --lookup does that")
             })

@@ -200,3 +200,67 @@ fn a_device_that_stops_reading_gets_advice_that_mqtt_can_follow() {
     assert!(said.contains("at QoS 1") && said.contains("persistent session"), "{said}");
     assert!(!said.contains("queue group") && !said.contains("pull consumer"), "{said}");
 }
+
+#[test]
+fn a_backlog_that_is_acked_in_order_has_not_stalled() {
+    for (skipped, is_stalled) in [(None, false), (Some(3), true)] {
+        let mut sim = Simulation::new();
+        let id = connected(&mut sim);
+        (1..=25).for_each(|packet| {
+            sim.send(id, Server, [b"\x32\x07\0\x03a/b\0", &[packet][..]].concat())
+        });
+        for packet in (1..=25).filter(|packet| Some(*packet) != skipped) {
+            sim.wait_ms(1000);
+            sim.send(id, Client, [0x40, 2, 0, packet]);
+        }
+        assert_eq!(
+            sim.finish().ids(),
+            Vec::from_iter(is_stalled.then_some("mqtt-qos-stalled/puback-missing"))
+        );
+    }
+}
+
+#[test]
+fn the_fallback_to_3_1_after_a_failure_is_not_a_second_fault() {
+    let mut sim = Simulation::new();
+    let id = connecting(&mut sim);
+    sim.send(id, Server, b"\x20\x02\0\x05");
+    sim.close(id, Server);
+    let id = sim.open(true);
+    sim.send(id, Client, b"\x10\x16\0\x06MQIsdp\x03\x02\0\x3c\0\x08sensor-1");
+    sim.close(id, Server);
+    sim.finish().assert_only("mqtt-connect-refused/not-authorized", json!({}));
+}
+
+#[test]
+fn the_third_eviction_in_a_row_is_a_duplicate_id() {
+    for (pause, is_contest) in [(1050, true), (60_000, false)] {
+        let mut sim = Simulation::new();
+        let mut holder = connected(&mut sim);
+        for _ in 0..3 {
+            sim.take().assert_silent();
+            sim.wait_ms(pause);
+            let newcomer = connected(&mut sim);
+            sim.close(std::mem::replace(&mut holder, newcomer), Server);
+        }
+        assert_eq!(
+            sim.finish().ids(),
+            Vec::from_iter(is_contest.then_some("mqtt-connect-refused/duplicate-client-id"))
+        );
+    }
+}
+
+#[test]
+fn the_streams_are_not_blamed_while_other_devices_are_connected() {
+    for has_left in [false, true] {
+        let mut sim = Simulation::new();
+        let other = connected(&mut sim);
+        if has_left {
+            sim.close(other, Client);
+        }
+        dropped_after(&mut sim, 5);
+        let found = sim.finish();
+        let dropped = found.assert_only("mqtt-setup-failed/closed-before-connack", json!({}));
+        assert_eq!(dropped.finding.summary.contains("MQTT streams"), has_left);
+    }
+}

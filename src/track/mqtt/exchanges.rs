@@ -7,7 +7,7 @@ use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
 use super::{MqttEvent, kept};
-use crate::time::Time;
+use crate::time::{Time, earliest};
 use crate::track::budget::Lease;
 use crate::track::client::Client;
 use crate::track::context::Context;
@@ -71,9 +71,25 @@ impl Exchange {
 /// Each side numbers its own publishes, so an exchange is a publisher and a packet id.
 type Key = (Side, u16);
 
-pub struct Exchanges {
+/// The exchanges in which it is one side's turn.
+#[derive(Default)]
+struct Debts {
     /// The longest waiting first.
     open: LinkedHashMap<Key, Exchange, RandomState>,
+    /// When it last answered the oldest. While it does, it is working through a backlog.
+    progressed: Option<Time>,
+}
+
+impl Debts {
+    fn idle_since(&self) -> Option<Time> {
+        let (_, oldest) = self.open.front()?;
+        Some(oldest.since).max(self.progressed)
+    }
+}
+
+pub struct Exchanges {
+    client: Debts,
+    server: Debts,
     lease: Lease,
     patience: Duration,
     not_reading: Vec<Side>,
@@ -82,10 +98,18 @@ pub struct Exchanges {
 impl Exchanges {
     pub fn new(cx: &Context) -> Self {
         Self {
-            open: LinkedHashMap::with_hasher(RandomState::new()),
+            client: Debts::default(),
+            server: Debts::default(),
             lease: cx.shared.request_budget.lease(),
             patience: cx.shared.thresholds.mqtt_qos_stall,
             not_reading: Vec::new(),
+        }
+    }
+
+    fn owed_by(&mut self, side: Side) -> &mut Debts {
+        match side {
+            Side::Client => &mut self.client,
+            Side::Server => &mut self.server,
         }
     }
 
@@ -93,8 +117,11 @@ impl Exchanges {
         let (ack, id) = match *packet {
             Packet::Publish(publish) => {
                 let Some(key) = publish.id.map(|id| (from, id)) else { return };
-                // A retransmission does not restart the wait.
-                if !(publish.duplicate && self.open.contains_key(&key)) {
+                let debts = self.owed_by(from.opposite());
+                if publish.duplicate && debts.open.contains_key(&key) {
+                    // A retransmission does not restart the wait, and shows the backlog to be too long.
+                    debts.progressed = None;
+                } else {
                     let awaits = if publish.qos == 1 { Ack::Puback } else { Ack::Pubrec };
                     self.remove(key);
                     self.insert(cx, key, awaits, Some(kept(publish.topic)));
@@ -108,6 +135,10 @@ impl Exchanges {
             _ => return,
         };
         let key = (ack.counterpart(from), id);
+        let debts = self.owed_by(from);
+        if debts.open.front().is_some_and(|(oldest, _)| *oldest == key) {
+            debts.progressed = Some(cx.now);
+        }
         let topic = self.remove(key).and_then(|exchange| exchange.topic);
         if let Some(awaits) = ack.next() {
             self.insert(cx, key, awaits, topic);
@@ -120,22 +151,28 @@ impl Exchanges {
     }
 
     pub fn clear(&mut self) {
-        for (_, exchange) in self.open.drain() {
+        for (_, exchange) in self.client.open.drain().chain(self.server.open.drain()) {
             self.lease.give_back(exchange.cost());
         }
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.open.front().map(|(_, exchange)| exchange.since + self.patience)
+        earliest([self.client.idle_since(), self.server.idle_since()])
+            .map(|since| since + self.patience)
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
-        while self.deadline().is_some_and(|due| due <= cx.now)
-            && let Some(((publisher, packet_id), oldest)) = self.open.pop_front()
+        self.judge(cx, Side::Client);
+        self.judge(cx, Side::Server);
+    }
+
+    fn judge(&mut self, cx: &mut Context, owed_by: Side) {
+        let patience = self.patience;
+        while self.owed_by(owed_by).idle_since().is_some_and(|since| since + patience <= cx.now)
+            && let Some(((_, packet_id), oldest)) = self.owed_by(owed_by).open.pop_front()
         {
             self.lease.give_back(oldest.cost());
-            let others = self.remove_like(publisher, oldest.awaits);
-            let owed_by = oldest.awaits.counterpart(publisher);
+            let others = self.remove_like(owed_by, oldest.awaits);
             // The packet may have been sent, and be stuck behind a side that does not read.
             if !self.not_reading.contains(&owed_by.opposite()) {
                 cx.raise(MqttEvent::Stalled(Stall {
@@ -151,28 +188,32 @@ impl Exchanges {
         }
     }
 
-    fn remove_like(&mut self, publisher: Side, awaits: Ack) -> u64 {
-        let before = self.open.len();
-        self.open.retain(|(side, _), exchange| {
-            let is_alike = *side == publisher && exchange.awaits == awaits;
-            if is_alike {
-                self.lease.give_back(exchange.cost());
+    fn remove_like(&mut self, owed_by: Side, awaits: Ack) -> u64 {
+        let (mut count, mut cost) = (0, 0);
+        self.owed_by(owed_by).open.retain(|_, exchange| {
+            if exchange.awaits == awaits {
+                count += 1;
+                cost += exchange.cost();
             }
-            !is_alike
+            exchange.awaits != awaits
         });
-        (before - self.open.len()) as u64
+        self.lease.give_back(cost);
+        count
     }
 
     fn insert(&mut self, cx: &Context, key: Key, awaits: Ack, topic: Option<Name>) {
         let exchange = Exchange { awaits, since: cx.now, topic };
-        if self.open.len() < CAPACITY && self.lease.take(exchange.cost()) {
-            self.open.insert(key, exchange);
+        let open = self.client.open.len() + self.server.open.len();
+        if open < CAPACITY && self.lease.take(exchange.cost()) {
+            self.owed_by(awaits.counterpart(key.0)).open.insert(key, exchange);
         } else {
             cx.shared.counters.evicted("mqtt_exchanges");
         }
     }
 
     fn remove(&mut self, key: Key) -> Option<Exchange> {
-        self.open.remove(&key).inspect(|exchange| self.lease.give_back(exchange.cost()))
+        let exchange = self.client.open.remove(&key).or_else(|| self.server.open.remove(&key))?;
+        self.lease.give_back(exchange.cost());
+        Some(exchange)
     }
 }

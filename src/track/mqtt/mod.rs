@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use self::exchanges::Exchanges;
 pub use self::exchanges::{Ack, Stall};
-pub use self::login::{Attempt, ClientIds, Flaw, Turnover, Unanswered};
+use self::login::Company;
+pub use self::login::{Attempt, ClientIds, Contest, Flaw, Turnover, Unanswered};
 use self::subscribes::Subscribes;
 pub use self::subscribes::{RefusedFilters, Wanted};
 use super::context::Context;
@@ -30,6 +31,7 @@ pub enum MqttEvent {
     },
     /// The server closed the connection instead of sending a CONNACK.
     Unanswered(Unanswered),
+    Contested(Contest),
     SubscribeRefused(RefusedFilters),
     Stalled(Stall),
 }
@@ -56,6 +58,7 @@ enum Phase {
     Connecting(Attempt),
     Connected {
         client_id: Name,
+        _company: Arc<Company>,
     },
     /// Refused, leaving, closed, or speaking a version with other packets.
     Over,
@@ -128,6 +131,7 @@ impl Device {
     fn acknowledged(&mut self, cx: &mut Context, return_code: u8) {
         let Phase::Connecting(attempt) = &self.phase else { return };
         if return_code != 0 {
+            attempt.failed(cx);
             cx.raise(MqttEvent::Refused { attempt: attempt.clone(), return_code });
             self.end(cx);
         } else if attempt.protocol_level > LEVEL_3_1_1 {
@@ -135,7 +139,8 @@ impl Device {
         } else {
             let client_id = attempt.client_id.clone();
             login::note(cx, &client_id, Turnover::Accepted(Arc::clone(&cx.client)));
-            self.phase = Phase::Connected { client_id };
+            let _company = cx.account.mqtt_ids.join(cx.client.server_address);
+            self.phase = Phase::Connected { client_id, _company };
         }
     }
 
@@ -143,10 +148,14 @@ impl Device {
         match &self.phase {
             _ if close.by == Side::Client => {}
             Phase::Connecting(attempt) if cx.saw_all_since(attempt.sent) => {
+                attempt.failed(cx);
                 let unanswered = Unanswered::new(cx, attempt.clone());
                 cx.raise(MqttEvent::Unanswered(unanswered));
             }
-            Phase::Connected { client_id } => {
+            Phase::Connected { client_id, .. } => {
+                if let Some(contest) = login::contest(cx, client_id) {
+                    cx.raise(MqttEvent::Contested(contest));
+                }
                 login::note(cx, client_id, Turnover::Dropped(Arc::clone(&cx.client)));
             }
             _ => {}
