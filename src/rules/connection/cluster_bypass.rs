@@ -1,7 +1,9 @@
 use crate::rules::context::Context;
+use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
 use crate::rules::words::listed;
 use crate::rules::{Cause, Claim, Rule};
+use crate::track::client::Client;
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -11,7 +13,7 @@ pub static RULE: Rule = Rule {
 next reconnect a client may talk to a node directly, and natsleuth falls silent about it.
 
 It is said once. It can be ignored if the addresses lead to natsleuth (`client_advertise`), or if a capture covers \
-every node.",
+every node. When all nodes advertise one address, on another port than the server's, it is only `info`.",
     causes: &[Cause {
         id: "advertised-urls",
         means: "INFO has `connect_urls`.",
@@ -24,19 +26,38 @@ const MOST_SHOWN: usize = 16;
 
 /// It claims nothing, since the same INFO may also announce lame-duck mode.
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    if let Event::Informed(client) = event
-        && !client.server.connect_urls.is_empty()
-    {
-        let urls: Vec<_> = client.server.connect_urls.iter().take(MOST_SHOWN).collect();
-        let summary = "the server advertises the cluster's addresses, so a client that reconnects may leave natsleuth's sight";
-        let finding = Finding::warning("advertised-urls", summary)
-            .client(client)
-            .fact("cluster", &client.server.cluster)
-            .fact("connect_urls", &urls)
-            .seen(cx.at, format!("INFO lists {}", listed(&urls)))
-            .fix("run the proxy with --hide-cluster-urls, and list every node in --upstream")
-            .fix("or set `no_advertise: true` in the servers' `cluster` block, or have the clients ignore discovered servers");
-        cx.report_once("", finding);
+    let Event::Informed(client) = event else { return Claim::Pass };
+    let urls: Vec<_> = client.server.connect_urls.iter().take(MOST_SHOWN).collect();
+    if urls.is_empty() {
+        return Claim::Pass;
     }
+    let (key, finding) = match front(client) {
+        Some(url) => {
+            let summary = format!(
+                "the server advertises {url}; unless that leads to natsleuth, a client that reconnects may leave its sight"
+            );
+            ("front", Finding::info("advertised-urls", summary).at_most(Possible))
+        }
+        None => {
+            let summary = "the server advertises the cluster's addresses, so a client that reconnects may leave natsleuth's sight";
+            ("nodes", Finding::warning("advertised-urls", summary))
+        }
+    };
+    let finding = finding
+        .client(client)
+        .fact("cluster", &client.server.cluster)
+        .fact("connect_urls", &urls)
+        .seen(cx.at, format!("INFO lists {}", listed(&urls)))
+        .fix("run the proxy with --hide-cluster-urls, and list every node in --upstream")
+        .fix("or set `no_advertise: true` in the servers' `cluster` block, or have the clients ignore discovered servers");
+    cx.report_once(key, finding);
     Claim::Pass
+}
+
+/// The one address that all nodes advertise, if it is not this server's: a proxy or a load balancer.
+fn front(client: &Client) -> Option<&str> {
+    let (url, others) = client.server.connect_urls.split_first()?;
+    let is_own_port = url.ends_with(&format!(":{}", client.server_address.port()));
+    // A server in lame-duck mode leaves itself out.
+    (others.iter().all(|other| other == url) && !is_own_port && !client.server.ldm).then_some(url)
 }

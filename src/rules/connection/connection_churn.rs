@@ -13,8 +13,8 @@ pub static RULE: Rule = Rule {
 handshake and a login, and whatever was not flushed before the close is lost.
 
 Reported at `connection_churn_count` (20) connections with one IP address and name within `rate_window` (10 s), each \
-closed by the client within 1 s. Without a name it is only `info`, since they may be different programs. Port probes \
-and refused logins are not counted.",
+closed by the client within 1 s. Without a name it is only `info`, since they may be different programs, and so it is for \
+the `nats` command. Port probes and refused logins are not counted.",
     causes: &[Cause {
         id: "connect-per-operation",
         means: "Connections are opened, used once and closed.",
@@ -28,7 +28,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Trouble::Churn { rate, longest } = event.trouble else { return Claim::Pass };
     let (address, often) = (event.client.address.ip(), rate.spoken(cx.at));
     let (cause, did) = ("connect-per-operation", "connected and disconnected");
+    let is_command =
+        event.client.name.as_ref().is_some_and(|name| name.starts_with("NATS CLI Version"));
     let finding = match &event.client.name {
+        Some(_) if is_command => {
+            Finding::info(cause, format!("the nats command was run at {address} {often}"))
+        }
         Some(name) => Finding::warning(cause, format!("{name} at {address} {did} {often}")),
         None => Finding::info(cause, format!("clients at {address} {did} {often}"))
             .at_most(Possible)
@@ -39,7 +44,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         .about(format!("{} at {address}", event.client.name.as_deref().unwrap_or("clients")))
         .at_rate("connections", rate, cx.at)
         .note(format!("none of the connections lasted longer than {}", spoken(longest)))
-        .fix("connect once when the process starts and share that connection; the library reconnects by itself");
+        .fix(match is_command {
+            true => "each run makes a connection; if the script runs all the time, replace it with a program that stays connected",
+            false => "connect once when the process starts and share that connection; the library reconnects by itself",
+        });
     cx.report(finding);
     Claim::Mine
 }

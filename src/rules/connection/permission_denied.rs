@@ -5,9 +5,9 @@ use crate::rules::{Cause, Claim, Rule};
 use crate::time::Time;
 use crate::track::calls::is_inbox;
 use crate::track::event::Event;
-use crate::track::health::{Complaint, Denial, Trouble};
+use crate::track::health::{Complaint, Denial, Trouble, before_generated};
 use crate::wire::jetstream::ack::AckSubject;
-use crate::wire::jetstream::api::ApiSubject;
+use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::subject::name;
 
 pub static RULE: Rule = Rule {
@@ -99,19 +99,33 @@ fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
         return Finding::error("publish", format!("{who} may not publish its reply to {subject}, so the caller times out"))
             .fix("set `allow_responses` in the user's permissions; if it is set, this reply came too late or was one too many");
     }
-    let outcome = if was_request { "the request times out" } else { "the message was dropped" };
     let api = ApiSubject::parse(subject.as_bytes()).filter(ApiSubject::is_reserved);
-    let allowed = match subject.strip_prefix("$JS.FC.") {
-        Some(_) => "$JS.FC.>",
-        None => subject,
-    };
-    Finding::error("publish", format!("{who} may not publish to {subject}, so {outcome}"))
-        .with(api, |finding, api| {
-            finding
-                .fact("stream", api.stream.map(name))
-                .note("JetStream API calls are publishes too")
-        })
-        .fix(allow(allowed, "publish"))
+    let is_awaited = was_request || api.is_some_and(|api| api.operation == Operation::Pull);
+    let outcome = if is_awaited { "the request times out" } else { "the message was dropped" };
+    let finding =
+        Finding::error("publish", format!("{who} may not publish to {subject}, so {outcome}"));
+    if let Some(api) = api {
+        return finding
+            .fact("stream", api.stream.map(name))
+            .note("JetStream API calls are publishes too")
+            .fix(allow(subject, "publish"))
+            .with(for_any_consumer(subject, api), |finding, wider| {
+                finding.fix(format!("or \"{wider}\", if the library makes up the consumer's name, as it does for watches and ordered consumers"))
+            });
+    }
+    match before_generated(subject).filter(|stem| !stem.is_empty()) {
+        _ if subject.starts_with("$JS.FC.") => finding.fix(allow("$JS.FC.>", "publish")),
+        Some(stem) => finding.fix(allow(&format!("{stem}>"), "publish")).when(!was_request, |finding| {
+            finding.fix("or, if this is a reply to a request, set `allow_responses` in the user's permissions")
+        }),
+        None => finding.fix(allow(subject, "publish")),
+    }
+}
+
+fn for_any_consumer(subject: &str, api: ApiSubject<'_>) -> Option<String> {
+    let stream = format!(".{}.", name(api.stream?));
+    let (operation, _) = subject.split_once(&format!("{stream}{}", name(api.consumer?)))?;
+    (!operation.contains(".DURABLE.")).then(|| format!("{operation}{stream}>"))
 }
 
 fn denied_subscription(
@@ -145,7 +159,8 @@ fn denied_subscription(
 }
 
 fn denied_inbox(who: &str, subject: &str, used: Option<Time>) -> Finding {
-    let prefix = subject.split('.').next().unwrap_or(subject);
+    let stem = before_generated(subject).and_then(|stem| stem.strip_suffix('.'));
+    let prefix = stem.or(subject.split('.').next()).unwrap_or(subject);
     let finding = Finding::error(
         "inbox",
         format!("{who} may not subscribe to its inbox {subject}, so no reply can reach it"),

@@ -12,7 +12,8 @@ pub static RULE: Rule = Rule {
     page: "The server closes a connection that has `max_pending` (64 MiB) waiting, or whose write has been blocked for \
 `write_deadline` (10 s). It does so in mid-message and with no `-ERR`, and what was waiting is lost.
 
-The error needs the client to take no bytes for `slow_reader` (1 s), and the server to close. That close waits behind \
+The error needs the client to take no bytes for `slow_reader` (1 s), at once or in short stalls that follow each \
+other closely, and the server to close. That close waits behind \
 the unread bytes, so a client that has still not read after 10 s gets a warning, and one that ends sooner a notice. \
 Messages that a library drops from its own buffers never show on the wire.",
     causes: &[Cause {
@@ -54,6 +55,18 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 })
                 .note(advice.loss);
             (finding, stall)
+        }
+        Trouble::Outrun(lag) => {
+            let summary = format!(
+                "{client} read more slowly than its messages came, and the server closed the connection"
+            );
+            let finding = Finding::error("client-not-reading", summary)
+                .at_most(Likely)
+                .fact("blocked_ms", millis(lag.length))
+                .seen(lag.began, format!("from here on, bytes waited for the client for {} in all", spoken(lag.length)))
+                .note("the server tells a slow consumer nothing; unless it was stopped, its log says \"Slow Consumer Detected\"")
+                .note(advice.loss);
+            (finding, None)
         }
         Trouble::NotReading(stall) => {
             let severity =

@@ -141,7 +141,7 @@ fn a_close_behind_the_backlog_of_a_stall_is_a_slow_consumer() {
 
 #[test]
 fn a_stall_that_is_short_or_over_explains_no_close() {
-    stall_then_close(990, 0, Side::Server).assert_silent();
+    stall_then_close(990, 200, Side::Server).assert_silent();
     stall_then_close(3000, 1000, Side::Server).assert_silent();
     stall_then_close(3000, 0, Side::Client).assert_silent();
 }
@@ -230,4 +230,61 @@ fn a_failed_handshake_names_its_side_and_a_fitting_fix() {
     let found = sim.finish();
     let failed = found.assert_only("tls-failed/server", json!({"reason": reason}));
     assert!(failed.finding.fixes[0].contains("--upstream-ca"));
+}
+
+#[test]
+fn a_client_that_reads_steadily_but_too_slowly_is_a_slow_consumer() {
+    for (blocked_ms, free_ms, is_slow) in [(300, 1, true), (300, 200, false), (30, 90, false)] {
+        let (mut sim, app) = connected();
+        for _ in 0..50 {
+            sim.wait_ms(free_ms);
+            sim.input(app, BLOCKED);
+            sim.wait_ms(blocked_ms);
+            sim.input(app, UNBLOCKED);
+        }
+        sim.close(app, Side::Server);
+        assert_eq!(sim.finish().ids(), Vec::from_iter(is_slow.then_some(SLOW)));
+    }
+}
+
+#[test]
+fn a_permission_to_add_does_not_hold_a_made_up_name() {
+    for (verb, subject, allowed) in [
+        ("Publish", "$O.files.C.xWgcfJ5MLJ5tlvL2AY2T5E", "\"$O.files.C.>\""),
+        ("Publish", "acme.replies.AaQz0E0HOv0M0wLs2LTGli.1", "allow_responses"),
+        (
+            "Publish",
+            "$JS.API.CONSUMER.CREATE.KV_a.Xy3fJq9a.$KV.a.>",
+            "\"$JS.API.CONSUMER.CREATE.KV_a.>\"",
+        ),
+        ("Subscription", "_INBOX.alice.5Wc5sAVGMdUT03t042vIok.*", "\"_INBOX.alice.>\""),
+    ] {
+        let (mut sim, app) = connected();
+        complain(&mut sim, app, &format!("Permissions Violation for {verb} to \"{subject}\""));
+        let fixes = sim.finish().0[0].finding.fixes.join("\n");
+        assert!(fixes.contains(allowed), "{fixes}");
+    }
+}
+
+#[test]
+fn a_script_that_runs_the_nats_command_is_only_a_notice() {
+    let found = connect_often(20, |_| "NATS CLI Version 0.2.3".into(), 50, Side::Client);
+    let churn = found.assert_only("connection-churn/connect-per-operation", json!({}));
+    assert_eq!(churn.finding.severity, Severity::Info);
+}
+
+#[test]
+fn one_address_for_all_nodes_may_be_the_proxys_own() {
+    let mut sim = Simulation::new();
+    for (urls, severity) in [
+        (["gate:14222", "gate:14222"], Severity::Info),
+        (["a:14222", "b:14222"], Severity::Warning),
+    ] {
+        sim.connect_with(json!({}), json!({"connect_urls": urls}));
+        let found = sim.take();
+        assert_eq!(
+            found.assert_only("cluster-bypass/advertised-urls", json!({})).finding.severity,
+            severity
+        );
+    }
 }

@@ -2,6 +2,7 @@
 
 mod churn;
 mod denials;
+mod generated;
 mod stall;
 mod vitals;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use self::churn::ShortLives;
 pub use self::denials::{Denial, Denials};
+pub use self::generated::before_generated;
 pub use self::stall::Stall;
 pub use self::vitals::{Credentials, Login, Oversized, Pings, Vitals, WRITE_DEADLINE};
 use super::client::Client;
@@ -37,6 +39,8 @@ pub enum Trouble {
     TooLarge(Option<Oversized>),
     /// The server closed the connection of a client that had stopped reading.
     CutOff(Option<Stall>),
+    /// The server closed the connection of a client that was reading, but too slowly.
+    Outrun(Stall),
     /// The client is not reading. The server's close, if there was one, is stuck behind the backlog.
     NotReading(Stall),
     Churn {

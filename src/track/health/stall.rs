@@ -17,6 +17,27 @@ pub struct Stall {
 pub(super) struct Reader {
     blocked_since: Option<Time>,
     backlog: Option<Backlog>,
+    lag: Option<Lag>,
+}
+
+/// Stalls of any length that follow each other closely, as when a client reads steadily but too slowly.
+#[derive(Clone, Copy)]
+struct Lag {
+    began: Time,
+    blocked: Duration,
+    until: Time,
+}
+
+impl Lag {
+    /// A client that takes all there is for this long has caught up.
+    const LONGEST_BREAK: Duration = Duration::from_millis(100);
+
+    fn extended(earlier: Option<Self>, since: Time, until: Time) -> Self {
+        match earlier.filter(|lag| since - lag.until <= Self::LONGEST_BREAK) {
+            Some(lag) => Self { blocked: lag.blocked + (until - since), until, ..lag },
+            None => Self { began: since, blocked: until - since, until },
+        }
+    }
 }
 
 struct Backlog {
@@ -52,7 +73,9 @@ impl Reader {
         } else if let Some(backlog) = &mut self.backlog {
             backlog.last_moved = now;
         }
-        self.blocked_since = None;
+        if let Some(since) = self.blocked_since.take() {
+            self.lag = Some(Lag::extended(self.lag, since, now));
+        }
     }
 
     #[inline]
@@ -71,6 +94,13 @@ impl Reader {
     pub fn current(&self, now: Time, shortest: Duration) -> Option<Stall> {
         let began = self.blocked_since?;
         Some(Stall { began, length: now - began }).filter(|stall| stall.length >= shortest)
+    }
+
+    /// For how long, up to now, it has kept the sender waiting most of the time.
+    pub fn lagging(&self, now: Time, shortest: Duration) -> Option<Stall> {
+        let lag = Lag::extended(self.lag, self.blocked_since.unwrap_or(now), now);
+        (lag.blocked >= shortest && lag.blocked * 2 >= now - lag.began)
+            .then_some(Stall { began: lag.began, length: lag.blocked })
     }
 
     /// The stall that it is in, or is still catching up on.

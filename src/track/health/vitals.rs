@@ -135,6 +135,10 @@ impl Vitals {
             && !cx.client.server.ldm
         {
             raise(cx, Trouble::CutOff(Some(stall)), None);
+        } else if let Some(lag) = self.reader.lagging(cx.now, cx.shared.thresholds.slow_reader)
+            && !cx.client.server.ldm
+        {
+            raise(cx, Trouble::Outrun(lag), None);
         } else {
             return;
         }
