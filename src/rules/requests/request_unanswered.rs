@@ -1,14 +1,16 @@
-use super::unserved::{NearStream, stream_header, stream_taking};
+use super::silent_api;
+use super::unserved::{NearStream, has_let_go, stream_header, stream_taking};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
+use crate::rules::near_miss::MOST_CANDIDATES;
 use crate::rules::words::nats_command;
 use crate::rules::{Cause, Claim, Rule};
 use crate::time::{millis, spoken};
-use crate::track::calls::{Call, CallEvent, Holder, Listening};
+use crate::track::calls::{Call, CallEvent, Holder, Listening, Presence};
 use crate::track::event::Event;
 use crate::track::ids::Realm;
-use crate::track::request::ApiCall;
+use crate::wire::subject::matches;
 
 pub static RULE: Rule = Rule {
     id: "request-unanswered",
@@ -16,6 +18,9 @@ pub static RULE: Rule = Rule {
     page: "A caller's own timeout is not on the wire, so a request is reported after `request_timeout` (5 s), if the \
 caller is still connected and listening. One reply from anybody is enough, so queue groups and scatter-gather are \
 silent. So are pulls, acks, denied requests, and messages whose reply subject the sender is not subscribed to.
+
+A caller that closes its inbox, or disconnects after 0.4 s or more, is taken to have timed out. That is a warning if \
+the subscriber that got the request goes on to say nothing.
 
 It is only `info` where the reply may be optional, because the reply subject is a lasting one and not an inbox, and \
 where no subscriber was seen to get the request.",
@@ -41,6 +46,11 @@ where no subscriber was seen to get the request.",
             fix: "Retry, with a `Nats-Msg-Id` on publishes. If it lasts, look at the cluster.",
         },
         Cause {
+            id: "unknown-api-subject",
+            means: "JetStream ignores the request, because a name in it has a dot or the server is too old for it.",
+            fix: "Use names without dots, or upgrade the server.",
+        },
+        Cause {
             id: "responder-unseen",
             means: "No reply came, and whoever got the request was not seen.",
             fix: "Put the responder behind natsleuth too.",
@@ -52,47 +62,83 @@ where no subscriber was seen to get the request.",
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
     let CallEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
-    let waited = cx.thresholds.request_timeout;
-    let mut finding = finding(call, &spoken(waited), cx).of_call(call);
-    if *listening == Listening::Standing && finding.cause == "responder-silent" {
-        finding.severity = Severity::Info;
-        finding =
-            finding.note("the reply subject is a lasting one, so the sender may not be waiting");
+    let (call, listening) = (call.clone(), *listening);
+    // A subscriber is known to be sitting on a request once it has for half the timeout.
+    let known_at = call.request.sent + cx.thresholds.request_timeout / 2 + 2 * SETTLING;
+    if matches!(listening, Listening::Until(_)) && cx.at < known_at {
+        cx.after(known_at - cx.at, move |cx| report(&call, listening, cx));
+    } else {
+        report(&call, listening, cx);
     }
-    cx.report(finding.fact("waited_ms", millis(waited)));
     Claim::Mine
+}
+
+fn report(call: &Call, listening: Listening, cx: &mut Context<'_>) {
+    let waited = match listening {
+        Listening::Until(at) => at - call.request.sent,
+        _ => cx.thresholds.request_timeout,
+    };
+    let mut finding = finding(call, &spoken(waited), cx).of_call(call);
+    let cause = &*finding.cause;
+    let may_be_harmless = match listening {
+        Listening::Inbox => false,
+        // The reply may have been on its way.
+        Listening::Until(_) => cause == "jetstream-silent" || finding.confidence == Possible,
+        Listening::Standing => {
+            cause == "responder-silent"
+                || (cause == "stream-without-acks" && stream_header(call).is_none())
+        }
+    };
+    if may_be_harmless {
+        finding.severity = Severity::Info;
+    }
+    let finding = match listening {
+        Listening::Until(at) => finding.seen(at, format!("{} stopped waiting", call.client)),
+        Listening::Standing if may_be_harmless => {
+            finding.note("the reply subject is a lasting one, so the sender may not be waiting")
+        }
+        _ => finding,
+    };
+    cx.report(finding.fact("waited_ms", millis(waited)));
 }
 
 fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
     if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
-        return api_silent(call, api, waited);
+        return silent_api::finding(call, api, waited);
     }
     let holder = cx.account.directory.holder(&call.request.reply);
     let holder = holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent);
-    let is_service = holder.is_some_and(|holder| holder.has_replied);
-    if !is_service && let Some(finding) = stream_silent(call, waited, cx) {
-        return finding;
+    // A service on one subject may only be listening on another.
+    let is_service = call.history.stored_in.is_none()
+        && (call.history.was_served || holder.is_some_and(|holder| holder.has_replied));
+    if !is_service {
+        if let Some(finding) = stream_silent(call, waited, cx) {
+            return finding;
+        }
+        let near = NearStream::find(call, cx);
+        if let Some(sign) = stream_sign(call, holder.is_some() && near.is_some()) {
+            return only_subscriber(call, sign, holder, waited)
+                .missing_stream(&call.request.subject(), near);
+        }
     }
-    match (stream_header(call), holder) {
-        (Some(header), _) if !is_service => only_subscriber(call, &header, holder, waited, cx),
-        (_, Some(holder)) => responder_silent(call, holder, waited),
-        (_, None) => responder_unseen(call, waited),
+    match holder {
+        Some(holder) => responder_silent(call, holder, waited),
+        None => responder_unseen(call, waited, cx),
     }
 }
 
-fn api_silent(call: &Call, api: &ApiCall, waited: &str) -> Finding {
-    let summary = format!("JetStream did not answer {} within {waited}", call.request.subject());
-    let finding = Finding::warning("jetstream-silent", summary).fact("consumer", &api.consumer);
-    let server = &call.client.server;
-    match &api.stream {
-        _ if server.version.is_some() && !server.jetstream && api.realm.domain().is_none() => finding
-            .note("the server's INFO does not announce JetStream")
-            .fix("start nats-server with `-js` or a `jetstream` block"),
-        Some(stream) if server.cluster.is_some() => finding.at_most(Likely).awaiting_leader(&api.realm, stream),
-        stream => finding
-            .fact("stream", stream)
-            .note("the request may still take effect")
-            .fix("retry; if it repeats, read the server's log for that time, for a slow disk, a long API queue or a lost leader"),
+/// Why a publish is thought to be meant for a stream.
+fn stream_sign(call: &Call, is_near_miss: bool) -> Option<String> {
+    match (stream_header(call), &call.history.stored_in) {
+        (Some(header), _) => {
+            Some(format!("it was sent with a {header} header, so it is meant for a stream"))
+        }
+        (None, Some(stream)) => Some(format!(
+            "it went to a subject that {stream} took before it was deleted or changed"
+        )),
+        (None, None) => (is_near_miss && call.history.only_streams_answer).then(|| {
+            "it came from a client whose other requests are all answered by streams".into()
+        }),
     }
 }
 
@@ -102,7 +148,8 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
     let known =
         stream_taking(call, cx).filter(|it| it.changed.is_none_or(|at| at < call.request.sent));
     let config = known.as_ref().map(|known| &known.info.config);
-    let name = config.map(|config| &config.name).or(call.history.stored_in.as_ref())?;
+    let earlier = call.history.stored_in.as_ref().filter(|name| !has_let_go(call, name, cx));
+    let name = config.map(|config| &config.name).or(earlier)?;
     let finding = if config.is_some_and(|config| config.no_ack) {
         // An audit stream over a service's subjects is not who the caller is waiting for.
         if stream_header(call).is_none()
@@ -125,26 +172,28 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
         let summary = format!(
             "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
         );
-        Finding::warning("jetstream-silent", summary).at_most(Likely).awaiting_leader(&realm, name)
+        let finding = Finding::warning("jetstream-silent", summary).at_most(Likely);
+        let server = &call.client.server;
+        if server.cluster.is_some() || server.version.is_none() {
+            finding.awaiting_leader(&realm, name)
+        } else {
+            finding
+                .fact("stream", name)
+                .note("its disk or its leaf node link may be stalled; or it no longer takes the subject, and a plain subscriber keeps the server from saying so")
+                .fix(format!("check its subjects with {}, and read the server's log for that time", nats_command(&realm, ["stream", "info", name])))
+                .fix("retry with a Nats-Msg-Id, so that the message is not stored twice")
+        }
     };
     Some(finding.with(known.as_ref(), |finding, known| {
         finding.relying_on(&format!("the configuration of stream {name}"), known)
     }))
 }
 
-fn only_subscriber(
-    call: &Call,
-    header: &str,
-    holder: Option<&Holder>,
-    waited: &str,
-    cx: &Context<'_>,
-) -> Finding {
+fn only_subscriber(call: &Call, sign: String, holder: Option<&Holder>, waited: &str) -> Finding {
     let subject = call.request.subject();
     let summary = format!("no stream answered a publish to {subject} within {waited}");
-    let finding = Finding::error("no-stream-only-subscriber", summary).seen(
-        call.request.sent,
-        format!("it was sent with a {header} header, so it is meant for a stream"),
-    );
+    let finding =
+        Finding::error("no-stream-only-subscriber", summary).seen(call.request.sent, sign);
     match holder {
         Some(holder) => finding
             .at_most(Likely)
@@ -154,7 +203,6 @@ fn only_subscriber(
             .at_most(Possible)
             .note("no subscriber was seen to get it; a stream without a leader, or with no_ack, is silent in the same way"),
     }
-    .missing_stream(&subject, NearStream::find(call, cx))
 }
 
 fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
@@ -183,9 +231,19 @@ fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
     .fix(fix)
 }
 
-fn responder_unseen(call: &Call, waited: &str) -> Finding {
+fn responder_unseen(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
     let summary = format!("a request on {} got no reply within {waited}", call.request.subject());
-    Finding::info("responder-unseen", summary)
+    let finding = Finding::info("responder-unseen", summary);
+    let subscriber =
+        cx.account.directory.subscribers().take(MOST_CANDIDATES).find(|(filter, it)| {
+            it.presence == Presence::Subscribed && matches(filter.as_bytes(), &call.request.subject)
+        });
+    if let Some((filter, subscriber)) = subscriber {
+        return finding
+            .note(format!("{} subscribes to {filter}: it replied too late, its reply was dropped, or another subscriber got the request", subscriber.client))
+            .fix("compare the handler's time with the caller's timeout, and put every responder behind natsleuth");
+    }
+    finding
         .note(match call.client.hears_no_responders {
             Some(true) => "the server did not answer with 503, so the subject has a subscriber, or a stream that is not answering",
             _ => "the client has not asked to be told when a subject has no subscriber, so there may be none",

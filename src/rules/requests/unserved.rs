@@ -4,9 +4,9 @@ use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::near_miss::{self, Miss};
 use crate::rules::words::nats_command;
-use crate::track::calls::Call;
+use crate::track::calls::{Call, Change};
 use crate::track::configs::Known;
-use crate::track::ids::Realm;
+use crate::track::ids::{Realm, StreamId};
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::info::StreamInfo;
 use crate::wire::subject::Name;
@@ -25,6 +25,15 @@ pub fn stream_header(call: &Call) -> Option<Name> {
 
 pub fn stream_taking(call: &Call, cx: &Context<'_>) -> Option<Known<StreamInfo>> {
     cx.account.configs.stream_taking(&Realm::own(&call.client), &call.request.subject).cloned()
+}
+
+/// Whether a stream that took the subject before was seen to be deleted, or to drop the subject.
+pub fn has_let_go(call: &Call, stream: &Name, cx: &Context<'_>) -> bool {
+    let id = StreamId { realm: Realm::own(&call.client), name: stream.clone() };
+    match cx.account.configs.stream(&id) {
+        Some(_) => stream_taking(call, cx).is_none(),
+        None => cx.account.directory.asked(&id, Change::StreamDelete) > call.history.stored_at,
+    }
 }
 
 /// A stream whose subjects a publish just misses.

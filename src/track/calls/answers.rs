@@ -9,6 +9,8 @@ pub struct History {
     /// The stream that acknowledged an earlier publish to the same subject, and when.
     pub stored_in: Option<Name>,
     pub stored_at: Option<Time>,
+    /// A service has answered an earlier request on the same subject.
+    pub was_served: bool,
     /// Streams have answered this client, and services never have.
     pub only_streams_answer: bool,
 }
@@ -17,6 +19,8 @@ pub struct History {
 #[derive(Default)]
 pub struct Answers {
     by_subject: Vec<(u64, Name, Time)>,
+    /// Half a fingerprint each. They are inline, since a core reply must not allocate.
+    served: [u32; Self::SLOTS],
     has_heard_a_service: bool,
 }
 
@@ -34,7 +38,11 @@ impl Answers {
         }
     }
 
-    pub fn served(&mut self) {
+    pub fn served(&mut self, subject: &[u8]) {
+        let key = fingerprint(subject);
+        if let Some(slot) = self.served.get_mut(key as usize % Self::SLOTS) {
+            *slot = (key >> 32) as u32;
+        }
         self.has_heard_a_service = true;
     }
 
@@ -45,6 +53,7 @@ impl Answers {
         History {
             stored_in: ack.map(|(_, name, _)| name.clone()),
             stored_at: ack.map(|(.., at)| *at),
+            was_served: self.served.get(key as usize % Self::SLOTS) == Some(&((key >> 32) as u32)),
             only_streams_answer: slot.is_some() && !self.has_heard_a_service,
         }
     }

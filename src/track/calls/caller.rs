@@ -2,31 +2,39 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::answers::Answers;
 use super::{Call, CallEvent, fingerprint, is_inbox};
 use crate::catalog;
+use crate::time::Time;
 use crate::track::context::Context;
 use crate::track::ending::Close;
 use crate::track::follower::{Follower, Silence};
+use crate::track::health::before_generated;
 use crate::track::request::{Reply, ReplyKind, Request};
 use crate::track::requests::Answered;
+use crate::track::subscriptions::Subscription;
 use crate::wire::Side;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::fast::FastReply;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::PubAck;
 use crate::wire::nats::{Head, Message, Op, Status};
-use crate::wire::subject::{self, name};
+use crate::wire::subject::{self, Name, name};
 
 const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
+/// The shortest default timeout is nats-py's 0.5 s. A client that leaves sooner was not waiting.
+const SHORTEST_WAIT: Duration = Duration::from_millis(400);
 
 /// How a client listens for a reply, which shows whether it is waiting for one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Listening {
     /// On an inbox, as a library's `request` does.
     Inbox,
+    /// On an inbox until it timed out, or left.
+    Until(Time),
     /// On a lasting subject of its own, to which replies may be optional.
     Standing,
 }
@@ -35,12 +43,18 @@ pub enum Listening {
 pub struct Caller {
     answers: Answers,
     /// One-reply inboxes that it closed, as an old-style request does when it times out.
-    abandoned: VecDeque<u64>,
+    abandoned: VecDeque<(u64, Time)>,
+    /// The inbox of all its requests, if it closed that while some were open, as a drain does.
+    drained: Option<Box<(Name, Time)>>,
+    /// How many requests it was found to have left open.
+    left_open: u8,
     has_found_nobody: bool,
 }
 
 impl Caller {
     const MOST_ABANDONED: usize = 32;
+    /// A client may leave with thousands open, and they all tell the same story.
+    const MOST_LEFT_OPEN: u8 = 16;
 
     fn call(&self, cx: &Context, request: &Request) -> Call {
         let history = self.answers.history(&request.subject);
@@ -74,20 +88,52 @@ impl Caller {
     }
 
     /// `None` when the reply was for someone else, or the time for gathering replies is over.
-    fn listening(&self, cx: &Context, request: &Request) -> Option<Listening> {
-        if self.abandoned.contains(&fingerprint(&request.reply)) {
-            return Some(Listening::Inbox);
+    fn listening(
+        &mut self,
+        cx: &Context,
+        request: &Request,
+        silence: Silence,
+    ) -> Option<Listening> {
+        let inbox = fingerprint(&request.reply);
+        let abandoned =
+            self.abandoned.iter().find(|(known, at)| *known == inbox && *at >= request.sent);
+        let abandoned = abandoned.map(|(_, at)| *at);
+        if silence == Silence::Overdue && abandoned.is_some() {
+            return abandoned.map(Listening::Until);
         }
-        let listening = cx.subscriptions.receiving(&request.reply).map(|(_, subscription)| {
-            let filter = subscription.subject.as_bytes();
-            // A library's inbox has a random token, whatever its prefix.
-            let is_generated = subject::tokens(filter).any(|token| token.len() >= 16);
-            match subscription.is_limited || is_inbox(filter) || is_generated {
-                true if !request.shares_inbox => Listening::Inbox,
-                _ => Listening::Standing,
+        if let Some(left) = abandoned.or_else(|| self.left(cx, request)) {
+            if left - request.sent < SHORTEST_WAIT || self.left_open == Self::MOST_LEFT_OPEN {
+                return None;
             }
-        });
+            self.left_open += 1;
+            return Some(Listening::Until(left));
+        }
+        if silence == Silence::Ended || cx.close.is_some() {
+            return None;
+        }
+        let listening =
+            cx.subscriptions.receiving(&request.reply).map(
+                |(_, subscription)| match is_for_replies(subscription) && !request.shares_inbox {
+                    true => Listening::Inbox,
+                    false => Listening::Standing,
+                },
+            );
         listening.min()
+    }
+
+    /// When it drained or closed its connection, if it was waiting for this one reply until then.
+    fn left(&self, cx: &Context, request: &Request) -> Option<Time> {
+        if request.shares_inbox {
+            return None;
+        }
+        if let Some((inbox, at)) = self.drained.as_deref()
+            && subject::matches(inbox.as_bytes(), &request.reply)
+        {
+            return Some(*at);
+        }
+        let close = cx.close.filter(|close| close.by == Side::Client)?;
+        let mut receiving = cx.subscriptions.receiving(&request.reply);
+        receiving.any(|(_, it)| it.is_limited || is_shared_inbox(it)).then_some(close.at)
     }
 }
 
@@ -98,7 +144,7 @@ impl Follower for Caller {
             ReplyKind::PubAck(ack) => self.answers.stored(cx.now, &request.subject, &ack.stream),
             ReplyKind::Status(status) => self.status(cx, request, *status),
             ReplyKind::Other if request.api.is_none() && reply.message.head.total_size > 0 => {
-                self.answers.served();
+                self.answers.served(&request.subject);
             }
             _ => {}
         }
@@ -120,10 +166,8 @@ impl Follower for Caller {
     }
 
     fn unanswered(&mut self, cx: &mut Context, request: &Request, silence: Silence) {
-        if silence == Silence::Overdue
-            && cx.close.is_none()
-            && is_owed_a_reply(request)
-            && let Some(listening) = self.listening(cx, request)
+        if is_owed_a_reply(request)
+            && let Some(listening) = self.listening(cx, request, silence)
         {
             cx.raise(CallEvent::Unanswered(self.call(cx, request), listening));
         }
@@ -136,13 +180,30 @@ impl Follower for Caller {
     }
 
     fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
-        if let Op::Unsub { sid, max: None } = op
-            && let Some(inbox) = cx.subscriptions.get(sid).filter(|found| found.is_limited)
-        {
+        let Op::Unsub { sid, max: None } = op else { return };
+        let Some(inbox) = cx.subscriptions.get(sid) else { return };
+        if inbox.is_limited {
             self.abandoned.truncate(Self::MOST_ABANDONED - 1);
-            self.abandoned.push_front(fingerprint(inbox.subject.as_bytes()));
+            self.abandoned.push_front((fingerprint(inbox.subject.as_bytes()), cx.now));
+        } else if is_shared_inbox(inbox) {
+            let is_in_it =
+                |request: &Request| subject::matches(inbox.subject.as_bytes(), &request.reply);
+            if cx.requests.waiting().rev().take(Self::MOST_LEFT_OPEN.into()).any(is_in_it) {
+                self.drained = Some(Box::new((inbox.subject.clone(), cx.now)));
+            }
         }
     }
+}
+
+/// A library's inbox has a random token, whatever its prefix.
+fn is_for_replies(subscription: &Subscription) -> bool {
+    let filter = &subscription.subject;
+    subscription.is_limited || is_inbox(filter.as_bytes()) || before_generated(filter).is_some()
+}
+
+/// The inbox in which a library gives each request a token. One without a wildcard gathers replies.
+fn is_shared_inbox(subscription: &Subscription) -> bool {
+    subscription.subject.ends_with(".*") && is_for_replies(subscription)
 }
 
 /// A stream answers only some messages of a batch, and some of them twice.

@@ -1,6 +1,6 @@
 //! Follows a client's use of the JetStream API: what it asks for, and how often.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,24 +28,42 @@ static CREATED: Limit =
 struct Creation {
     /// A hash of its durable name, or else of its filters.
     purpose: u64,
-    /// The client's count of discards at the time.
+    /// An ephemeral pull consumer, which a client can drop without a word.
+    is_ephemeral_pull: bool,
+    before: Endings,
+}
+
+/// Running counts of the ways in which a client shows that it is done with a consumer.
+#[derive(Clone, Copy, Default)]
+struct Endings {
+    /// Deletes, and unsubscribes from an ephemeral push consumer.
     discards: u64,
+    /// Of any kind. Many libraries send one after each fetch.
+    unsubscribes: u64,
 }
 
 pub struct Rates {
     polls: Table<(StreamId, Option<Name>), Window>,
     creations: Table<StreamId, Window<Creation>>,
-    /// Unsubscribes and deleted consumers, which is how a client shows that it is done with one.
-    discards: u64,
+    /// The deliver subjects of the latest ephemeral push consumers, as fingerprints.
+    pushed_to: VecDeque<u64>,
+    endings: Endings,
 }
 
 impl Default for Rates {
     fn default() -> Self {
-        Self { polls: Table::new(&POLLED), creations: Table::new(&CREATED), discards: 0 }
+        Self {
+            polls: Table::new(&POLLED),
+            creations: Table::new(&CREATED),
+            pushed_to: VecDeque::new(),
+            endings: Endings::default(),
+        }
     }
 }
 
 impl Rates {
+    const MOST_PUSHED_TO: usize = 64;
+
     fn polled(&mut self, cx: &mut Context, call: &ApiCall) -> Option<CallEvent> {
         let (thresholds, key) = (&cx.shared.thresholds, (call.stream_id()?, call.consumer.clone()));
         let window =
@@ -58,7 +76,15 @@ impl Rates {
 
     fn created(&mut self, cx: &mut Context, call: &ApiCall) -> Option<CallEvent> {
         let (stream, request) = (call.stream_id()?, call.json()?);
-        let creation = Creation { purpose: purpose(&stream, &request)?, discards: self.discards };
+        let purpose = purpose(&stream, &request)?;
+        let field = |key: &str| request["config"][key].as_str().filter(|text| !text.is_empty());
+        let (durable, pushed_to) = (field("durable_name"), field("deliver_subject"));
+        if let (None, Some(subject)) = (durable, pushed_to) {
+            self.pushed_to.truncate(Self::MOST_PUSHED_TO - 1);
+            self.pushed_to.push_front(fingerprint(subject.as_bytes()));
+        }
+        let is_ephemeral_pull = durable.is_none() && pushed_to.is_none();
+        let creation = Creation { purpose, is_ephemeral_pull, before: self.endings };
         let (thresholds, counters) = (&cx.shared.thresholds, &cx.shared.counters);
         let window = self.creations.touch_or_insert(cx.now, &stream, counters, Window::default)?;
         let (rate, creations) = window.add(
@@ -69,7 +95,10 @@ impl Rates {
         )?;
         let half = rate.count / 2;
         let purposes: HashSet<u64> = creations.iter().map(|creation| creation.purpose).collect();
-        let discards = self.discards - creations.first()?.discards;
+        let before = creations.first()?.before;
+        let pulled = creations.iter().filter(|creation| creation.is_ephemeral_pull).count() as u64;
+        let discards = (self.endings.discards - before.discards)
+            .max(pulled.min(self.endings.unsubscribes - before.unsubscribes));
         Some(CallEvent::ConsumersCreated {
             client: Arc::clone(&cx.client),
             stream,
@@ -118,7 +147,7 @@ impl Follower for Rates {
                 let named = call.consumer_id().map(|id| Change::ConsumerCreate(Some(id.name)));
                 (Change::ConsumerCreate(None), named)
             }
-            Operation::ConsumerDelete => return self.discards += 1,
+            Operation::ConsumerDelete => return self.endings.discards += 1,
             _ => return,
         };
         let Some(stream) = call.stream_id() else { return };
@@ -142,7 +171,14 @@ impl Follower for Rates {
         cx.events.extend(event.map(Into::into));
     }
 
-    fn control(&mut self, _cx: &mut Context, _from: Side, op: &Op<'_>) {
-        self.discards += u64::from(matches!(op, Op::Unsub { max: None, .. }));
+    fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
+        let Op::Unsub { sid, max: None } = op else { return };
+        self.endings.unsubscribes += 1;
+        if !self.pushed_to.is_empty()
+            && let Some(subscription) = cx.subscriptions.get(sid)
+            && self.pushed_to.contains(&fingerprint(subscription.subject.as_bytes()))
+        {
+            self.endings.discards += 1;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A 503 on the JetStream API.
 
+use super::subject::missing_bucket;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
@@ -12,6 +13,9 @@ use crate::wire::jetstream::api::Operation;
 pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
     let server = &call.client.server;
     let has_answered = cx.account.configs.streams_in(&api.realm).next().is_some();
+    if let Some(finding) = bucket_write(call, api, has_answered, cx) {
+        return finding;
+    }
     match (api.realm.domain(), api.stream_id()) {
         (Some(domain), _) if !has_answered => wrong_domain(call, &domain),
         (_, Some(stream)) if api.operation == Operation::DirectGet && (server.jetstream || has_answered) => {
@@ -41,6 +45,38 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
             "the server's INFO, which says whether it runs JetStream, was not seen"
         })
         .fix("run `nats account info` under the client's credentials to see whether the account has JetStream; if so, retry after a pause"),
+    }
+}
+
+/// A client with a JetStream domain sends its key-value writes under that domain's API prefix.
+fn bucket_write(
+    call: &Call,
+    api: &ApiCall,
+    has_answered: bool,
+    cx: &Context<'_>,
+) -> Option<Finding> {
+    let subject = call.request.subject();
+    let (_, written) = subject.split_once(".API.")?;
+    let (bucket, _) = written.strip_prefix("$KV.")?.split_once('.')?;
+    let id = StreamId { realm: api.realm.clone(), name: format!("KV_{bucket}").into() };
+    let is_known = cx.account.configs.stream(&id).is_some() || call.history.stored_in.is_some();
+    let server = &call.client.server;
+    match api.realm.domain() {
+        Some(domain) if has_answered && !is_known => Some(
+            missing_bucket(call, written, None)?
+                .at_most(Likely)
+                .note(format!("the answer is the same when the link to domain {domain} is down")),
+        ),
+        None if is_known && server.cluster.is_some() => Some(
+            Finding::warning(
+                "stream-unavailable",
+                format!("bucket {bucket} is not answering, so the value was not stored"),
+            )
+            .at_most(Likely)
+            .awaiting_leader(&id.realm, &id.name),
+        ),
+        None if server.jetstream => Some(missing_bucket(call, written, None)?.at_most(Likely)),
+        _ => None,
     }
 }
 

@@ -20,6 +20,11 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
     if let Some(finding) = missing_bucket(call, &subject, no_lookup) {
         return finding;
     }
+    if call.history.was_served {
+        return known_service(call, cx)
+            .unwrap_or_else(|| no_service(call))
+            .note("a service answered an earlier request of this client on the subject");
+    }
     let sign = stream_header(call)
         .map(|header| format!("the publish has a {header} header, so it is meant for a stream"));
     if sign.is_none()
@@ -40,7 +45,20 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
         .when(is_inferred, |finding| finding.at_most(Likely))
         .with(sign, Finding::note)
         .when(near.is_none(), |finding| unless_electing(finding, call, no_lookup))
+        .when(lacks_jetstream(call), without_jetstream)
         .missing_stream(&subject, near)
+}
+
+fn lacks_jetstream(call: &Call) -> bool {
+    let server = &call.client.server;
+    // In a cluster, other nodes may have it.
+    server.version.is_some() && !server.jetstream && server.cluster.is_none()
+}
+
+fn without_jetstream(finding: Finding) -> Finding {
+    finding
+        .note("the server's INFO does not announce JetStream")
+        .fix("unless the streams are behind a leaf node link, start nats-server with `-js` or a `jetstream` block")
 }
 
 fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) -> Finding {
@@ -53,7 +71,7 @@ fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) 
 }
 
 /// Some libraries open a bucket without asking whether it exists.
-fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) -> Option<Finding> {
+pub fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) -> Option<Finding> {
     let (kind, command, rest) = match subject.split_once('.')? {
         ("$KV", rest) => ("key-value bucket", "kv", rest),
         ("$O", rest) => ("object store", "object", rest),
@@ -63,6 +81,7 @@ fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) -> O
     let list = nats_command(&Realm::default(), [command, "ls"]);
     let finding = Finding::error("no-stream-for-subject", format!("no stream takes {subject}: there is no {kind} {bucket}"))
         .fact("bucket", bucket)
+        .when(lacks_jetstream(call), without_jetstream)
         .fix(format!("create it before writing, or correct its name; {list} under the client's credentials shows the names"));
     Some(unless_electing(finding, call, no_lookup))
 }

@@ -180,3 +180,23 @@ fn a_pull_that_meets_a_stopping_server_does_not_blame_the_consumer() {
         );
     }
 }
+
+#[test]
+fn a_subject_that_a_service_has_answered_is_not_taken_for_a_streams() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "ORDERS", json!({"subjects": ["orders.*"]}));
+    exchange(&mut sim, app, "orders.status.get", &["paid"]);
+    bounce(&mut sim, app, "orders.status.get", &[("Nats-Msg-Id", "1")])
+        .assert_only(NO_SERVICE, json!({}));
+}
+
+#[test]
+fn a_write_to_a_missing_bucket_through_a_domain_does_not_blame_the_server() {
+    let mut sim = Simulation::new();
+    let app = sim.connect_with(json!({}), json!({"version": "2.15.1", "domain": "hub"}));
+    bounce(&mut sim, app, "$JS.hub.API.$KV.settings.a", &[])
+        .assert_only(NO_STREAM, json!({"bucket": "settings"}));
+    bounce(&mut sim, app, "$JS.edge.API.$KV.settings.a", &[])
+        .assert_only("no-responders/wrong-domain", json!({}));
+}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::analyzer::ConnectionId;
 use crate::analyzer::simulation::Simulation;
+use crate::analyzer::{ConnectionId, Side};
 use crate::rules::finding::Severity;
 
 const CHURN: &str = "consumer-churn/create-per-operation";
@@ -92,6 +92,33 @@ fn only_nats_go_is_told_that_its_ordered_consumers_churn() {
         assert_eq!(
             found.assert_only(CHURN, json!({})).finding.fixes[0].contains("ordered"),
             is_told
+        );
+    }
+}
+
+#[test]
+fn an_unsubscribe_drops_only_an_ephemeral_consumer_that_it_belongs_to() {
+    for (config, severity) in [
+        (json!({"deliver_subject": "_INBOX.own"}), Severity::Warning),
+        (json!({}), Severity::Warning),
+        (json!({"deliver_subject": "_INBOX.other"}), Severity::Info),
+        (json!({"durable_name": "p"}), Severity::Info),
+    ] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        for turn in 0..20 {
+            let mut config = config.clone();
+            config["filter_subject"] = json!(format!("orders.{turn}"));
+            if let Some(durable) = config.get_mut("durable_name") {
+                *durable = json!(format!("p{turn}"));
+            }
+            create_ephemeral(&mut sim, app, "ORDERS", config);
+            sim.send(app, Side::Client, "SUB _INBOX.own 7\r\nUNSUB 7\r\n");
+        }
+        assert_eq!(
+            sim.finish().assert_only(CHURN, json!({})).finding.severity,
+            severity,
+            "{config}"
         );
     }
 }

@@ -114,10 +114,12 @@ fn a_sender_that_is_not_waiting_is_silent() {
 
 #[test]
 fn a_lasting_reply_subject_is_only_a_notice() {
-    let mut scene = Scene::new();
-    scene.sim.send(scene.caller, Side::Client, "SUB basket.complaints 5\r\n");
-    scene.send("basket.complaints", &[]);
-    assert_eq!(scene.end().assert_only(SILENT, json!({})).finding.severity, Severity::Info);
+    for subject in ["basket.complaints", "basket.delivery_failure_reports"] {
+        let mut scene = Scene::new();
+        scene.sim.send(scene.caller, Side::Client, format!("SUB {subject} 5\r\n"));
+        scene.send(subject, &[]);
+        assert_eq!(scene.end().assert_only(SILENT, json!({})).finding.severity, Severity::Info);
+    }
 }
 
 #[test]
@@ -127,11 +129,14 @@ fn an_old_style_request_that_timed_out_is_reported() {
     scene.send("_INBOX.once", &[]);
     scene.sim.wait_ms(1000);
     scene.sim.send(scene.caller, Side::Client, "UNSUB 5\r\n");
-    assert_eq!(scene.end().assert_only(SILENT, json!({})).finding.severity, Severity::Warning);
+    assert_eq!(
+        scene.end().assert_only(SILENT, json!({"waited_ms": 1000})).finding.severity,
+        Severity::Warning
+    );
 }
 
 #[test]
-fn a_caller_that_left_or_was_not_wholly_seen_is_silent() {
+fn a_caller_that_left_at_once_or_was_not_wholly_seen_is_silent() {
     let mut scene = Scene::new();
     scene.ask("a", &[]);
     scene.sim.input(scene.caller, Input::Gap { from: Side::Server, length: None });
@@ -139,7 +144,7 @@ fn a_caller_that_left_or_was_not_wholly_seen_is_silent() {
 
     let mut scene = Scene::new();
     scene.ask("a", &[]);
-    scene.sim.wait_ms(2000);
+    scene.sim.wait_ms(300);
     scene.sim.close(scene.caller, Side::Client);
     scene.end().assert_silent();
 }
@@ -183,4 +188,73 @@ fn pulls_acks_and_discovery_are_owed_no_reply() {
     }
     sim.wait_ms(60_000);
     sim.finish().assert_silent();
+}
+
+#[test]
+fn a_caller_that_times_out_and_exits_is_reported() {
+    for drains in [false, true] {
+        let mut scene = Scene::new();
+        scene.ask("a", &[]);
+        scene.sim.wait_ms(1000);
+        if drains {
+            scene.sim.send(scene.caller, Side::Client, "UNSUB 0\r\n");
+        }
+        scene.sim.close(scene.caller, Side::Client);
+        let (found, facts) = (scene.end(), json!({"responder": "stock", "waited_ms": 1000}));
+        assert_eq!(found.assert_only(SILENT, facts).finding.severity, Severity::Warning);
+    }
+}
+
+#[test]
+fn a_responder_that_replies_after_the_caller_left_is_not_blamed() {
+    let mut scene = Scene::new();
+    let inbox = scene.ask("a", &[]);
+    scene.sim.wait_ms(1000);
+    scene.sim.close(scene.caller, Side::Client);
+    scene.sim.wait_ms(500);
+    scene.sim.publish(scene.service, &inbox, "", &[], "7");
+    assert!(scene.end().0.iter().all(|it| it.finding.severity == Severity::Info));
+}
+
+#[test]
+fn a_client_that_gathers_replies_and_exits_is_silent() {
+    let mut scene = Scene::new();
+    scene.sim.send(scene.caller, Side::Client, "SUB _INBOX.gather 5\r\n");
+    scene.send("_INBOX.gather", &[]);
+    scene.sim.wait_ms(1000);
+    scene.sim.close(scene.caller, Side::Client);
+    scene.end().assert_silent();
+}
+
+#[test]
+fn a_deleted_stream_behind_a_subscriber_is_not_electing_a_leader() {
+    let mut scene = Scene::new();
+    scene.sim.create_stream(scene.caller, "ORDERS", json!({"subjects": ["stock.*"]}));
+    exchange(&mut scene.sim, scene.caller, "stock.check", &[PUB_ACK]);
+    scene.sim.api(
+        scene.caller,
+        "$JS.API.STREAM.DELETE.ORDERS",
+        json!({}),
+        "stream_delete",
+        json!({}),
+    );
+    scene.ask("a", &[]);
+    scene.end().assert_only("request-unanswered/no-stream-only-subscriber", json!({}));
+}
+
+#[test]
+fn a_request_that_jetstream_ignores_is_not_put_down_to_load() {
+    for (version, subject, cause) in [
+        ("2.15.1", "STREAM.INFO.my.stream", "unknown-api-subject"),
+        ("2.15.1", "CONSUMER.INFO.S.a.b", "unknown-api-subject"),
+        ("2.10.27", "CONSUMER.PAUSE.S.c", "unknown-api-subject"),
+        ("2.15.1", "CONSUMER.PAUSE.S.c", "jetstream-silent"),
+        ("2.15.1", "CONSUMER.CREATE.S.c.orders.new", "jetstream-silent"),
+    ] {
+        let mut sim = Simulation::new();
+        let app = sim.connect_with(json!({}), json!({"version": version}));
+        sim.request(app, &format!("$JS.API.{subject}"), &[], "");
+        sim.wait_ms(6000);
+        sim.finish().assert_only(&format!("request-unanswered/{cause}"), json!({}));
+    }
 }
