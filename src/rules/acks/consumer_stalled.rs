@@ -13,7 +13,8 @@ pub static RULE: Rule = Rule {
     about: "A consumer delivers nothing, although messages wait, because `max_ack_pending` is used up",
     page: "`max_ack_pending` counts every unsettled message of a consumer, over all its clients. Once it is reached, \
 pulls end in an ordinary timeout, exactly as if the stream were empty. This is reported when the window has been \
-full for 3 s without any ack, NAK or `+WPI`. A full window that keeps moving is healthy. The consumer's \
+full for 3 s without any ack, NAK or `+WPI`. A full window that keeps moving is healthy, and workers that hold one \
+message each and do not pull meanwhile are given half of AckWait. The consumer's \
 configuration must be known, and all of its deliveries seen.",
     causes: &[
         Cause {

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use super::remedies::{as_flag, edit_command, rounded_up};
 use crate::rules::context::Context;
-use crate::rules::finding::{Confidence, Finding, ServerError};
+use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Cause, Claim, Rule, ordered};
 use crate::time::{Time, millis, spoken};
-use crate::track::deliveries::jetstream::event::Fault;
+use crate::track::deliveries::jetstream::event::{Fault, Lapse, Sign};
 use crate::track::event::Event;
 use crate::track::ids::ConsumerId;
 
@@ -15,18 +15,23 @@ pub static RULE: Rule = Rule {
     about: "A consumer is gone while a client still expects messages from it",
     page: "The server deletes a consumer that has had no pull or ack for `inactive_threshold`, even while a client is \
 working on its messages. The next pull gets a 503, or from nats-server 2.9 nothing. The subscriber of a deleted \
-push consumer is sent no status at all, so only missing heartbeats show it. The consumer's configuration must \
-have been seen.",
+push consumer is sent no status at all, so only missing heartbeats show it. For those two, the consumer's \
+configuration must have been seen.",
     causes: &[
         Cause {
             id: "inactive-threshold",
-            means: "A pull found nobody after a pause longer than `inactive_threshold`.",
+            means: "A pull or a confirmed ack found nobody after a pause longer than `inactive_threshold`.",
             fix: "Raise the threshold, or send `+WPI` while working, which counts as activity.",
         },
         Cause {
             id: "heartbeats-stopped",
             means: "A push consumer with `idle_heartbeat` sent nothing for three intervals.",
             fix: "Have the client recreate the consumer when heartbeats are missed.",
+        },
+        Cause {
+            id: "ack-unheard",
+            means: "An ack that asked to be confirmed got a 503, and no pause explains it.",
+            fix: "See whether the consumer still exists; the message was not settled.",
         },
     ],
     check,
@@ -36,25 +41,16 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Supply(event) = event else { return Claim::Pass };
     let id = &event.id;
     let finding = match event.fault {
-        Fault::Expired { pull, last_active, threshold, is_answered } => {
-            expired(id, pull.at - last_active, threshold)
-                .seen(last_active, "the last pull, delivery or ack before the pause")
-                .seen(pull.at, "the next pull")
-                .when(is_answered, |finding| {
-                    let (description, context) =
-                        ("no responders".into(), "in reply to the pull".into());
-                    finding.server_error(ServerError {
-                        code: Some(503),
-                        err_code: None,
-                        description,
-                        context: Some(context),
-                    })
-                })
-                .when(!is_answered, |finding| {
-                    finding
-                        .note("the pull was not answered, not even when it should have timed out")
-                })
+        Fault::Expired { lapse, sent, sign } => {
+            // An ack and the pull behind it both find nobody.
+            let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
+            cx.report_once(
+                key,
+                found_gone(expired(id, &lapse), lapse.since, sent, sign).of_supply(event),
+            );
+            return Claim::Mine;
         }
+        Fault::AckUnheard { sequence, deleted } => unheard(id, sequence, deleted),
         Fault::HeartbeatsStopped { last_heard, interval, deleted } => {
             silent(id, cx.at - last_heard, interval, deleted)
                 .seen(last_heard, "the consumer was last heard from")
@@ -65,7 +61,45 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn expired(id: &ConsumerId, pause: Duration, threshold: Duration) -> Finding {
+fn no_responders(to: &str) -> ServerError {
+    let (description, context) = ("no responders".into(), Some(format!("in reply to the {to}")));
+    ServerError { code: Some(503), err_code: None, description, context }
+}
+
+fn found_gone(finding: Finding, idle: Time, sent: Time, sign: Sign) -> Finding {
+    let finding = finding.seen(idle, "the last pull, delivery or ack before the pause");
+    match sign {
+        Sign::PullBounced => {
+            finding.seen(sent, "the next pull").server_error(no_responders("pull"))
+        }
+        Sign::AckBounced => finding.seen(sent, "the next ack").server_error(no_responders("ack")),
+        Sign::PullUnanswered => finding
+            .seen(sent, "the next pull")
+            .note("the pull was not answered, not even when it should have timed out"),
+    }
+}
+
+fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
+    let summary =
+        format!("consumer {} was not there to take the ack of message {sequence}", id.name);
+    let info = nats_command(&id.stream.realm, ["consumer", "info", &id.stream.name, &id.name]);
+    let finding = Finding::warning("ack-unheard", summary)
+        .server_error(no_responders("ack"))
+        .fact("sequence", sequence);
+    match deleted {
+        Some(at) => finding.seen(at, "the consumer was deleted or found missing"),
+        None => finding
+            .note("it has expired or been deleted, has no leader, or its server is stopping")
+            .when(id.stream.realm.is_imported(), |finding| {
+                finding.note("or its account does not share the ack subjects with this one")
+            })
+            .fix(format!("see whether it still exists, and if so send the ack again: {info}")),
+    }
+    .fix("make the handler safe to run twice: the message was not settled, and may come again")
+}
+
+fn expired(id: &ConsumerId, lapse: &Lapse) -> Finding {
+    let (pause, threshold) = (lapse.until - lapse.since, lapse.threshold);
     let summary = format!(
         "consumer {} expired during a pause of {}, which is longer than its inactive_threshold of {}",
         id.name,
@@ -73,11 +107,21 @@ fn expired(id: &ConsumerId, pause: Duration, threshold: Duration) -> Finding {
         spoken(threshold),
     );
     let enough = rounded_up(pause.saturating_mul(2));
-    Finding::error("inactive-threshold", summary)
+    let (severity, loss) = match ordered::successor(&id.name) {
+        Some(_) => (
+            Severity::Warning,
+            "by its name it is an ordered consumer, whose library knows its position and can replace it",
+        ),
+        None => (
+            Severity::Error,
+            "its position is lost: a new consumer starts wherever its deliver policy says",
+        ),
+    };
+    Finding::new(severity, "inactive-threshold", summary)
         .at_most(Confidence::Likely)
         .fact("inactive_threshold_ms", millis(threshold))
         .fact("pause_ms", millis(pause))
-        .note("its position is lost: a new consumer starts wherever its deliver policy says")
+        .note(loss)
         .fix(format!(
             "create it again with an inactive_threshold of {} or more; on a running one: {}",
             spoken(enough),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::consumer::{Consumer, Delivery};
+use super::crossing::is_overdue;
 use super::event::{Done, NakLoop, What};
 use super::window::{Held, State, Told};
 use super::{SETTLING, Scene};
@@ -61,7 +62,7 @@ impl Consumer {
     #[inline]
     pub fn answered(&mut self, scene: &mut Scene<'_>, from: u32, answer: &Answer) {
         let now = scene.now;
-        self.last_active = now;
+        self.used(now);
         if self.terms.as_ref().is_some_and(|terms| !terms.needs_acks()) {
             return;
         }
@@ -72,7 +73,7 @@ impl Consumer {
             self.keep_for_later(now, answer.sequence, count, answer.verb);
         }
         let by = self.worker_behind(from, held.as_ref());
-        let is_cumulative = answer.verb == Verb::Ack
+        let is_cumulative = matches!(answer.verb, Verb::Ack | Verb::Terminate)
             && self.terms.as_ref().is_some_and(|terms| terms.policy == AckPolicy::All);
         if !self.cases.is_empty() {
             self.tell_cases(scene, by, answer, held.is_none(), is_cumulative);
@@ -112,6 +113,7 @@ impl Consumer {
 
     fn refuse(&mut self, scene: &mut Scene<'_>, held: &Held, answer: &Answer, is_delayed: bool) {
         let count = answer.count.unwrap_or(held.count.into());
+        let is_last = self.terms.as_ref().is_some_and(|it| it.is_last_attempt(held.count.into()));
         let Some(entry) = self.window.get_mut(held.sequence) else { return };
         if count > held.count.into() || held.state != State::Waiting {
             return;
@@ -120,7 +122,8 @@ impl Consumer {
         if count < held.count.into() && scene.now < held.delivered + SETTLING {
             (entry.first, entry.since) = (held.delivered, held.delivered);
             (entry.unanswered, entry.told) = (1, Told::No);
-        } else {
+        } else if count == u64::from(held.count) || !is_last {
+            // A last attempt is left to its own answer, which may yet be an ack.
             entry.state = if is_delayed { State::Postponed } else { State::Refused };
         }
         entry.naks = entry.naks.saturating_add(u16::from(!is_delayed));
@@ -135,7 +138,7 @@ impl Consumer {
 
     #[inline]
     fn settle(&mut self, scene: &mut Scene<'_>, by: u32, answer: &Answer, is_cumulative: bool) {
-        if answer.verb == Verb::Ack {
+        if answer.verb == Verb::Ack || is_cumulative {
             self.highest_acked = self.highest_acked.max(answer.sequence);
         }
         let settled = if is_cumulative {
@@ -159,12 +162,16 @@ impl Consumer {
         holder.finished = holder.finished.wrapping_add(1);
         let Some(held) = held.filter(|held| held.holder == by) else { return };
         holder.last_done = Some(Done { sequence: held.sequence, at: now, took: now - held.since });
+        if held.has_one_place && holder.finished_since(held) == 1 {
+            holder.last_unqueued = holder.last_done;
+        }
         if held.has_one_place && holder.beyond(held.place) == 0 {
             holder.furthest = held.place;
         }
         if let Some(episode) = &mut holder.episode
             && held.told == Told::No
             && held.since > episode.decided
+            && !is_overdue(now - held.timer, episode.wait)
         {
             episode.ended.get_or_insert(now);
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::SETTLING;
 use super::answers::{Answer, Verb};
+use super::crossing::is_overdue;
 use super::event::{Copies, LateAnswer, Trace, Verdict};
 use super::holder::Holder;
 use super::window::Held;
@@ -20,10 +21,12 @@ const LONGEST_WATCH: u32 = 8;
 pub struct Case {
     pub trace: Trace,
     /// AckWait, or else the gap before the first copy.
-    wait: Duration,
+    pub wait: Duration,
     place: u32,
     /// The holder was working through earlier messages when the first copy came.
     was_busy: bool,
+    /// Just one message was ahead of it, which was first in line and acked at once.
+    was_second: bool,
     has_progressed: bool,
     /// The holder got a copy itself, and so has that to ack too.
     holds_copy: bool,
@@ -44,6 +47,10 @@ struct Watch {
     is_doubtful: bool,
     others_before: u64,
     has_copy_ack: bool,
+    /// A message that was acked right behind that copy, and so was quick or was acked early.
+    prompt: Option<u64>,
+    /// Each of those acks followed a silence longer than AckWait.
+    is_all_slow: bool,
 }
 
 /// That the client acks before it works.
@@ -101,12 +108,18 @@ impl Case {
             next_ack: None,
             copy_answered: None,
             left: None,
+            was_dropped: false,
             others: 0,
             never_acks: false,
             ignored_body: false,
             was_accused: false,
         };
+        let first_in_line = holder.last_unqueued.map(|done| done.sequence);
         Self {
+            was_second: trace.finished_meanwhile == 1
+                && trace.lead.is_some_and(|lead| {
+                    Some(lead.sequence) == first_in_line && lead.took <= wait / 10
+                }),
             has_progressed: trace.progress.is_some(),
             was_busy: is_working_towards(now, held, holder, wait),
             trace,
@@ -117,6 +130,25 @@ impl Case {
             is_announced: false,
             watch: None,
         }
+    }
+
+    /// The case of a message that was acked `now`, too late, before any copy had come.
+    pub fn overdue(
+        now: Time,
+        held: &Held,
+        holder: &Holder,
+        ack_wait: Option<Duration>,
+    ) -> (Self, Verdict) {
+        let mut case = Self::open(now, held, holder, ack_wait);
+        case.trace.late = Some(LateAnswer { at: now, is_nak: false, is_for_unseen: false });
+        let own_time = case.own_time(now, holder);
+        // A copy that was held back shows that the client takes no message while it is busy.
+        let was_held_back = case.trace.gap > case.wait.saturating_add(case.wait / 10);
+        let verdict = case.queued(own_time, holder).unwrap_or(Verdict::SlowHandler {
+            clear: (case.trace.finished_meanwhile == 0 || case.trace.overtaken)
+                && (was_held_back || case.suspicion(holder) == Suspicion::None),
+        });
+        (case, verdict)
     }
 
     /// `taker` is whoever got the copy, if not the holder.
@@ -202,12 +234,16 @@ impl Case {
         let (at, wait) = (heard.at, self.wait);
         let own_time = self.own_time(at, holder);
         let is_nak = matches!(heard.answer.verb, Verb::Nak { .. });
-        self.trace.late = Some(LateAnswer { at, is_nak });
+        let is_for_unseen = match heard.answer.count {
+            Some(count) => count < self.trace.count,
+            None => self.trace.count > 1 && !holder.presence.is_whole,
+        };
+        self.trace.late = Some(LateAnswer { at, is_nak, is_for_unseen });
         self.trace.overtaken = holder.beyond(self.place) > 0;
-        if own_time < wait && (self.was_busy || self.keeps_pace(own_time)) {
-            return Outcome::Decided(Verdict::Queued { clear: self.was_busy });
+        if let Some(verdict) = self.queued(own_time, holder) {
+            return Outcome::Decided(verdict);
         }
-        if at - self.trace.progress.unwrap_or(self.trace.delivered) < wait - wait / 20 {
+        if !is_overdue(at - self.trace.progress.unwrap_or(self.trace.delivered), wait) {
             return Outcome::Spent;
         }
         let suspicion = if heard.is_cumulative { Suspicion::None } else { self.suspicion(holder) };
@@ -216,7 +252,8 @@ impl Case {
             && at - self.trace.copies.last <= wait / 10;
         if !is_doubtful && (suspicion == Suspicion::None || !self.holds_copy) {
             let may_have_queued = self.trace.finished_meanwhile > 0 && !self.trace.overtaken;
-            let clear = suspicion != Suspicion::Strong && !(may_have_queued && own_time < wait);
+            let may_have_waited = own_time < wait || suspicion == Suspicion::Weak;
+            let clear = suspicion != Suspicion::Strong && !(may_have_queued && may_have_waited);
             return Outcome::Decided(Verdict::SlowHandler { clear });
         }
         self.watch = Some(Watch {
@@ -227,8 +264,20 @@ impl Case {
             is_doubtful,
             others_before: self.trace.others,
             has_copy_ack: false,
+            prompt: None,
+            is_all_slow: true,
         });
         Outcome::Open
+    }
+
+    fn queued(&self, own_time: Duration, holder: &Holder) -> Option<Verdict> {
+        let Trace { late, finished_meanwhile, overtaken, .. } = self.trace;
+        let was_behind =
+            late.is_some_and(|late| late.is_for_unseen) && finished_meanwhile > 0 && !overtaken;
+        // Without the handler's own time, slow ones that run side by side look the same.
+        let clear = self.was_busy && holder.last_unqueued.is_some();
+        (own_time < self.wait && (self.was_busy || was_behind || self.keeps_pace(own_time)))
+            .then_some(Verdict::Queued { clear })
     }
 
     /// Only one message was ahead of it, and both took about as long.
@@ -269,11 +318,19 @@ impl Case {
         let silence = *watch.silence.get_or_insert(pause);
         trace.next_ack.get_or_insert((heard.at, heard.answer.sequence));
         watch.acks = watch.acks.saturating_add(1);
+        watch.is_all_slow &= pause > wait;
         if watch.has_copy_ack {
-            return if heard.is_duplicate && pause <= wait / 10 {
-                self.worked_after_ack(true, silence, holder)
-            } else {
-                Outcome::Decided(Verdict::SlowHandler { clear: false })
+            let is_prompt = pause <= wait / 10;
+            return match watch.prompt.replace(heard.answer.sequence) {
+                None if is_prompt && heard.is_duplicate => {
+                    self.worked_after_ack(true, silence, holder)
+                }
+                None if is_prompt => Outcome::Open,
+                // Had the message been a quick one, its copy would be too.
+                Some(prompt) if prompt == heard.answer.sequence && pause > wait => {
+                    self.worked_after_ack(true, silence, holder)
+                }
+                _ => self.likelier_of_two(holder),
             };
         }
         let is_copy = heard.answer.sequence == trace.sequence;
@@ -316,7 +373,21 @@ impl Case {
         } else if watch.is_doubtful {
             Outcome::Spent
         } else {
-            Outcome::Decided(Verdict::SlowHandler { clear: false })
+            self.likelier_of_two(holder)
+        }
+    }
+
+    /// In a line of messages that are all worked on in full, an early ack shows only in the first:
+    /// it is acked at once, and every other takes longer than AckWait.
+    fn likelier_of_two(&self, holder: &Holder) -> Outcome {
+        let is_next_another = self.trace.next_ack.is_some_and(|(_, it)| it != self.trace.sequence);
+        match self.watch {
+            Some(Watch { silence: Some(silence), is_all_slow: true, acks: 2.., .. })
+                if self.was_second && is_next_another =>
+            {
+                self.worked_after_ack(false, silence, holder)
+            }
+            _ => Outcome::Decided(Verdict::SlowHandler { clear: false }),
         }
     }
 
@@ -365,8 +436,10 @@ fn is_working_towards(now: Time, held: &Held, holder: &Holder, wait: Duration) -
     // A pool of workers finishes a few later messages first.
     let passed = holder.beyond(held.place);
     let earlier = holder.finished_since(held).saturating_sub(passed);
-    let is_acking =
-        earlier >= 2 && earlier / 4 >= passed && holder.last_sign.is_some_and(is_recent);
+    let is_acking = earlier >= 2
+        && earlier / 4 >= passed
+        && holder.last_sign.is_some_and(is_recent)
+        && !holder.works_abreast(now, held);
     let is_extending = passed == 0
         && holder.last_progress.is_some_and(|(at, other)| is_recent(at) && other < held.sequence);
     held.timer == held.delivered && (is_acking || is_extending)

@@ -10,9 +10,11 @@ use super::Scene;
 use super::answers::Verb;
 use super::case::Case;
 use super::copies::Strays;
+use super::crossing::Overdue;
 use super::deadlines::Deadlines;
 use super::event::About;
 use super::holder::{Episode, Holder, Presence};
+use super::lapse::Lapse;
 use super::stall::Stillness;
 use super::stats::Tally;
 use super::terms::{Origin, Terms};
@@ -57,6 +59,7 @@ pub struct Consumer {
     pub last_delivery: Option<Time>,
     /// The latest delivery, verb, pull or end of a pull.
     pub last_active: Time,
+    pub(super) lapse: Option<Lapse>,
 }
 
 impl Consumer {
@@ -78,13 +81,15 @@ impl Consumer {
             wake: None,
             last_delivery: None,
             last_active: now,
+            lapse: None,
         }
     }
 
-    /// Roughly how much memory it holds. Any holder may come to have a case and an episode.
+    /// Roughly how much memory it holds. Any holder may come to have a case, an episode and an overdue ack.
     #[inline]
     pub(super) fn weight(&self) -> usize {
-        const HOLDER: usize = size_of::<Holder>() + size_of::<Case>() + size_of::<Episode>();
+        const HOLDER: usize =
+            size_of::<Holder>() + size_of::<Case>() + size_of::<Episode>() + size_of::<Overdue>();
         self.window.weight()
             + self.tally.weight()
             + self.holders.capacity() * HOLDER
@@ -153,7 +158,7 @@ impl Consumer {
         if terms.max_deliver.is_some() && self.window.len() > 0 {
             self.look_for_expiry_by(now);
         }
-        self.terms = Some(Arc::new(terms));
+        (self.terms, self.lapse) = (Some(Arc::new(terms)), None);
     }
 
     /// The consumer is gone, or is a new one of the same name.
@@ -174,7 +179,8 @@ impl Consumer {
         if delivery.number.is_some_and(|number| self.is_echo(now, to, number)) {
             return;
         }
-        (self.last_delivery, self.last_active) = (Some(now), now);
+        self.last_delivery = Some(now);
+        self.responded(now);
         self.tally.count(delivery.count > 1);
         if let Some(number) = delivery.number {
             if number <= self.holder(to).last_number || self.view.starts_again_at(number) {

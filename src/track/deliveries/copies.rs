@@ -67,7 +67,12 @@ impl Consumer {
         if self.is_denied(scene.now) {
             return;
         }
-        let Some(before) = before else { return self.strayed(scene.now, copy, true) };
+        let Some(before) = before else {
+            if !self.crossed(scene, copy) {
+                self.strayed(scene.now, copy, true);
+            }
+            return;
+        };
         if before.state != State::Waiting {
             return;
         }
@@ -138,33 +143,17 @@ impl Consumer {
         Case::open(now, before, self.holder(before.holder), wait)
     }
 
-    fn add_copy(&self, case: &mut Case, holder: u32, copy: &Held) {
+    pub(super) fn add_copy(&self, case: &mut Case, holder: u32, copy: &Held) {
         let taker = (copy.holder != holder).then(|| &self.holder(copy.holder).presence.client);
         case.copied(copy.delivered, copy.count.into(), taker, self.holder(holder));
     }
 
     /// Puts a copy down to its holder's case or episode, or opens a case for it.
     fn account_for(&mut self, scene: &mut Scene<'_>, before: &Held, copy: &Held) -> Told {
-        let (index, is_new) = (before.holder, before.told == Told::No);
-        let holder = self.holder(index);
-        let is_dormant = holder.case.as_ref().is_some_and(|case| case.is_dormant(holder));
-        let is_passed_over = holder.beyond(before.place) > 0
+        let index = before.holder;
+        let is_passed_over = self.holder(index).beyond(before.place) > 0
             && u32::from(copy.unanswered) >= scene.shared.thresholds.never_acked_deliveries;
-        let holder = self.holder_mut(index);
-        if let Some(case) = holder.case.as_mut().filter(|_| !is_dormant) {
-            case.trace.others += u64::from(is_new);
-            let due = case.end_of_watch();
-            self.wake_by(due);
-            return Told::Counted;
-        }
-        let covering = holder.episode.as_mut().filter(|episode| episode.covers(before));
-        if let Some(episode) = covering.filter(|_| !is_passed_over) {
-            episode.last_copy = scene.now;
-            episode.trace.others += u64::from(is_new);
-            if is_new && is_milestone(episode.trace.others) {
-                let what = What::Redelivered(episode.verdict, episode.trace.clone());
-                scene.raise(self.about(index), what);
-            }
+        if self.join_case(before) || (!is_passed_over && self.join_episode(scene, before)) {
             return Told::Counted;
         }
         let case = Box::new(self.new_case(scene.now, before));
@@ -172,6 +161,31 @@ impl Consumer {
         self.keep_case(index, case);
         self.follow(scene, copy);
         Told::Followed
+    }
+
+    /// Counts a message that came back in its holder's case, if that is still going on.
+    pub(super) fn join_case(&mut self, before: &Held) -> bool {
+        let holder = self.holder_mut(before.holder);
+        let is_dormant = holder.case.as_ref().is_some_and(|case| case.is_dormant(holder));
+        let Some(case) = holder.case.as_mut().filter(|_| !is_dormant) else { return false };
+        case.trace.others += u64::from(before.told == Told::No);
+        let due = case.end_of_watch();
+        self.wake_by(due);
+        true
+    }
+
+    /// Counts a message that came back in its holder's episode, if that covers it.
+    pub(super) fn join_episode(&mut self, scene: &mut Scene<'_>, before: &Held) -> bool {
+        let episode = self.holder_mut(before.holder).episode.as_mut();
+        let Some(episode) = episode.filter(|episode| episode.covers(before)) else { return false };
+        let is_new = before.told == Told::No;
+        episode.last_copy = scene.now;
+        episode.trace.others += u64::from(is_new);
+        if is_new && is_milestone(episode.trace.others) {
+            let what = What::Redelivered(episode.verdict, episode.trace.clone());
+            scene.raise(self.about(before.holder), what);
+        }
+        true
     }
 
     /// Adds a copy to the case of its message. False if that is closed.
@@ -287,8 +301,14 @@ impl Consumer {
         self.take_case(index);
     }
 
-    fn decide(&mut self, scene: &mut Scene<'_>, index: u32, case: Box<Case>, verdict: Verdict) {
-        let mut trace = case.trace;
+    pub(super) fn decide(
+        &mut self,
+        scene: &mut Scene<'_>,
+        index: u32,
+        case: Box<Case>,
+        verdict: Verdict,
+    ) {
+        let Case { mut trace, wait, .. } = *case;
         self.tell(scene, index, verdict, &mut trace);
         let holder = self.holder_mut(index);
         if matches!(verdict, Verdict::HolderLeft | Verdict::NeverAcked { .. }) {
@@ -296,13 +316,14 @@ impl Consumer {
         } else {
             let (decided, last_copy) = (scene.now, scene.now);
             holder.episode =
-                Some(Box::new(Episode { verdict, trace, decided, last_copy, ended: None }));
+                Some(Box::new(Episode { verdict, trace, wait, decided, last_copy, ended: None }));
         }
     }
 
     fn tell(&self, scene: &mut Scene<'_>, index: u32, verdict: Verdict, trace: &mut Trace) {
         let holder = self.holder(index);
         trace.left = holder.presence.left();
+        trace.was_dropped = holder.presence.was_dropped();
         trace.never_acks = holder.last_sign.is_none() && trace.late.is_none();
         trace.ignored_body = holder.sent_ignored_body;
         scene.raise(self.about(index), What::Redelivered(verdict, trace.clone()));

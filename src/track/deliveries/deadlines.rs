@@ -44,6 +44,9 @@ impl Consumer {
             None => took >= WORTH_ASKING && matches!(self.origin, Origin::JetStream(_)),
         };
         if is_near {
+            if by == held.holder {
+                self.note_overdue(scene.now, held, wait);
+            }
             self.note_near(scene.now, by, held, wait);
         }
     }
@@ -59,6 +62,9 @@ impl Consumer {
         if is_repeat || is_aftermath || was_missed || is_anothers || holder.is_in_trouble() {
             return;
         }
+        if self.is_wait_outdated(now, held) {
+            return;
+        }
         // Slow handlers that run side by side ack one after another too, but so did not the first.
         let overlaps_slow =
             last.is_some_and(|last| last.queued.is_none() && held.since < last.acked);
@@ -66,6 +72,7 @@ impl Consumer {
             .last_done
             .filter(|done| done.at - held.timer > (now - held.timer) / 2)
             .filter(|_| holder.beyond(held.place) == 0 && !overlaps_slow)
+            .filter(|_| !holder.works_abreast(now, held))
             .map(|last| Queue {
                 ahead: holder.finished_since(held).into(),
                 last,
@@ -82,6 +89,17 @@ impl Consumer {
         self.deadlines.last_near = Some(near);
         self.deadlines.near.get_or_insert((by, near));
         self.wake_by(Some(now + SETTLING));
+    }
+
+    /// The server could have sent a copy and did not, so AckWait has been raised out of sight.
+    fn is_wait_outdated(&self, now: Time, held: &Held) -> bool {
+        self.terms_of(held.holder).is_some_and(|terms| {
+            let wait = terms.wait_after(held.count.into());
+            let could_send = if terms.is_pull { self.last_served() } else { Some(now) };
+            could_send > Some(held.timer + wait + wait / 4 + SETTLING)
+                && !terms.is_last_attempt(held.count.into())
+                && self.view.share().is_none()
+        })
     }
 
     pub(super) fn tell_near(&mut self, scene: &mut Scene<'_>) {

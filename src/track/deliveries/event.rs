@@ -93,6 +93,8 @@ pub struct Trace {
     /// When a copy was answered in place of the delivery.
     pub copy_answered: Option<Time>,
     pub left: Option<Time>,
+    /// It was the server that closed the connection.
+    pub was_dropped: bool,
     /// Other messages of the same holder that came back during the episode.
     pub others: u64,
     /// The holder has acked no message at all.
@@ -107,6 +109,8 @@ pub struct Trace {
 pub struct LateAnswer {
     pub at: Time,
     pub is_nak: bool,
+    /// It answers a delivery before the first that was seen, so its time is only a lower bound.
+    pub is_for_unseen: bool,
 }
 
 #[derive(Clone, Debug)]

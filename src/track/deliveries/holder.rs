@@ -1,16 +1,19 @@
 //! One client's part in a consumer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::case::Case;
+use super::crossing::Overdue;
 use super::event::{Done, Trace, Verdict};
 use super::terms::Terms;
 use super::window::Held;
 use crate::time::Time;
 use crate::track::client::Client;
 use crate::track::context::Context;
+use crate::track::ending::Close;
+use crate::wire::Side;
 
 /// Whether a client is still there and still in view. Its follower writes this without
 /// a lock, so a close or a gap reaches all of its consumers at once.
@@ -20,6 +23,7 @@ pub struct Presence {
     /// The connection was seen from its beginning.
     pub is_whole: bool,
     left: AtomicU64,
+    was_dropped: AtomicBool,
     last_gap: AtomicU64,
 }
 
@@ -29,12 +33,22 @@ impl Presence {
             client: Arc::clone(&cx.client),
             is_whole: cx.last_gap.is_none(),
             left: AtomicU64::new(Time::MAX.unix_nanos()),
+            was_dropped: AtomicBool::new(false),
             last_gap: AtomicU64::new(0),
         })
     }
 
     pub fn leave(&self, at: Time) {
         self.left.fetch_min(at.unix_nanos(), Relaxed);
+    }
+
+    pub fn disconnect(&self, close: Close) {
+        self.was_dropped.store(close.by == Side::Server && self.left().is_none(), Relaxed);
+        self.leave(close.at);
+    }
+
+    pub fn was_dropped(&self) -> bool {
+        self.was_dropped.load(Relaxed)
     }
 
     /// Something that the client sent was missed. `Time::MAX` means that all the rest will be.
@@ -64,6 +78,8 @@ pub struct Holder {
     /// Acks, NAKs and `+TERM`s, those of copies included. It wraps.
     pub finished: u32,
     pub last_done: Option<Done>,
+    /// The latest message that it finished with none ahead of it, which shows the handler's own time.
+    pub last_unqueued: Option<Done>,
     /// Its latest verb of any kind.
     pub last_sign: Option<Time>,
     /// Its latest `+WPI`, and for which message.
@@ -73,6 +89,7 @@ pub struct Holder {
     pub acks_for: Option<u32>,
     pub case: Option<Box<Case>>,
     pub episode: Option<Box<Episode>>,
+    pub overdue: Option<Box<Overdue>>,
     pub is_departure_told: bool,
 }
 
@@ -87,12 +104,14 @@ impl Holder {
             furthest: 0,
             finished: 0,
             last_done: None,
+            last_unqueued: None,
             last_sign: None,
             last_progress: None,
             sent_ignored_body: false,
             acks_for: None,
             case: None,
             episode: None,
+            overdue: None,
             is_departure_told: false,
         }
     }
@@ -110,6 +129,15 @@ impl Holder {
         self.finished.wrapping_sub(held.finished_before)
     }
 
+    /// Handlers that run side by side ack one after another, as a queue does. But a message that
+    /// came apart from this one, with none ahead of it, then took about as long.
+    pub fn works_abreast(&self, now: Time, held: &Held) -> bool {
+        let took = now - held.since;
+        self.last_unqueued.is_some_and(|alone| {
+            alone.took >= took - took / 3 && held.since - (alone.at - alone.took) > took / 10
+        })
+    }
+
     pub fn is_in_trouble(&self) -> bool {
         self.case.as_ref().is_some_and(|case| !case.is_dormant(self))
             || self.episode.as_ref().is_some_and(|episode| episode.ended.is_none())
@@ -121,6 +149,8 @@ impl Holder {
 pub struct Episode {
     pub verdict: Verdict,
     pub trace: Trace,
+    /// AckWait, or its estimate.
+    pub wait: Duration,
     pub decided: Time,
     pub last_copy: Time,
     /// When the client was back to acking in time.

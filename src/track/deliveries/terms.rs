@@ -94,7 +94,8 @@ impl Terms {
         self.backoff.get(step).or(self.backoff.last()).copied().unwrap_or(self.ack_wait)
     }
 
+    /// A count above the limit shows that the limit has been raised out of sight.
     pub fn is_last_attempt(&self, count: u64) -> bool {
-        self.max_deliver.is_some_and(|most| count >= most)
+        self.max_deliver == Some(count)
     }
 }

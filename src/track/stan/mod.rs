@@ -79,7 +79,7 @@ impl Follower for Stan {
 
     fn closed(&mut self, _cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
         if let Some(session) = &mut self.0 {
-            session.subscribers.disconnected(close.at);
+            session.subscribers.disconnected(close);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::time::Time;
 use crate::track::context::Context;
 use crate::track::deliveries::terms::{Origin, StanId, Terms};
 use crate::track::deliveries::{Answer, Delivery, Key, Presence, Seat, Verb, visit};
+use crate::track::ending::Close;
 use crate::track::follower::Taken;
 use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::nats::Message;
@@ -201,8 +202,8 @@ impl Subscribers {
         self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.miss(now));
     }
 
-    pub fn disconnected(&self, at: Time) {
-        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.leave(at));
+    pub fn disconnected(&self, close: Close) {
+        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.disconnect(close));
     }
 
     pub fn finished(&self, cx: &mut Context) {

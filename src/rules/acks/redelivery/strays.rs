@@ -1,16 +1,11 @@
 //! Copies of messages that the client had answered, or whose past was not seen.
 
-use std::time::Duration;
-
 use crate::rules::acks::mark;
 use crate::rules::acks::remedies::edit_command;
 use crate::rules::acks::setting::Setting;
-use crate::rules::finding::{Confidence, Finding, MarkKind};
+use crate::rules::finding::{Finding, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Done, NakLoop, Past, Stray};
-
-/// A copy that follows an ack this closely was on its way already.
-const CROSSING: Duration = Duration::from_millis(250);
 
 pub fn stray(setting: &Setting, stray: &Stray) -> Finding {
     let Stray { sequence, count, .. } = *stray;
@@ -28,31 +23,11 @@ pub fn stray(setting: &Setting, stray: &Stray) -> Finding {
 
 fn acked(setting: &Setting, stray: &Stray, ack: Option<Done>) -> Finding {
     let Stray { sequence, count, at, .. } = *stray;
-    let wait = setting.wait_after(count.saturating_sub(1));
-    let overdue = ack.zip(wait).filter(|(ack, wait)| ack.took > *wait && at - ack.at < CROSSING);
-    let finding = match overdue {
-        Some((ack, wait)) => {
-            let summary = format!(
-                "message {sequence} of {setting} came back because it was acked only {} after its delivery; AckWait is {}",
-                spoken(ack.took),
-                spoken(wait)
-            );
-            Finding::warning("undecided", summary)
-                .at_most(Confidence::Likely)
-                .note("the server sent the copy before it had handled the ack")
-                .note("the handler was slow, or the message waited in the client behind others")
-                .fix("take fewer messages at a time, send an in-progress ack (+WPI) during long work, or raise AckWait")
-        }
-        None => {
-            let summary = format!(
-                "message {sequence} of {setting} was delivered again although it had been acked"
-            );
-            Finding::warning("undecided", summary)
-                .note("either the ack and the copy crossed on the way, or the server lost the ack, as it can in a restart or a change of leader")
-                .fix("if acks come close to AckWait, raise it or take fewer messages at a time")
-        }
-    };
-    let finding = finding
+    let summary =
+        format!("message {sequence} of {setting} was delivered again although it had been acked");
+    let finding = Finding::warning("undecided", summary)
+        .note("either the ack and the copy crossed on the way, or the server lost the ack, as it can in a restart or a change of leader")
+        .fix("if acks come close to AckWait, raise it or take fewer messages at a time")
         .fix(if setting.is_stan() {
             "make the handler safe to run twice, and go on acking duplicates"
         } else {

@@ -25,16 +25,19 @@ struct Story<'a> {
 pub fn explain(setting: &Setting, verdict: Verdict, trace: &Trace) -> Finding {
     let wait = setting.wait_after(trace.count).unwrap_or(trace.gap);
     let story = Story { setting, trace, wait };
+    let is_cut_short = trace.late.is_some_and(|late| late.is_for_unseen);
     let (finding, clear) = match verdict {
         Verdict::Undecided => (story.undecided(), true),
         Verdict::HolderLeft => (story.holder_left(), true),
         Verdict::Queued { clear } => (story.queued(), clear),
         Verdict::NeverAcked { clear } => (story.never_acked(), clear),
         Verdict::AckBeforeWork { clear, silence } => (story.ack_before_work(silence), clear),
+        Verdict::SlowHandler { .. } if is_cut_short => (story.slow_handler(false), false),
         Verdict::SlowHandler { clear } => (story.slow_handler(clear), clear),
     };
     let finding = finding
         .when(!clear, |finding| finding.at_most(Confidence::Possible))
+        .when(is_cut_short, |finding| finding.note("the client had the message before the first delivery that was seen, so it took longer than this shows"))
         .fact("sequence", trace.sequence)
         .fact("deliveries", story.deliveries())
         .with(trace.copies.taker.as_deref(), Finding::involving);
@@ -82,6 +85,9 @@ impl Story<'_> {
             })
             .when(is_timed && trace.gap + SETTLING < self.wait / 2, |finding| {
                 finding.note("the copy came well before AckWait: the consumer was changed, its server restarted, or a NAK passed unseen")
+            })
+            .when(trace.late.is_some_and(|late| late.at < trace.copies.first), |finding| {
+                finding.note("the server sent the copy before it had handled the ack")
             })
             .when(trace.ignored_body, |finding| {
                 finding.note("the client published a body to an ack subject that is no ack verb, which the server ignores")
@@ -132,19 +138,29 @@ impl Story<'_> {
     }
 
     fn holder_left(&self) -> Finding {
-        let Trace { copies, left, holding, .. } = self.trace;
+        let Trace { copies, left, holding, was_dropped, .. } = self.trace;
         let idle = spoken(copies.first - left.unwrap_or(copies.first));
-        let summary = format!(
-            "{} came back because {} was gone before it acked, and went unhandled for {idle}",
-            self.message(),
-            self.setting.about.client
-        );
+        let (message, client) = (self.message(), &self.setting.about.client);
+        let summary = if *was_dropped {
+            format!(
+                "{message} came back because the server closed the connection of {client} before an ack came"
+            )
+        } else {
+            format!(
+                "{message} came back because {client} was gone before it acked, and went unhandled for {idle}"
+            )
+        };
         let finding =
             Finding::warning("holder-disconnected", summary).when(*holding > 1, |finding| {
                 finding
                     .fact("held", holding)
                     .note(format!("it held {holding} messages; all of them come back"))
             });
+        if *was_dropped {
+            return finding
+                .fix("look in the server's log for a restart, or for why it dropped the client")
+                .fix("make the handler safe to run twice; an ack that is sent after reconnecting still counts");
+        }
         if self.setting.is_stan() {
             return finding
                 .fix("let the handler finish and ack before closing, and make it safe to run twice")
@@ -230,13 +246,23 @@ impl Story<'_> {
             let finding = finding
                 .fix("ack at the end of the handler, or use auto-ack, and go on acking duplicates");
             let lead = "that alone only changes which message repeats, and there is no in-progress ack: also ";
-            return self.setting.longer_wait(finding, lead, needed);
+            return self.fewer_at_a_time(self.setting.longer_wait(finding, lead, needed));
         }
         let every = spoken(self.wait / 3);
         let finding = finding
             .fix(format!("ack when the work is done, and send an in-progress ack (+WPI) every {every} meanwhile"))
             .fix("or pull one message at a time, and pull again only when the handler is free");
-        self.setting.longer_wait(finding, "or ack last and ", needed)
+        self.fewer_at_a_time(self.setting.longer_wait(finding, "or ack last and ", needed))
+    }
+
+    fn fewer_at_a_time(&self, finding: Finding) -> Finding {
+        let others = self.trace.holding.saturating_sub(1);
+        finding.when(others > 0, |finding| {
+            finding.fix(format!(
+                "the client held {} whose AckWait ran as well; take fewer at a time",
+                counted(others, "more message")
+            ))
+        })
     }
 
     fn slow_handler(&self, clear: bool) -> Finding {
@@ -265,12 +291,10 @@ impl Story<'_> {
             .when(!clear, |finding| {
                 finding.note("it may have spent part of that time waiting behind another message, perhaps one that was acked before its work")
             });
-        let others = trace.holding.saturating_sub(1);
-        self.setting.more_time(finding, took, self.wait).when(others > 0, |finding| {
-            finding.fix(format!(
-                "the client held {} whose AckWait ran as well; take fewer at a time",
-                counted(others, "more message")
-            ))
-        })
+        let may_be_early = !clear && trace.lead.is_some_and(|lead| lead.took <= self.wait / 10);
+        let finding = finding.when(may_be_early && !self.setting.is_stan(), |finding| {
+            finding.fix("first check that the handler acks only after its work")
+        });
+        self.fewer_at_a_time(self.setting.more_time(finding, took, self.wait))
     }
 }

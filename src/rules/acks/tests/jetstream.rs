@@ -246,16 +246,157 @@ fn a_configuration_from_outside_the_traffic_is_used_and_named() {
 }
 
 #[test]
-fn a_copy_that_crosses_an_overdue_ack_is_put_down_to_that() {
-    let mut jobs = Jobs::new(json!({}));
+fn copies_that_cross_overdue_acks_are_one_slow_handler() {
+    for (mut jobs, redo_ms) in
+        [(Jobs::new(json!({})), 1500), (Jobs::new(json!({})), 1), (Jobs::unseen(), 1500)]
+    {
+        for sequence in 1..=4 {
+            for (count, work_ms) in [(1, 1500), (2, redo_ms)] {
+                let subject = jobs.deliver(sequence, count);
+                jobs.sim.wait_ms(work_ms);
+                jobs.answer(&subject, "+ACK");
+                jobs.sim.wait_ms(5);
+            }
+        }
+        jobs.after(5000).assert_only(SLOW, json!({"sequence": 1, "handler_ms": 1500}));
+    }
+}
+
+#[test]
+fn a_copy_that_crosses_the_last_ack_of_a_batch_is_a_queue() {
+    let mut jobs = Jobs::unseen();
+    let batch: Vec<_> = (1..=8).map(|sequence| jobs.deliver(sequence, 1)).collect();
+    for subject in &batch {
+        jobs.sim.wait_ms(150);
+        jobs.answer(subject, "+ACK");
+    }
+    jobs.handle(8, 2, "+ACK");
+    jobs.after(200).assert_only("redelivery/queued-in-client", json!({"sequence": 8}));
+}
+
+#[test]
+fn an_ack_of_a_delivery_that_was_not_seen_times_no_handler() {
+    let mut jobs = Jobs::unseen();
+    let unseen = [1, 2].map(|sequence| jobs.next_subject(sequence, 1));
+    jobs.deliver(1, 2);
+    jobs.deliver(2, 2);
+    jobs.sim.wait_ms(400);
+    jobs.answer(&unseen[0], "+ACK");
+    jobs.sim.wait_ms(600);
+    jobs.deliver(2, 3);
+    jobs.sim.wait_ms(50);
+    jobs.answer(&unseen[1], "+ACK");
+    assert_eq!(jobs.sim.finish().ids(), [UNDECIDED, "redelivery/queued-in-client"]);
+}
+
+#[test]
+fn handlers_that_run_side_by_side_are_no_queue() {
+    let mut jobs = Jobs::new(json!({"deliver_subject": "d"}));
+    let mut running: Vec<_> = Vec::new();
+    for sequence in 1..=4 {
+        running.push(jobs.deliver(sequence, 1));
+        jobs.sim.wait_ms(180);
+    }
+    for subject in &running {
+        jobs.answer(subject, "+ACK");
+        jobs.sim.wait_ms(210);
+    }
+    jobs.after(200).assert_only("ack-deadline-near/slow-handler", json!({"sequence": 4}));
+}
+
+#[test]
+fn an_early_ack_shows_though_the_next_message_comes_only_during_the_work() {
+    let mut jobs = Jobs::new(json!({"deliver_subject": "d", "max_ack_pending": 1}));
+    jobs.handle(1, 1, "+ACK");
+    jobs.sim.wait_ms(500);
+    let mut skipped: Option<String> = None;
+    for sequence in 2..=4 {
+        let first = jobs.deliver(sequence, 1);
+        jobs.sim.wait_ms(1000);
+        let copy = jobs.deliver(sequence, 2);
+        jobs.sim.wait_ms(if sequence == 2 { 300 } else { 800 });
+        skipped.replace(copy).inspect(|copy| jobs.answer(copy, "+ACK"));
+        jobs.answer(&first, "+ACK");
+    }
+    assert_eq!(jobs.sim.finish().ids(), [UNDECIDED, EARLY]);
+}
+
+#[test]
+fn limits_that_were_raised_out_of_sight_are_not_held_against_a_client() {
+    let mut jobs = Jobs::new(json!({"deliver_subject": "d", "max_deliver": 2}));
     let subject = jobs.deliver(1, 1);
-    jobs.sim.wait_ms(1500);
+    jobs.sim.wait_ms(3000);
     jobs.answer(&subject, "+ACK");
-    jobs.sim.wait_ms(5);
+    jobs.handle(2, 1, "-NAK 1s");
+    jobs.handle(2, 3, "-NAK 1s");
+    jobs.after(5000).assert_silent();
+}
+
+#[test]
+fn a_late_nak_of_an_earlier_delivery_does_not_hide_the_last() {
+    let mut jobs = Jobs::new(json!({"max_deliver": 2}));
+    let first = jobs.deliver(1, 1);
+    jobs.sim.wait_ms(1000);
+    jobs.deliver(1, 2);
+    jobs.sim.wait_ms(500);
+    jobs.answer(&first, "-NAK");
+    jobs.after(5000).assert_has(EXPIRED, json!({"sequence": 1}));
+}
+
+#[test]
+fn with_ack_policy_all_a_term_settles_earlier_messages_too() {
+    let mut jobs = Jobs::new(json!({"ack_policy": "all", "max_deliver": 1}));
+    jobs.deliver(1, 1);
+    jobs.handle(2, 1, "+TERM");
+    jobs.after(5000).assert_silent();
+}
+
+#[test]
+fn a_consumer_that_is_made_again_at_once_starts_afresh() {
+    let mut jobs = Jobs::new(json!({"max_deliver": 1}));
+    jobs.deliver(1, 1);
+    jobs.sim.wait_ms(10);
+    let settings =
+        json!({"ack_policy": "explicit", "ack_wait": SECOND.as_nanos(), "max_deliver": 1});
+    jobs.sim.create_consumer(jobs.worker, "S", "c", settings);
+    jobs.after(5000).assert_silent();
+}
+
+#[test]
+fn a_push_consumer_behind_an_api_prefix_has_its_terms() {
+    let mut jobs = Jobs::unseen();
+    let config =
+        json!({"ack_policy": "explicit", "ack_wait": SECOND.as_nanos(), "deliver_subject": "d"});
+    let info = json!({"stream_name": "S", "name": "c", "config": config});
+    jobs.sim.api(jobs.worker, "$JS.hub.API.CONSUMER.INFO.S.c", json!({}), "consumer_info", info);
+    let subject = jobs.deliver(1, 1);
+    jobs.sim.wait_ms(900);
+    jobs.answer(&subject, "+ACK");
+    jobs.after(200).assert_only("ack-deadline-near/slow-handler", json!({"ack_wait_ms": 1000}));
+}
+
+#[test]
+fn a_holder_that_the_server_dropped_is_not_told_to_shut_down_better() {
+    let mut jobs = Jobs::new(json!({}));
+    jobs.deliver(1, 1);
+    jobs.sim.close(jobs.worker, Side::Server);
+    jobs.sim.wait_ms(1000);
+    jobs.worker = jobs.sim.connect("worker");
     jobs.handle(1, 2, "+ACK");
     let found = jobs.after(200);
-    let summary = &found.assert_only(UNDECIDED, json!({})).finding.summary;
-    assert!(summary.contains("acked only 1.5 s after its delivery"), "{summary}");
+    assert!(found.assert_only(LEFT, json!({})).finding.summary.contains("the server closed"));
+}
+
+#[test]
+fn workers_that_take_turns_are_stalled_only_after_half_of_ack_wait() {
+    let mut jobs = Jobs::new(json!({"max_ack_pending": 1, "ack_wait": (SECOND * 30).as_nanos()}));
+    let busy = jobs.sim.connect("busy");
+    jobs.waiting = 9;
+    jobs.deliver_to(busy, 1, 1);
+    let inbox = jobs.pull(json!({"batch": 1}));
+    jobs.end_pull(&inbox, "408 Request Timeout");
+    jobs.after(14_000).assert_silent();
+    jobs.after(2000).assert_only("consumer-stalled/unacked-fill-window", json!({}));
 }
 
 #[test]

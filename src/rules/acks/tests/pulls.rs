@@ -63,6 +63,51 @@ fn a_503_is_expiry_only_after_a_long_pause_and_only_once() {
 }
 
 #[test]
+fn an_ack_after_the_pause_does_not_hide_the_expiry() {
+    for is_confirmed in [false, true] {
+        let mut jobs = Jobs::new(json!({"inactive_threshold": SECOND.as_nanos(), "ack_wait": 0}));
+        let subject = jobs.deliver(1, 1);
+        jobs.sim.wait_ms(3000);
+        if is_confirmed {
+            let inbox = jobs.sim.request(jobs.worker, &subject, &[], "+ACK");
+            jobs.end_pull(&inbox, "503");
+        } else {
+            jobs.answer(&subject, "+ACK");
+        }
+        jobs.sim.wait_ms(10);
+        let inbox = jobs.pull(json!({"batch": 1}));
+        jobs.end_pull(&inbox, "503");
+        jobs.after(5000).assert_only(EXPIRED, json!({"pause_ms": 3000}));
+    }
+}
+
+#[test]
+fn a_consumer_that_is_deleted_under_a_long_pull_has_not_expired() {
+    let mut jobs = Jobs::new(json!({"inactive_threshold": SECOND.as_nanos()}));
+    for status in ["409 Consumer Deleted", "503"] {
+        let inbox = jobs.pull(json!({"batch": 1}));
+        jobs.sim.wait_ms(if status == "503" { 1 } else { 3000 });
+        jobs.end_pull(&inbox, status);
+    }
+    assert!(!jobs.after(5000).ids().contains(&EXPIRED.into()));
+}
+
+#[test]
+fn a_503_for_a_confirmed_ack_is_told_unless_the_client_deleted_the_consumer() {
+    for has_deleted in [false, true] {
+        let mut jobs = Jobs::unseen();
+        let subject = jobs.deliver(1, 1);
+        if has_deleted {
+            jobs.sim.request(jobs.worker, "$JS.API.CONSUMER.DELETE.S.c", &[], "");
+        }
+        let inbox = jobs.sim.request(jobs.worker, &subject, &[], "+ACK");
+        jobs.end_pull(&inbox, "503");
+        let expected = Vec::from_iter((!has_deleted).then_some("consumer-vanished/ack-unheard"));
+        assert_eq!(jobs.after(1000).ids(), expected);
+    }
+}
+
+#[test]
 fn a_pull_with_heartbeats_that_gets_none_is_over_max_waiting_only_if_others_are_served() {
     for are_others_served in [true, false] {
         let mut jobs = Jobs::new(json!({}));

@@ -126,6 +126,8 @@ fn a_slow_message_among_quick_ones_is_not_an_early_ack() {
     for work in [&[0.01, 3.5, 3.5][..], &[0.01, 0.01, 2.5, 0.01], &[0.01, 2.5]] {
         Run { work, ..SLOW_HANDLER }.gives(Some(SLOW));
         Run { work, window: 100, ..SLOW_HANDLER }.gives(Some(SLOW));
+    }
+    for work in [&[0.01, 0.01, 3.5, 3.5][..], &[0.01, 2.5, 0.01], &[0.01, 2.5]] {
         Run { work, window: 100, skips_copies: false, ..SLOW_HANDLER }.gives(Some(SLOW));
     }
 }
@@ -137,6 +139,9 @@ fn early_acks_are_found_with_any_window() {
     }
     Run { work: &[2.5; 3], skips_copies: false, ..EARLY_ACKS }.gives(Some(EARLY));
     Run { window: 100, ..EARLY_ACKS }.gives(Some(EARLY));
+    for work in [&[2.5; 3][..], &[1.3; 20]] {
+        Run { work, window: 100, skips_copies: false, ..EARLY_ACKS }.gives(Some(EARLY));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What a client's own API calls say about its consumers.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -9,8 +10,9 @@ use super::event::{Fault, raise};
 use super::key_of;
 use crate::time::Time;
 use crate::track::context::Context;
-use crate::track::deliveries::terms::Terms;
-use crate::track::ids::{ConsumerId, StreamId};
+use crate::track::deliveries::terms::{Origin, Terms};
+use crate::track::deliveries::visit;
+use crate::track::ids::{ConsumerId, Realm, StreamId};
 use crate::track::request::{ApiCall, Reply, ReplyKind, Request};
 use crate::track::table::bytes_in;
 use crate::wire::jetstream::api::Operation;
@@ -30,8 +32,20 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
     if let Some(fault) = suspicion(cx, is_create.then_some(call), &terms) {
         raise(cx, &id, fault);
     }
-    if let Some(handle) = cx.account.deliveries.find(&key_of(cx, &id)) {
-        cx.account.deliveries.locate(handle, &id.clone().into());
+    let (key, shared_id) = (key_of(cx, &id), Arc::new(id.clone()));
+    let handle = if !terms.is_pull && is_only_abroad(cx, &id) {
+        Some(cx.account.deliveries.open(&key, || Origin::JetStream(shared_id.clone()), cx.now))
+    } else {
+        cx.account.deliveries.find(&key)
+    };
+    if let Some(handle) = handle {
+        cx.account.deliveries.locate(handle, &shared_id);
+        visit(cx, handle, |consumer, _| {
+            let has_gone_back = info.delivered.consumer_seq < consumer.view.highest();
+            if is_create && has_gone_back && consumer.last_delivery < Some(request.sent) {
+                consumer.start_again();
+            }
+        });
     }
     let subject = info.config.idle_heartbeat.get().and(info.config.deliver_subject.clone())?;
     cx.account.deliveries.by_deliver_subject.insert_holding(
@@ -42,6 +56,12 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
         &cx.shared.counters,
     );
     Some(id)
+}
+
+/// Whether the name is known only behind another API prefix, which no push delivery will show.
+fn is_only_abroad(cx: &Context, id: &ConsumerId) -> bool {
+    let stream = StreamId { realm: Realm::own(&cx.client), name: id.stream.name.clone() };
+    cx.account.configs.consumer(&ConsumerId { stream, name: id.name.clone() }).is_none()
 }
 
 fn named_by_server(call: &ApiCall, reply: &Reply<'_>) -> Option<ConsumerId> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::time::Time;
 use crate::track::client::Client;
 use crate::track::context::Context;
+pub use crate::track::deliveries::lapse::Lapse;
 use crate::track::event::Event;
 use crate::track::ids::ConsumerId;
 use crate::wire::jetstream::pull::PullRequest;
@@ -27,12 +28,16 @@ pub enum Fault {
     PullDropped {
         pull: SentPull,
     },
-    /// A pull came after a pause longer than the threshold, and found nobody.
+    /// After a pause longer than the threshold, something that was sent found nobody.
     Expired {
-        pull: SentPull,
-        last_active: Time,
-        threshold: Duration,
-        is_answered: bool,
+        lapse: Lapse,
+        sent: Time,
+        sign: Sign,
+    },
+    /// An ack that asked to be confirmed got a 503, and no pause explains that.
+    AckUnheard {
+        sequence: u64,
+        deleted: Option<Time>,
     },
     HeartbeatsStopped {
         last_heard: Time,
@@ -48,6 +53,14 @@ pub enum Fault {
         ack_wait: Duration,
         is_backoff: bool,
     },
+}
+
+/// How a consumer was found to be gone.
+#[derive(Clone, Copy)]
+pub enum Sign {
+    PullBounced,
+    PullUnanswered,
+    AckBounced,
 }
 
 #[derive(Clone, Copy)]

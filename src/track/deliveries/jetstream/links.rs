@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use memchr::memmem;
 
+use super::confirmation::SentAck;
 use crate::time::Time;
 use crate::track::context::Context;
 use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::terms::Origin;
 use crate::track::deliveries::{Answer, Delivery, Key, Presence, Scene, Seat, Verb, visit};
+use crate::track::ending::Close;
 use crate::track::ids::{ConsumerId, Realm, StreamId};
 use crate::track::latency::stopwatch;
 use crate::track::table::{Limit, Table};
@@ -60,7 +62,7 @@ impl Links {
     }
 
     #[inline]
-    pub fn answered(&mut self, cx: &mut Context, subject: &[u8], body: &[u8]) {
+    pub fn answered(&mut self, cx: &mut Context, subject: &[u8], body: &[u8]) -> Option<SentAck> {
         let verb = match AckBody::parse(body) {
             AckBody::Ack | AckBody::AckAndPull(_) => Verb::Ack,
             AckBody::Nak { delay } => Verb::Nak { is_delayed: delay.is_some() },
@@ -68,10 +70,12 @@ impl Links {
             AckBody::Terminate => Verb::Terminate,
             AckBody::Ignored => Verb::Ignored,
         };
-        self.with_consumer(cx, subject, ignore, |consumer, scene, holder, subject| {
+        let ack = self.with_consumer(cx, subject, ignore, |consumer, scene, holder, subject| {
             let (sequence, count) = (subject.numbers.stream_sequence, Some(subject.numbers.count));
             consumer.answered(scene, holder, &Answer { sequence, count, verb });
-        });
+        })?;
+        let (consumer, sequence) = (self.latest?.consumer, ack.numbers.stream_sequence);
+        Some(SentAck { at: cx.now, consumer, sequence })
     }
 
     /// Reads an `-ERR` for a denied ack.
@@ -149,8 +153,8 @@ impl Links {
         self.presence.iter().for_each(|presence| presence.miss(now));
     }
 
-    pub fn left(&self, at: Time) {
-        self.presence.iter().for_each(|presence| presence.leave(at));
+    pub fn left(&self, close: Close) {
+        self.presence.iter().for_each(|presence| presence.disconnect(close));
     }
 
     pub fn finished(&mut self, cx: &mut Context) {

@@ -1,16 +1,19 @@
 //! JetStream's side of the timing model: deliveries and acks, pulls and their statuses, heartbeats.
 
+mod confirmation;
 mod descriptions;
 pub mod event;
 mod heartbeats;
 mod links;
 mod pulls;
 
+use self::confirmation::Confirmation;
 use self::descriptions::Deletions;
 use self::heartbeats::Heartbeats;
 use self::links::Links;
 use self::pulls::Pulls;
 use super::Key;
+use super::lapse::Lapse;
 use crate::time::{Time, earliest};
 use crate::track::context::Context;
 use crate::track::ending::Close;
@@ -23,6 +26,7 @@ use crate::wire::nats::{Head, Message, Op};
 
 /// The status of heartbeats and of flow control requests.
 const CONTROL: u16 = 100;
+const NO_RESPONDERS: u16 = 503;
 
 /// Follows a client as it consumes from JetStream.
 #[derive(Default)]
@@ -32,6 +36,7 @@ pub struct Consuming(Option<Box<Parts>>);
 #[derive(Default)]
 struct Parts {
     links: Links,
+    confirmation: Confirmation,
     pulls: Pulls,
     heartbeats: Heartbeats,
     deletions: Deletions,
@@ -45,7 +50,11 @@ impl Consuming {
 
     fn status(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
         let Some(status) = message.headers.status() else { return Taken::No };
-        let Parts { pulls, heartbeats, deletions, .. } = self.parts();
+        let Parts { confirmation, pulls, heartbeats, deletions, .. } = self.parts();
+        if status.code == NO_RESPONDERS && confirmation.bounced(cx, message.head.subject, deletions)
+        {
+            return Taken::Yes;
+        }
         match pulls.status(cx, message, status, deletions) {
             Some(taken) => taken,
             None if status.code == CONTROL && heartbeats.beat(cx, message.head.subject) => {
@@ -61,7 +70,11 @@ impl Follower for Consuming {
     fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
         let Head { subject, reply, .. } = message.head;
         if subject.starts_with(ack::PREFIX) {
-            self.parts().links.answered(cx, subject, message.body);
+            let Parts { links, confirmation, .. } = self.parts();
+            let ack = links.answered(cx, subject, message.body);
+            if let Some(inbox) = reply {
+                confirmation.expect(inbox, ack);
+            }
             return Taken::Yes;
         }
         match reply {
@@ -125,7 +138,7 @@ impl Follower for Consuming {
 
     fn closed(&mut self, _cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
         if let Some(parts) = &mut self.0 {
-            parts.links.left(close.at);
+            parts.links.left(close);
         }
     }
 
@@ -156,6 +169,12 @@ fn key_of(cx: &Context, id: &ConsumerId) -> Key {
         |domain| Key::JetStream { stream: stream.clone(), consumer: consumer.clone(), domain };
     let qualified = id.stream.realm.domain().map(|domain| key(Some(domain)));
     qualified.filter(|key| cx.account.deliveries.find(key).is_some()).unwrap_or_else(|| key(None))
+}
+
+/// False if the consumer was deleted before it could, or may have been used unseen.
+fn may_have_expired(cx: &Context, id: &ConsumerId, lapse: &Lapse) -> bool {
+    let deleted = cx.account.configs.consumer_deleted(id);
+    deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.saw_all_since(lapse.since)
 }
 
 fn last_delivery(cx: &Context, id: &ConsumerId) -> Option<Time> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::descriptions::Deletions;
-use super::event::{Fault, SentPull, raise};
-use super::{CONTROL, key_of, last_delivery};
+use super::event::{Fault, Lapse, SentPull, Sign, raise};
+use super::{CONTROL, NO_RESPONDERS, key_of, last_delivery, may_have_expired};
 use crate::catalog;
 use crate::time::{Time, earliest};
 use crate::track::context::Context;
@@ -32,7 +32,6 @@ static TARGETS: Limit =
 const MOST_PULLS: usize = 128;
 /// How late a status that is due may be.
 const GRACE: Duration = Duration::from_secs(1);
-const NO_RESPONDERS: u16 = 503;
 
 /// Rules out other requests without parsing them.
 #[inline]
@@ -57,7 +56,8 @@ struct Pull {
     subject: Arc<[u8]>,
     inbox: SmallVec<[u8; 56]>,
     sent: SentPull,
-    pause: Option<Pause>,
+    /// A pause before it that was long enough for the consumer to expire.
+    pause: Option<Lapse>,
     /// By when a consumer that took it will have said something.
     answer_due: Option<Time>,
 }
@@ -73,13 +73,6 @@ impl Pull {
             && !request.has_time_for_heartbeats()
             && Some(self.sent.at - first.sent.at) < whole.expires.get()
     }
-}
-
-/// A pause before a pull that was long enough for the consumer to expire.
-#[derive(Clone, Copy)]
-struct Pause {
-    since: Time,
-    threshold: Duration,
 }
 
 struct Target {
@@ -161,7 +154,7 @@ impl Pulls {
         target.visit(cx, |consumer, scene| match status.code {
             CONTROL => consumer.pull_served(scene.now),
             404 | 408 => consumer.pull_ended(scene),
-            _ => {}
+            _ => consumer.responded(scene.now),
         });
         if target.is_refusal(cx, pull, status, message.headers)
             && !deletions.includes(&target.id, pull.sent.at - GRACE)
@@ -237,22 +230,19 @@ impl Target {
         visit(cx, handle, work)
     }
 
-    fn pulled(&mut self, cx: &mut Context) -> Option<Pause> {
-        let pause = self.visit(cx, |consumer, scene| {
-            let since = consumer.last_active;
-            consumer.pulled(scene);
-            let threshold = consumer.terms.as_ref()?.inactive_threshold?;
-            (scene.now - since > threshold).then_some(Pause { since, threshold })
-        })??;
-        let deleted = cx.account.configs.consumer_deleted(&self.id);
-        let was_deleted = deleted.is_some_and(|at| at < pause.since + pause.threshold);
-        (!was_deleted && cx.saw_all_since(pause.since)).then_some(pause)
+    fn pulled(&mut self, cx: &mut Context) -> Option<Lapse> {
+        let connection = cx.client.connection;
+        let lapse = self.visit(cx, |consumer, scene| {
+            consumer.pulled(scene, connection);
+            consumer.lapse
+        })?;
+        lapse.filter(|lapse| may_have_expired(cx, &self.id, lapse))
     }
 
     /// A 503 that expiry does not explain is handed on, as the answer to a request.
     fn found_nobody(&mut self, cx: &mut Context, pull: &Pull) -> Taken {
         if let Some(pause) = pull.pause {
-            self.expired(cx, pull, pause, true);
+            self.expired(cx, pull, pause, Sign::PullBounced);
         }
         if self.is_known_expired(cx) {
             return Taken::Yes;
@@ -270,12 +260,10 @@ impl Target {
         self.expired.is_some() && last_delivery(cx, &self.id) < self.expired
     }
 
-    fn expired(&mut self, cx: &mut Context, pull: &Pull, pause: Pause, is_answered: bool) {
-        let Pause { since: last_active, threshold } = pause;
+    fn expired(&mut self, cx: &mut Context, pull: &Pull, lapse: Lapse, sign: Sign) {
         if !self.is_known_expired(cx) {
             self.expired = Some(cx.now);
-            let fault = Fault::Expired { pull: pull.sent, last_active, threshold, is_answered };
-            raise(cx, &self.id, fault);
+            raise(cx, &self.id, Fault::Expired { lapse, sent: pull.sent.at, sign });
         }
     }
 
@@ -300,7 +288,7 @@ impl Target {
         } else if let Some(pause) =
             pull.pause.filter(|_| served < Some(sent.at) && !would_hear_503(cx))
         {
-            self.expired(cx, pull, pause, false);
+            self.expired(cx, pull, pause, Sign::PullUnanswered);
         }
     }
 

@@ -1,0 +1,63 @@
+//! An ack that is overdue, and the copy that the server sends before it has handled that ack.
+//!
+//! A pull consumer keeps its copy until the next pull, which a worker sends right behind its ack.
+//! For one that takes a message at a time, this is how most late acks end.
+
+use std::time::Duration;
+
+use super::Scene;
+use super::case::Case;
+use super::consumer::Consumer;
+use super::event::Verdict;
+use super::window::{Held, Told};
+use crate::time::Time;
+
+/// A copy that follows an ack this closely was on its way already.
+const CROSSING: Duration = Duration::from_millis(250);
+
+/// What to say of a holder's latest overdue ack, should a copy cross it.
+pub struct Overdue {
+    held: Held,
+    acked: Time,
+    case: Case,
+    verdict: Verdict,
+}
+
+/// The server's clock starts a little before the delivery passes here.
+pub fn is_overdue(took: Duration, wait: Duration) -> bool {
+    took >= wait - wait / 20
+}
+
+impl Consumer {
+    pub(super) fn note_overdue(&mut self, now: Time, held: &Held, wait: Option<Duration>) {
+        if wait.is_none_or(|wait| is_overdue(now - held.timer, wait)) {
+            let holder = self.holder_mut(held.holder);
+            let (case, verdict) = Case::overdue(now, held, holder, wait);
+            let overdue = Overdue { held: *held, acked: now, case, verdict };
+            // A client that is behind comes here with every ack, so the box is used again.
+            match &mut holder.overdue {
+                Some(previous) => **previous = overdue,
+                vacant => *vacant = Some(Box::new(overdue)),
+            }
+        }
+    }
+
+    /// Accounts for a copy of a settled message, if it crossed an overdue ack.
+    pub(super) fn crossed(&mut self, scene: &mut Scene<'_>, copy: &mut Held) -> bool {
+        let is_it = |it: &mut Box<Overdue>| {
+            it.held.sequence == copy.sequence && scene.now - it.acked < CROSSING
+        };
+        let found = self.holders.iter_mut().find_map(|holder| holder.overdue.take_if(is_it));
+        let Some(Overdue { held, mut case, verdict, .. }) = found.map(|found| *found) else {
+            return false;
+        };
+        self.deadlines.cancel_near();
+        copy.told = Told::Counted;
+        if !self.join_case(&held) && !self.join_episode(scene, &held) {
+            case.trace.copies.first = scene.now;
+            self.add_copy(&mut case, held.holder, copy);
+            self.decide(scene, held.holder, Box::new(case), verdict);
+        }
+        true
+    }
+}
