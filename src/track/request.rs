@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::client::Client;
 use super::ids::{ConsumerId, Realm, StreamId};
 use super::writes::atomic::Place;
+use super::writes::write::Marks;
 use crate::time::Time;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::header;
@@ -27,11 +28,10 @@ pub struct Request {
     pub api: Option<Box<ApiCall>>,
     /// Other open requests have the same reply subject, so it was paired by order alone.
     pub shares_inbox: bool,
-    /// A keyed hash of subject and body, for a publish with a `Nats-Msg-Id` whose whole body was seen.
-    pub digest: Option<u64>,
+    pub marks: Marks,
     /// Its place in an atomic batch.
     pub place: Option<Place>,
-    directives: Box<[u8]>,
+    directives: Directives,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +45,10 @@ pub struct ApiCall {
     body: Option<Box<[u8]>>,
 }
 
+/// Room for a block with one id in it.
+type Directives = SmallVec<[u8; SMALL_BLOCK]>;
+
+const SMALL_BLOCK: usize = 64;
 const LARGEST_API_BODY: usize = 64 * 1024;
 const LARGEST_DIRECTIVES: usize = 4 * 1024;
 
@@ -60,12 +64,12 @@ impl Request {
             api: ApiSubject::parse(message.head.subject)
                 .map(|api| Box::new(ApiCall::new(client, api, message))),
             shares_inbox: false,
-            digest: None,
+            marks: Marks::default(),
             place: None,
-            directives: if message.headers.is_empty() {
-                Box::default()
-            } else {
-                directives(message.headers)
+            directives: match message.headers.block() {
+                [] => Directives::new(),
+                block if block.len() <= SMALL_BLOCK => Directives::from_slice(block),
+                _ => directives(message.headers),
             },
         }
     }
@@ -74,7 +78,7 @@ impl Request {
         name(&self.subject)
     }
 
-    /// Its `Nats-*` and `KV-Operation` headers. The application's own are not kept.
+    /// Its `Nats-*` and `KV-Operation` headers. The application's own may be left out.
     pub fn headers(&self) -> Headers<'_> {
         Headers::new(&self.directives)
     }
@@ -90,29 +94,25 @@ impl Request {
 }
 
 /// The headers that direct JetStream, as a header block of their own.
-fn directives(headers: Headers<'_>) -> Box<[u8]> {
+fn directives(headers: Headers<'_>) -> Directives {
     // Nats-Request-Info can hold a token.
     let directs = |key: &[u8]| {
         key.starts_with(b"Nats-") && key != b"Nats-Request-Info"
             || key == header::KV_OPERATION.as_bytes()
     };
-    let (mut kept, mut dropped) = (0, 0);
-    for (key, _) in headers.iter() {
-        *(if directs(key) { &mut kept } else { &mut dropped }) += 1;
+    let mut kept = headers.iter().filter(|(key, _)| directs(key)).peekable();
+    if kept.peek().is_none() {
+        return Directives::new();
     }
-    if kept == 0 {
-        return Box::default();
-    }
-    if dropped == 0 && headers.block().len() <= LARGEST_DIRECTIVES {
-        return headers.block().into();
-    }
-    let mut block = b"NATS/1.0\r\n".to_vec();
-    for (key, value) in headers.iter() {
-        if directs(key) && block.len() + key.len() + value.len() < LARGEST_DIRECTIVES {
+    let mut block = Vec::with_capacity(headers.block().len().min(LARGEST_DIRECTIVES));
+    block.extend_from_slice(b"NATS/1.0\r\n");
+    for (key, value) in kept {
+        if block.len() + key.len() + value.len() < LARGEST_DIRECTIVES {
             [key, b": ", value, b"\r\n"].iter().for_each(|part| block.extend_from_slice(part));
         }
     }
     block.extend_from_slice(b"\r\n");
+    block.shrink_to_fit();
     block.into()
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ahash::RandomState;
 use hashlink::LinkedHashMap;
+use hashlink::linked_hash_map::Entry;
 
 use super::budget::Lease;
 use super::counters::Counters;
@@ -122,10 +123,16 @@ impl Requests {
             };
             self.release(&oldest);
         }
-        let turn = self.next_turn(inbox);
-        request.shares_inbox = turn > 0;
         self.opened += 1;
         request.number = self.opened;
+        if !self.takes_turns
+            && let Entry::Vacant(unused) = self.waiting.entry((inbox, 0))
+        {
+            unused.insert(request);
+            return;
+        }
+        let turn = self.next_turn(inbox);
+        request.shares_inbox = turn > 0;
         if let Some(replaced) = self.waiting.insert((inbox, turn), request) {
             self.release(&replaced);
         }

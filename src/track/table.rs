@@ -104,7 +104,12 @@ impl<K: Hash + Eq, V> Table<K, V> {
     where
         K: Borrow<Q>,
     {
-        let entry = self.entries.to_back(key)?;
+        // Busy traffic touches one entry over and over, and a comparison is cheaper than a hash.
+        let is_newest = self.entries.back().is_some_and(|(newest, _)| newest.borrow() == key);
+        let entry = match is_newest {
+            true => self.entries.values_mut().next_back(),
+            false => self.entries.to_back(key),
+        }?;
         entry.used = now;
         Some(&mut entry.value)
     }

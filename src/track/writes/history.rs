@@ -174,6 +174,6 @@ impl Histories {
 }
 
 /// Ids can be long, so only their hashes are kept.
-pub fn hash_id(msg_id: &str) -> u64 {
-    HASHER.hash_one(msg_id)
+pub fn hash_id(msg_id: impl AsRef<[u8]>) -> u64 {
+    HASHER.hash_one(msg_id.as_ref())
 }

@@ -18,7 +18,7 @@ use self::fast::{FastBatches, FastPlace};
 use self::features::Feature;
 use self::history::Stored;
 use self::open_batches::Serial;
-use self::write::{Rollup, Write};
+use self::write::{Marks, Rollup, Write};
 use super::client::Client;
 use super::context::Context;
 use super::ending::Close;
@@ -108,8 +108,9 @@ impl RefusedPublish {
 pub struct Writes {
     /// What the server is too old for, and the client has not yet been seen to use.
     unsupported: Vec<Feature>,
-    /// Between `published` and `requested` for one frame.
+    /// These two pass from `published` to `requested`, for a message with headers.
     place: Option<Place>,
+    marks: Marks,
     has_batched: bool,
     fast: Option<Box<FastBatches>>,
     kv_read_due: Option<Time>,
@@ -144,11 +145,10 @@ impl Follower for Writes {
     }
 
     fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {
-        if request.headers().is_empty() {
+        if message.headers.is_empty() {
             return;
         }
-        request.digest = write::digest(message);
-        request.place = self.place.take();
+        (request.place, request.marks) = (self.place, self.marks);
         if self.drops_invalid_rollups
             && self.doubtful_rollup.is_none()
             && request.headers().get(header::ROLLUP).is_some()
@@ -207,8 +207,12 @@ impl Writes {
         self.notice_unsupported(cx, message, |feature| {
             feature.header().is_some_and(|key| message.headers.get(key).is_some())
         });
-        let id = message.headers.get(header::BATCH_ID).filter(|id| !id.is_empty());
-        let id = id.filter(|_| !cx.client.server.is_older_than(BATCHES_SINCE));
+        let [id, msg_id, operation] =
+            message.headers.get_each([header::BATCH_ID, header::MSG_ID, header::KV_OPERATION]);
+        if message.head.reply.is_some() {
+            self.marks = Marks::new(message, msg_id, operation);
+        }
+        let id = id.filter(|id| !id.is_empty() && !cx.client.server.is_older_than(BATCHES_SINCE));
         self.has_batched |= id.is_some();
         self.place = id.and_then(|id| atomic::published(cx, id, message));
     }
@@ -230,10 +234,10 @@ impl Writes {
             self.kv_read_due = Some(cx.now + KV_READ_PATIENCE);
             return refused(cx, request, ack, error, None);
         }
-        let write = Write::of(request, &cx.client.server);
         if !ack.duplicate {
-            return record(cx, ack, ack.seq, &write);
+            return keep(cx, ack, ack.seq, request.sent, request.subject(), request.marks);
         }
+        let write = Write::of(request, &cx.client.server);
         let stream = stream_of(cx, ack);
         let history = cx.account.histories.of(&stream);
         let is_suspect = match history.and_then(|history| history.at(ack.seq)) {
@@ -284,18 +288,23 @@ fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
 }
 
 fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
+    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.marks());
+}
+
+fn keep(cx: &mut Context, ack: &PubAck, sequence: u64, sent: Time, subject: Name, marks: Marks) {
     const NEWCOMER: Duration = Duration::from_secs(1);
     let writer_weight = if cx.now - cx.opened < NEWCOMER { cx.client.weight() } else { 0 };
+    let Marks { is_marker, msg_id, digest } = marks;
     let stored = Stored {
         writer_weight: writer_weight.try_into().unwrap_or(u16::MAX),
         sequence,
-        subject: write.subject.clone(),
+        subject,
         writer: Arc::clone(&cx.client),
-        sent: write.sent,
+        sent,
         acked: cx.now,
-        is_marker: write.is_marker,
-        msg_id: write.msg_id.as_deref().map(history::hash_id),
-        digest: write.digest,
+        is_marker,
+        msg_id,
+        digest,
     };
     let stream = stream_of(cx, ack);
     cx.account.histories.update(cx.now, &stream, &cx.shared, |history| history.record(stored));

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use ahash::RandomState;
 
+use super::history::hash_id;
 use crate::time::Time;
 use crate::track::request::Request;
 use crate::wire::handshake::{Info, Release};
@@ -33,6 +34,16 @@ pub struct Write {
     pub is_marker: bool,
     pub batch_sequence: Option<u64>,
     pub commit: Option<Name>,
+    pub digest: Option<u64>,
+}
+
+/// What a stream's history keeps of a publish's headers and body.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    pub is_marker: bool,
+    /// A keyed hash of its `Nats-Msg-Id`.
+    pub msg_id: Option<u64>,
+    /// With an id, a [`digest`] of the message.
     pub digest: Option<u64>,
 }
 
@@ -85,12 +96,13 @@ impl Write {
         }
     }
 
-    #[inline]
     pub fn of(request: &Request, server: &Info) -> Self {
-        if request.headers().is_empty() {
-            return Self { sent: request.sent, subject: request.subject(), ..Self::default() };
-        }
-        Self::new(request.sent, &request.subject, request.headers(), request.digest, server)
+        Self::new(request.sent, &request.subject, request.headers(), request.marks.digest, server)
+    }
+
+    pub fn marks(&self) -> Marks {
+        let msg_id = self.msg_id.as_ref().map(hash_id);
+        Marks { is_marker: self.is_marker, msg_id, digest: self.digest }
     }
 
     /// The subject or wildcard whose sequence it checks, if it checks one.
@@ -120,6 +132,18 @@ impl Write {
     }
 }
 
+impl Marks {
+    /// From the values of `Nats-Msg-Id` and `KV-Operation`.
+    pub fn new(message: &Message<'_>, msg_id: Option<&[u8]>, operation: Option<&[u8]>) -> Self {
+        let msg_id = msg_id.filter(|id| !id.is_empty());
+        Self {
+            is_marker: operation.is_some_and(is_marker),
+            msg_id: msg_id.map(hash_id),
+            digest: msg_id.and_then(|_| content_hash(message)),
+        }
+    }
+}
+
 /// Whether a `KV-Operation` removes its key.
 pub fn is_marker(operation: &[u8]) -> bool {
     matches!(operation, b"DEL" | b"PURGE")
@@ -128,8 +152,11 @@ pub fn is_marker(operation: &[u8]) -> bool {
 /// A hash of subject and body, for a message with a `Nats-Msg-Id`. Different hashes prove
 /// different messages. Of a large body only the size and the start count, since the rest is skipped.
 pub fn digest(message: &Message<'_>) -> Option<u64> {
+    message.headers.get(header::MSG_ID).and_then(|_| content_hash(message))
+}
+
+fn content_hash(message: &Message<'_>) -> Option<u64> {
     const LARGE_BODY_START: usize = 256;
-    message.headers.get(header::MSG_ID)?;
     let size = message.body_size();
     let body = if size > SMALL_PAYLOAD {
         message.body.get(..LARGE_BODY_START)?
