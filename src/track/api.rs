@@ -18,7 +18,9 @@ pub fn read_reply<'a>(
     request: &mut Request,
     message: &Message<'a>,
 ) -> ReplyKind<'a> {
-    if let Some(status) = message.headers.status().filter(|_| message.body_size() == 0) {
+    if message.body_size() == 0
+        && let Some(status) = message.headers.status()
+    {
         return ReplyKind::Status(status);
     }
     let Some(body) = message.whole_body() else { return ReplyKind::Other };

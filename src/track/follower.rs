@@ -105,11 +105,13 @@ impl<A: Follower, B: Follower> Follower for (A, B) {
         }
     }
 
+    #[inline]
     fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {
         self.0.requested(cx, request, message);
         self.1.requested(cx, request, message);
     }
 
+    #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         self.0.answered(cx, request, reply);
         self.1.answered(cx, request, reply);

@@ -11,7 +11,7 @@ use crate::time::Time;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::{ApiError, PubAck};
-use crate::wire::nats::{Headers, Message, Status};
+use crate::wire::nats::{Head, Headers, Message, Status};
 use crate::wire::subject::{Name, name};
 
 /// What is kept of a request until its reply. For a core request it takes no allocation.
@@ -32,6 +32,7 @@ pub struct Request {
     /// Its place in an atomic batch.
     pub place: Option<Place>,
     directives: Directives,
+    weight: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -53,24 +54,31 @@ const LARGEST_API_BODY: usize = 64 * 1024;
 const LARGEST_DIRECTIVES: usize = 4 * 1024;
 
 impl Request {
-    #[inline]
+    // Inlined, it is built in its box and not copied there.
+    #[inline(always)]
     pub fn new(now: Time, client: &Client, message: &Message<'_>) -> Self {
+        let Head { subject, reply, total_size, .. } = message.head;
+        let reply = reply.unwrap_or_default();
+        let api =
+            ApiSubject::parse(subject).map(|api| Box::new(ApiCall::new(client, api, message)));
+        let directives = match message.headers.block() {
+            [] => Directives::new(),
+            block if block.len() <= SMALL_BLOCK => Directives::from_slice(block),
+            _ => directives(message.headers),
+        };
+        let held = subject.len() + reply.len() + directives.len();
         Self {
             sent: now,
             number: 0,
-            subject: SmallVec::from_slice(message.head.subject),
-            reply: SmallVec::from_slice(message.head.reply.unwrap_or_default()),
-            size: message.head.total_size,
-            api: ApiSubject::parse(message.head.subject)
-                .map(|api| Box::new(ApiCall::new(client, api, message))),
+            subject: SmallVec::from_slice(subject),
+            reply: SmallVec::from_slice(reply),
+            size: total_size,
+            weight: size_of::<Self>() + held + api.as_ref().map_or(0, |api| api.weight()),
+            api,
             shares_inbox: false,
             marks: Marks::default(),
             place: None,
-            directives: match message.headers.block() {
-                [] => Directives::new(),
-                block if block.len() <= SMALL_BLOCK => Directives::from_slice(block),
-                _ => directives(message.headers),
-            },
+            directives,
         }
     }
 
@@ -85,11 +93,7 @@ impl Request {
 
     /// Roughly how much memory it holds.
     pub fn weight(&self) -> usize {
-        let api = self
-            .api
-            .as_ref()
-            .map_or(0, |api| size_of::<ApiCall>() + api.body.as_ref().map_or(0, |body| body.len()));
-        size_of::<Self>() + self.subject.len() + self.reply.len() + self.directives.len() + api
+        self.weight
     }
 }
 
@@ -126,6 +130,10 @@ impl ApiCall {
             is_confirmed: subject.is_reserved(),
             body: message.whole_body().filter(|body| body.len() <= LARGEST_API_BODY).map(Box::from),
         }
+    }
+
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.body.as_ref().map_or(0, |body| body.len())
     }
 
     /// The request's JSON, if it has any and all of it was seen.

@@ -12,13 +12,16 @@ pub fn name(bytes: &[u8]) -> Name {
 
 /// Digits only, as in sequence numbers.
 pub fn number(digits: &[u8]) -> Option<u64> {
-    if digits.is_empty() {
-        return None;
+    /// So many digits cannot overflow.
+    const SAFE: usize = u64::MAX.ilog10() as usize;
+    let digit = |byte: &u8| byte.checked_sub(b'0').filter(|digit| *digit < 10).map(u64::from);
+    match digits.len() {
+        0 => None,
+        1..=SAFE => digits.iter().try_fold(0, |sum, byte| Some(sum * 10 + digit(byte)?)),
+        _ => {
+            digits.iter().try_fold(0u64, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))
+        }
     }
-    digits.iter().try_fold(0u64, |sum, byte| {
-        let digit = byte.checked_sub(b'0').filter(|digit| *digit < 10)?;
-        sum.checked_mul(10)?.checked_add(digit.into())
-    })
 }
 
 pub fn tokens(subject: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {

@@ -41,21 +41,31 @@ pub struct PubAck {
 }
 
 impl PubAck {
+    #[inline]
     pub fn parse(body: &[u8]) -> Option<Self> {
         // The server writes its keys in a fixed order, which sets it apart from most services.
-        if !body.starts_with(br#"{"stream":"#) && !body.starts_with(br#"{"error":{"#) {
+        let after_key = body.strip_prefix(br#"{"stream":"#);
+        if after_key.is_none() && !body.starts_with(br#"{"error":{"#) {
             return None;
         }
-        plain_ack(body).or_else(|| serde_json::from_slice(body).ok())
+        match after_key.and_then(plain_ack) {
+            Some((stream, seq)) => Some(Self { stream: name(stream), seq, ..Self::default() }),
+            None => Self::from_json(body),
+        }
+    }
+
+    #[inline(never)]
+    fn from_json(body: &[u8]) -> Option<Self> {
+        serde_json::from_slice(body).ok()
     }
 }
 
 /// Nearly every ack is just a stream and a sequence, so that form skips the JSON parser.
-fn plain_ack(body: &[u8]) -> Option<PubAck> {
-    let rest = body.strip_prefix(br#"{"stream":""#)?.strip_suffix(b"}")?;
+fn plain_ack(after_key: &[u8]) -> Option<(&[u8], u64)> {
+    let rest = after_key.strip_prefix(b"\"")?.strip_suffix(b"}")?;
     let (stream, rest) = rest.split_at(rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?);
     let seq = rest.strip_prefix(br#"","#)?.trim_ascii_start().strip_prefix(br#""seq":"#)?;
-    Some(PubAck { stream: name(stream), seq: number(seq)?, ..PubAck::default() })
+    Some((stream, number(seq)?))
 }
 
 /// A reply of the JetStream API, with the configurations that it carries.
