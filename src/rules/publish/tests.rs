@@ -207,6 +207,24 @@ fn a_kv_create_is_judged_by_the_read_that_follows_it() {
 }
 
 #[test]
+fn many_creates_at_once_over_delete_markers_are_silent() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    for sequence in 1..=500 {
+        let (key, sequence) = (format!("$KV.locks.k{sequence}"), sequence.to_string());
+        let create = sim.request(app, &key, &[(SUBJ, "0")], "x");
+        let mut refusal = error(10071, &format!("wrong last sequence: {sequence}"));
+        refusal["stream"] = json!("KV_locks");
+        sim.reply(app, &create, refusal);
+        let read = sim.request(app, &format!("$JS.API.DIRECT.GET.KV_locks.{key}"), &[], "");
+        let headers =
+            [("Nats-Subject", &*key), ("Nats-Sequence", &sequence), (header::KV_OPERATION, "DEL")];
+        sim.deliver(app, &format!("{read} 0"), &headers, "");
+    }
+    sim.finish().assert_silent();
+}
+
+#[test]
 fn a_duplicate_whose_original_is_acked_late_on_another_connection_is_still_compared() {
     let mut sim = Simulation::new();
     let (one, other) = (sim.connect("one"), sim.connect("other"));

@@ -20,7 +20,8 @@ static STREAMS: Limit = Limit {
     lifetime: Duration::from_secs(24 * 3600),
 };
 const WRITES_PER_STREAM: usize = 8192;
-const READS_PER_STREAM: usize = 64;
+/// Each of many concurrent creates needs its read until its verdict.
+const READS_PER_STREAM: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct Stored {
@@ -86,11 +87,11 @@ impl History {
     /// Whether a key's entry at `sequence` was a delete or purge marker. A read of a
     /// later entry also counts, because that is what the client goes by.
     pub fn was_marker(&self, subject: &str, sequence: u64) -> Option<bool> {
-        let read = self
-            .reads
-            .iter()
-            .find(|read| subject.ends_with(&*read.subject) && read.sequence >= sequence);
-        self.at(sequence).map(|write| write.is_marker).or(read.map(|read| read.is_marker))
+        self.at(sequence).map(|write| write.is_marker).or_else(|| {
+            let is_it =
+                |read: &&Read| read.sequence >= sequence && subject.ends_with(&*read.subject);
+            self.reads.iter().find(is_it).map(|read| read.is_marker)
+        })
     }
 
     #[inline]

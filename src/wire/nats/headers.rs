@@ -35,17 +35,16 @@ impl<'a> Headers<'a> {
 
     /// Looks up as the server does: case matters, and the first of repeated names counts.
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
-        self.fields()
-            .find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"))
-            .map(without_leading_spaces)
+        self.fields().find_map(|line| value_of(name, line))
     }
 
     /// As [`get`](Self::get) for each name, in one pass over the block.
+    #[inline(always)]
     pub fn get_each<const N: usize>(&self, names: [&str; N]) -> [Option<&'a [u8]>; N] {
         let mut values = [None; N];
-        for (key, value) in self.iter() {
-            if let Some(position) = names.iter().position(|name| name.as_bytes() == key) {
-                values[position].get_or_insert(value);
+        for line in self.fields() {
+            for (name, value) in names.iter().zip(&mut values) {
+                *value = value.or_else(|| value_of(name, line));
             }
         }
         values
@@ -88,6 +87,11 @@ impl<'a> Headers<'a> {
 fn split_line(block: &[u8]) -> (&[u8], &[u8]) {
     let end = memchr_iter(b'\n', block).find(|&at| block[..at].ends_with(b"\r"));
     end.map_or((block, &[]), |at| (&block[..at - 1], &block[at + 1..]))
+}
+
+#[inline(always)]
+fn value_of<'a>(name: &str, line: &'a [u8]) -> Option<&'a [u8]> {
+    line.strip_prefix(name.as_bytes())?.strip_prefix(b":").map(without_leading_spaces)
 }
 
 fn status_code(block: &[u8]) -> IResult<&[u8], u16> {
