@@ -98,8 +98,13 @@ impl Tally {
                 .into_iter()
                 .filter(|(count, _)| *count > 0)
                 .map(|(count, why)| format!("{} {why}", counted(count, "finding")));
-        let parts: Vec<_> = found.chain(left_out).collect();
-        (!parts.is_empty()).then(|| format!("found {}", parts.join(", ")))
+        match (Vec::from_iter(found).join(", "), Vec::from_iter(left_out).join(", ")) {
+            (found, left_out) if left_out.is_empty() => {
+                (!found.is_empty()).then(|| format!("found {found}"))
+            }
+            (found, left_out) if found.is_empty() => Some(format!("not shown: {left_out}")),
+            (found, left_out) => Some(format!("found {found}; not shown: {left_out}")),
+        }
     }
 }
 

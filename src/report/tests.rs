@@ -236,6 +236,6 @@ fn hidden_findings_count_towards_the_worst_and_ignored_ones_do_not() {
     assert_eq!((screen.take().as_str(), tally.worst()), ("", Some(Severity::Warning)));
     assert_eq!(
         tally.summary().unwrap(),
-        "found 1 finding below --min-severity, 1 finding ignored\n"
+        "not shown: 1 finding below --min-severity, 1 finding ignored\n"
     );
 }
