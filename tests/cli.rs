@@ -4,6 +4,7 @@ mod support;
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -101,6 +102,18 @@ fn a_bad_file_or_flag_exits_with_2_and_names_the_cause() {
     assert_ends(&analyze(fixture(FAULTY), &["--config", &text]), 2, "line 1");
     assert_ends(&analyze(fixture(FAULTY), &["--known", &text]), 2, "nats stream info --json");
     assert_ends(&analyze(fixture(FAULTY), &["--ignore", "api-eror"]), 2, "mean `api-error`?");
+}
+
+#[test]
+fn a_usage_error_does_not_quote_a_password() {
+    let url = "nats://app:s3cret@127.0.0.1:1";
+    for args in
+        [&["proxy", "--listen", url][..], &["proxy", "--http", url], &["proxy", url], &[url]]
+    {
+        let outcome = Outcome::of(natsleuth().args(args));
+        assert_ends(&outcome, 2, "***@127.0.0.1:1");
+        assert!(!outcome.stderr.contains("s3cret"), "{outcome}");
+    }
 }
 
 #[test]
@@ -296,7 +309,8 @@ fn run_forwards_signals() {
     for (script, signal, code) in
         [(trapping, Signal::INT, 41), (trapping, Signal::TERM, 42), (dying, Signal::HUP, 129)]
     {
-        let mut process = Process::spawn(&mut run(&server, &[], script));
+        // Out of the foreground of the terminal that the tests may run in.
+        let mut process = Process::spawn(run(&server, &[], script).process_group(0));
         assert!(process.logs("ready"), "{process}");
         process.signal(signal);
         assert_ends(&process.wait(), code, "nothing was checked");

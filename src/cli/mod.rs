@@ -30,6 +30,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
@@ -96,7 +97,9 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let matches = without_empty_variables(Cli::command()).get_matches();
+    let matches = without_empty_variables(Cli::command())
+        .try_get_matches()
+        .unwrap_or_else(|error| without_credentials(error).exit());
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let console = match command.forwards_traffic().then(Console::queued) {
         None => Console::patient(),
@@ -124,6 +127,20 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
     command
         .mut_args(|arg| if arg.get_env().is_some_and(is_unset) { arg.env(None) } else { arg })
         .mut_subcommands(without_empty_variables)
+}
+
+/// clap quotes what it rejects, and a URL in the wrong place may hold a password.
+fn without_credentials(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidValue, ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
+    {
+        if let Some(ContextValue::String(text)) = error.get(kind)
+            && let Some((_, host)) = text.rsplit_once('@')
+        {
+            error.insert(kind, ContextValue::String(format!("***@{host}")));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

@@ -1,7 +1,8 @@
 //! `natsleuth run`: a proxy for the life of one command.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
@@ -9,7 +10,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::select_all;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpgid, kill_process};
+use rustix::termios::tcgetpgrp;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
@@ -84,23 +86,32 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
 
 /// Waits for the command, and passes on the signals that were meant for it.
 async fn supervise(mut child: Child, mut signals: Vec<unix::Signal>) -> io::Result<ExitStatus> {
-    // A terminal sends Ctrl-C to the command as well, and many take a second one as "skip cleanup".
-    let mut has_its_own_interrupt = io::stdin().is_terminal();
+    let mut was_interrupted = false;
     loop {
         let received = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
         let signal = tokio::select! {
             status = child.wait() => return status,
             (_, index, _) = received => FORWARDED[index],
         };
-        if signal == Signal::INT && std::mem::take(&mut has_its_own_interrupt) {
+        let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else {
+            continue;
+        };
+        // Many commands take a second Ctrl-C as "skip cleanup".
+        let is_first_interrupt =
+            signal == Signal::INT && !std::mem::replace(&mut was_interrupted, true);
+        if is_first_interrupt && hears_ctrl_c(pid) {
             continue;
         }
-        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?))
-            && let Err(error) = kill_process(pid, signal)
-        {
+        if let Err(error) = kill_process(pid, signal) {
             tracing::warn!("cannot pass a signal to the command: {error}");
         }
     }
+}
+
+/// A terminal signals its foreground process group, wherever standard input comes from.
+fn hears_ctrl_c(command: Pid) -> bool {
+    let foreground = File::open("/dev/tty").ok().and_then(|terminal| tcgetpgrp(terminal).ok());
+    foreground.is_some_and(|group| getpgid(Some(command)) == Ok(group))
 }
 
 fn url_of(mut listen: SocketAddr) -> String {
