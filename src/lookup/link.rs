@@ -181,12 +181,7 @@ impl<'a> Link<'a> {
                 return true;
             }
             Event::Disconnected | Event::Closed => self.went_down("the connection was lost"),
-            Event::ClientError(ClientError::Other(reason)) => {
-                self.went_down(match reason.as_str() {
-                    "IO error" => "the server cannot be reached",
-                    reason => reason,
-                })
-            }
+            Event::ClientError(ClientError::Other(reason)) => self.went_down(&reason),
             Event::ServerError(ServerError::Other(text)) if text.contains(ADVISORIES) => {
                 self.state.lock().listening_since = None;
                 warn!(

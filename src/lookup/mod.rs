@@ -8,21 +8,23 @@ mod call;
 mod choice;
 mod context;
 mod link;
+mod outage;
 mod reply;
 mod target;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::time::{sleep, timeout};
 
 use self::call::{Call, Domain};
 use self::link::Link;
 pub use self::target::Target;
-use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
+use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups, Stats};
 use crate::time::Time;
 use crate::track::lookup::{NoAnswer, Question};
 
@@ -35,26 +37,48 @@ const ADVISORY_LAG: Duration = Duration::from_millis(50);
 
 type Clock<'a> = &'a (dyn Fn() -> Time + Sync);
 
-struct Queue(mpsc::Sender<LookupRequest>);
+/// How many requests found the queue full. Clones share the count.
+#[derive(Clone, Default)]
+pub struct Dropped(Arc<AtomicU64>);
+
+impl Dropped {
+    /// Lists them beside what the analyzer's own tables forgot.
+    pub fn added_to(&self, mut stats: Stats) -> Stats {
+        if let count @ 1.. = self.0.load(Relaxed) {
+            stats.totals.evicted.insert("lookup_requests", count);
+        }
+        stats
+    }
+}
+
+struct Queue {
+    requests: mpsc::Sender<LookupRequest>,
+    dropped: Dropped,
+}
 
 impl Lookups for Queue {
     /// A request that finds the queue full is dropped, and its diagnosis says that no answer came.
     fn ask(&self, request: LookupRequest) {
-        let _ = self.0.try_send(request);
+        if let Err(TrySendError::Full(_)) = self.requests.try_send(request) {
+            self.dropped.0.fetch_add(1, Relaxed);
+        }
     }
 }
 
 pub struct Service {
     targets: Vec<Target>,
     requests: mpsc::Receiver<LookupRequest>,
+    pub dropped: Dropped,
 }
 
 impl Service {
     /// The service, and the analyzer's way to it unless there is nobody to ask.
     pub fn new(targets: Vec<Target>) -> (Self, Option<Arc<dyn Lookups>>) {
         let (sender, requests) = mpsc::channel(QUEUE);
-        let queue = (!targets.is_empty()).then(|| Arc::new(Queue(sender)) as _);
-        (Self { targets, requests }, queue)
+        let dropped = Dropped::default();
+        let queue = Queue { requests: sender, dropped: dropped.clone() };
+        let queue = (!targets.is_empty()).then(|| Arc::new(queue) as _);
+        (Self { targets, requests, dropped }, queue)
     }
 
     /// Connects, stays connected and answers, until it is dropped.
@@ -119,4 +143,22 @@ async fn survey(link: &Link<'_>, domain: &Domain) -> Lookup {
     survey.info = info.ok().and_then(|reply| reply.account_info());
     survey.streams = list.ok().and_then(|reply| reply.streams());
     Lookup { survey: Some(survey), missing: gaps.into_iter().flatten().next(), ..Lookup::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::track::ids::Realm;
+
+    #[test]
+    fn requests_beyond_the_queue_are_counted() {
+        let (service, queue) = Service::new(vec![Target::from_urls("127.0.0.1:1").unwrap()]);
+        let (queue, address) = (queue.unwrap(), "127.0.0.1:1".parse().unwrap());
+        let client = Arc::new(crate::analyzer::Client::new(1, address, address));
+        for id in 0..QUEUE as u64 + 3 {
+            let (client, realm) = (Arc::clone(&client), Realm::default());
+            queue.ask(LookupRequest { id, client, realm, questions: Vec::new() });
+        }
+        assert_eq!(service.dropped.added_to(Stats::default()).totals.evicted["lookup_requests"], 3);
+    }
 }

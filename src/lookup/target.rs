@@ -5,13 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use async_nats::{ConnectError, ConnectOptions, Event, ServerAddr};
+use async_nats::{ClientError, ConnectError, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
 use tokio::sync::mpsc;
 use url::Url;
 
 use super::call::Domain;
 use super::choice::Seat;
+use super::outage;
 use crate::track::scope::Identity;
 use crate::wire::handshake::{Connect, account_of_jwt};
 
@@ -95,11 +96,26 @@ impl Target {
         name: &str,
         events: mpsc::Sender<Event>,
     ) -> Result<async_nats::Client, ConnectError> {
+        let failures = events.clone();
         let options = self.options.clone().name(name).event_callback(move |event| {
             let events = events.clone();
-            async move { drop(events.send(event).await) }
+            async move {
+                // It calls a refused certificate "IO error". The list of servers has the whole text.
+                if !matches!(event, Event::ClientError(ClientError::Other(_))) {
+                    let _ = events.send(event).await;
+                }
+            }
         });
         options
+            .reconnect_to_server_callback(move |servers, _| {
+                let errors: Vec<_> =
+                    servers.iter().filter_map(|server| server.last_error.as_deref()).collect();
+                if let Some(reason) = outage::reason(&errors) {
+                    let _ =
+                        failures.try_send(Event::ClientError(ClientError::Other(reason.into())));
+                }
+                std::future::ready(None)
+            })
             .retry_on_initial_connect()
             .ignore_discovered_servers()
             .ping_interval(PING_INTERVAL)

@@ -108,6 +108,7 @@ impl Live {
     ) -> anyhow::Result<(Totals, Tally)> {
         let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary } = self;
         let Observer { analyzer, copiers } = observer.clone();
+        let dropped_lookups = lookups.dropped.clone();
         tokio::select! {
             () = proxy.serve(observer, clock, stop) => {}
             () = every(TICK, || {
@@ -119,7 +120,7 @@ impl Live {
             () = dump_on_request(dump_requests, copiers.recorder.as_ref()) => {}
         }
         analyzer.finish(clock.now());
-        let (stats, tally) = (analyzer.stats(), reporter.finish());
+        let (stats, tally) = (dropped_lookups.added_to(analyzer.stats()), reporter.finish());
         copiers.finish();
         console.settle();
         closing::summarise(None, &stats, &tally, console);

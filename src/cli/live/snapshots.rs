@@ -11,11 +11,11 @@ use crate::report::metrics::{Losses, Snapshot};
 /// Each call reads the figures so far.
 pub fn of(live: &Live, console: Console) -> impl Fn() -> Snapshot + use<> {
     let (observer, reporter) = (live.observer.clone(), Arc::clone(&live.reporter));
-    let counters = live.proxy.counters();
+    let (counters, dropped_lookups) = (live.proxy.counters(), live.lookups.dropped.clone());
     move || {
         let recorder = observer.copiers.recorder.as_ref();
         Snapshot {
-            stats: observer.analyzer.stats(),
+            stats: dropped_lookups.added_to(observer.analyzer.stats()),
             tally: reporter.tally(),
             losses: Losses {
                 refused_connections: counters.refused.load(Relaxed),
