@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_nats::{Client, ConnectOptions};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
-use support::{Outcome, PATIENCE, Proxy, ProxyBuilder, Raw, Server, exchange, natsleuth, soon};
+use support::{PATIENCE, Proxy, ProxyBuilder, Raw, Server, exchange, soon};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -287,18 +287,11 @@ async fn the_proxys_identity_is_lent_only_when_asked() {
     let server = pki.server("verify: true");
     assert_fails(&pki.both_sides(&server).start(), pki.client(), "(--upstream-cert)").await;
 
-    let mut unasked = natsleuth();
-    unasked.args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &server.url()]);
-    unasked
-        .arg("--upstream-cert")
-        .arg(pki.file("proxy.pem"))
-        .arg("--upstream-key")
-        .arg(pki.file("proxy.key"));
-    let outcome = Outcome::of(&mut unasked);
-    assert!(
-        outcome.status.code() == Some(2) && outcome.stderr.contains("--tls-client-ca"),
-        "{outcome}"
-    );
+    let unasked = pki.with_identity(pki.both_sides(&server)).start();
+    unasked.expect_log("--upstream-cert is withheld").await;
+    assert_fails(&unasked, pki.client(), "--lend-upstream-cert").await;
+    let trusting = pki.server("");
+    assert_diagnoses(&pki.with_identity(pki.both_sides(&trusting)).start(), pki.client()).await;
 
     let proxy = pki.with_identity(pki.towards_server(&server)).arg("--lend-upstream-cert").start();
     assert_diagnoses(&proxy, ConnectOptions::new()).await;
@@ -359,4 +352,43 @@ async fn the_websocket_port_takes_tls() {
     make_a_mistake(&client, "BROWSER").await;
     let diagnosis = proxy.expect_where("api-error", |it| it.rule() == "api-error").await;
     diagnosis.assert_facts(json!({"stream": "BROWSER"}));
+}
+
+#[tokio::test]
+async fn a_lookup_over_tls_explains_an_mqtt_failure_over_tls() {
+    const CONNECT: &[u8] = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01a";
+    const ACCOUNT: &str =
+        "accounts { A { jetstream: {max_streams: 3}, users: [{user: a}] } }\nno_auth_user: a";
+    let pki = Pki::new();
+    let tls = pki.tls_block("");
+    let server = Server::builder().config(&tls).config(ACCOUNT).mqtt_with(&tls).start();
+    let (url, context) = (format!("tls://{}", server.addr()), pki.file("context.json"));
+    fs::write(&context, json!({"url": url, "ca": pki.file("ca.pem")}).to_string()).unwrap();
+    let proxy = || pki.both_sides(&server).mqtt(server.mqtt_addr());
+    for proxy in [
+        proxy().flag("--lookup", &url).env("SSL_CERT_FILE", pki.file("ca.pem")),
+        proxy().flag("--lookup-context", &context),
+    ] {
+        let proxy = proxy.start_with_lookups(1).await;
+        let connect = async || {
+            let socket = TcpStream::connect(proxy.mqtt_addr()).await.unwrap();
+            let mut device = pki.handshake(socket).await;
+            device.write_all(CONNECT).await.unwrap();
+            let _ = soon("the close", device.read_u8()).await;
+        };
+        let diagnosis = proxy.provoke_lookup("mqtt-setup-failed", connect).await;
+        diagnosis.assert_facts(json!({"stream": "$MQTT_out", "max_streams": 3}));
+    }
+}
+
+#[tokio::test]
+async fn a_lookup_says_why_its_handshake_failed() {
+    let (pki, stranger) = (Pki::new(), Pki::new());
+    let server = pki.server("verify: true");
+    for (trusted, reason) in
+        [(&stranger, "not signed by a trusted authority"), (&pki, "wants a client certificate")]
+    {
+        let proxy = Proxy::builder(server.addr()).flag("--lookup", server.url());
+        proxy.env("SSL_CERT_FILE", trusted.file("ca.pem")).start().expect_log(reason).await;
+    }
 }

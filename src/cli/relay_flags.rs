@@ -49,7 +49,8 @@ pub struct RelayFlags {
     #[arg(requires = "ws_listen")]
     ws_upstream: Option<String>,
 
-    /// Remove the other nodes' addresses from INFO, so that reconnecting NATS clients stay on the proxy
+    /// Remove the other nodes' addresses from INFO, so that reconnecting NATS clients stay on the proxy.
+    /// Not for WebSocket clients, nor inside TLS that passes through
     #[arg(long, env = "NATSLEUTH_HIDE_CLUSTER_URLS", value_parser = BoolishValueParser::new())]
     hide_cluster_urls: bool,
 

@@ -43,7 +43,7 @@ pub struct TlsFlags {
     #[arg(long, env = "NATSLEUTH_UPSTREAM_INSECURE", value_parser = BoolishValueParser::new())]
     upstream_insecure: bool,
 
-    /// The client certificate to show to the server, in PEM
+    /// The client certificate to show to the server, in PEM; shown only with --tls-client-ca or --lend-upstream-cert
     #[arg(long, env = "NATSLEUTH_UPSTREAM_CERT", value_name = "FILE", requires = "upstream_key")]
     upstream_cert: Option<PathBuf>,
 
@@ -63,11 +63,13 @@ pub struct TlsFlags {
 
 impl TlsFlags {
     pub fn settings(self) -> Result<TlsSettings> {
-        ensure!(
-            self.upstream_cert.is_none() || self.tls_client_ca.is_some() || self.lend_upstream_cert,
-            "--upstream-cert would let anyone who reaches the proxy use that certificate; \
-             require client certificates with --tls-client-ca, or accept that with --lend-upstream-cert"
-        );
+        let may_show_identity = self.tls_client_ca.is_some() || self.lend_upstream_cert;
+        if self.upstream_cert.is_some() && !may_show_identity {
+            tracing::warn!(
+                "--upstream-cert is withheld, or anyone who reaches the proxy could use it; if the server \
+                 verifies clients, require their certificates with --tls-client-ca, or accept that with --lend-upstream-cert"
+            );
+        }
         ensure!(self.tls_cert.is_some() || !self.tls_first, "--tls-first needs --tls-cert");
         ensure!(
             self.upstream_ca.is_none() || !self.upstream_insecure,
@@ -84,6 +86,7 @@ impl TlsFlags {
             server: TowardsServer {
                 ca: self.upstream_ca,
                 identity: identity(self.upstream_cert, self.upstream_key),
+                may_show_identity,
                 name: self.upstream_name,
                 insecure: self.upstream_insecure,
             },

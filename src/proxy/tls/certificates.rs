@@ -43,8 +43,9 @@ pub fn for_server(settings: &TowardsServer) -> Result<ClientConfig> {
         }
         None => builder.with_root_certificates(system_roots()),
     };
-    Ok(match &settings.identity {
-        Some(identity) => builder.with_client_cert_resolver(certified_key(identity)?),
+    let identity = settings.identity.as_ref().map(certified_key).transpose()?;
+    Ok(match identity.filter(|_| settings.may_show_identity) {
+        Some(identity) => builder.with_client_cert_resolver(identity),
         None => builder.with_no_client_auth(),
     })
 }

@@ -35,6 +35,8 @@ pub struct TowardsServer {
     /// Trusted in place of the system's roots.
     pub ca: Option<PathBuf>,
     pub identity: Option<Identity>,
+    /// Clients are verified, or the user lends the identity to all of them.
+    pub may_show_identity: bool,
     /// Expected in the server's certificate, in place of the host that was dialled.
     pub name: Option<ServerName<'static>>,
     pub insecure: bool,

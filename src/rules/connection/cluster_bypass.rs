@@ -17,7 +17,7 @@ every node. When all nodes advertise one address, on another port than the serve
     causes: &[Cause {
         id: "advertised-urls",
         means: "INFO has `connect_urls`.",
-        fix: "Run the proxy with `--hide-cluster-urls`, or set `no_advertise` on the servers.",
+        fix: "Run the proxy with `--hide-cluster-urls`, or set `no_advertise` on the servers. Only the latter helps WebSocket clients.",
     }],
     check,
 };
@@ -49,7 +49,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         .fact("connect_urls", &urls)
         .seen(cx.at, format!("INFO lists {}", listed(&urls)))
         .fix("run the proxy with --hide-cluster-urls, and list every node in --upstream")
-        .fix("or set `no_advertise: true` in the servers' `cluster` block, or have the clients ignore discovered servers");
+        .fix("or set `no_advertise: true` in the servers' `cluster` block, or have the clients ignore discovered servers; for WebSocket clients, only these two work");
     cx.report_once(key, finding);
     Claim::Pass
 }

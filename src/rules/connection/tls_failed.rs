@@ -27,7 +27,7 @@ plain text.",
 };
 
 /// What to do, by a phrase of the reason. The first that fits is taken.
-const FIXES: [(&str, &str); 10] = [
+const FIXES: [(&str, &str); 11] = [
     ("--upstream-ca", "give the authority that signed the server's certificate with --upstream-ca"),
     (
         "--upstream-name",
@@ -36,7 +36,7 @@ const FIXES: [(&str, &str); 10] = [
     ("expired", "renew that certificate; the proxy picks up a new file without a restart"),
     (
         "--upstream-cert",
-        "give the proxy a certificate that the server trusts, with --upstream-cert and --upstream-key",
+        "give the proxy a certificate that the server trusts, with --upstream-cert and --upstream-key; it is shown only with --tls-client-ca or --lend-upstream-cert",
     ),
     (
         "--tls-client-ca",
@@ -58,6 +58,10 @@ const FIXES: [(&str, &str); 10] = [
     (
         "not TLS",
         "make both ends agree on whether they use TLS, and on whether it comes before INFO",
+    ),
+    (
+        "the server closed the connection",
+        "read the server's log; if this is an MQTT or WebSocket port without TLS, write its upstream as mqtt:// or ws://",
     ),
 ];
 
