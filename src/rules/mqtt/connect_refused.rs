@@ -36,8 +36,8 @@ eviction in a row. The MQTT 3.1 attempt that some libraries make after a failed 
         },
         Cause {
             id: "malformed-connect",
-            means: "The CONNECT has a password without a user name, or a will topic that cannot be published to.",
-            fix: "Set a user name, or correct the will topic.",
+            means: "The CONNECT has a password without a user name, a will topic that cannot be published to, or flags that MQTT forbids, such as a will QoS without a will.",
+            fix: "Set a user name, or correct the will or the flags.",
         },
         Cause {
             id: "qos2-will-rejected",
@@ -101,6 +101,15 @@ fn dropped(unanswered: &Unanswered) -> Option<Finding> {
     };
     Some(match &attempt.flaw {
         Some(Flaw::Version) => unsupported_version(attempt),
+        Some(Flaw::SessionWithoutId) => rejected_id(attempt),
+        Some(Flaw::StrayWillFlags) => {
+            malformed("that sets a will QoS or will retain, but has no will".to_owned())
+                .fix("set a will topic, or leave the will's QoS at 0 and its retain flag off")
+        }
+        Some(Flaw::UndefinedFlags) => {
+            malformed("that sets the reserved flag, or a will QoS of 3".to_owned())
+                .fix("leave the lowest bit of the connect flags off, and give a will QoS 0, 1 or 2")
+        }
         Some(Flaw::PasswordWithoutUser) => {
             malformed("that has a password but no user name".to_owned())
                 .fix("set a user name too; beside a token or a JWT, any name will do")
@@ -133,7 +142,7 @@ fn rejected_id(attempt: &Attempt) -> Finding {
         return Finding::error(CAUSE, "the MQTT client id is empty, which is allowed only with a clean session")
             .fix("give the client an id of its own, or ask for a clean session, which keeps nothing between connections");
     }
-    let summary = match id.chars().find(|c| c.is_whitespace() || ".*>".contains(*c)) {
+    let summary = match attempt.barred_in_id() {
         Some(barred) => {
             format!("the server rejected MQTT client id \"{id}\", which contains {barred:?}")
         }

@@ -89,6 +89,7 @@ struct Close {
     /// It came as late as the close for a duplicate client id does.
     was_held: bool,
     has_company: bool,
+    barred_in_id: Option<char>,
 }
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
@@ -99,6 +100,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         waited,
         was_held: unanswered.was_held_for_a_second(),
         has_company: unanswered.has_company,
+        barred_in_id: unanswered.attempt.barred_in_id(),
     };
     let device = client.clone();
     cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
@@ -155,6 +157,11 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
         _ if close.has_company => others_connected(lookup),
         _ => nothing_known(close, lookup),
     };
+    let finding = finding.with(close.barred_in_id, |finding, barred| {
+        finding.at_most(Confidence::Possible).note(format!(
+            "newer servers also refuse a client id with {barred:?}, and over WebSocket may close before their CONNACK says so"
+        ))
+    });
     finding.when(close.was_held, |finding| {
         finding.note("a close after one second also follows the takeover of a client id: check that no other device uses this one")
     })

@@ -54,6 +54,35 @@ fn a_connack_that_may_have_been_missed_is_not_called_absent() {
 }
 
 #[test]
+fn forbidden_connect_flags_are_not_blamed_on_jetstream() {
+    let without_will = |flags| [&CONNECT[..9], &[flags], &CONNECT[10..]].concat();
+    let will_qos_3 = b"\x10\x12\0\x04MQTT\x04\x1e\0\x3c\0\x01a\0\x01t\0\0".to_vec();
+    for connect in [0x0a, 0x12, 0x22, 0x03].map(without_will).into_iter().chain([will_qos_3]) {
+        let mut sim = Simulation::new();
+        let id = sim.open(true);
+        sim.send(id, Client, connect);
+        sim.close(id, Server);
+        sim.finish().assert_only("mqtt-connect-refused/malformed-connect", json!({}));
+    }
+}
+
+#[test]
+fn a_refused_client_id_is_suspected_when_its_connack_is_lost() {
+    let dropped = |connect: &[u8]| {
+        let mut sim = Simulation::new();
+        let id = sim.open(true);
+        sim.send(id, Client, connect);
+        sim.close(id, Server);
+        sim.finish()
+    };
+    dropped(b"\x10\x0c\0\x04MQTT\x04\0\0\x3c\0\0")
+        .assert_only("mqtt-connect-refused/client-id-rejected", json!({}));
+    let dotted = dropped(b"\x10\x0f\0\x04MQTT\x04\x02\0\x3c\0\x03a.b");
+    let dotted = dotted.assert_only("mqtt-setup-failed/closed-before-connack", json!({}));
+    assert_eq!(dotted.finding.confidence, crate::analyzer::Confidence::Possible);
+}
+
+#[test]
 fn the_wait_tells_a_timeout_from_a_refusal() {
     for (millis, cause) in
         [(5, "closed-before-connack"), (1001, "closed-before-connack"), (4001, "jetstream-timeout")]

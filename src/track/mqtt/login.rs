@@ -43,7 +43,12 @@ pub struct Attempt {
 #[derive(Clone, Debug)]
 pub enum Flaw {
     Version,
+    StrayWillFlags,
+    /// The reserved flag, or a will QoS of 3.
+    UndefinedFlags,
     PasswordWithoutUser,
+    /// The CONNACK for this can get lost over WebSocket, where the server closes without flushing.
+    SessionWithoutId,
     WillTopic(Name),
 }
 
@@ -74,6 +79,11 @@ impl Attempt {
         }
     }
 
+    /// A character of the client id for which 2.15 refuses it, though older servers do not.
+    pub fn barred_in_id(&self) -> Option<char> {
+        self.client_id.chars().find(|c| c.is_whitespace() || ".*>".contains(*c))
+    }
+
     pub(super) fn failed(&self, cx: &mut Context) {
         if self.protocol_level == LEVEL_3_1_1 {
             Claim { has_failed: true, ..Claim::new(cx) }.keep(cx, &self.client_id);
@@ -86,8 +96,17 @@ impl Flaw {
         if connect.protocol_level != LEVEL_3_1_1 || connect.protocol_name != b"MQTT" {
             return Some(Self::Version);
         }
+        if connect.has_stray_will_flags {
+            return Some(Self::StrayWillFlags);
+        }
+        if connect.has_reserved_flag || connect.will.as_ref().is_some_and(|will| will.qos > 2) {
+            return Some(Self::UndefinedFlags);
+        }
         if connect.password.is_some() && connect.user.is_none() {
             return Some(Self::PasswordWithoutUser);
+        }
+        if connect.client_id.is_empty() && !connect.clean_session {
+            return Some(Self::SessionWithoutId);
         }
         let topic = connect.will.as_ref()?.topic;
         let is_barred = |byte: &u8| matches!(byte, b'+' | b'#' | 0) || byte.is_ascii_whitespace();

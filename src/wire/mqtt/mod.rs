@@ -59,6 +59,9 @@ pub struct Connect<'a> {
     pub protocol_name: &'a [u8],
     pub protocol_level: u8,
     pub clean_session: bool,
+    /// A will QoS or will retain is set, but there is no will.
+    pub has_stray_will_flags: bool,
+    pub has_reserved_flag: bool,
     /// In seconds; zero turns it off.
     pub keep_alive: u16,
     /// MQTT 5's properties, which may hold authentication data.

@@ -211,6 +211,8 @@ fn connect<'a>(whole: &'a [u8], content: &'a [u8]) -> IResult<&'a [u8], Packet<'
         protocol_name,
         protocol_level,
         clean_session,
+        has_stray_will_flags: will.is_none() && has(0x38),
+        has_reserved_flag: has(0x01),
         keep_alive,
         properties,
         client_id,
