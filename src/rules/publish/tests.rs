@@ -270,6 +270,31 @@ fn deleting_the_bucket_does_not_change_what_a_kv_create_met() {
 }
 
 #[test]
+fn a_kv_create_may_read_what_it_met_from_a_mirror() {
+    let create_over = |entry: &[Header<'_>]| {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        let create = sim.request(app, "$JS.hub.API.$KV.locks.a", &[(SUBJ, "0")], "x");
+        let mut refusal = error(10071, "wrong last sequence: 7");
+        (refusal["stream"], refusal["domain"]) = (json!("KV_locks"), json!("hub"));
+        sim.reply(app, &create, refusal);
+        let read = sim.request(app, "$JS.API.DIRECT.GET.KV_edge.$KV.locks.a", &[], "");
+        let place = [("Nats-Subject", "$KV.locks.a"), ("Nats-Sequence", "7")];
+        sim.deliver(
+            app,
+            &format!("{read} {}", Simulation::INBOX_SID),
+            &[&place, entry].concat(),
+            "",
+        );
+        sim.finish()
+    };
+    create_over(&[(header::KV_OPERATION, "DEL")]).assert_silent();
+    let exists = create_over(&[]);
+    let exists = exists.assert_only("wrong-last-sequence/kv-key-exists", json!({"actual": 7}));
+    assert_eq!(exists.finding.confidence, Confidence::Certain);
+}
+
+#[test]
 fn of_several_checks_of_one_wildcard_the_first_wrong_one_is_blamed() {
     let blamed = |expected: [&str; 3]| {
         let mut sim = Simulation::new();

@@ -40,6 +40,12 @@ pub fn read(operation: Operation, reply: &Message<'_>) -> Option<Read> {
     }
 }
 
+/// Whether the entry's subject is in the bucket that this stream holds.
+pub fn is_of(read: &Read, stream: &str) -> bool {
+    let bucket_and_key = read.subject.strip_prefix("$KV.").and_then(|rest| rest.split_once('.'));
+    bucket_and_key.is_some_and(|(bucket, _)| stream.strip_prefix("KV_") == Some(bucket))
+}
+
 /// The server leaves a marker of its own when a key expires.
 fn marks_removal(headers: Headers<'_>) -> bool {
     headers.get(header::KV_OPERATION).is_some_and(is_marker)

@@ -113,7 +113,8 @@ pub struct Writes {
     marks: Marks,
     has_batched: bool,
     fast: Option<Box<FastBatches>>,
-    kv_read_due: Option<Time>,
+    /// Until when a read may follow the latest refusal, and the stream that refused.
+    kv_read_due: Option<Box<(Time, StreamId)>>,
     drops_invalid_rollups: bool,
     doubtful_rollup: Option<Box<Write>>,
 }
@@ -231,7 +232,7 @@ impl Writes {
 
     fn acknowledged(&mut self, cx: &mut Context, request: &Request, ack: &PubAck) {
         if let Some(error) = &ack.error {
-            self.kv_read_due = Some(cx.now + KV_READ_PATIENCE);
+            self.kv_read_due = Some(Box::new((cx.now + KV_READ_PATIENCE, stream_of(cx, ack))));
             return refused(cx, request, ack, error, None);
         }
         if !ack.duplicate {
@@ -258,15 +259,18 @@ impl Writes {
     }
 
     fn api_succeeded(&mut self, cx: &mut Context, call: &ApiCall, reply: &Message<'_>) {
-        let is_awaited = self.kv_read_due.is_some_and(|due| cx.now <= due);
+        let awaited = self.kv_read_due.as_deref().filter(|(due, _)| cx.now <= *due);
         if call.operation == Operation::StreamDelete {
             call.stream_id().iter().for_each(|stream| cx.account.histories.forget(stream));
-        } else if is_awaited
+        } else if let Some((_, refuser)) = awaited
             && let Some((stream, read)) = call.stream_id().zip(kv_read::read(call.operation, reply))
         {
+            // A mirror bucket is read in place of its origin, whose subjects and sequences it keeps.
+            let is_mirror = stream.name != refuser.name && kv_read::is_of(&read, &refuser.name);
+            let stream = if is_mirror { refuser } else { &stream };
             cx.account
                 .histories
-                .update(cx.now, &stream, &cx.shared, |history| history.record_read(read));
+                .update(cx.now, stream, &cx.shared, |history| history.record_read(read));
         }
     }
 

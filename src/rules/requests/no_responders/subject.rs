@@ -17,7 +17,9 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
         return finding;
     }
     let subject = call.request.subject();
-    if let Some(finding) = missing_bucket(call, &subject, no_lookup) {
+    if let Some(finding) =
+        mirror_bucket(call, &subject, cx).or_else(|| missing_bucket(call, &subject, no_lookup))
+    {
         return finding;
     }
     if call.history.was_served {
@@ -68,6 +70,23 @@ fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) 
             .lacking("the list of streams", no_lookup)
             .note("in a cluster, a stream that is electing a leader gives the same answer")
     })
+}
+
+/// A mirror takes no writes, and not every library sends them to its origin instead.
+fn mirror_bucket(call: &Call, subject: &str, cx: &Context<'_>) -> Option<Finding> {
+    let (bucket, _) = subject.strip_prefix("$KV.")?.split_once('.')?;
+    let id = StreamId { realm: Realm::own(&call.client), name: format!("KV_{bucket}").into() };
+    let known = cx.account.configs.stream(&id)?;
+    let fields = known.info.config.fields();
+    let origin = fields.get("mirror")?.get("name")?.as_str()?;
+    let origin = origin.strip_prefix("KV_").unwrap_or(origin);
+    let summary = format!("no stream takes {subject}: bucket {bucket} is a mirror of {origin}");
+    Some(
+        Finding::error("no-stream-for-subject", summary)
+            .fact("bucket", bucket)
+            .relying_on(&format!("the configuration of stream {}", id.name), known)
+            .fix(format!("write to bucket {origin}, and only read from its mirror")),
+    )
 }
 
 /// Some libraries open a bucket without asking whether it exists.

@@ -34,6 +34,16 @@ fn a_publish_is_told_from_a_call_by_its_signs() {
 }
 
 #[test]
+fn a_mirror_bucket_is_not_called_missing() {
+    let mut sim = Simulation::new();
+    let app = sim.connect("app");
+    sim.create_stream(app, "KV_edge", json!({"mirror": {"name": "KV_locks"}}));
+    let found = bounce(&mut sim, app, "$KV.edge.a", &[]);
+    let summary = &found.assert_only(NO_STREAM, json!({"bucket": "edge"})).finding.summary;
+    assert_eq!(summary, "no stream takes $KV.edge.a: bucket edge is a mirror of locks");
+}
+
+#[test]
 fn a_near_miss_is_named() {
     let mut sim = Simulation::new();
     let (app, pricing) = (sim.connect("app"), sim.connect("pricing"));
