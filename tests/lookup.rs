@@ -268,3 +268,23 @@ fn neither_help_nor_a_usage_error_shows_a_credential() {
     assert_eq!(error.status.code(), Some(2), "{error}");
     assert!(!format!("{help}{error}").contains(SECRET));
 }
+
+#[tokio::test]
+async fn a_command_that_ends_on_its_error_still_gets_the_answer() {
+    let server = deployed(Generation::Latest).await;
+    let (login, request) = (json!({"user": "app", "pass": "pw"}), consumer(7).to_string());
+    let script = format!(
+        r#"exec 3<>"/dev/tcp/127.0.0.1/${{NATS_URL##*:}}"
+        printf 'CONNECT {login}\r\nSUB in 1\r\nPUB $JS.API.{PUT_CONSUMER} in {}\r\n{request}\r\n' >&3
+        grep -q err_code <&3"#,
+        request.len()
+    );
+    let mut run = natsleuth();
+    run.args(["run", "--format", "json", "--upstream", &server.url()]);
+    run.args(["--lookup", &server.url_as("app:pw"), "--", "bash", "-c", &script]);
+    // A busy machine can make a lookup miss its deadline.
+    let is_explained = |outcome: Outcome| {
+        outcome.expect(CONSUMER_RULE, "start-position-changed").says("looked up")
+    };
+    assert!((0..3).any(|_| is_explained(Outcome::of(&mut run))));
+}

@@ -3,6 +3,7 @@
 //! [`call::Call`] is the list of what they may send.
 
 mod advisory;
+mod backlog;
 mod cache;
 mod call;
 mod choice;
@@ -13,18 +14,18 @@ mod reply;
 mod target;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use self::backlog::Backlog;
 use self::call::{Call, Domain};
 use self::link::Link;
 pub use self::target::Target;
-use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups, Stats};
+use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
 use crate::time::Time;
 use crate::track::lookup::{NoAnswer, Question};
 
@@ -37,48 +38,34 @@ const ADVISORY_LAG: Duration = Duration::from_millis(50);
 
 type Clock<'a> = &'a (dyn Fn() -> Time + Sync);
 
-/// How many requests found the queue full. Clones share the count.
-#[derive(Clone, Default)]
-pub struct Dropped(Arc<AtomicU64>);
-
-impl Dropped {
-    /// Lists them beside what the analyzer's own tables forgot.
-    pub fn added_to(&self, mut stats: Stats) -> Stats {
-        if let count @ 1.. = self.0.load(Relaxed) {
-            stats.totals.evicted.insert("lookup_requests", count);
-        }
-        stats
-    }
-}
-
 struct Queue {
     requests: mpsc::Sender<LookupRequest>,
-    dropped: Dropped,
+    backlog: Arc<Backlog>,
 }
 
 impl Lookups for Queue {
     /// A request that finds the queue full is dropped, and its diagnosis says that no answer came.
     fn ask(&self, request: LookupRequest) {
-        if let Err(TrySendError::Full(_)) = self.requests.try_send(request) {
-            self.dropped.0.fetch_add(1, Relaxed);
-        }
+        let Ok(place) = self.requests.try_reserve() else { return self.backlog.dropped() };
+        self.backlog.add();
+        place.send(request);
     }
 }
 
 pub struct Service {
     targets: Vec<Target>,
     requests: mpsc::Receiver<LookupRequest>,
-    pub dropped: Dropped,
+    pub backlog: Arc<Backlog>,
 }
 
 impl Service {
     /// The service, and the analyzer's way to it unless there is nobody to ask.
     pub fn new(targets: Vec<Target>) -> (Self, Option<Arc<dyn Lookups>>) {
         let (sender, requests) = mpsc::channel(QUEUE);
-        let dropped = Dropped::default();
-        let queue = Queue { requests: sender, dropped: dropped.clone() };
+        let backlog = Arc::<Backlog>::default();
+        let queue = Queue { requests: sender, backlog: Arc::clone(&backlog) };
         let queue = (!targets.is_empty()).then(|| Arc::new(queue) as _);
-        (Self { targets, requests, dropped }, queue)
+        (Self { targets, requests, backlog }, queue)
     }
 
     /// Connects, stays connected and answers, until it is dropped.
@@ -89,6 +76,7 @@ impl Service {
             let lookup = look_up(&links, &request).await;
             let lookup = lookup.unwrap_or_else(|reason| NoAnswer::Failed(reason).into());
             analyzer.answer(now(), request.id, lookup);
+            self.backlog.answered();
         });
         let listening = join_all(links.iter().zip(&self.targets).map(|(link, to)| link.run(to)));
         tokio::join!(biased; listening, answering);
@@ -148,6 +136,7 @@ async fn survey(link: &Link<'_>, domain: &Domain) -> Lookup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analyzer::Stats;
     use crate::track::ids::Realm;
 
     #[test]
@@ -159,6 +148,6 @@ mod tests {
             let (client, realm) = (Arc::clone(&client), Realm::default());
             queue.ask(LookupRequest { id, client, realm, questions: Vec::new() });
         }
-        assert_eq!(service.dropped.added_to(Stats::default()).totals.evicted["lookup_requests"], 3);
+        assert_eq!(service.backlog.added_to(Stats::default()).totals.evicted["lookup_requests"], 3);
     }
 }

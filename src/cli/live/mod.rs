@@ -108,19 +108,26 @@ impl Live {
     ) -> anyhow::Result<(Totals, Tally)> {
         let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary } = self;
         let Observer { analyzer, copiers } = observer.clone();
-        let dropped_lookups = lookups.dropped.clone();
+        let backlog = Arc::clone(&lookups.backlog);
+        let mut looking_up = Box::pin(lookups.serve(&analyzer, || clock.now()));
         tokio::select! {
             () = proxy.serve(observer, clock, stop) => {}
             () = every(TICK, || {
                 analyzer.tick(clock.now());
                 reporter.tick(clock.now());
             }) => {}
-            () = lookups.serve(&analyzer, || clock.now()) => {}
+            () = &mut looking_up => {}
             () = console.report_losses() => {}
             () = dump_on_request(dump_requests, copiers.recorder.as_ref()) => {}
         }
-        analyzer.finish(clock.now());
-        let (stats, tally) = (dropped_lookups.added_to(analyzer.stats()), reporter.finish());
+        // A command often ends on the very error that is being looked up.
+        let ended = clock.now();
+        tokio::select! {
+            () = backlog.cleared() => {}
+            () = &mut looking_up => {}
+        }
+        analyzer.finish(ended);
+        let (stats, tally) = (backlog.added_to(analyzer.stats()), reporter.finish());
         copiers.finish();
         console.settle();
         closing::summarise(None, &stats, &tally, console);

@@ -11,11 +11,11 @@ use crate::report::metrics::{Losses, Snapshot};
 /// Each call reads the figures so far.
 pub fn of(live: &Live, console: Console) -> impl Fn() -> Snapshot + use<> {
     let (observer, reporter) = (live.observer.clone(), Arc::clone(&live.reporter));
-    let (counters, dropped_lookups) = (live.proxy.counters(), live.lookups.dropped.clone());
+    let (counters, backlog) = (live.proxy.counters(), Arc::clone(&live.lookups.backlog));
     move || {
         let recorder = observer.copiers.recorder.as_ref();
         Snapshot {
-            stats: dropped_lookups.added_to(observer.analyzer.stats()),
+            stats: backlog.added_to(observer.analyzer.stats()),
             tally: reporter.tally(),
             losses: Losses {
                 refused_connections: counters.refused.load(Relaxed),
