@@ -3,17 +3,20 @@
 use std::fmt;
 use std::ops::Range;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use nom::Offset;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::mask::{BLANK, Masker};
+use crate::wire::handshake::Connect;
 
 /// Deeper values are masked whole. The server's own JSON is far shallower.
 const MAX_DEPTH: usize = 16;
 
 /// What becomes of a member's value.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Fate {
     Keep,
     /// Its own members decide.
@@ -21,11 +24,16 @@ pub enum Fate {
     Blank,
     Hash,
     Credential,
+    /// It is base64, and this masks what it encodes.
+    Decode(fn(&mut [u8], &Masker)),
 }
 
 /// Anything that is not known to be harmless goes, whatever its key's case or escapes.
 pub fn mask_connect(json: &mut [u8], masker: &Masker) {
+    // A user without a password is often a token in the wrong place.
+    let has_password = Connect::parse(json).is_some_and(|connect| connect.pass.is_some());
     let fate = |key: &str| match key {
+        "user" if !has_password => Fate::Hash,
         "name" | "lang" | "version" | "protocol" | "user" | "nkey" | "account" => Fate::Keep,
         "auth_token" | "jwt" => Fate::Credential,
         _ => Fate::Blank,
@@ -92,6 +100,13 @@ fn replace(value: &mut [u8], fate: Fate, masker: &Masker) {
     match fate {
         Fate::Hash => masker.hash(&mut content),
         Fate::Credential => masker.credential(&mut content),
+        Fate::Decode(mask) => match STANDARD.decode(&content) {
+            Ok(mut plain) => {
+                mask(&mut plain, masker);
+                content = STANDARD.encode(plain).into_bytes();
+            }
+            Err(_) => masker.hash(&mut content),
+        },
         _ => content.fill(BLANK),
     }
     let mut quoted = [b"\"", &content[..], b"\""].concat();

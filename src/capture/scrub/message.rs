@@ -215,15 +215,17 @@ fn mask_api_reply(body: &mut [u8], masker: &Masker) -> bool {
         return false;
     }
     let has = |text: &[u8]| memmem::find(body, text).is_some();
-    let is_suspect = masker.privacy.redact_payloads || SYSTEM.into_iter().any(has);
-    if !is_suspect || !has(b"stream_msg_get_response") {
+    if !has(b"stream_msg_get_response") {
         return true;
     }
-    json::mask(
-        body,
-        &|key| if matches!(key, "data" | "hdrs") { Fate::Hash } else { Fate::Descend },
-        masker,
-    )
+    let is_suspect = masker.privacy.redact_payloads || SYSTEM.into_iter().any(has);
+    let fate = |key: &str| match key {
+        "hdrs" => Fate::Decode(mask_headers),
+        "data" if is_suspect => Fate::Hash,
+        "data" => Fate::Decode(Messages::mask_opaque),
+        _ => Fate::Descend,
+    };
+    json::mask(body, &fate, masker)
 }
 
 fn mask_publish_ack(body: &mut [u8], masker: &Masker) -> bool {

@@ -187,6 +187,38 @@ fn a_stored_message_is_masked_inside_its_api_reply() {
 }
 
 #[test]
+fn a_stored_message_loses_the_same_secrets_as_a_delivered_one() {
+    let headers = format!("NATS/1.0\r\nKV-Operation: DEL\r\nAuthorization: {SECRET}\r\n\r\n");
+    let reply = format!(
+        r#"{{"type":"io.nats.jetstream.api.v1.stream_msg_get_response","message":{{"hdrs":"{}","data":"{}"}}}}"#,
+        STANDARD.encode(headers),
+        STANDARD.encode(jwt("{\"iss\":\"ACME\"}")),
+    );
+    for privacy in [Privacy::default(), REDACT] {
+        let written = scrub(privacy, &[deliver("box", &reply)]);
+        let body: serde_json::Value =
+            serde_json::from_str(written.lines().nth(1).unwrap()).unwrap();
+        let [headers, data] = ["hdrs", "data"].map(|key| {
+            let plain = STANDARD.decode(body["message"][key].as_str().unwrap());
+            String::from_utf8_lossy(&plain.unwrap_or_default()).into_owned()
+        });
+        assert!(headers.contains("KV-Operation: DEL"), "{headers}");
+        assert!(!headers.contains(SECRET) && !data.contains(SECRET), "{headers} {data}");
+    }
+}
+
+#[test]
+fn a_user_without_a_password_may_be_a_token() {
+    let connect = |fields: &str| [(Client, format!("CONNECT {{{fields}}}\r\n"))];
+    assert_masked(Privacy::default(), &connect(&format!(r#""user":"{SECRET}","pass":"""#)), "user");
+    assert_masked(
+        Privacy::default(),
+        &connect(&format!(r#""user":"ann","pass":"{SECRET}""#)),
+        "ann",
+    );
+}
+
+#[test]
 fn redaction_takes_the_application_s_bytes_and_leaves_the_protocol_s() {
     assert_masked(REDACT, &[publish("a", SECRET), deliver("a", &SECRET.repeat(2000))], "PUB a 14");
     assert_masked(
