@@ -180,6 +180,27 @@ fn several_files() {
     });
 }
 
+#[test]
+fn time_that_passes_in_another_file_is_not_silence() {
+    let directory = tempdir().unwrap();
+    let packets = load(&fixture("stream-create-collides"));
+    let request = packets.iter().position(|it| it.payload.starts_with(b"PUB $JS.API")).unwrap();
+    let (waiting, last) = (&packets[..=request], packets.last().unwrap());
+    let a_minute_later =
+        |packet: &Packet| Packet { time: packet.time + Duration::from_secs(60), ..packet.clone() };
+    let mut elsewhere = packets[0].clone();
+    (elsewhere.time, elsewhere.tcp.source_port) = (elsewhere.time - Duration::from_secs(1), 1);
+    let another_host = vec![elsewhere.clone(), a_minute_later(&elsewhere)];
+    let after_a_missing_file = vec![a_minute_later(last)];
+    for other in [another_host, after_a_missing_file] {
+        let paths = ["first", "other"].map(|name| directory.path().join(name));
+        fs::write(&paths[0], USUAL.encode(waiting)).unwrap();
+        fs::write(&paths[1], USUAL.encode(&other)).unwrap();
+        let outcome = analyze_all(&paths);
+        assert!(gist(&outcome).is_empty() && outcome.stderr.contains("out of view"), "{outcome:?}");
+    }
+}
+
 #[tokio::test]
 async fn standard_input_is_reported_on_before_it_ends() {
     let mut command = tokio::process::Command::from(natsleuth());

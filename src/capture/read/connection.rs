@@ -1,6 +1,7 @@
 //! One TCP connection: its two streams, its windows and its end.
 
 use super::lookahead::Missing;
+use super::seam::Sources;
 use super::segment::{Segment, distance};
 use super::stream::{Piece, Stream};
 use crate::analyzer::{Ending, Input, Opened, Side};
@@ -10,6 +11,8 @@ const MAX_IN_FLIGHT: usize = 32 << 20;
 
 pub struct Connection {
     pub opened: Opened,
+    /// The files that show it.
+    pub sources: Sources,
     client: Half,
     server: Half,
     reset: bool,
@@ -30,7 +33,8 @@ struct Half {
 
 impl Connection {
     pub fn new(opened: Opened) -> Self {
-        Self { opened, client: Half::default(), server: Half::default(), reset: false }
+        let (sources, client, server) = Default::default();
+        Self { opened, sources, client, server, reset: false }
     }
 
     pub fn is_over(&self) -> bool {
@@ -67,6 +71,14 @@ impl Connection {
             }
             _ => true,
         }
+    }
+
+    /// Whether `segment` lies beyond what has been seen, in either direction.
+    pub fn is_behind(&mut self, segment: &Segment<'_>) -> bool {
+        let (own, peer) = self.halves(self.sender(segment));
+        let lacks =
+            |half: &Half, sequence| half.stream.as_ref().is_some_and(|it| it.lacks(sequence));
+        lacks(own, segment.start) || segment.ack.is_some_and(|ack| lacks(peer, ack))
     }
 
     /// What `segment` shows to have been sent before it, but has not been seen.

@@ -40,6 +40,7 @@ pub struct Traffic {
     pub unattributed_tls: u64,
     pub(super) one_sided: u64,
     pub(super) evicted: u64,
+    pub(super) out_of_view: u64,
 }
 
 /// Where and why reading a file stopped early.
@@ -79,6 +80,11 @@ impl Coverage {
         note(gaps, "gap", &format!("in the traffic: {amount} sent but not captured"));
         note(one_sided, "connection", "captured in one direction only");
         note(joined_midway, "connection", "began before the capture, which lacks the handshake");
+        note(
+            self.traffic.out_of_view,
+            "connection",
+            "went out of view where one file ends and no other goes on with it",
+        );
         note(evicted, "idle connection", "dropped to bound memory");
         note(
             self.backdated,

@@ -8,12 +8,17 @@ use std::time::Duration;
 
 use super::coverage::{Coverage, Flaw, FlawKind};
 use super::file::File;
+use super::seam::Seam;
 use super::segment::{Segment, Undecoded};
 use super::{Error, Progress};
 use crate::time::Time;
 
 /// Packets of one capture are often a little out of order. More than this is a clock that was set back.
 const CLOCK_JITTER: Duration = Duration::from_secs(1);
+/// A file that starts this soon after another's end is taken to be the next of its rotated set.
+const ROTATION_LULL: Duration = Duration::from_secs(10);
+/// So is one that starts this little before it, since packets can be out of order.
+const ROTATION_OVERLAP: Duration = Duration::from_millis(10);
 
 pub struct Merge<'a> {
     /// Files whose time has come, each with the number for its segments' `source`.
@@ -22,6 +27,9 @@ pub struct Merge<'a> {
     waiting: Vec<(Time, usize, &'a Path)>,
     /// The open file whose packet was handed out last.
     lent: Option<usize>,
+    /// When the latest file began, and its number.
+    newest: (Time, usize),
+    seam: Seam,
     taken: Rc<Cell<u64>>,
     reported: Progress,
     progress: &'a mut dyn FnMut(Progress),
@@ -37,6 +45,8 @@ impl<'a> Merge<'a> {
             open: Vec::new(),
             waiting: Vec::new(),
             lent: None,
+            newest: Default::default(),
+            seam: Seam::default(),
             taken: Rc::default(),
             reported: Progress { read: 0, total: sources.iter().map(|path| size(path)).sum() },
             progress,
@@ -78,9 +88,10 @@ impl<'a> Merge<'a> {
                 Err(Undecoded::NotTcp) => {}
             }
         };
+        let seam = self.take_seam();
         let packet = self.open.get(self.lent?)?.1.packet()?;
         self.coverage.packets_cut += u64::from(header.cut > 0 && !header.placeholder);
-        Some(Segment { payload: packet.bytes.get(payload)?.into(), ..header })
+        Some(Segment { payload: packet.bytes.get(payload)?.into(), seam, ..header })
     }
 
     /// Moves past the packet that was lent. True if a pipe has no next one yet.
@@ -91,7 +102,9 @@ impl<'a> Merge<'a> {
             return true;
         }
         if file.time().is_none() {
-            self.coverage.flaws.extend(self.open.remove(lent).1.flaw);
+            let (source, file) = self.open.remove(lent);
+            self.coverage.flaws.extend(file.flaw);
+            self.note_end(source);
         }
         self.lent = None;
         false
@@ -99,6 +112,22 @@ impl<'a> Merge<'a> {
 
     pub fn into_coverage(self) -> Coverage {
         self.coverage
+    }
+
+    pub fn take_seam(&mut self) -> Seam {
+        std::mem::take(&mut self.seam)
+    }
+
+    fn note_end(&mut self, source: usize) {
+        let now = self.coverage.last_packet.unwrap_or_default();
+        let (began, newest) = self.newest;
+        let is_continued = (newest != source && now - began < ROTATION_OVERLAP)
+            || self.waiting.last().is_some_and(|&(start, ..)| start - now < ROTATION_LULL);
+        if self.open.is_empty() {
+            self.seam.is_handover = true;
+        } else if !is_continued {
+            self.seam.ended.add(source);
+        }
     }
 
     /// Finds the file with the earliest packet.
@@ -132,7 +161,10 @@ impl<'a> Merge<'a> {
     fn admit(&mut self, file: File) {
         let free = (0..).find(|number| self.open.iter().all(|(taken, _)| taken != number));
         match file.time() {
-            Some(_) => self.open.push((free.unwrap_or_default(), file)),
+            Some(start) => {
+                self.newest = (start, free.unwrap_or_default());
+                self.open.push((self.newest.1, file));
+            }
             None => self.coverage.flaws.extend(file.flaw),
         }
     }

@@ -9,6 +9,7 @@ mod file;
 mod lookahead;
 mod merge;
 mod pipe;
+mod seam;
 mod segment;
 mod stream;
 mod table;
@@ -73,6 +74,7 @@ pub fn read(
             ahead.search(segment, missing, &mut files);
         }
     }
+    table.lose_sight(files.take_seam().ended);
     let mut coverage = files.into_coverage();
     table.finish(&mut coverage);
     Ok(coverage)

@@ -9,6 +9,7 @@ use hashlink::{LinkedHashMap, LruCache};
 use super::connection::Connection;
 use super::coverage::{Coverage, Traffic};
 use super::lookahead::Missing;
+use super::seam::Sources;
 use super::segment::Segment;
 use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
 use crate::time::Time;
@@ -21,6 +22,8 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 /// Enough for the verdicts that wait for other connections. No more time may pass unseen,
 /// because a writer that buffers looks just like a network that is silent.
 const PAUSE: Duration = Duration::from_millis(150);
+/// Less than this between two files is too short for anything to time out in.
+const BREAK: Duration = Duration::from_secs(1);
 /// The default ports for clients, leaf nodes and MQTT.
 const SERVER_PORTS: [u16; 3] = [4222, 7422, 1883];
 
@@ -66,9 +69,15 @@ impl<'a> Table<'a> {
 
     /// Takes `segment`, unless something is missing before it that has not been `searched` for.
     pub fn offer(&mut self, segment: &Segment<'_>, searched: bool) -> Option<Missing> {
+        let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
+        if !searched {
+            self.lose_sight(segment.seam.ended);
+            if segment.seam.is_handover && self.follows_break(ends, segment) {
+                self.abandon(|_| true);
+            }
+        }
         self.latest = segment.time;
         self.out.now = self.out.now.max(segment.time);
-        let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
         let connection = match self.live.to_back(&ends) {
             Some(connection) if connection.owns(segment) => connection,
             _ => {
@@ -76,6 +85,7 @@ impl<'a> Table<'a> {
                 self.live.get_mut(&ends)?
             }
         };
+        connection.sources.add(segment.source);
         if !searched && let Some(missing) = connection.missing_before(segment) {
             return Some(missing);
         }
@@ -96,6 +106,33 @@ impl<'a> Table<'a> {
     pub fn pause(&mut self) {
         self.out.now = self.latest + PAUSE;
         self.out.step(ConnectionId::MAX, Step::Input(Input::Tick));
+    }
+
+    /// Finishes the connections that only these files showed.
+    pub fn lose_sight(&mut self, ended: Sources) {
+        if !ended.is_empty() {
+            self.live.values_mut().for_each(|connection| connection.sources.remove(ended));
+            self.abandon(|connection| connection.sources.is_empty());
+        }
+    }
+
+    /// Whether the first segment of a file shows that time went uncaptured before it.
+    fn follows_break(&mut self, ends: Ends, segment: &Segment<'_>) -> bool {
+        if segment.time - self.latest < BREAK || segment.syn {
+            return false;
+        }
+        match self.live.get_mut(&ends) {
+            Some(connection) => connection.is_behind(segment),
+            None => !self.finished.contains_key(&ends) && self.sender(segment).is_some(),
+        }
+    }
+
+    fn abandon(&mut self, is_lost: impl Fn(&Connection) -> bool) {
+        let lost = self.live.iter().filter(|(_, connection)| is_lost(connection));
+        for ends in lost.map(|(ends, _)| *ends).collect::<Vec<_>>() {
+            self.out.traffic.out_of_view += 1;
+            self.retire(ends);
+        }
     }
 
     pub fn finish(mut self, coverage: &mut Coverage) {
@@ -170,7 +207,7 @@ impl<'a> Table<'a> {
         self.held_bytes -= connection.held_bytes();
         connection.flush(&mut self.out.inputs(connection.opened.id));
         self.out.finish(&connection);
-        // An evicted connection may go on, and is then joined midway.
+        // An evicted or abandoned connection may go on, and is then joined midway.
         if connection.is_over() {
             self.finished.insert(ends, connection);
         }
