@@ -73,10 +73,7 @@ fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Fin
     let finding = finding.fact("sequence", sequence).fact("ack_time_ms", millis(took)).when(
         took > wait && setting.about.is_pull,
         |finding| {
-            finding.note(match setting.about.share {
-                Some(_) => "no copy was seen, but a worker that is out of view may have been sent one",
-                None => "no copy was seen, but a second worker with a pull open would have been sent one",
-            })
+            finding.note("past AckWait, any other worker with a pull open is sent a copy; only a lone worker is spared")
         },
     );
     setting.draw(finding, marks)

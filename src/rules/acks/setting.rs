@@ -108,6 +108,7 @@ impl Setting {
         };
         finding = finding.fact("ack_wait_ms", self.terms().map(|terms| millis(terms.ack_wait)));
         finding.facts.extend(own_facts);
+        finding.involved.extend(&self.about.peers);
         finding
             .client(&self.about.client)
             .with(self.source.as_ref(), |finding, source| {

@@ -138,9 +138,8 @@ impl Consumer {
 
     #[inline]
     fn settle(&mut self, scene: &mut Scene<'_>, by: u32, answer: &Answer, is_cumulative: bool) {
-        if answer.verb == Verb::Ack || is_cumulative {
-            self.highest_acked = self.highest_acked.max(answer.sequence);
-        }
+        // Terms that come later may show a `+TERM` to have been cumulative too.
+        self.highest_acked = self.highest_acked.max(answer.sequence);
         let settled = if is_cumulative {
             self.settle_through(answer.sequence)
         } else {
@@ -151,7 +150,9 @@ impl Consumer {
             return self.strays.forget(held.sequence);
         }
         self.tally.record(scene, &self.origin, held.first);
-        if held.told == Told::No && held.unanswered == 1 {
+        let is_for_another_delivery = answer.sequence == held.sequence
+            && answer.count.is_some_and(|count| count != u64::from(held.count));
+        if held.told == Told::No && held.unanswered == 1 && !is_for_another_delivery {
             self.check_margin(scene, by, &held);
         }
     }

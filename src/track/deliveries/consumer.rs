@@ -27,6 +27,7 @@ const MOST_UNSETTLED: usize = 65_000;
 /// Until a consumer shows that it takes acks. Many never do, and would fill any table.
 const MOST_UNSETTLED_ON_TRUST: usize = 2000;
 const ECHO_LIFETIME: Duration = Duration::from_secs(1);
+const MOST_PEERS: usize = 16;
 
 pub struct Delivery {
     pub sequence: u64,
@@ -130,11 +131,17 @@ impl Consumer {
     }
 
     pub(super) fn about(&self, holder: u32) -> About {
+        let holding = self.holders.iter().filter(|it| it.holding > 0).take(MOST_PEERS);
+        let peers = holding.map(|it| it.presence.client.connection).chain(self.stillness.puller);
         About {
+            peers: peers.collect(),
             origin: self.origin.clone(),
             client: Arc::clone(&self.holder(holder).presence.client),
             terms: self.terms_of(holder).cloned(),
-            is_pull: self.terms.as_ref().map_or(self.stillness.is_pulled, |terms| terms.is_pull),
+            is_pull: self
+                .terms
+                .as_ref()
+                .map_or(self.stillness.puller.is_some(), |terms| terms.is_pull),
             share: self.view.share(),
         }
     }

@@ -309,6 +309,8 @@ impl Consumer {
         verdict: Verdict,
     ) {
         let Case { mut trace, wait, .. } = *case;
+        let was_missed = self.holder(index).presence.had_gap_since(trace.delivered);
+        let verdict = if was_missed { verdict.hedged() } else { verdict };
         self.tell(scene, index, verdict, &mut trace);
         let holder = self.holder_mut(index);
         if matches!(verdict, Verdict::HolderLeft | Verdict::NeverAcked { .. }) {

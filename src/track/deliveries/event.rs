@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::terms::{Origin, Terms};
 use crate::time::Time;
-use crate::track::client::Client;
+use crate::track::client::{Client, ConnectionId};
 
 pub struct ConsumerEvent {
     pub about: About,
@@ -17,6 +17,8 @@ pub struct About {
     pub origin: Origin,
     /// Whoever held the message.
     pub client: Arc<Client>,
+    /// Some of the other connections that hold or ask for its messages.
+    pub peers: Vec<ConnectionId>,
     pub terms: Option<Arc<Terms>>,
     pub is_pull: bool,
     /// Set when some of the consumer's deliveries were not seen.
@@ -54,6 +56,18 @@ pub enum Verdict {
     NeverAcked { clear: bool },
     AckBeforeWork { clear: bool, silence: Duration },
     SlowHandler { clear: bool },
+}
+
+impl Verdict {
+    /// The same, as only the best of several. Never having acked is judged across gaps elsewhere.
+    pub(super) fn hedged(self) -> Self {
+        match self {
+            Self::Queued { .. } => Self::Queued { clear: false },
+            Self::AckBeforeWork { silence, .. } => Self::AckBeforeWork { clear: false, silence },
+            Self::SlowHandler { .. } => Self::SlowHandler { clear: false },
+            Self::Undecided | Self::HolderLeft | Self::NeverAcked { .. } => self,
+        }
+    }
 }
 
 /// An ack, a NAK or a `+TERM` that ended a client's work on a message.

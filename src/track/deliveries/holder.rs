@@ -60,6 +60,11 @@ impl Presence {
         Some(Time::from_unix_nanos(self.left.load(Relaxed))).filter(|at| *at != Time::MAX)
     }
 
+    /// Unlike [`was_missed_since`](Self::was_missed_since), this leaves out the end of the view.
+    pub fn had_gap_since(&self, time: Time) -> bool {
+        self.was_missed_since(time) && self.last_gap.load(Relaxed) != Time::MAX.unix_nanos()
+    }
+
     pub fn was_missed_since(&self, time: Time) -> bool {
         self.last_gap.load(Relaxed) > time.unix_nanos()
     }

@@ -25,7 +25,8 @@ pub struct Stillness {
     is_told: bool,
     /// When any pull last got a heartbeat or came back empty.
     last_served: Option<Time>,
-    pub is_pulled: bool,
+    /// Who sent the latest pull of all.
+    pub puller: Option<ConnectionId>,
 }
 
 impl Stillness {
@@ -50,7 +51,7 @@ impl Consumer {
             let puller = self.holders.iter().find(is_puller);
             self.stillness.holder_pulled |= puller.is_some_and(|holder| holder.holding > 0);
         }
-        self.stillness.is_pulled = true;
+        self.stillness.puller = Some(by);
         self.stillness.pulls += 1;
         if self.stillness.pulls >= FRUITLESS_PULLS {
             self.note_empty_pull(scene);

@@ -1,5 +1,6 @@
 mod jetstream;
 mod limits;
+mod partial;
 mod pulls;
 mod stan;
 mod timing;
