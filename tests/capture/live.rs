@@ -104,6 +104,28 @@ async fn the_capture_gives_the_live_diagnoses_of_each_family() {
 }
 
 #[tokio::test]
+async fn a_proxy_that_ends_tls_captures_masked_plaintext() {
+    let directory = tempdir().unwrap();
+    let [file, cert, key] = ["capture", "cert", "key"].map(|name| directory.path().join(name));
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    fs::write(&cert, issued.cert.pem()).unwrap();
+    fs::write(&key, issued.signing_key.serialize_pem()).unwrap();
+    let server = Server::start();
+    let proxy = capturing(&server, &file).flag("--tls-cert", &cert).flag("--tls-key", key).start();
+
+    let options = async_nats::ConnectOptions::with_token("planted-token".into());
+    let connecting = options.require_tls(true).add_root_certificates(cert).connect(proxy.url());
+    let client = soon("a TLS connection", connecting).await.unwrap();
+    client.request("nobody.listens", "in the clear".into()).await.unwrap_err();
+    proxy.expect_where("the 503", |it| it.rule() == "no-responders").await;
+    let live = proxy.stop();
+
+    assert_eq!(gist(&analyze(&file)), gist(&live));
+    assert!(holds(&file, "in the clear") && !holds(&file, "planted-token"));
+    assert_wireshark_is_content(&file);
+}
+
+#[tokio::test]
 async fn a_reader_that_stalls_is_a_slow_consumer_in_the_capture_too() {
     let directory = tempdir().unwrap();
     let file = directory.path().join("stall.pcapng");
