@@ -309,7 +309,8 @@ impl Consumer {
         verdict: Verdict,
     ) {
         let Case { mut trace, wait, .. } = *case;
-        let was_missed = self.holder(index).presence.had_gap_since(trace.delivered);
+        // The ack just before the delivery tells an early ack from a slow handler.
+        let was_missed = self.holder(index).presence.had_gap_since(trace.delivered - wait);
         let verdict = if was_missed { verdict.hedged() } else { verdict };
         self.tell(scene, index, verdict, &mut trace);
         let holder = self.holder_mut(index);
