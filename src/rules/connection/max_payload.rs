@@ -1,5 +1,5 @@
 use crate::rules::context::Context;
-use crate::rules::finding::Confidence::Likely;
+use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
 use crate::rules::{Cause, Claim, Rule};
 use crate::track::client::Client;
@@ -72,12 +72,13 @@ fn oversized(message: &Oversized) -> Finding {
 
 fn unseen(client: &Client) -> Finding {
     Finding::error("body-too-large", format!("{client} sent a message that is over the server's size limit"))
-        .at_most(Likely)
+        .at_most(Possible)
         .note(match client.server.max_payload {
             Some(limit) => format!(
                 "none was seen above the announced max_payload of {limit}, so the account or the user may have a lower limit"
             ),
             None => "the server's INFO, which gives the limit, was not seen".to_owned(),
         })
+        .note("the limit counts the headers too")
         .fix(OBJECT_STORE)
 }

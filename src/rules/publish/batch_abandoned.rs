@@ -48,13 +48,16 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         let summary = format!("the connection closed before batch {} was committed, so its {messages} will not be stored", batch.id);
         let finding = Finding::error("closed-before-commit", summary)
             .client(&client)
-            .when(!was_deliberate, |finding| finding.at_most(Confidence::Likely))
+            .when(!was_deliberate || !client.is_identified(), |finding| finding.at_most(Confidence::Likely))
             .fact("stream", stream.map(|known| &known.info.config.name))
             .fact("batch_id", &batch.id)
             .fact("messages", batch.messages())
             .seen(last.sent, format!("message {} went to {}, without Nats-Batch-Commit", batch.messages(), last.subject))
             .seen(close.at, format!("the {} closed the connection", close.by))
-            .note("no other connection through this proxy went on with the batch")
+            .note(match client.is_identified() {
+                true => "no other connection through this proxy went on with the batch",
+                false => "its login was not seen, so it is not known whether another connection of its account went on with the batch",
+            })
             .fix("put Nats-Batch-Commit: 1 on the last message and wait for its ack before closing; a flush commits nothing");
         cx.report(finding);
     });

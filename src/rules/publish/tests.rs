@@ -207,6 +207,34 @@ fn a_kv_create_is_judged_by_the_read_that_follows_it() {
 }
 
 #[test]
+fn a_write_whose_ack_may_have_been_lost_is_not_said_to_be_in_flight() {
+    for (loses_bytes, cause) in [(false, "own-write-in-flight"), (true, "subject-moved-on")] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        sim.request(app, "s.a", &[], "x");
+        if loses_bytes {
+            sim.input(app, Input::Gap { from: Side::Server, length: Some(50) });
+        }
+        let check = sim.request(app, "s.a", &[(SUBJ, "9")], "x");
+        sim.reply(app, &check, error(10071, "wrong last sequence: 7"));
+        sim.finish().assert_only(&format!("wrong-last-sequence/{cause}"), json!({}));
+    }
+}
+
+#[test]
+fn a_batch_left_by_a_client_of_unknown_account_may_have_been_finished_by_another() {
+    let mut sim = Simulation::new();
+    let app = sim.open(false);
+    stage(&mut sim, app, 1, "s.a", &[]);
+    sim.wait_ms(1);
+    stage(&mut sim, app, 2, "s.b", &[]);
+    sim.close(app, Side::Client);
+    let found = sim.finish();
+    let abandoned = found.assert_only("batch-abandoned/closed-before-commit", json!({}));
+    assert_eq!(abandoned.finding.confidence, Confidence::Likely);
+}
+
+#[test]
 fn many_creates_at_once_over_delete_markers_are_silent() {
     let mut sim = Simulation::new();
     let app = sim.connect("app");

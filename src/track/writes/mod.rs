@@ -328,6 +328,7 @@ fn refused(
         batch,
         fast: None,
         unacknowledged: earlier
+            .filter(|open| cx.saw_all_since(open.sent))
             .take(MOST_UNACKNOWLEDGED)
             .map(|open| (open.subject(), open.sent))
             .collect(),

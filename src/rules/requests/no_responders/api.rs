@@ -2,7 +2,7 @@
 
 use super::subject::missing_bucket;
 use crate::rules::context::Context;
-use crate::rules::finding::Confidence::Likely;
+use crate::rules::finding::Confidence::{self, Likely, Possible};
 use crate::rules::finding::Finding;
 use crate::rules::words::nats_command;
 use crate::track::calls::Call;
@@ -38,7 +38,7 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
             "jetstream-unavailable",
             format!("nothing in the client's account answers on {}", call.request.subject()),
         )
-        .at_most(Likely)
+        .at_most(given_info(call))
         .note(if server.jetstream {
             "the server announces JetStream, so it is starting or stopping, or it does not serve this request to this account"
         } else {
@@ -46,6 +46,11 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
         })
         .fix("run `nats account info` under the client's credentials to see whether the account has JetStream; if so, retry after a pause"),
     }
+}
+
+/// Without INFO, a missing JetStream, a wrong domain and a missing stream can look alike.
+fn given_info(call: &Call) -> Confidence {
+    if call.client.server.version.is_some() { Likely } else { Possible }
 }
 
 /// A client with a JetStream domain sends its key-value writes under that domain's API prefix.
@@ -91,12 +96,13 @@ fn wrong_domain(call: &Call, domain: &str) -> Finding {
             "; this server has no domain".into(),
             "leave the client's JetStream domain unset".into(),
         ),
-        None => {
-            (String::new(), "use the `domain` of the server's `jetstream` block, or none".into())
-        }
+        None => (
+            "; the server's INFO, which names its own, was not seen".into(),
+            "use the `domain` of the server's `jetstream` block, or none".into(),
+        ),
     };
     Finding::error("wrong-domain", format!("nothing answers for JetStream domain {domain}{own}"))
-        .at_most(Likely)
+        .at_most(given_info(call))
         .fact("domain", domain)
         .fact("server_domain", &server.domain)
         .fix(fix)
