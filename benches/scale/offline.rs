@@ -11,11 +11,12 @@ use crate::mebibytes;
 use crate::support::{Outcome, natsleuth, tool};
 use crate::traffic::{self, Contents, Shape};
 
-const RUNS: usize = 3;
+const RUNS: usize = 9;
 
 pub fn against_tshark(bytes: u64) {
     let capture = Capture::new(Shape { bytes, connections: 48, consumers: 12 });
-    let (ours, theirs) = (capture.natsleuth(), capture.tshark());
+    let ours = median([(); RUNS].map(|()| capture.natsleuth()), |cost| cost.seconds);
+    let theirs = capture.tshark();
     let Contents { written, operations } = capture.contents;
     println!(
         "\n{} MB: {} packets and {} operations on {} connections.",
@@ -47,19 +48,27 @@ pub fn growth(bytes: u64) {
         "\n| Ten times the | Size | Connections | Consumers | CPU time | Ratio | Peak memory |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let mut baseline = None;
-    for (name, shape) in cases {
-        let capture = Capture::new(shape);
-        let Cost { cpu_seconds, peak_memory, .. } = capture.natsleuth();
+    // The machine's speed drifts, so each run is compared with the baseline of its own round.
+    let captures = cases.map(|(_, shape)| Capture::new(shape));
+    let rounds = [(); RUNS].map(|()| captures.each_ref().map(Capture::natsleuth));
+    for (case, ((name, shape), capture)) in cases.iter().zip(&captures).enumerate() {
+        let cost = median(rounds.map(|round| round[case]), |cost| cost.cpu_seconds);
+        let ratios = rounds.map(|round| round[case].cpu_seconds / round[0].cpu_seconds);
         println!(
-            "| {name} | {} MB | {} | {} | {cpu_seconds:.2} s | {:.1} | {} |",
+            "| {name} | {} MB | {} | {} | {:.2} s | {:.1} | {} |",
             capture.contents.written.file_bytes / 1_000_000,
             shape.connections,
             shape.consumers,
-            cpu_seconds / *baseline.get_or_insert(cpu_seconds),
-            mebibytes(peak_memory),
+            cost.cpu_seconds,
+            median(ratios, |ratio| *ratio),
+            mebibytes(cost.peak_memory),
         );
     }
+}
+
+fn median<T: Copy>(mut runs: [T; RUNS], by: impl Fn(&T) -> f64) -> T {
+    runs.sort_by(|a, b| by(a).total_cmp(&by(b)));
+    runs[RUNS / 2]
 }
 
 struct Capture {
@@ -74,19 +83,14 @@ impl Capture {
         Self { contents: traffic::write(file.path(), shape), shape, file }
     }
 
-    /// The run with the median time.
     fn natsleuth(&self) -> Cost {
-        let mut costs = [(); RUNS].map(|()| {
-            let summary = NamedTempFile::new().unwrap();
-            let mut command = natsleuth();
-            command.args(["analyze", "--summary-json"]).args([summary.path(), self.file.path()]);
-            let (cost, outcome) = Cost::of(&command);
-            let summary = serde_json::from_slice(&fs::read(summary.path()).unwrap()).unwrap();
-            self.assert_read_whole(&summary, &outcome);
-            cost
-        });
-        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        costs[RUNS / 2]
+        let summary = NamedTempFile::new().unwrap();
+        let mut command = natsleuth();
+        command.args(["analyze", "--summary-json"]).args([summary.path(), self.file.path()]);
+        let (cost, outcome) = Cost::of(&command);
+        let summary = serde_json::from_slice(&fs::read(summary.path()).unwrap()).unwrap();
+        self.assert_read_whole(&summary, &outcome);
+        cost
     }
 
     fn assert_read_whole(&self, summary: &Value, outcome: &Outcome) {
