@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::history::Read;
 use super::write::is_marker;
 use crate::wire::jetstream::api::Operation;
-use crate::wire::jetstream::header;
+use crate::wire::jetstream::{header, kv};
 use crate::wire::nats::{Headers, Message};
 use crate::wire::subject::{Name, name, number};
 
@@ -42,8 +42,7 @@ pub fn read(operation: Operation, reply: &Message<'_>) -> Option<Read> {
 
 /// Whether the entry's subject is in the bucket that this stream holds.
 pub fn is_of(read: &Read, stream: &str) -> bool {
-    let bucket_and_key = read.subject.strip_prefix("$KV.").and_then(|rest| rest.split_once('.'));
-    bucket_and_key.is_some_and(|(bucket, _)| stream.strip_prefix("KV_") == Some(bucket))
+    kv::bucket_of(&read.subject).is_some_and(|bucket| kv::stream_of(bucket) == stream)
 }
 
 /// The server leaves a marker of its own when a key expires.

@@ -4,6 +4,7 @@ pub mod ack;
 pub mod api;
 pub mod fast;
 pub mod info;
+pub mod kv;
 pub mod pull;
 pub mod reply;
 pub mod usage;

@@ -9,6 +9,7 @@ use crate::track::calls::Call;
 use crate::track::ids::StreamId;
 use crate::track::request::ApiCall;
 use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::kv;
 
 pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
     let server = &call.client.server;
@@ -62,8 +63,8 @@ fn bucket_write(
 ) -> Option<Finding> {
     let subject = call.request.subject();
     let (_, written) = subject.split_once(".API.")?;
-    let (bucket, _) = written.strip_prefix("$KV.")?.split_once('.')?;
-    let id = StreamId { realm: api.realm.clone(), name: format!("KV_{bucket}").into() };
+    let bucket = kv::bucket_of(written)?;
+    let id = StreamId { realm: api.realm.clone(), name: kv::stream_of(bucket) };
     let is_known = cx.account.configs.stream(&id).is_some() || call.history.stored_in.is_some();
     let server = &call.client.server;
     match api.realm.domain() {

@@ -10,6 +10,7 @@ use crate::time::spoken;
 use crate::track::calls::{Call, Change, Presence, Subscriber};
 use crate::track::ids::{Realm, StreamId};
 use crate::track::lookup::NoAnswer;
+use crate::wire::jetstream::kv;
 use crate::wire::subject::matches;
 
 pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
@@ -74,8 +75,8 @@ fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) 
 
 /// A mirror takes no writes, and not every library sends them to its origin instead.
 fn mirror_bucket(call: &Call, subject: &str, cx: &Context<'_>) -> Option<Finding> {
-    let (bucket, _) = subject.strip_prefix("$KV.")?.split_once('.')?;
-    let id = StreamId { realm: Realm::own(&call.client), name: format!("KV_{bucket}").into() };
+    let bucket = kv::bucket_of(subject)?;
+    let id = StreamId { realm: Realm::own(&call.client), name: kv::stream_of(bucket) };
     let known = cx.account.configs.stream(&id)?;
     let fields = known.info.config.fields();
     let origin = fields.get("mirror")?.get("name")?.as_str()?;
