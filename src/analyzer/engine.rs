@@ -23,7 +23,7 @@ use crate::track::table::{Limit, Table};
 use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
-const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
+pub const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
 static SAID_ONCE: Limit = Limit {
     name: "notices",
     capacity: 4096,

@@ -22,6 +22,7 @@ use serde::Serialize;
 pub use self::connection::Connection;
 pub use self::diagnosis::Diagnosis;
 use self::engine::Engine;
+pub use self::engine::LOOKUP_PATIENCE;
 pub use self::input::{Input, Opened, Record, Step};
 pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};

@@ -1,15 +1,11 @@
 //! The requests that wait for an answer, and those that found the queue full.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::analyzer::Stats;
-
-/// As long as the analyzer waits for an answer.
-const PATIENCE: Duration = Duration::from_millis(1500);
+use crate::analyzer::{LOOKUP_PATIENCE, Stats};
 
 #[derive(Default)]
 pub struct Backlog {
@@ -32,7 +28,7 @@ impl Backlog {
 
     /// Waits a short while for the answers that are still to come.
     pub async fn cleared(&self) {
-        let _ = timeout(PATIENCE, self.open.subscribe().wait_for(|open| *open == 0)).await;
+        let _ = timeout(LOOKUP_PATIENCE, self.open.subscribe().wait_for(|open| *open == 0)).await;
     }
 
     /// Lists the dropped requests beside what the analyzer's own tables forgot.
