@@ -3,7 +3,7 @@ use crate::rules::finding::Finding;
 use crate::rules::{Cause, Claim, Rule};
 use crate::track::event::Event;
 use crate::track::writes::WriteEvent;
-use crate::track::writes::history::hash_id;
+use crate::track::writes::write::hash_id;
 
 pub static RULE: Rule = Rule {
     id: "duplicate-dropped",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::open_batches::{Arrival, OpenBatch, Serial, Stage};
-use super::write::{Write, digest};
+use super::write::Write;
 use super::{WriteEvent, record, refused};
 use crate::track::configs::Configs;
 use crate::track::context::Context;
@@ -25,8 +25,12 @@ pub struct Place {
 }
 
 /// Stages a frame, and warns of a clash while there is still time to stop.
-pub fn published(cx: &mut Context, id: &[u8], message: &Message<'_>) -> Option<Place> {
-    let digest = digest(message);
+pub fn published(
+    cx: &mut Context,
+    id: &[u8],
+    message: &Message<'_>,
+    digest: Option<u64>,
+) -> Option<Place> {
     let write =
         Write::new(cx.now, message.head.subject, message.headers, digest, &cx.client.server);
     let (realm, is_commit, has_reply) =

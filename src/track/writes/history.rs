@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::write::HASHER;
 use crate::time::Time;
 use crate::track::budget::Lease;
 use crate::track::client::Client;
@@ -172,9 +171,4 @@ impl Histories {
     pub fn forget(&mut self, stream: &StreamId) {
         self.0.remove(stream);
     }
-}
-
-/// Ids can be long, so only their hashes are kept.
-pub fn hash_id(msg_id: impl AsRef<[u8]>) -> u64 {
-    HASHER.hash_one(msg_id.as_ref())
 }

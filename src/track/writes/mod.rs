@@ -210,12 +210,12 @@ impl Writes {
         });
         let [id, msg_id, operation] =
             message.headers.get_each([header::BATCH_ID, header::MSG_ID, header::KV_OPERATION]);
-        if message.head.reply.is_some() {
+        let id = id.filter(|id| !id.is_empty() && !cx.client.server.is_older_than(BATCHES_SINCE));
+        if message.head.reply.is_some() || id.is_some() {
             self.marks = Marks::new(message, msg_id, operation);
         }
-        let id = id.filter(|id| !id.is_empty() && !cx.client.server.is_older_than(BATCHES_SINCE));
         self.has_batched |= id.is_some();
-        self.place = id.and_then(|id| atomic::published(cx, id, message));
+        self.place = id.and_then(|id| atomic::published(cx, id, message, self.marks.digest));
     }
 
     fn notice_unsupported(

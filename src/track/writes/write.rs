@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use ahash::RandomState;
 
-use super::history::hash_id;
 use crate::time::Time;
 use crate::track::request::Request;
 use crate::wire::handshake::{Info, Release};
@@ -15,9 +14,9 @@ use crate::wire::subject::{Name, name, number};
 pub const CHECKED_SUBJECT_SINCE: Release = Release(2, 11);
 
 /// Keyed afresh for each run, so that no payload can be guessed from a hash or made to collide.
-pub static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Write {
     pub sent: Time,
     pub subject: Name,
@@ -139,7 +138,7 @@ impl Marks {
         Self {
             is_marker: operation.is_some_and(is_marker),
             msg_id: msg_id.map(hash_id),
-            digest: msg_id.and_then(|_| content_hash(message)),
+            digest: msg_id.and_then(|_| digest(message)),
         }
     }
 }
@@ -151,11 +150,7 @@ pub fn is_marker(operation: &[u8]) -> bool {
 
 /// A hash of subject and body, for a message with a `Nats-Msg-Id`. Different hashes prove
 /// different messages. Of a large body only the size and the start count, since the rest is skipped.
-pub fn digest(message: &Message<'_>) -> Option<u64> {
-    message.headers.get(header::MSG_ID).and_then(|_| content_hash(message))
-}
-
-fn content_hash(message: &Message<'_>) -> Option<u64> {
+fn digest(message: &Message<'_>) -> Option<u64> {
     const LARGE_BODY_START: usize = 256;
     let size = message.body_size();
     let body = if size > SMALL_PAYLOAD {
@@ -164,4 +159,9 @@ fn content_hash(message: &Message<'_>) -> Option<u64> {
         message.whole_body()?
     };
     Some(HASHER.hash_one((message.head.subject, size, body)))
+}
+
+/// Ids can be long, so only their hashes are kept.
+pub fn hash_id(msg_id: impl AsRef<[u8]>) -> u64 {
+    HASHER.hash_one(msg_id.as_ref())
 }

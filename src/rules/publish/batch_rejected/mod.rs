@@ -11,7 +11,8 @@ use crate::rules::{Cause, Claim, Rule};
 use crate::track::event::Event;
 use crate::track::writes::WriteEvent;
 use crate::track::writes::batch::{Batch, Clash};
-use crate::track::writes::history::{History, hash_id};
+use crate::track::writes::history::History;
+use crate::track::writes::write::hash_id;
 use crate::wire::jetstream::header;
 
 pub static RULE: Rule = Rule {
