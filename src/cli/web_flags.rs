@@ -92,7 +92,7 @@ impl ReportFile {
             losses: Losses::default(),
         });
         let notices = notices(coverage.notices());
-        let report = Source { origin, listen: None, history, snapshot, notices }.report()?;
+        let report = web::report(&Source { origin, listen: None, history, snapshot, notices })?;
         file.write(&report)?;
         console.say(format_args!("wrote the report to {}", file.path().display()));
         Ok(())

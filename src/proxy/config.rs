@@ -1,40 +1,11 @@
 //! What the proxy is asked to do.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::protocol::Protocol;
 use super::tls::TlsSettings;
 use super::upstream::Upstream;
-
-/// Which of the server's ports a listener stands in for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    Nats,
-    Mqtt,
-    WebSocket,
-}
-
-impl Protocol {
-    /// How its `listen` and `upstream` flags begin.
-    pub fn flag_prefix(self) -> &'static str {
-        match self {
-            Self::Nats => "--",
-            Self::Mqtt => "--mqtt-",
-            Self::WebSocket => "--ws-",
-        }
-    }
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Nats => "NATS",
-            Self::Mqtt => "MQTT",
-            Self::WebSocket => "WebSocket",
-        })
-    }
-}
 
 /// A listener and the servers behind it.
 #[derive(Clone, Debug)]

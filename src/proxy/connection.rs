@@ -9,8 +9,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use super::clock::Clock;
-use super::config::{Config, Protocol};
+use super::config::Config;
 use super::dial::{Dialer, Dialled};
+use super::protocol::Protocol;
 use super::relay::Relay;
 use super::tap::Observer;
 use super::tls::{Legs, Opening, Tls};

@@ -10,8 +10,9 @@ use anyhow::{Result, bail};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::config::{Protocol, Route};
-use super::server::Counters;
+use super::config::Route;
+use super::failures::{self, Counters};
+use super::protocol::Protocol;
 use super::throttle::Throttle;
 use super::upstream::Upstream;
 
@@ -65,12 +66,12 @@ impl Dialer {
     pub async fn dial(&self) -> Option<Dialled<'_>> {
         let count = self.upstreams.len();
         let first = self.turn.fetch_add(1, Relaxed).checked_rem(count)?;
-        for (upstream, failures) in self.upstreams.iter().cycle().skip(first).take(count) {
+        for (upstream, warnings) in self.upstreams.iter().cycle().skip(first).take(count) {
             match self.connect(upstream).await {
                 Ok((socket, address)) => return Some(Dialled { socket, address, upstream }),
                 Err(error) => {
                     self.counters.failed_dials.fetch_add(1, Relaxed);
-                    failures.warn(format_args!(
+                    warnings.warn(format_args!(
                         "cannot reach upstream {upstream}: {}",
                         self.explain(&error)
                     ));
@@ -115,7 +116,7 @@ impl Dialer {
             io::ErrorKind::TimedOut => {
                 format!("no answer in {} (--dial-timeout)", crate::time::spoken(self.timeout))
             }
-            _ => super::server::explain(error),
+            _ => failures::explain(error),
         }
     }
 }

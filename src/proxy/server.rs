@@ -3,12 +3,11 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
-use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -18,9 +17,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
-use super::config::{Config, Protocol, Route};
+use super::config::{Config, Route};
 use super::connection::{self, Shared};
 use super::dial::Dialer;
+use super::failures::{Counters, explain};
+use super::protocol::Protocol;
 use super::tap::Observer;
 use super::throttle::Throttle;
 use super::tls::Tls;
@@ -30,16 +31,6 @@ use crate::time::spoken;
 const BACKLOG: u32 = 4096;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL: &[u8] = b"-ERR 'maximum connections exceeded at natsleuth'\r\n";
-
-/// What went wrong before a connection could be observed.
-#[derive(Debug, Default)]
-pub struct Counters {
-    /// Clients turned away at the connection limit.
-    pub refused: AtomicU64,
-    /// Attempts to reach one upstream that failed, whether or not the next one answered.
-    pub failed_dials: AtomicU64,
-    pub failed_accepts: AtomicU64,
-}
 
 /// A proxy whose ports are bound, ready to serve.
 pub struct Proxy {
@@ -202,16 +193,6 @@ fn bind(route: &mut Route) -> Result<TcpListener> {
         let prefix = route.protocol.flag_prefix();
         anyhow!("cannot listen on {address}: {cause}; choose another with {prefix}listen")
     })
-}
-
-/// An error from the system, in the words of someone who has to fix it.
-pub(super) fn explain(error: &io::Error) -> String {
-    match Errno::from_io_error(error) {
-        Some(Errno::MFILE | Errno::NFILE) => {
-            "out of file descriptors; each client takes two, so raise `ulimit -n`".to_owned()
-        }
-        _ => error.to_string(),
-    }
 }
 
 /// The usual soft limit of 1024 descriptors is only 500 clients.

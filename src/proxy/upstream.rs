@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, anyhow};
 use url::{Host, Url};
 
-use super::config::Protocol;
+use super::protocol::Protocol;
 
 /// A server to dial. Credentials in its URL are dropped: clients log in for themselves.
 #[derive(Clone, Debug, PartialEq, Eq)]

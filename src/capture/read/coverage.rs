@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::HumanBytes;
 
+use super::error::Flaw;
 use super::segment::Segment;
 use crate::analyzer::Input;
 use crate::prose::counted;
@@ -41,21 +42,6 @@ pub struct Traffic {
     pub(super) one_sided: u64,
     pub(super) evicted: u64,
     pub(super) out_of_view: u64,
-}
-
-/// Where and why reading a file stopped early.
-#[derive(Clone, Debug)]
-pub struct Flaw {
-    pub file: String,
-    pub offset: u64,
-    pub kind: FlawKind,
-}
-
-#[derive(Clone, Debug)]
-pub enum FlawKind {
-    CutOff,
-    Damaged,
-    Unreadable(String),
 }
 
 impl Coverage {
@@ -149,22 +135,5 @@ impl fmt::Display for Coverage {
             write!(f, ", {share}% of what was sent")?;
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Flaw {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file, offset, kind } = self;
-        match kind {
-            FlawKind::CutOff => {
-                write!(f, "{file} is cut off at offset {offset}, after its last whole packet")
-            }
-            FlawKind::Damaged => {
-                write!(f, "{file} is damaged at offset {offset}; the rest was not read")
-            }
-            FlawKind::Unreadable(cause) => {
-                write!(f, "{file} cannot be read beyond offset {offset}: {cause}")
-            }
-        }
     }
 }

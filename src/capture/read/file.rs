@@ -15,8 +15,7 @@ use pcap_file::pcapng::blocks::opt_common::CommonOption;
 use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
 use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
 
-use super::Error;
-use super::coverage::{Flaw, FlawKind};
+use super::error::{Error, Flaw, FlawKind};
 use super::pipe::Pipe;
 use super::window::{Window, patiently};
 use crate::capture::event::Omission;

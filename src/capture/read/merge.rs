@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::coverage::{Coverage, Flaw, FlawKind};
+use super::coverage::Coverage;
+use super::error::{Error, Flaw, FlawKind};
 use super::file::File;
 use super::seam::Seam;
 use super::segment::{Segment, Undecoded};
-use super::{Error, Progress};
 use crate::time::Time;
 
 /// Packets of one capture are often a little out of order. More than this is a clock that was set back.
@@ -19,6 +19,14 @@ const CLOCK_JITTER: Duration = Duration::from_secs(1);
 const ROTATION_LULL: Duration = Duration::from_secs(10);
 /// So is one that starts this little before it, since packets can be out of order.
 const ROTATION_OVERLAP: Duration = Duration::from_millis(10);
+
+/// How far reading has come, in bytes as they are stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub read: u64,
+    /// Unknown when a source is a pipe.
+    pub total: Option<u64>,
+}
 
 pub struct Merge<'a> {
     /// Files whose time has come, each with the number for its segments' `source`.

@@ -5,6 +5,7 @@
 
 mod connection;
 mod coverage;
+mod error;
 mod file;
 mod lookahead;
 mod merge;
@@ -17,33 +18,15 @@ mod table;
 mod tests;
 mod window;
 
-use std::io;
 use std::path::PathBuf;
 
 pub use self::coverage::Coverage;
+use self::error::Error;
 use self::lookahead::Lookahead;
 use self::merge::Merge;
+pub use self::merge::Progress;
 use self::table::Table;
 use crate::analyzer::Record;
-
-/// Why a file could not be read at all. Damage further in is part of the [`Coverage`].
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {name}: {cause}")]
-    Unreadable { name: String, cause: io::Error },
-    #[error("{name} is empty, not a capture")]
-    Empty { name: String },
-    #[error("{name} is not a pcap or pcapng capture{hint}")]
-    NotACapture { name: String, hint: &'static str },
-}
-
-/// How far reading has come, in bytes as they are stored.
-#[derive(Clone, Copy, Debug)]
-pub struct Progress {
-    pub read: u64,
-    /// Unknown when a source is a pipe.
-    pub total: Option<u64>,
-}
 
 /// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.
 ///

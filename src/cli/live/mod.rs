@@ -85,19 +85,25 @@ impl Live {
         let reporter = Arc::new(reporter);
         let analyzer = Analyzer::new(settings, reporter.clone());
         let observer = Observer { analyzer, copiers: Copiers { recorder, tracer } };
-        let live = Self { proxy, observer, reporter, lookups, clock, dump_requests, summary };
         if let Some(history) = history {
+            let snapshot = snapshots::of(
+                &proxy,
+                observer.clone(),
+                reporter.clone(),
+                &lookups,
+                console.clone(),
+            );
             let source = Source {
                 origin: flags.report.instance.unwrap_or_else(host_name),
-                listen: live.proxy.routes().first().map(|route| route.listen),
+                listen: proxy.routes().first().map(|route| route.listen),
                 history,
-                snapshot: Box::new(snapshots::of(&live, console.clone())),
+                snapshot: Box::new(snapshot),
                 notices: web_flags::notices(Vec::new()),
             };
             flags.web.start(source, console)?;
         }
-        live.proxy.routes().iter().for_each(|route| announce(route, console));
-        Ok(live)
+        proxy.routes().iter().for_each(|route| announce(route, console));
+        Ok(Self { proxy, observer, reporter, lookups, clock, dump_requests, summary })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.

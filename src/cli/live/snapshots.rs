@@ -3,15 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Live;
+use super::observer::Observer;
 use crate::capture::Recorder;
 use crate::cli::console::Console;
+use crate::lookup;
+use crate::proxy::Proxy;
+use crate::report::Reporter;
 use crate::report::metrics::{Losses, Snapshot};
 
 /// Each call reads the figures so far.
-pub fn of(live: &Live, console: Console) -> impl Fn() -> Snapshot + use<> {
-    let (observer, reporter) = (live.observer.clone(), Arc::clone(&live.reporter));
-    let (counters, backlog) = (live.proxy.counters(), Arc::clone(&live.lookups.backlog));
+pub fn of(
+    proxy: &Proxy,
+    observer: Observer,
+    reporter: Arc<Reporter>,
+    lookups: &lookup::Service,
+    console: Console,
+) -> impl Fn() -> Snapshot + use<> {
+    let (counters, backlog) = (proxy.counters(), Arc::clone(&lookups.backlog));
     move || {
         let recorder = observer.copiers.recorder.as_ref();
         Snapshot {

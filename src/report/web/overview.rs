@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Source;
+use super::source::Source;
 use crate::analyzer::{Clients, Consumers, Figures, Severity, Totals};
 use crate::report::metrics::Snapshot;
 

@@ -16,7 +16,8 @@ use serde_json::json;
 
 use super::guard::{self, Guard};
 use super::overview::Recent;
-use super::{Source, events, page};
+use super::source::Source;
+use super::{events, page, standalone};
 use crate::report::metrics;
 
 type Shared = State<Arc<Recent>>;
@@ -63,7 +64,7 @@ async fn diagnosis(recent: Shared, Path(id): Path<String>) -> Response {
 }
 
 async fn report(recent: Shared) -> Result<Html<String>, StatusCode> {
-    recent.source.report().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    standalone::report(&recent.source).map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 async fn metrics(recent: Shared) -> impl IntoResponse {

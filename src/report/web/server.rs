@@ -14,7 +14,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
 use super::guard::Guard;
-use super::{Source, routes};
+use super::routes;
+use super::source::Source;
 
 /// They share the process's file descriptors with the connections that are being forwarded.
 const MAX_CONNECTIONS: usize = 64;
