@@ -6,10 +6,10 @@
 //! proxy ─ queue ─┘         └─ flight ───────────── a pcapng for each incident
 //! ```
 
-mod essentials;
+mod annotation;
 mod event;
 mod flight;
-mod note;
+mod preamble;
 mod queue;
 mod read;
 mod recorder;
@@ -18,8 +18,8 @@ mod scrub;
 mod write;
 
 pub use self::flight::FlightOptions;
-pub use self::queue::Batch;
-pub use self::read::{Coverage, Progress, read};
+pub use self::queue::RecordBuffer;
+pub use self::read::{Progress, ReadSummary, read};
 pub use self::recorder::Recorder;
 pub use self::redact::Redaction;
 pub use self::scrub::{Masker, Messages, Privacy};

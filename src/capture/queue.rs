@@ -1,11 +1,11 @@
-//! The only thing that forwarding shares with the capture's thread: a bounded batch of copies.
+//! The only thing that forwarding shares with the capture's thread: a bounded buffer of copies.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use ahash::AHashMap;
 
-use super::note::Note;
+use super::annotation::Annotation;
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::time::Time;
 
@@ -23,25 +23,25 @@ pub enum Item {
     },
     Other(Record<'static>),
     /// With the flight recorder's file for it.
-    Note(Box<(Note, Option<PathBuf>)>),
+    Annotation(Box<(Annotation, Option<PathBuf>)>),
     Dump(Box<PathBuf>),
 }
 
 #[derive(Default)]
-pub struct Batch {
+pub struct RecordBuffer {
     pub items: Vec<Item>,
     pub bytes: Vec<u8>,
-    /// The item that counts what each direction has dropped. A full batch stays full.
+    /// The item that counts what each direction has dropped. A full buffer stays full.
     gaps: AHashMap<(ConnectionId, Side), usize>,
     pub dropped_bytes: u64,
     /// Items are missing from its end.
     pub overflowed: bool,
-    notes_weight: usize,
+    annotations_weight: usize,
 }
 
-impl Batch {
+impl RecordBuffer {
     pub fn weight(&self) -> usize {
-        self.bytes.len() + self.items.len() * size_of::<Item>() + self.notes_weight
+        self.bytes.len() + self.items.len() * size_of::<Item>() + self.annotations_weight
     }
 
     pub fn record(&mut self, Record { time, connection, step }: Record<'_>) {
@@ -63,8 +63,8 @@ impl Batch {
     pub fn push(&mut self, item: Item) {
         self.overflowed |= self.weight() > MAX_WEIGHT_OF_ALL;
         if !self.overflowed {
-            if let Item::Note(note) = &item {
-                self.notes_weight += size_of::<Note>() + note.0.text.len();
+            if let Item::Annotation(annotation) = &item {
+                self.annotations_weight += size_of::<Annotation>() + annotation.0.text.len();
             }
             self.items.push(item);
         }
@@ -78,7 +78,7 @@ impl Batch {
                 Some(Record { time, connection, step: Step::Input(input) })
             }
             Item::Other(record) => Some(record),
-            Item::Note(_) | Item::Dump(_) => None,
+            Item::Annotation(_) | Item::Dump(_) => None,
         })
     }
 

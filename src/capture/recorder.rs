@@ -9,21 +9,21 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::annotation::Annotation;
 use super::event::Event;
 use super::flight::{FlightOptions, FlightRecorder, Schedule};
-use super::note::Note;
-use super::queue::{Batch, Item};
+use super::queue::{Item, RecordBuffer};
 use super::scrub::{Privacy, Scrubber};
 use super::write::{CaptureFile, CaptureOptions, CreateError};
 use crate::analyzer::{Diagnosis, Input, Record, Severity, Step};
 use crate::time::Time;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// A batch this heavy does not wait for the next poll.
+/// A buffer this heavy does not wait for the next poll.
 const WAKE_WEIGHT: usize = 1 << 20;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long an exit waits for a stuck disk.
-const PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -36,17 +36,17 @@ pub enum StartError {
 /// Nothing but [`Recorder::finish`] ever waits for the disk.
 #[derive(Clone)]
 pub struct Recorder {
-    shared: Arc<Shared>,
+    queue: Arc<Queue>,
 }
 
-struct Shared {
+struct Queue {
     state: Mutex<State>,
     changed: Condvar,
     now: Box<dyn Fn() -> Time + Send + Sync>,
 }
 
 struct State {
-    batch: Batch,
+    buffer: RecordBuffer,
     /// Present with a flight recorder.
     schedule: Option<Schedule>,
     phase: Phase,
@@ -73,62 +73,62 @@ impl Recorder {
         let sinks = Sinks { capture: capture.map(CaptureFile::create).transpose()?, flight };
         let writer = Writer { scrubber: Scrubber::new(privacy)?, sinks, dropped: 0, warned: None };
         let state = Mutex::new(State {
-            batch: Batch::default(),
+            buffer: RecordBuffer::default(),
             schedule,
             phase: Phase::Running,
             dropped_bytes: 0,
         });
-        let shared = Arc::new(Shared { state, changed: Condvar::new(), now: Box::new(now) });
-        let own = Arc::clone(&shared);
-        thread::Builder::new().name("capture".into()).spawn(move || writer.run(&own))?;
-        Ok(Self { shared })
+        let queue = Arc::new(Queue { state, changed: Condvar::new(), now: Box::new(now) });
+        let for_writer = Arc::clone(&queue);
+        thread::Builder::new().name("capture".into()).spawn(move || writer.run(&for_writer))?;
+        Ok(Self { queue })
     }
 
     /// Call it before the analyzer sees the same record, so that a diagnosis follows its packets.
     pub fn record(&self, record: Record<'_>) {
-        let mut state = self.shared.state.lock();
-        state.batch.record(record);
-        if state.batch.weight() >= WAKE_WEIGHT {
-            self.shared.changed.notify_all();
+        let mut state = self.queue.state.lock();
+        state.buffer.record(record);
+        if state.buffer.weight() >= WAKE_WEIGHT {
+            self.queue.changed.notify_all();
         }
     }
 
     /// Notes the diagnosis in the files, and names in it the one that the flight recorder will write.
     pub fn diagnosed(&self, diagnosis: &mut Diagnosis) {
-        let (note, now) = (Note::of(diagnosis), (self.shared.now)());
-        let mut state = self.shared.state.lock();
+        let (annotation, now) = (Annotation::of(diagnosis), (self.queue.now)());
+        let mut state = self.queue.state.lock();
         let is_incident =
-            diagnosis.finding.severity >= Severity::Warning && !state.batch.overflowed;
+            diagnosis.finding.severity >= Severity::Warning && !state.buffer.overflowed;
         let schedule = state.schedule.as_mut().filter(|_| is_incident);
-        let file = schedule.map(|schedule| schedule.assign(now, note.client, diagnosis.rule));
+        let file = schedule.map(|schedule| schedule.assign(now, annotation.client, diagnosis.rule));
         diagnosis.recording = file.as_ref().map(|file| file.display().to_string());
-        state.batch.push(Item::Note(Box::new((note, file))));
+        state.buffer.push(Item::Annotation(Box::new((annotation, file))));
     }
 
     /// Has the flight recorder write its whole ring. False if there is none.
     pub fn dump(&self) -> bool {
-        let mut state = self.shared.state.lock();
+        let mut state = self.queue.state.lock();
         let file =
-            state.schedule.as_mut().map(|schedule| schedule.name((self.shared.now)(), "dump"));
-        file.map(|file| state.batch.push(Item::Dump(file.into()))).is_some()
+            state.schedule.as_mut().map(|schedule| schedule.name((self.queue.now)(), "dump"));
+        file.map(|file| state.buffer.push(Item::Dump(file.into()))).is_some()
     }
 
     /// About how much traffic has been lost so far, to a full queue or a failing disk.
     pub fn dropped_bytes(&self) -> u64 {
-        self.shared.state.lock().dropped_bytes
+        self.queue.state.lock().dropped_bytes
     }
 
     /// Completes the files.
     pub fn finish(&self) {
-        let mut state = self.shared.state.lock();
+        let mut state = self.queue.state.lock();
         if state.phase == Phase::Running {
-            state.phase = Phase::Ending((self.shared.now)());
+            state.phase = Phase::Ending((self.queue.now)());
         }
-        self.shared.changed.notify_all();
+        self.queue.changed.notify_all();
         if self
-            .shared
+            .queue
             .changed
-            .wait_while_for(&mut state, |state| state.phase != Phase::Ended, PATIENCE)
+            .wait_while_for(&mut state, |state| state.phase != Phase::Ended, EXIT_TIMEOUT)
             .timed_out()
         {
             tracing::warn!("the disk is not taking the rest of the capture, which ends early");
@@ -150,13 +150,13 @@ struct Sinks {
 }
 
 impl Writer {
-    fn run(mut self, shared: &Shared) {
-        let mut batch = Batch::default();
+    fn run(mut self, queue: &Queue) {
+        let mut buffer = RecordBuffer::default();
         loop {
-            let (now, due, ending) = shared.exchange(&mut batch);
-            self.write(&mut batch, now);
+            let (now, due, ending) = queue.exchange(&mut buffer);
+            self.write(&mut buffer, now);
             let unwritten = self.sinks.capture.as_ref().map_or(0, CaptureFile::dropped);
-            shared.state.lock().dropped_bytes = self.dropped + unwritten;
+            queue.state.lock().dropped_bytes = self.dropped + unwritten;
             if let Some(flight) = &mut self.sinks.flight {
                 due.iter().for_each(|file| flight.close(file, now));
             }
@@ -165,15 +165,15 @@ impl Writer {
                 break;
             }
         }
-        shared.state.lock().phase = Phase::Ended;
-        shared.changed.notify_all();
+        queue.state.lock().phase = Phase::Ended;
+        queue.changed.notify_all();
     }
 
-    fn write(&mut self, batch: &mut Batch, now: Time) {
-        for item in batch.items.drain(..) {
+    fn write(&mut self, buffer: &mut RecordBuffer, now: Time) {
+        for item in buffer.items.drain(..) {
             match item {
                 Item::Bytes { time, connection, from, range } => {
-                    let step = Step::Input(Input::Bytes { from, bytes: &batch.bytes[range] });
+                    let step = Step::Input(Input::Bytes { from, bytes: &buffer.bytes[range] });
                     self.scrubber.feed(Record { time, connection, step }, &mut |event| {
                         self.sinks.add(event)
                     });
@@ -181,19 +181,19 @@ impl Writer {
                 Item::Other(record) => {
                     self.scrubber.feed(record, &mut |event| self.sinks.add(event))
                 }
-                Item::Note(note) => self.sinks.note(note.0, note.1),
+                Item::Annotation(annotation) => self.sinks.annotate(annotation.0, annotation.1),
                 Item::Dump(file) => {
                     self.sinks.flight.iter_mut().for_each(|flight| flight.dump(&file, now))
                 }
             }
         }
-        if batch.overflowed {
+        if buffer.overflowed {
             self.scrubber.lose_track(now, &mut |event| self.sinks.add(event));
         }
         self.sinks.capture.iter_mut().for_each(|capture| capture.flush(now));
-        self.dropped += batch.dropped_bytes;
-        self.warn(batch.dropped_bytes > 0);
-        batch.clear();
+        self.dropped += buffer.dropped_bytes;
+        self.warn(buffer.dropped_bytes > 0);
+        buffer.clear();
     }
 
     fn warn(&mut self, fell_behind: bool) {
@@ -231,15 +231,15 @@ impl Writer {
     }
 }
 
-impl Shared {
-    /// Swaps the empty `batch` for the filled one. Returns the time, the
+impl Queue {
+    /// Swaps the empty `buffer` for the filled one. Returns the time, the
     /// incidents that are due with it, and whether it is the last.
-    fn exchange(&self, batch: &mut Batch) -> (Time, Vec<PathBuf>, bool) {
+    fn exchange(&self, buffer: &mut RecordBuffer) -> (Time, Vec<PathBuf>, bool) {
         let mut state = self.state.lock();
-        if state.phase == Phase::Running && state.batch.weight() < WAKE_WEIGHT {
+        if state.phase == Phase::Running && state.buffer.weight() < WAKE_WEIGHT {
             self.changed.wait_for(&mut state, POLL_INTERVAL);
         }
-        mem::swap(&mut state.batch, batch);
+        mem::swap(&mut state.buffer, buffer);
         let (now, ending) = match state.phase {
             Phase::Ending(time) => (time, true),
             _ => ((self.now)(), false),
@@ -263,12 +263,12 @@ impl Sinks {
         }
     }
 
-    fn note(&mut self, note: Note, file: Option<PathBuf>) {
+    fn annotate(&mut self, annotation: Annotation, file: Option<PathBuf>) {
         if let Some(capture) = &mut self.capture {
-            capture.comment(note.time, note.client, note.text.clone());
+            capture.comment(annotation.time, annotation.client, annotation.text.clone());
         }
         if let (Some(flight), Some(file)) = (&mut self.flight, file) {
-            flight.note(file, note);
+            flight.annotate(file, annotation);
         }
     }
 }

@@ -47,17 +47,17 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
     let only_for_output = !args.gate.is_set() && !summary.is_wanted() && html.is_none();
-    let coverage = offline::read(&args.files, only_for_output, console, |record| {
+    let captured = offline::read(&args.files, only_for_output, console, |record| {
         replay.feed(record);
         reporter.tick(record.time);
     })?;
-    replay.finish(coverage.last_packet.unwrap_or_default());
+    replay.finish(captured.last_packet.unwrap_or_default());
 
     let (stats, tally) = (analyzer.stats(), reporter.finish());
-    closing::summarise(Some(&coverage), &stats, &tally, console);
+    closing::summarise(Some(&captured), &stats, &tally, console);
     summary.write(&stats, &tally)?;
     if let Some(html) = html {
-        html.write(analyzer, reporter, &coverage, console)?;
+        html.write(analyzer, reporter, &captured, console)?;
     }
     console.check_output()?;
     Ok(args.gate.verdict(&tally, console))

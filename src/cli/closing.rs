@@ -1,4 +1,4 @@
-//! The last words of a run: what was seen, what was not, and what was found.
+//! The closing summary: what was seen, what was not, and what was found.
 
 use std::collections::BTreeMap;
 
@@ -6,27 +6,27 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::console::Console;
 use crate::analyzer::{Stats, Totals};
-use crate::capture::Coverage;
+use crate::capture::ReadSummary;
 use crate::prose::counted;
 use crate::report::{Tally, consumers, latency};
 
-pub fn account_for(coverage: &Coverage, console: &Console) {
-    console.say(coverage);
-    coverage.notices().iter().for_each(|notice| console.say(notice));
+pub fn summarise_reading(captured: &ReadSummary, console: &Console) {
+    console.say(captured);
+    captured.notices().iter().for_each(|notice| console.say(notice));
 }
 
-pub fn tell_what_was_seen(coverage: Option<&Coverage>, totals: &Totals, console: &Console) {
-    if let Some(coverage) = coverage {
-        account_for(coverage, console);
+pub fn summarise_traffic(captured: Option<&ReadSummary>, totals: &Totals, console: &Console) {
+    if let Some(captured) = captured {
+        summarise_reading(captured, console);
     }
     console.say(seen(totals));
     blind_spots(totals).for_each(|blind_spot| console.say(blind_spot));
 }
 
-/// A live run has no `coverage`.
-pub fn summarise(coverage: Option<&Coverage>, stats: &Stats, tally: &Tally, console: &Console) {
+/// `captured` describes the files that were read. A live run has none.
+pub fn summarise(captured: Option<&ReadSummary>, stats: &Stats, tally: &Tally, console: &Console) {
     let totals = &stats.totals;
-    tell_what_was_seen(coverage, totals, console);
+    summarise_traffic(captured, totals, console);
     if let Some(table) = consumers::summary(&stats.consumers) {
         console.say(table);
     }
@@ -37,7 +37,7 @@ pub fn summarise(coverage: Option<&Coverage>, stats: &Stats, tally: &Tally, cons
         console.say(summary);
     } else if totals.understood_connections > 0 {
         let whole = blind_spots(totals).count() == 0
-            && coverage.is_none_or(|coverage| coverage.notices().is_empty());
+            && captured.is_none_or(|captured| captured.notices().is_empty());
         console.say(if whole {
             "found no problems"
         } else {

@@ -38,7 +38,7 @@ struct Entry {
 
 /// What is wrong, and the bytes of the file that it is about.
 #[derive(Debug)]
-struct Mistake(String, Range<usize>);
+struct ConfigError(String, Range<usize>);
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
@@ -48,12 +48,12 @@ impl Config {
     fn parse(text: &str) -> Result<Self, String> {
         let parse = || {
             let file: File = toml::from_str(text).map_err(|error| {
-                Mistake(reworded(error.message()), error.span().unwrap_or_default())
+                ConfigError(reworded(error.message()), error.span().unwrap_or_default())
             })?;
             let ignores = file.ignore.into_iter().map(checked).collect::<Result<_, _>>()?;
             Ok(Self { thresholds: file.thresholds, ignores })
         };
-        parse().map_err(|Mistake(what, place)| {
+        parse().map_err(|ConfigError(what, place)| {
             let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
             let has_odd_space = text.lines().nth(line - 1).is_some_and(|it| it.contains('\u{a0}'));
             let hint = if has_odd_space { "; the line has a no-break space" } else { "" };
@@ -62,15 +62,15 @@ impl Config {
     }
 }
 
-fn checked(entry: Spanned<Entry>) -> Result<Ignore, Mistake> {
+fn checked(entry: Spanned<Entry>) -> Result<Ignore, ConfigError> {
     let place = entry.span();
     let Entry { rule, cause, stream, subject, client } = entry.into_inner();
     let mut ignore = Ignore::default();
     if let Some(rule) = rule {
-        ignore = ignore::parse(rule.get_ref()).map_err(|what| Mistake(what, rule.span()))?;
+        ignore = ignore::parse(rule.get_ref()).map_err(|what| ConfigError(what, rule.span()))?;
     }
     if let Some(cause) = cause {
-        let blame = |what| Mistake(what, cause.span());
+        let blame = |what| ConfigError(what, cause.span());
         if ignore.cause.is_some() {
             return Err(blame("`rule` names a cause already".into()));
         }
@@ -80,12 +80,12 @@ fn checked(entry: Spanned<Entry>) -> Result<Ignore, Mistake> {
     }
     if let Some(subject) = subject {
         let pattern = ignore::subject_pattern(subject.get_ref());
-        ignore.subject = Some(pattern.map_err(|what| Mistake(what, subject.span()))?);
+        ignore.subject = Some(pattern.map_err(|what| ConfigError(what, subject.span()))?);
     }
     let ignore = Ignore { stream, client, ..ignore };
     if ignore == Ignore::default() {
         let what = "this would ignore everything; set rule, cause, stream, subject or client";
-        return Err(Mistake(what.into(), place));
+        return Err(ConfigError(what.into(), place));
     }
     Ok(ignore)
 }

@@ -27,13 +27,13 @@ pub struct Console {
 
 impl Console {
     /// For reading files: it waits for whoever reads the output.
-    pub fn patient() -> Self {
+    pub fn blocking() -> Self {
         let progress = ProgressBar::hidden();
         let out = AboveProgress(io::stdout(), progress.clone());
         let err = AboveProgress(io::stderr(), progress.clone());
         Self {
-            out: Outlet::patient(out, wants_colour(&io::stdout())),
-            err: Outlet::patient(err, wants_colour(&io::stderr())),
+            out: Outlet::blocking(out, wants_colour(&io::stdout())),
+            err: Outlet::blocking(err, wants_colour(&io::stderr())),
             progress,
         }
     }
@@ -47,8 +47,8 @@ impl Console {
         })
     }
 
-    /// Sends the log, and the news of a panic, to standard error by way of this console.
-    pub fn take_over_the_log(&self) {
+    /// Sends the log, and panic messages, to standard error by way of this console.
+    pub fn install_logger(&self) {
         let filter = EnvFilter::builder()
             .with_default_directive(LevelFilter::INFO.into())
             .with_env_var("NATSLEUTH_LOG")
@@ -90,7 +90,7 @@ impl Console {
     }
 
     /// Gives standard output a moment to take what is queued, and says what was lost.
-    pub fn settle(&self) {
+    pub fn flush(&self) {
         if let lost @ 1.. = self.out.drain() {
             self.say(self.loss(lost));
         }

@@ -102,14 +102,14 @@ pub fn main() -> ExitCode {
         .unwrap_or_else(|error| without_credentials(error).exit());
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let console = match command.forwards_traffic().then(Console::queued) {
-        None => Console::patient(),
+        None => Console::blocking(),
         Some(Ok(console)) => console,
         Some(Err(error)) => {
-            Console::patient().say(format_args!("cannot start a thread: {error}"));
+            Console::blocking().say(format_args!("cannot start a thread: {error}"));
             return CANNOT_RUN.into();
         }
     };
-    console.take_over_the_log();
+    console.install_logger();
     let code = command.execute(&console).unwrap_or_else(|error| {
         console.say(format_args!("error: {error:#}"));
         CANNOT_RUN.into()

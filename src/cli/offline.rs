@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::console::Console;
 use crate::analyzer::Record;
-use crate::capture::{self, Coverage, Progress};
+use crate::capture::{self, Progress, ReadSummary};
 
 /// A file that is read in less time than this shows no bar.
 const BAR_AFTER_MILLIS: u128 = 300;
@@ -22,9 +22,9 @@ pub fn read(
     only_for_output: bool,
     console: &Console,
     each: impl FnMut(Record<'_>),
-) -> anyhow::Result<Coverage> {
+) -> anyhow::Result<ReadSummary> {
     if files.iter().any(|file| file.as_os_str() == "-") {
-        outlive_the_first_interrupt(console.clone())?;
+        ignore_first_interrupt(console.clone())?;
     }
     let mut shown = false;
     let progress = |progress: Progress| {
@@ -38,9 +38,9 @@ pub fn read(
         }
         console.progress.set_position(progress.read);
     };
-    let coverage = capture::read(files, progress, each);
+    let captured = capture::read(files, progress, each);
     console.progress.finish_and_clear();
-    Ok(coverage?)
+    Ok(captured?)
 }
 
 /// indicatif draws only on a terminal.
@@ -57,7 +57,7 @@ fn show(bar: &ProgressBar, total: Option<u64>) {
 }
 
 /// Ctrl-C on `tcpdump -w - | natsleuth analyze -` ends tcpdump, and the summary is still to come.
-fn outlive_the_first_interrupt(console: Console) -> io::Result<()> {
+fn ignore_first_interrupt(console: Console) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
     thread::Builder::new().name("signals".into()).spawn(move || {

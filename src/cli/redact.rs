@@ -36,10 +36,10 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(args.output.as_os_str() != "-", "OUT must be a file, not standard output");
     let privacy = args.privacy.privacy()?;
     let mut redaction = Redaction::new(&args.input, &args.output, args.overwrite, privacy)?;
-    let coverage = offline::read(&[args.input], false, console, |record| redaction.feed(record))?;
-    let unparsed = redaction.finish(coverage.last_packet.unwrap_or_default())?;
+    let captured = offline::read(&[args.input], false, console, |record| redaction.feed(record))?;
+    let unparsed = redaction.finish(captured.last_packet.unwrap_or_default())?;
 
-    closing::account_for(&coverage, console);
+    closing::summarise_reading(&captured, console);
     if unparsed > 0 {
         let places = counted(unparsed, "place");
         console.say(format_args!(

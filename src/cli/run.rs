@@ -32,7 +32,7 @@ A failing command's exit code wins. With --format json, the command's standard o
 standard error, so that standard output holds only JSON.";
 
 /// How long the bytes that the command sent last may take to reach the server.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const FINAL_DRAIN: Duration = Duration::from_secs(2);
 const FORWARDED: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     }
     let signals = FORWARDED.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));
     let signals = signals.into_iter().collect::<io::Result<_>>()?;
-    let live = Live::start(args.live, FREE_PORT, LAST_WORDS, console).await?;
+    let live = Live::start(args.live, FREE_PORT, FINAL_DRAIN, console).await?;
     let listen = live.proxy.routes().first().context("nothing is listening")?.listen;
 
     let child = match command.args(arguments).env("NATS_URL", url_of(listen)).spawn() {
@@ -99,7 +99,7 @@ async fn supervise(mut child: Child, mut signals: Vec<unix::Signal>) -> io::Resu
         // Many commands take a second Ctrl-C as "skip cleanup".
         let is_first_interrupt =
             signal == Signal::INT && !std::mem::replace(&mut was_interrupted, true);
-        if is_first_interrupt && hears_ctrl_c(pid) {
+        if is_first_interrupt && is_in_foreground(pid) {
             continue;
         }
         if let Err(error) = kill_process(pid, signal) {
@@ -109,7 +109,7 @@ async fn supervise(mut child: Child, mut signals: Vec<unix::Signal>) -> io::Resu
 }
 
 /// A terminal signals its foreground process group, wherever standard input comes from.
-fn hears_ctrl_c(command: Pid) -> bool {
+fn is_in_foreground(command: Pid) -> bool {
     let foreground = File::open("/dev/tty").ok().and_then(|terminal| tcgetpgrp(terminal).ok());
     foreground.is_some_and(|group| getpgid(Some(command)) == Ok(group))
 }

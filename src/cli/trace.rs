@@ -65,7 +65,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let options = Options { selection, payloads, format: report.format };
     let mut tracer = Tracer::new(options, move |line| out.send(line))?;
 
-    let coverage = offline::read(&files, true, console, |record| {
+    let captured = offline::read(&files, true, console, |record| {
         sink.selection.start.get_or_init(|| record.time);
         // Diagnoses that fell due come before the operation, and those that it causes come after.
         replay.advance(record.time);
@@ -73,11 +73,11 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
         tracer.feed(record);
         replay.feed(record);
     })?;
-    replay.finish(coverage.last_packet.unwrap_or_default());
+    replay.finish(captured.last_packet.unwrap_or_default());
     let (stats, tally) = (analyzer.stats(), sink.reporter.finish());
     summary.write(&stats, &tally)?;
 
-    closing::tell_what_was_seen(Some(&coverage), &stats.totals, console);
+    closing::summarise_traffic(Some(&captured), &stats.totals, console);
     console.say(format_args!("listed {}", counted(tracer.listed(), "operation")));
     console.check_output().map(|()| ExitCode::SUCCESS)
 }

@@ -11,7 +11,7 @@ use super::console::Console;
 use super::result_file::ResultFile;
 use super::values::listen_address;
 use crate::analyzer::Analyzer;
-use crate::capture::Coverage;
+use crate::capture::ReadSummary;
 use crate::report::Reporter;
 use crate::report::metrics::{Losses, Snapshot};
 use crate::report::web::{self, Guard, History, Notices, Source};
@@ -82,7 +82,7 @@ impl ReportFile {
         self,
         analyzer: Analyzer,
         reporter: Arc<Reporter>,
-        coverage: &Coverage,
+        captured: &ReadSummary,
         console: &Console,
     ) -> anyhow::Result<()> {
         let Self { mut file, origin, history } = self;
@@ -91,7 +91,7 @@ impl ReportFile {
             tally: reporter.tally(),
             losses: Losses::default(),
         });
-        let notices = notices(coverage.notices());
+        let notices = notices(captured.notices());
         let report = web::report(&Source { origin, listen: None, history, snapshot, notices })?;
         file.write(&report)?;
         console.say(format_args!("wrote the report to {}", file.path().display()));
@@ -99,12 +99,12 @@ impl ReportFile {
     }
 }
 
-/// The page owns up to the same blind spots as the closing summary.
+/// The page lists the same blind spots as the closing summary.
 pub fn notices(of_the_input: Vec<String>) -> Notices {
     Box::new(move |totals| of_the_input.iter().cloned().chain(blind_spots(totals)).collect())
 }
 
-/// Without their folders, which are no business of those who are sent the report.
+/// Without their folders, since the report may be sent to other people.
 fn names_of(captures: &[PathBuf]) -> String {
     let names = captures.iter().filter_map(|it| it.file_name()).map(|it| it.to_string_lossy());
     let names = names.map(|name| if name == "-" { "standard input".into() } else { name });

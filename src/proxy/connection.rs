@@ -14,12 +14,12 @@ use super::dial::{Dialer, Dialled};
 use super::protocol::Protocol;
 use super::relay::Relay;
 use super::tap::Observer;
-use super::tls::{Legs, Opening, Tls};
-use super::watch::Watch;
+use super::timed_tap::TimedTap;
+use super::tls::{Legs, Negotiation, Tls};
 use crate::analyzer::Opened;
 
-/// What all connections have in common.
-pub struct Shared<O> {
+/// The settings and services that every connection's task uses.
+pub struct ConnectionContext<O> {
     pub config: Config,
     tls: Option<Tls>,
     observer: O,
@@ -27,20 +27,20 @@ pub struct Shared<O> {
     next_id: AtomicU64,
 }
 
-impl<O> Shared<O> {
+impl<O> ConnectionContext<O> {
     pub fn new(config: Config, tls: Option<Tls>, observer: O, clock: Clock) -> Self {
         Self { config, tls, observer, clock, next_id: AtomicU64::new(1) }
     }
 }
 
 pub async fn serve<O: Observer>(
-    shared: &Shared<O>,
+    context: &ConnectionContext<O>,
     dialer: &Dialer,
     client: TcpStream,
     address: SocketAddr,
 ) {
-    // Boxed, so that an idle connection does not carry the room that its opening took.
-    match Box::pin(open(shared, dialer, client, address)).await {
+    // Boxed, so that an idle connection does not carry the memory that dialling and TLS took.
+    match Box::pin(open(context, dialer, client, address)).await {
         Ok(Some(relay)) => relay.run().await,
         Ok(None) => {}
         Err(error) => tracing::debug!("the connection of {address} broke as it opened: {error}"),
@@ -48,7 +48,7 @@ pub async fn serve<O: Observer>(
 }
 
 async fn open<O: Observer>(
-    shared: &Shared<O>,
+    context: &ConnectionContext<O>,
     dialer: &Dialer,
     client: TcpStream,
     address: SocketAddr,
@@ -60,22 +60,22 @@ async fn open<O: Observer>(
     };
     prepare(&client).await?;
     prepare(&server).await?;
-    if shared.config.proxy_protocol && dialer.protocol == Protocol::Nats {
+    if context.config.proxy_protocol && dialer.protocol == Protocol::Nats {
         server.write_all(proxy_header(address, client.local_addr()?).as_bytes()).await?;
     }
 
-    let id = shared.next_id.fetch_add(1, Relaxed);
+    let id = context.next_id.fetch_add(1, Relaxed);
     let opened = Opened { id, client: unmapped(address), server: server_address, from_start: true };
-    let mut watch = Watch::new(shared.observer.open(shared.clock.now(), opened), shared.clock);
-    let hide_cluster_urls = shared.config.hide_cluster_urls && dialer.protocol == Protocol::Nats;
-    let legs = match &shared.tls {
+    let mut tap = TimedTap::new(context.observer.open(context.clock.now(), opened), context.clock);
+    let hide_cluster_urls = context.config.hide_cluster_urls && dialer.protocol == Protocol::Nats;
+    let legs = match &context.tls {
         Some(tls) => {
-            let opening = Opening { tls, upstream, hide_cluster_urls };
-            opening.run(dialer.protocol, client, server, &mut watch).await
+            let negotiation = Negotiation { tls, upstream, hide_cluster_urls };
+            negotiation.run(dialer.protocol, client, server, &mut tap).await
         }
         None => Some(Legs::untouched(client, server)),
     };
-    Ok(legs.map(|legs| Box::new(Relay::new(legs, hide_cluster_urls, watch))))
+    Ok(legs.map(|legs| Box::new(Relay::new(legs, hide_cluster_urls, tap))))
 }
 
 async fn prepare(socket: &TcpStream) -> io::Result<()> {

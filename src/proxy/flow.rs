@@ -9,8 +9,8 @@ use bytes::{Buf, Bytes};
 use super::hider::UrlHider;
 use super::stream::Stream;
 use super::tap::Tap;
+use super::timed_tap::TimedTap;
 use super::tls;
-use super::watch::Watch;
 use crate::analyzer::{Ending, Input, Side};
 use crate::time::Time;
 
@@ -94,12 +94,12 @@ impl Flow {
         cx: &mut Context<'_>,
         source: &mut Peer,
         sink: &mut Peer,
-        watch: &mut Watch<T>,
+        tap: &mut TimedTap<T>,
     ) -> Step {
         match &mut self.state {
             State::Reading => {
                 return BUFFER
-                    .with_borrow_mut(|buffer| self.poll_read(cx, buffer, source, sink, watch));
+                    .with_borrow_mut(|buffer| self.poll_read(cx, buffer, source, sink, tap));
             }
             State::Blocked { rest } => {
                 let mut unsent = rest.chunk();
@@ -108,7 +108,7 @@ impl Flow {
                 rest.advance(sent);
                 ready!(written).map_err(|error| sink.write_failed(&error))?;
                 self.state = State::Reading;
-                watch.feed(Input::Unblocked { reader: sink.side });
+                tap.feed(Input::Unblocked { reader: sink.side });
             }
             State::Closing => {
                 // If the sink is gone, reading from it will say so.
@@ -126,21 +126,21 @@ impl Flow {
         buffer: &mut [u8],
         source: &mut Peer,
         sink: &mut Peer,
-        watch: &mut Watch<T>,
+        tap: &mut TimedTap<T>,
     ) -> Step {
         Poll::Ready(match ready!(source.stream.poll_read(cx, buffer)) {
-            Ok(0) => self.end(cx, None, source, sink, watch),
+            Ok(0) => self.end(cx, None, source, sink, tap),
             Ok(length) => {
-                let (read_at, bytes) = (watch.now(), &buffer[..length]);
+                let (read_at, bytes) = (tap.now(), &buffer[..length]);
                 match &mut self.hider {
-                    None => self.forward(cx, bytes, read_at, sink, watch),
+                    None => self.forward(cx, bytes, read_at, sink, tap),
                     Some(hider) => {
                         let edited = hider.pass(bytes);
-                        self.forward(cx, &edited, read_at, sink, watch)
+                        self.forward(cx, &edited, read_at, sink, tap)
                     }
                 }
             }
-            Err(error) => self.end(cx, Some(error), source, sink, watch),
+            Err(error) => self.end(cx, Some(error), source, sink, tap),
         })
     }
 
@@ -151,23 +151,23 @@ impl Flow {
         error: Option<io::Error>,
         source: &mut Peer,
         sink: &mut Peer,
-        watch: &mut Watch<T>,
+        tap: &mut TimedTap<T>,
     ) -> Result<(), Broken> {
         source.reset |= error.is_some();
         if let Some(held) = self.hider.take().and_then(|hider| hider.into_held()) {
             // The next read meets the end again.
-            return self.forward(cx, &held, watch.now(), sink, watch);
+            return self.forward(cx, &held, tap.now(), sink, tap);
         }
         // TLS 1.3 rejects a client's certificate only after that client's handshake is done.
         if let Some(reason) = error.and_then(|error| tls::reason(source.side, &error)) {
-            watch.feed(Input::TlsFailed { with: source.side, reason: &reason });
+            tap.feed(Input::TlsFailed { with: source.side, reason: &reason });
         }
         if source.reset {
-            watch.closed(source.side, Ending::Reset);
+            tap.closed(source.side, Ending::Reset);
             self.state = State::Ended;
             Err(Broken(source.side))
         } else {
-            watch.closed(source.side, Ending::Fin);
+            tap.closed(source.side, Ending::Fin);
             self.state = State::Closing;
             Ok(())
         }
@@ -180,7 +180,7 @@ impl Flow {
         bytes: &[u8],
         read_at: Time,
         sink: &mut Peer,
-        watch: &mut Watch<T>,
+        tap: &mut TimedTap<T>,
     ) -> Result<(), Broken> {
         if bytes.is_empty() {
             return Ok(());
@@ -188,16 +188,16 @@ impl Flow {
         let mut rest = bytes;
         let written = sink.stream.poll_send(cx, &mut rest);
         if self.reads.is_multiple_of(TIMED_READS) && matches!(written, Poll::Ready(Ok(()))) {
-            watch.forwarded(read_at);
+            tap.forwarded(read_at);
         }
         self.reads = self.reads.wrapping_add(1);
-        watch.feed_at(read_at, Input::Bytes { from: sink.side.opposite(), bytes });
+        tap.feed_at(read_at, Input::Bytes { from: sink.side.opposite(), bytes });
 
         match written {
             Poll::Ready(result) => result.map_err(|error| sink.write_failed(&error)),
             Poll::Pending => {
                 self.state = State::Blocked { rest: Bytes::copy_from_slice(rest) };
-                watch.feed_at(read_at, Input::Blocked { reader: sink.side });
+                tap.feed_at(read_at, Input::Blocked { reader: sink.side });
                 Ok(())
             }
         }

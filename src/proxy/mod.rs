@@ -17,9 +17,9 @@ mod tap;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod timed_tap;
 mod tls;
 mod upstream;
-mod watch;
 
 pub use self::clock::Clock;
 pub use self::config::{Config, Route};

@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::flow::{Broken, Flow, Peer};
 use super::tap::Tap;
+use super::timed_tap::TimedTap;
 use super::tls::Legs;
-use super::watch::Watch;
 use crate::analyzer::{Ending, Side};
 
 /// How many reads a busy direction gets before other connections have their turn.
@@ -24,7 +24,7 @@ pub struct Relay<T: Tap> {
     server: Peer,
     from_client: Flow,
     from_server: Flow,
-    watch: Watch<T>,
+    tap: TimedTap<T>,
 }
 
 enum Turn {
@@ -34,7 +34,7 @@ enum Turn {
 }
 
 impl<T: Tap> Relay<T> {
-    pub fn new(Legs { client, server }: Legs, hide_cluster_urls: bool, watch: Watch<T>) -> Self {
+    pub fn new(Legs { client, server }: Legs, hide_cluster_urls: bool, tap: TimedTap<T>) -> Self {
         Self {
             client: Peer::new(Side::Client, client),
             server: Peer::new(Side::Server, server),
@@ -44,7 +44,7 @@ impl<T: Tap> Relay<T> {
             } else {
                 Flow::default()
             },
-            watch,
+            tap,
         }
     }
 
@@ -64,11 +64,11 @@ impl<T: Tap> Relay<T> {
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Turn, Broken>> {
-        let Self { client, server, from_client, from_server, watch } = self;
+        let Self { client, server, from_client, from_server, tap } = self;
         let mut turn = Poll::Ready(Ok(Turn::Spent));
         for _ in 0..READS_PER_TURN {
-            let up = from_client.poll_step(cx, client, server, watch)?;
-            let down = from_server.poll_step(cx, server, client, watch)?;
+            let up = from_client.poll_step(cx, client, server, tap)?;
+            let down = from_server.poll_step(cx, server, client, tap)?;
             if from_client.has_ended() && from_server.has_ended() {
                 return Poll::Ready(Ok(Turn::Ended));
             }
@@ -77,7 +77,7 @@ impl<T: Tap> Relay<T> {
                 break;
             }
         }
-        watch.poll_timer(cx);
+        tap.poll_timer(cx);
         turn
     }
 
@@ -88,7 +88,7 @@ impl<T: Tap> Relay<T> {
         // However this ends, the reset follows.
         let _ = timeout_at(deadline, self.copy()).await;
         if self.flow_from(broken).is_open() {
-            self.watch.closed(broken, Ending::Reset);
+            self.tap.closed(broken, Ending::Reset);
         }
         let survivor = match broken {
             Side::Client => self.server,

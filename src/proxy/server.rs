@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::config::{Config, Route};
-use super::connection::{self, Shared};
+use super::connection::{self, ConnectionContext};
 use super::dial::Dialer;
 use super::failures::{Counters, explain};
 use super::protocol::Protocol;
@@ -89,9 +89,9 @@ impl Proxy {
         let Self { config, tls, listeners, halt, .. } = self;
         let drain = config.drain;
         let slots = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
-        let shared = Arc::new(Shared::new(config, tls, observer, clock));
+        let context = Arc::new(ConnectionContext::new(config, tls, observer, clock));
 
-        let accepting = listeners.into_iter().map(|l| l.serve(&shared, &slots, &stop));
+        let accepting = listeners.into_iter().map(|l| l.serve(&context, &slots, &stop));
         let mut connections = join_all(accepting).await;
 
         let open: usize = connections.iter().map(JoinSet::len).sum();
@@ -125,7 +125,7 @@ impl Listener {
     /// They are ended by abort, which spares the copy loop from watching for a signal.
     async fn serve<O: Observer>(
         self,
-        shared: &Arc<Shared<O>>,
+        context: &Arc<ConnectionContext<O>>,
         slots: &Arc<Semaphore>,
         stop: &CancellationToken,
     ) -> JoinSet<()> {
@@ -138,12 +138,12 @@ impl Listener {
                 accepted = self.accept() => accepted,
             };
             let Ok(slot) = slots.clone().try_acquire_owned() else {
-                self.refuse(&client, address, shared.config.max_connections);
+                self.refuse(&client, address, context.config.max_connections);
                 continue;
             };
-            let (shared, dialer) = (shared.clone(), self.dialer.clone());
+            let (context, dialer) = (context.clone(), self.dialer.clone());
             tasks.spawn(async move {
-                connection::serve(&shared, &dialer, client, address).await;
+                connection::serve(&context, &dialer, client, address).await;
                 drop(slot);
             });
         }
@@ -168,7 +168,7 @@ impl Listener {
         self.refusals
             .warn(format_args!("refused {address}: --max-connections ({limit}) is reached"));
         if self.dialer.protocol == Protocol::Nats {
-            // A courtesy: the close that follows is the refusal.
+            // Best effort: the close that follows refuses the client even if this is lost.
             let _ = SockRef::from(client).send(REFUSAL);
         }
     }

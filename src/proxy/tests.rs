@@ -11,8 +11,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::relay::Relay;
+use super::timed_tap::TimedTap;
 use super::tls::Legs;
-use super::watch::Watch;
 use super::{Clock, Tap};
 use crate::analyzer::{Ending, Input, Side};
 use crate::time::Time;
@@ -20,7 +20,7 @@ use crate::time::Time;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
-enum Told {
+enum Observed {
     Bytes(Side, usize),
     Blocked(Side),
     Unblocked(Side),
@@ -31,22 +31,24 @@ enum Told {
 
 /// Takes its next deadline from `waits` at each read.
 struct Recorder {
-    told: UnboundedSender<Told>,
+    observed: UnboundedSender<Observed>,
     waits: VecDeque<Duration>,
     deadline: Option<Time>,
 }
 
 impl Tap for Recorder {
     fn feed(&mut self, now: Time, input: Input<'_>) {
-        let _ = self.told.send(match input {
+        let _ = self.observed.send(match input {
             Input::Bytes { from, bytes } => {
                 self.deadline = self.waits.pop_front().map(|wait| now + wait);
-                Told::Bytes(from, bytes.len())
+                Observed::Bytes(from, bytes.len())
             }
-            Input::Blocked { reader } => Told::Blocked(reader),
-            Input::Unblocked { reader } => Told::Unblocked(reader),
-            Input::Closed { by, how } => Told::Closed(by, how),
-            Input::Tick => Told::Tick { early: self.deadline.take().is_none_or(|due| now < due) },
+            Input::Blocked { reader } => Observed::Blocked(reader),
+            Input::Unblocked { reader } => Observed::Unblocked(reader),
+            Input::Closed { by, how } => Observed::Closed(by, how),
+            Input::Tick => {
+                Observed::Tick { early: self.deadline.take().is_none_or(|due| now < due) }
+            }
             other => panic!("{other:?}"),
         });
     }
@@ -56,21 +58,21 @@ impl Tap for Recorder {
     }
 
     fn finish(self, _: Time) {
-        let _ = self.told.send(Told::Finish);
+        let _ = self.observed.send(Observed::Finish);
     }
 }
 
-struct Journal(UnboundedReceiver<Told>);
+struct Journal(UnboundedReceiver<Observed>);
 
 impl Journal {
-    async fn next(&mut self) -> Told {
+    async fn next(&mut self) -> Observed {
         timeout(PATIENCE, self.0.recv()).await.unwrap().unwrap()
     }
 
-    async fn next_but_bytes(&mut self) -> Told {
+    async fn next_but_bytes(&mut self) -> Observed {
         loop {
             match self.next().await {
-                Told::Bytes(..) => {}
+                Observed::Bytes(..) => {}
                 other => return other,
             }
         }
@@ -91,68 +93,71 @@ async fn pair() -> (TcpStream, TcpStream) {
 /// The client, the server, what the tap hears, and the relay between them.
 async fn relay(waits: &[Duration]) -> (TcpStream, TcpStream, Journal, JoinHandle<()>) {
     let ((client, to_client), (server, to_server)) = (pair().await, pair().await);
-    let (told, journal) = unbounded_channel();
-    let tap = Recorder { told, waits: waits.to_vec().into(), deadline: None };
-    let relay =
-        Relay::new(Legs::untouched(to_client, to_server), false, Watch::new(tap, Clock::start()));
+    let (observed, journal) = unbounded_channel();
+    let tap = Recorder { observed, waits: waits.to_vec().into(), deadline: None };
+    let relay = Relay::new(
+        Legs::untouched(to_client, to_server),
+        false,
+        TimedTap::new(tap, Clock::start()),
+    );
     (client, server, Journal(journal), tokio::spawn(Box::new(relay).run()))
 }
 
 #[tokio::test]
 async fn each_close_is_told_with_its_side() {
-    let (mut client, server, mut told, _) = relay(&[]).await;
+    let (mut client, server, mut observed, _) = relay(&[]).await;
     client.shutdown().await.unwrap();
-    assert_eq!(told.next().await, Told::Closed(Side::Client, Ending::Fin));
+    assert_eq!(observed.next().await, Observed::Closed(Side::Client, Ending::Fin));
     server.set_zero_linger().unwrap();
     drop(server);
-    assert_eq!(told.next().await, Told::Closed(Side::Server, Ending::Reset));
-    assert_eq!(told.next().await, Told::Finish);
+    assert_eq!(observed.next().await, Observed::Closed(Side::Server, Ending::Reset));
+    assert_eq!(observed.next().await, Observed::Finish);
 }
 
 #[tokio::test]
 async fn a_close_by_the_proxy_is_blamed_on_neither_side() {
-    let (_client, _server, mut told, task) = relay(&[]).await;
+    let (_client, _server, mut observed, task) = relay(&[]).await;
     task.abort();
-    assert_eq!(told.next().await, Told::Finish);
+    assert_eq!(observed.next().await, Observed::Finish);
 }
 
 #[tokio::test]
 async fn the_tick_follows_a_deadline_that_moves() {
     let [soon, later, never] = [50, 300, 3_600_000].map(Duration::from_millis);
     for waits in [[never, soon], [soon, later]] {
-        let (mut client, _server, mut told, _) = relay(&waits).await;
+        let (mut client, _server, mut observed, _) = relay(&waits).await;
         for _ in waits {
             client.write_all(b"x").await.unwrap();
-            while told.next().await != Told::Bytes(Side::Client, 1) {}
+            while observed.next().await != Observed::Bytes(Side::Client, 1) {}
         }
-        assert_eq!(told.next().await, Told::Tick { early: false });
+        assert_eq!(observed.next().await, Observed::Tick { early: false });
     }
 }
 
 #[tokio::test]
 async fn a_reader_that_stops_and_goes_on_is_told_of() {
-    let (mut client, mut server, mut told, _) = relay(&[]).await;
+    let (mut client, mut server, mut observed, _) = relay(&[]).await;
     tokio::spawn(async move { tokio::io::copy(&mut tokio::io::repeat(0), &mut server).await });
-    assert_eq!(told.next_but_bytes().await, Told::Blocked(Side::Client));
+    assert_eq!(observed.next_but_bytes().await, Observed::Blocked(Side::Client));
     tokio::spawn(async move { tokio::io::copy(&mut client, &mut tokio::io::sink()).await });
-    assert_eq!(told.next().await, Told::Unblocked(Side::Client));
+    assert_eq!(observed.next().await, Observed::Unblocked(Side::Client));
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_reset_waits_for_bytes_that_the_kernel_has_not_sent() {
     const BEYOND_THE_WINDOW: usize = 24 * 1024;
-    let (mut client, mut server, mut told, _) = relay(&[]).await;
+    let (mut client, mut server, mut observed, _) = relay(&[]).await;
     server.write_all(&[0; BEYOND_THE_WINDOW]).await.unwrap();
     let mut forwarded = 0;
     while forwarded < BEYOND_THE_WINDOW {
-        if let Told::Bytes(_, length) = told.next().await {
+        if let Observed::Bytes(_, length) = observed.next().await {
             forwarded += length;
         }
     }
     server.set_zero_linger().unwrap();
     drop(server);
-    assert_eq!(told.next().await, Told::Closed(Side::Server, Ending::Reset));
+    assert_eq!(observed.next().await, Observed::Closed(Side::Server, Ending::Reset));
 
     let mut arrived = Vec::new();
     let ending = client.read_to_end(&mut arrived).await.unwrap_err();

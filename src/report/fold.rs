@@ -22,7 +22,7 @@ const FULL_PER_CAUSE: u32 = 20;
 /// How long a cause takes to earn one more full finding.
 const REFILL: Duration = Duration::from_secs(60);
 const FIRST_INTERVAL: Duration = Duration::from_secs(10);
-/// After this long without a repeat, the next one is news again.
+/// After this long without a repeat, the next one is printed in full again.
 const QUIET: Duration = Duration::from_secs(3600);
 const MAX_OBJECTS_PER_CAUSE: usize = 32;
 const MAX_CAUSES: usize = 512;
@@ -45,18 +45,18 @@ pub struct Folded {
 }
 
 #[derive(Default)]
-pub struct Folder {
-    causes: LinkedHashMap<(&'static str, Cow<'static, str>, Severity), Cause>,
+pub struct Deduplicator {
+    causes: LinkedHashMap<(&'static str, Cow<'static, str>, Severity), CauseRepeats>,
     /// Nothing is due before this.
     next_due: Option<Time>,
 }
 
-impl Folder {
+impl Deduplicator {
     pub fn add(&mut self, diagnosis: Diagnosis, print: &mut impl FnMut(Line)) {
         let now = diagnosis.time;
         self.release_due(now, print);
         let key = (diagnosis.rule, diagnosis.finding.cause.clone(), diagnosis.finding.severity);
-        let cause = self.causes.entry(key).or_insert_with(Cause::default);
+        let cause = self.causes.entry(key).or_insert_with(CauseRepeats::default);
         let due = cause.add(diagnosis, print);
         self.next_due = earliest([self.next_due, due]);
         if self.causes.len() > MAX_CAUSES
@@ -72,7 +72,7 @@ impl Folder {
         }
         let mut lines = Vec::new();
         self.next_due = None;
-        for repeats in self.causes.values_mut().flat_map(Cause::counters) {
+        for repeats in self.causes.values_mut().flat_map(CauseRepeats::counters) {
             if repeats.due().is_some_and(|due| due <= now) {
                 lines.extend(repeats.release());
             }
@@ -84,15 +84,15 @@ impl Folder {
 }
 
 #[derive(Default)]
-struct Cause {
+struct CauseRepeats {
     /// When the allowance of full findings will be whole again.
     refilled: Time,
     objects: BTreeMap<String, Repeats>,
-    /// The objects that came when there was no allowance or no room.
-    crowd: Repeats,
+    /// One count for all objects that came when the allowance was spent or `objects` was full.
+    other_objects: Repeats,
 }
 
-impl Cause {
+impl CauseRepeats {
     /// Prints the finding, or holds it and says when its count is due.
     fn add(&mut self, diagnosis: Diagnosis, print: &mut impl FnMut(Line)) -> Option<Time> {
         let now = diagnosis.time;
@@ -106,7 +106,7 @@ impl Cause {
         {
             self.objects.entry(object.clone()).or_default()
         } else {
-            &mut self.crowd
+            &mut self.other_objects
         };
         if repeats.is_over(now) {
             *repeats = Repeats::default();
@@ -124,7 +124,7 @@ impl Cause {
     }
 
     fn counters(&mut self) -> impl Iterator<Item = &mut Repeats> {
-        self.objects.values_mut().chain([&mut self.crowd])
+        self.objects.values_mut().chain([&mut self.other_objects])
     }
 }
 

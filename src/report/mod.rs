@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use self::filter::{Filter, Ignore};
-use self::fold::Folder;
+use self::fold::Deduplicator;
 pub use self::fold::Line;
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
@@ -49,7 +49,7 @@ pub struct Reporter {
     annotate: Option<Annotate>,
     history: Option<Arc<History>>,
     // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
-    state: Mutex<(Tally, Folder)>,
+    state: Mutex<(Tally, Deduplicator)>,
 }
 
 impl Reporter {
@@ -77,8 +77,8 @@ impl Reporter {
 
     /// Prints the counts of repeats that have become due.
     pub fn tick(&self, now: Time) {
-        let (_, folder) = &mut *self.state.lock();
-        folder.release_due(now, &mut |line| self.print(line));
+        let (_, deduplicator) = &mut *self.state.lock();
+        deduplicator.release_due(now, &mut |line| self.print(line));
     }
 
     /// The totals so far.
@@ -88,8 +88,8 @@ impl Reporter {
 
     /// Prints the counts that are still held, and returns the totals.
     pub fn finish(&self) -> Tally {
-        let (tally, folder) = &mut *self.state.lock();
-        folder.release_due(Time::MAX, &mut |line| self.print(line));
+        let (tally, deduplicator) = &mut *self.state.lock();
+        deduplicator.release_due(Time::MAX, &mut |line| self.print(line));
         tally.clone()
     }
 
@@ -111,14 +111,14 @@ impl Reporter {
 impl Sink for Reporter {
     fn diagnosis(&self, diagnosis: Diagnosis) {
         let ignored = self.filter.ignores(&diagnosis);
-        let (tally, folder) = &mut *self.state.lock();
+        let (tally, deduplicator) = &mut *self.state.lock();
         if ignored {
             tally.count_ignored(&diagnosis);
         } else if diagnosis.finding.severity < self.filter.min_severity {
             tally.count_hidden(&diagnosis);
         } else {
             tally.count(&diagnosis);
-            folder.add(diagnosis, &mut |line| self.print(line));
+            deduplicator.add(diagnosis, &mut |line| self.print(line));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Standard output and standard error, written either patiently or without ever waiting.
+//! Standard output and standard error, written either directly or through a queue that never blocks.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -11,17 +11,17 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// How much text may wait for a slow reader.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// How long an exit waits for a reader to take what is queued.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(5);
 
 /// Somewhere to send whole pieces of styled text. Clones share the destination.
 #[derive(Clone)]
 pub struct Outlet {
-    shared: Arc<Shared>,
+    destination: Arc<Destination>,
     colour: bool,
 }
 
-struct Shared {
+struct Destination {
     /// Absent when a thread owns the writer.
     writer: Option<Mutex<Box<dyn Write + Send>>>,
     state: Mutex<State>,
@@ -40,21 +40,21 @@ struct State {
 
 impl Outlet {
     /// Waits for the reader, and so drops nothing.
-    pub fn patient(writer: impl Write + Send + 'static, colour: bool) -> Self {
+    pub fn blocking(writer: impl Write + Send + 'static, colour: bool) -> Self {
         Self::new(Some(Mutex::new(Box::new(writer))), colour)
     }
 
     /// Never waits: a thread writes, and what does not fit its queue is dropped and counted.
     pub fn queued(writer: impl Write + Send + 'static, colour: bool) -> io::Result<Self> {
         let outlet = Self::new(None, colour);
-        let shared = Arc::clone(&outlet.shared);
-        thread::Builder::new().name("output".into()).spawn(move || shared.pump(writer))?;
+        let destination = Arc::clone(&outlet.destination);
+        thread::Builder::new().name("output".into()).spawn(move || destination.pump(writer))?;
         Ok(outlet)
     }
 
     fn new(writer: Option<Mutex<Box<dyn Write + Send>>>, colour: bool) -> Self {
-        let shared = Shared { writer, state: Mutex::default(), changed: Condvar::new() };
-        Self { shared: Arc::new(shared), colour }
+        let destination = Destination { writer, state: Mutex::default(), changed: Condvar::new() };
+        Self { destination: Arc::new(destination), colour }
     }
 
     pub fn send(&self, styled: &str) {
@@ -63,11 +63,11 @@ impl Outlet {
         } else {
             anstream::adapter::strip_str(styled).collect()
         };
-        if let Some(writer) = &self.shared.writer {
+        if let Some(writer) = &self.destination.writer {
             let written = write(&mut *writer.lock(), &text);
-            return self.shared.state.lock().note(written);
+            return self.destination.state.lock().note(written);
         }
-        let mut state = self.shared.state.lock();
+        let mut state = self.destination.state.lock();
         if state.unwritten_bytes >= MAX_QUEUED_BYTES {
             state.dropped += 1;
             return;
@@ -75,35 +75,39 @@ impl Outlet {
         state.unwritten += 1;
         state.unwritten_bytes += text.len();
         state.queue.push_back(text);
-        self.shared.changed.notify_all();
+        self.destination.changed.notify_all();
     }
 
     /// For bulk text from a thread that may wait: it leaves most of the queue to more urgent pieces.
     pub fn send_when_idle(&self, styled: &str) {
         let is_busy = |state: &mut State| state.unwritten_bytes > MAX_QUEUED_BYTES / 16;
-        self.shared.changed.wait_while(&mut self.shared.state.lock(), is_busy);
+        self.destination.changed.wait_while(&mut self.destination.state.lock(), is_busy);
         self.send(styled);
     }
 
     /// How many pieces found the queue full or could not be written.
     pub fn dropped(&self) -> u64 {
-        self.shared.state.lock().dropped
+        self.destination.state.lock().dropped
     }
 
     /// Why the latest write that failed did.
     pub fn failure(&self) -> Option<io::ErrorKind> {
-        self.shared.state.lock().failure
+        self.destination.state.lock().failure
     }
 
     /// Gives the reader a moment to take what is queued, and returns how many pieces it never got.
     pub fn drain(&self) -> u64 {
-        let mut state = self.shared.state.lock();
-        self.shared.changed.wait_while_for(&mut state, |state| state.unwritten > 0, PATIENCE);
+        let mut state = self.destination.state.lock();
+        self.destination.changed.wait_while_for(
+            &mut state,
+            |state| state.unwritten > 0,
+            DRAIN_TIMEOUT,
+        );
         state.dropped + state.unwritten
     }
 }
 
-impl Shared {
+impl Destination {
     fn pump(&self, mut writer: impl Write) {
         let mut state = self.state.lock();
         loop {
@@ -187,7 +191,7 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         rustix::io::ioctl_fionbio(&writer, true).unwrap();
         let reading = thread::spawn(|| io::read_to_string(reader).unwrap().len());
-        Outlet::patient(writer, false).send(&"x".repeat(1 << 20));
+        Outlet::blocking(writer, false).send(&"x".repeat(1 << 20));
         assert_eq!(reading.join().unwrap(), 1 << 20);
     }
 
@@ -195,7 +199,7 @@ mod tests {
     fn a_closed_reader_is_noticed() {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
-        let outlet = Outlet::patient(writer, false);
+        let outlet = Outlet::blocking(writer, false);
         outlet.send("lost\n");
         assert_eq!((outlet.drain(), outlet.failure()), (1, Some(io::ErrorKind::BrokenPipe)));
     }

@@ -34,7 +34,7 @@ impl Screen {
 
 fn filtered(format: Format, min_severity: Severity, ignores: Vec<Ignore>) -> (Reporter, Screen) {
     let screen = Screen::default();
-    let outlet = Outlet::patient(screen.clone(), false);
+    let outlet = Outlet::blocking(screen.clone(), false);
     (Reporter::new(Filter { min_severity, ignores }, format, None, outlet), screen)
 }
 

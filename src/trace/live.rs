@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Options, Tracer};
 use crate::analyzer::Record;
-use crate::capture::Batch;
+use crate::capture::RecordBuffer;
 use crate::report::Outlet;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -27,7 +27,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    batch: Batch,
+    batch: RecordBuffer,
     dropped_bytes: u64,
     is_ending: bool,
     has_ended: bool,
@@ -61,7 +61,7 @@ impl LiveTracer {
 
 impl Shared {
     fn run(&self, mut tracer: Tracer) {
-        let mut batch = Batch::default();
+        let mut batch = RecordBuffer::default();
         while self.exchange(&mut batch) {
             batch.records().for_each(|record| tracer.feed(record));
             match batch.records().next_back() {
@@ -73,7 +73,7 @@ impl Shared {
     }
 
     /// Swaps the empty `batch` for the filled one. False when there will be no more.
-    fn exchange(&self, batch: &mut Batch) -> bool {
+    fn exchange(&self, batch: &mut RecordBuffer) -> bool {
         let mut state = self.state.lock();
         mem::swap(&mut state.batch, batch);
         state.dropped_bytes += batch.dropped_bytes;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::ring::{History, Ring, fair_share};
 use crate::analyzer::{ConnectionId, Opened};
-use crate::capture::essentials::Essentials;
+use crate::capture::annotation::Annotation;
 use crate::capture::event::{Asset, Event, Omission, What};
-use crate::capture::note::Note;
-use crate::capture::write::{Disk, Transcript};
+use crate::capture::preamble::Preamble;
+use crate::capture::write::{Disk, PacketBuffer};
 use crate::time::Time;
 
 /// How long before its earliest evidence an incident starts.
@@ -17,14 +17,14 @@ const LEAD: Duration = Duration::from_secs(10);
 /// This much of a connection is kept however old it is, since findings rest on more than they cite.
 const ALWAYS_KEPT: usize = 256 << 10;
 const MAX_EARLIER: usize = 200;
-/// How many bystanders may be brought in for the configurations that they were told.
-const MAX_WITNESSES: usize = 8;
+/// How many uninvolved connections may be included, for the configurations in their API replies.
+const MAX_CONFIG_SOURCES: usize = 8;
 /// Repeated events further apart than this are not passed off as adjacent.
 const ADJACENT: Duration = Duration::from_secs(1);
 
 pub struct Incident {
     excerpts: BTreeMap<ConnectionId, Excerpt>,
-    notes: Vec<Note>,
+    annotations: Vec<Annotation>,
     /// What the file may still take.
     room: usize,
     /// Where the file has to end, if it filled up.
@@ -35,14 +35,14 @@ struct Excerpt {
     opened: Opened,
     /// What identifies the connection, unless `events` has it from its start.
     repeated: Option<Vec<Event>>,
-    /// Empty for a witness.
+    /// Empty for a connection that is included only for its configurations.
     events: Vec<Event>,
     followed: bool,
 }
 
 impl Incident {
     pub fn new(room: usize) -> Self {
-        Self { excerpts: BTreeMap::new(), notes: Vec::new(), room, full_at: None }
+        Self { excerpts: BTreeMap::new(), annotations: Vec::new(), room, full_at: None }
     }
 
     pub fn of_everything(ring: &Ring) -> Self {
@@ -51,13 +51,13 @@ impl Incident {
         incident
     }
 
-    /// Takes what `note` rests on out of the ring now, before later traffic pushes it out.
-    pub fn add_note(&mut self, note: Note, ring: &Ring) {
-        self.add_involved(&note, ring);
-        self.add_witnesses(&note, ring);
-        if let Some(room) = self.room.checked_sub(note.text.len() + size_of::<Event>()) {
+    /// Takes what `annotation` rests on out of the ring now, before later traffic pushes it out.
+    pub fn annotate(&mut self, annotation: Annotation, ring: &Ring) {
+        self.add_involved(&annotation, ring);
+        self.add_config_sources(&annotation, ring);
+        if let Some(room) = self.room.checked_sub(annotation.text.len() + size_of::<Event>()) {
             self.room = room;
-            self.notes.push(note);
+            self.annotations.push(annotation);
         }
     }
 
@@ -78,46 +78,52 @@ impl Incident {
         let firsts = self.excerpts.values().filter_map(|excerpt| excerpt.events.first());
         let start = firsts
             .map(|event| event.time)
-            .chain(self.notes.iter().map(|note| note.time))
+            .chain(self.annotations.iter().map(|annotation| annotation.time))
             .min()
             .unwrap_or(end);
         let mut events: Vec<_> =
             self.excerpts.into_values().flat_map(|excerpt| excerpt.into_events(start)).collect();
         events.sort_by_key(|event| event.time);
-        self.notes.sort_by_key(|note| note.time);
+        self.annotations.sort_by_key(|annotation| annotation.time);
 
-        let mut transcript = Transcript::default();
-        let mut notes = self.notes.into_iter().filter(|note| note.time <= end).peekable();
+        let mut packets = PacketBuffer::default();
+        let mut annotations =
+            self.annotations.into_iter().filter(|annotation| annotation.time <= end).peekable();
         for event in events {
-            while let Some(note) = notes.next_if(|note| note.time < event.time) {
-                transcript.comment(note.time, note.client, note.text);
+            while let Some(annotation) =
+                annotations.next_if(|annotation| annotation.time < event.time)
+            {
+                packets.comment(annotation.time, annotation.client, annotation.text);
             }
             // What is older than `start` keeps its order, but not hours that would read as silence.
-            transcript.add(&Event { time: event.time.max(start), ..event });
-            if transcript.should_be_written() {
-                transcript.write(Time::MAX, disk)?;
+            packets.add(&Event { time: event.time.max(start), ..event });
+            if packets.should_be_written() {
+                packets.write(Time::MAX, disk)?;
             }
         }
-        notes.for_each(|note| transcript.comment(note.time, note.client, note.text));
-        transcript.end(end);
-        transcript.write(Time::MAX, disk)
+        annotations.for_each(|annotation| {
+            packets.comment(annotation.time, annotation.client, annotation.text)
+        });
+        packets.end(end);
+        packets.write(Time::MAX, disk)
     }
 
-    fn add_involved(&mut self, note: &Note, ring: &Ring) {
-        let since = note.earliest_evidence - LEAD;
+    fn add_involved(&mut self, annotation: &Annotation, ring: &Ring) {
+        let since = annotation.earliest_evidence - LEAD;
         // Reconnects and churn show only in the connections that the client had before.
-        let client = note.client.and_then(|id| ring.history(id));
+        let client = annotation.client.and_then(|id| ring.history(id));
         let earlier = ring
             .histories()
             .rev()
             .filter(|it| client.is_some_and(|client| it.precedes(client, since)));
-        let all =
-            note.connections().chain(earlier.take(MAX_EARLIER).map(|history| history.opened.id));
+        let all = annotation
+            .connections()
+            .chain(earlier.take(MAX_EARLIER).map(|history| history.opened.id));
         let followed =
             |id: &ConnectionId| self.excerpts.get(id).is_some_and(|excerpt| excerpt.followed);
         let new: BTreeSet<_> = all.filter(|id| !followed(id)).collect();
         let involved: Vec<_> = new.into_iter().filter_map(|id| ring.history(id)).collect();
-        // A quarter of the room is left for the witnesses and for what happens next.
+        // A quarter of the room is left for configurations from other connections and for what happens next.
         let wishes = involved.iter().map(|history| tail(history, since, usize::MAX).1);
         let share = fair_share(wishes, self.room / 4 * 3);
         for history in involved {
@@ -125,16 +131,16 @@ impl Incident {
         }
     }
 
-    fn add_witnesses(&mut self, note: &Note, ring: &Ring) {
+    fn add_config_sources(&mut self, annotation: &Annotation, ring: &Ring) {
         let wanted =
-            |asset: &Asset| note.stream.as_ref().is_none_or(|stream| *stream == asset.stream);
-        let mut witnesses: Vec<_> = (ring.histories())
+            |asset: &Asset| annotation.stream.as_ref().is_none_or(|stream| *stream == asset.stream);
+        let mut sources: Vec<_> = (ring.histories())
             .filter(|history| !self.excerpts.contains_key(&history.opened.id))
             .filter_map(|history| Some((history.configured(wanted)?, history)))
             .collect();
-        witnesses.sort_by_key(|&(time, _)| time);
-        for (_, history) in witnesses.into_iter().rev().take(MAX_WITNESSES) {
-            let repeated = Some(essentials(history, history.events.len()).events(wanted));
+        sources.sort_by_key(|&(time, _)| time);
+        for (_, history) in sources.into_iter().rev().take(MAX_CONFIG_SOURCES) {
+            let repeated = Some(preamble(history, history.events.len()).events(wanted));
             self.include(
                 history,
                 Excerpt { opened: history.opened, repeated, events: Vec::new(), followed: false },
@@ -157,7 +163,7 @@ impl Excerpt {
     fn of(history: &History, first: usize) -> Self {
         let events: Vec<_> = history.events.iter().skip(first).cloned().collect();
         let whole = events.first().is_some_and(|event| matches!(event.what, What::Open(_)));
-        let repeated = (!whole).then(|| essentials(history, first).events(|_| true));
+        let repeated = (!whole).then(|| preamble(history, first).events(|_| true));
         Self { opened: history.opened, repeated, events, followed: true }
     }
 
@@ -165,7 +171,7 @@ impl Excerpt {
         let Some(repeated) = self.repeated else { return self.events };
         let connection = self.opened.id;
         let mut time = repeated.first().or(self.events.first()).map_or(start, |event| event.time);
-        let mut told = vec![Event {
+        let mut events = vec![Event {
             time,
             connection,
             what: What::Open(Opened { from_start: false, ..self.opened }),
@@ -173,21 +179,21 @@ impl Excerpt {
         let skip = |time| Event::both_left_out(time, connection, Omission::Earlier);
         for event in repeated {
             if event.time - time.max(start) > ADJACENT {
-                told.extend(skip(time));
+                events.extend(skip(time));
             }
             time = event.time;
-            told.push(event);
+            events.push(event);
         }
-        told.extend(skip(time));
-        told.extend(
+        events.extend(skip(time));
+        events.extend(
             self.events
                 .first()
                 .filter(|first| first.time - time.max(start) > ADJACENT)
                 .into_iter()
                 .flat_map(|first| skip(first.time)),
         );
-        told.extend(self.events);
-        told
+        events.extend(self.events);
+        events
     }
 }
 
@@ -204,9 +210,9 @@ fn tail(history: &History, since: Time, limit: usize) -> (usize, usize) {
     (0, weight)
 }
 
-/// The essentials as they stood before event number `end`.
-fn essentials(history: &History, end: usize) -> Essentials {
-    let mut essentials = history.essentials.clone();
-    history.events.iter().take(end).for_each(|event| essentials.note(event));
-    essentials
+/// The preamble as it stood before event number `end`.
+fn preamble(history: &History, end: usize) -> Preamble {
+    let mut preamble = history.preamble.clone();
+    history.events.iter().take(end).for_each(|event| preamble.update(event));
+    preamble
 }

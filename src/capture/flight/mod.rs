@@ -16,8 +16,8 @@ use self::incident::Incident;
 use self::ring::Ring;
 pub use self::schedule::Schedule;
 use self::schedule::is_ours;
+use super::annotation::Annotation;
 use super::event::Event;
-use super::note::Note;
 use super::write::{CreateError, Disk};
 use crate::time::Time;
 
@@ -54,10 +54,10 @@ impl FlightRecorder {
         self.ring.add(event);
     }
 
-    pub fn note(&mut self, file: PathBuf, note: Note) {
+    pub fn annotate(&mut self, file: PathBuf, annotation: Annotation) {
         let incident =
             self.incidents.entry(file).or_insert_with(|| Incident::new(self.options.file_size));
-        incident.add_note(note, &self.ring);
+        incident.annotate(annotation, &self.ring);
     }
 
     pub fn close(&mut self, file: &Path, now: Time) {

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::analyzer::{ConnectionId, Opened};
-use crate::capture::essentials::{Essentials, asset};
 use crate::capture::event::{Asset, Event, What};
+use crate::capture::preamble::{Preamble, asset};
 use crate::time::Time;
 
 /// What a connection costs before it has any traffic.
@@ -24,7 +24,7 @@ pub struct Ring {
 pub struct History {
     pub opened: Opened,
     /// What is still needed of the events that have left.
-    pub essentials: Essentials,
+    pub preamble: Preamble,
     pub events: VecDeque<Event>,
     events_weight: usize,
     finished: bool,
@@ -46,17 +46,10 @@ impl Ring {
 
     pub fn add(&mut self, event: Event) {
         if let What::Open(opened) = event.what {
-            let (essentials, events) = Default::default();
+            let (preamble, events) = Default::default();
             self.histories.insert(
                 opened.id,
-                History {
-                    opened,
-                    essentials,
-                    events,
-                    events_weight: 0,
-                    finished: false,
-                    name: None,
-                },
+                History { opened, preamble, events, events_weight: 0, finished: false, name: None },
             );
             self.weight += HISTORY_WEIGHT;
         }
@@ -91,7 +84,7 @@ impl Ring {
         self.histories.values_mut().for_each(|history| history.trim_to(share));
         self.weight = self.histories().map(History::weight).sum();
 
-        // Trimming can add to the essentials, so only a clear excess costs whole connections.
+        // Trimming can add to the preamble, so only a clear excess costs whole connections.
         let limit = target.midpoint(self.capacity);
         self.forget(limit, |history| history.finished);
         self.evicted += self.forget(limit, |_| true);
@@ -122,12 +115,12 @@ impl History {
 
     /// When it last asked about a `wanted` asset.
     pub fn configured(&self, wanted: impl Fn(&Asset) -> bool) -> Option<Time> {
-        let questions = self.essentials.configurations().chain(&self.events);
+        let questions = self.preamble.configurations().chain(&self.events);
         questions.filter(|event| asset(event).is_some_and(&wanted)).map(|event| event.time).max()
     }
 
     fn weight(&self) -> usize {
-        HISTORY_WEIGHT + self.essentials.weight() + self.events_weight
+        HISTORY_WEIGHT + self.preamble.weight() + self.events_weight
     }
 
     fn trim_to(&mut self, weight: usize) {
@@ -135,7 +128,7 @@ impl History {
             && let Some(event) = self.events.pop_front()
         {
             self.events_weight -= event.weight();
-            self.essentials.note(&event);
+            self.preamble.update(&event);
         }
         self.events.shrink_to(self.events.len() * 2);
     }

@@ -53,9 +53,9 @@ fn fly(capture: &Path, directory: &Path) -> Vec<(Diagnosis, PathBuf)> {
     let mut reported = Vec::new();
     replay(capture, |now, diagnoses, record| {
         for diagnosis in diagnoses {
-            let note = Note::of(&diagnosis);
-            let file = schedule.assign(now, note.client, diagnosis.rule);
-            recorder.note(file.clone(), note);
+            let annotation = Annotation::of(&diagnosis);
+            let file = schedule.assign(now, annotation.client, diagnosis.rule);
+            recorder.annotate(file.clone(), annotation);
             reported.push((diagnosis, file));
         }
         schedule
@@ -117,7 +117,7 @@ fn a_firehose_and_churn_leave_a_quiet_connection_its_history() {
         burst.into_iter().for_each(|event| ring.add(event));
     }
     assert_eq!(ring.history(1).unwrap().events.len(), 2);
-    assert_eq!(ring.history(2).unwrap().essentials.events(|_| true).len(), 1);
+    assert_eq!(ring.history(2).unwrap().preamble.events(|_| true).len(), 1);
     assert!(
         ring.histories().flat_map(|history| &history.events).map(Event::weight).sum::<usize>()
             <= 256 << 10

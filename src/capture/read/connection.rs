@@ -1,7 +1,7 @@
 //! One TCP connection: its two streams, its windows and its end.
 
+use super::boundary::FileSet;
 use super::lookahead::Missing;
-use super::seam::Sources;
 use super::segment::{Segment, distance};
 use super::stream::{Piece, Stream};
 use crate::analyzer::{Ending, Input, Opened, Side};
@@ -12,7 +12,7 @@ const MAX_IN_FLIGHT: usize = 32 << 20;
 pub struct Connection {
     pub opened: Opened,
     /// The files that show it.
-    pub sources: Sources,
+    pub sources: FileSet,
     client: Half,
     server: Half,
     reset: bool,
@@ -24,7 +24,8 @@ struct Half {
     /// `None` until a packet has shown where its sequence numbers are.
     stream: Option<Stream>,
     /// Whether the capture has any packet of it. Some filters keep only one direction.
-    heard: bool,
+    captured: bool,
+    /// The lookahead has tried once to find a packet of it.
     searched_for: bool,
     /// Its highest acknowledgement, and the file that showed it first.
     acknowledged: Option<(u32, usize)>,
@@ -43,7 +44,7 @@ impl Connection {
     }
 
     pub fn is_one_sided(&self) -> bool {
-        self.client.heard != self.server.heard
+        self.client.captured != self.server.captured
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -91,12 +92,12 @@ impl Connection {
         };
         if let Some(ack) = segment.ack
             && lacks(peer, ack)
-            && (peer.heard || !std::mem::replace(&mut peer.searched_for, true))
+            && (peer.captured || !std::mem::replace(&mut peer.searched_for, true))
         {
             return Some(Missing { from: segment.to, to: segment.from, before: ack });
         }
         // An ordinary hole waits for its retransmission or for the peer's acknowledgement.
-        let cannot_wait = segment.reset || !peer.heard || own.stream.is_none();
+        let cannot_wait = segment.reset || !peer.captured || own.stream.is_none();
         (cannot_wait && lacks(own, segment.start)).then_some(Missing {
             from: segment.from,
             to: segment.to,
@@ -109,7 +110,7 @@ impl Connection {
         // Without its SYN, nothing says that a stream's first bytes were seen.
         let start_unseen = self.opened.from_start && !segment.syn;
         let (own, peer) = self.halves(from);
-        own.heard = true;
+        own.captured = true;
         if let Some(ack) = segment.ack {
             let stream = peer.stream_at(ack, start_unseen, from.opposite(), out);
             stream.skip_to(ack, &mut inputs(from.opposite(), out));
@@ -133,7 +134,7 @@ impl Connection {
             input => out(input),
         };
         stream.accept(segment, &mut inputs(from, &mut uncounted));
-        if !peer.heard || stream.held_bytes() > MAX_IN_FLIGHT {
+        if !peer.captured || stream.held_bytes() > MAX_IN_FLIGHT {
             stream.flush(&mut inputs(from, out));
         }
     }

@@ -17,7 +17,7 @@ use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
 
 use super::error::{Error, Flaw, FlawKind};
 use super::pipe::Pipe;
-use super::window::{Window, patiently};
+use super::window::{Window, blocking};
 use crate::capture::event::Omission;
 use crate::time::Time;
 
@@ -156,7 +156,7 @@ impl Format {
                 window.consume(bytes.len() - rest);
                 return Ok(Some(format));
             }
-            if bytes.len() > MAX_RECORD || !patiently(|| window.extend())? {
+            if bytes.len() > MAX_RECORD || !blocking(|| window.extend())? {
                 return Ok(None);
             }
         }

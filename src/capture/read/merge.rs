@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::coverage::Coverage;
+use super::boundary::FileBoundary;
 use super::error::{Error, Flaw, FlawKind};
 use super::file::File;
-use super::seam::Seam;
 use super::segment::{Segment, Undecoded};
+use super::summary::ReadSummary;
 use crate::time::Time;
 
 /// Packets of one capture are often a little out of order. More than this is a clock that was set back.
@@ -29,19 +29,19 @@ pub struct Progress {
 }
 
 pub struct Merge<'a> {
-    /// Files whose time has come, each with the number for its segments' `source`.
+    /// Files whose first packet has been reached, each with the number for its segments' `source`.
     open: Vec<(usize, File)>,
     /// The others, latest first. They stay closed, since a rotated set may have thousands.
     waiting: Vec<(Time, usize, &'a Path)>,
     /// The open file whose packet was handed out last.
-    lent: Option<usize>,
+    current: Option<usize>,
     /// When the latest file began, and its number.
     newest: (Time, usize),
-    seam: Seam,
+    boundary: FileBoundary,
     taken: Rc<Cell<u64>>,
     reported: Progress,
     progress: &'a mut dyn FnMut(Progress),
-    coverage: Coverage,
+    summary: ReadSummary,
 }
 
 impl<'a> Merge<'a> {
@@ -52,13 +52,13 @@ impl<'a> Merge<'a> {
         let mut merge = Self {
             open: Vec::new(),
             waiting: Vec::new(),
-            lent: None,
+            current: None,
             newest: Default::default(),
-            seam: Seam::default(),
+            boundary: FileBoundary::default(),
             taken: Rc::default(),
             reported: Progress { read: 0, total: sources.iter().map(|path| size(path)).sum() },
             progress,
-            coverage: Coverage::default(),
+            summary: ReadSummary::default(),
         };
         for (index, path) in sources.iter().enumerate() {
             if size(path).is_none() {
@@ -69,7 +69,7 @@ impl<'a> Merge<'a> {
                 Ok(file) => merge.waiting.push((file.time().unwrap_or_default(), index, path)),
                 // The newest of a rotated set is empty until tcpdump first flushes it.
                 Err(Error::Empty { name }) if sources.len() > 1 => {
-                    merge.coverage.flaws.push(Flaw {
+                    merge.summary.flaws.push(Flaw {
                         file: name,
                         offset: 0,
                         kind: FlawKind::CutOff,
@@ -88,53 +88,53 @@ impl<'a> Merge<'a> {
             let next = self.earliest()?;
             let (source, file) = self.open.get(next)?;
             let packet = file.packet()?;
-            let time = self.coverage.count_packet(packet.time, CLOCK_JITTER);
+            let time = self.summary.count_packet(packet.time, CLOCK_JITTER);
             match Segment::locate(&packet, time, *source) {
                 Ok(found) => break found,
-                Err(Undecoded::UnknownLink) => self.coverage.count_unknown_link(packet.link.into()),
-                Err(Undecoded::HeadersCut) => self.coverage.packets_cut += 1,
+                Err(Undecoded::UnknownLink) => self.summary.count_unknown_link(packet.link.into()),
+                Err(Undecoded::HeadersCut) => self.summary.packets_cut += 1,
                 Err(Undecoded::NotTcp) => {}
             }
         };
-        let seam = self.take_seam();
-        let packet = self.open.get(self.lent?)?.1.packet()?;
-        self.coverage.packets_cut += u64::from(header.cut > 0 && !header.placeholder);
-        Some(Segment { payload: packet.bytes.get(payload)?.into(), seam, ..header })
+        let boundary = self.take_boundary();
+        let packet = self.open.get(self.current?)?.1.packet()?;
+        self.summary.packets_cut += u64::from(header.cut > 0 && !header.placeholder);
+        Some(Segment { payload: packet.bytes.get(payload)?.into(), boundary, ..header })
     }
 
-    /// Moves past the packet that was lent. True if a pipe has no next one yet.
+    /// Moves past the packet that was handed out last. True if a pipe has no next one yet.
     pub fn pauses(&mut self) -> bool {
-        let Some(lent) = self.lent else { return false };
-        let (_, file) = &mut self.open[lent];
+        let Some(current) = self.current else { return false };
+        let (_, file) = &mut self.open[current];
         if file.advance().is_pending() {
             return true;
         }
         if file.time().is_none() {
-            let (source, file) = self.open.remove(lent);
-            self.coverage.flaws.extend(file.flaw);
+            let (source, file) = self.open.remove(current);
+            self.summary.flaws.extend(file.flaw);
             self.note_end(source);
         }
-        self.lent = None;
+        self.current = None;
         false
     }
 
-    pub fn into_coverage(self) -> Coverage {
-        self.coverage
+    pub fn into_summary(self) -> ReadSummary {
+        self.summary
     }
 
-    pub fn take_seam(&mut self) -> Seam {
-        std::mem::take(&mut self.seam)
+    pub fn take_boundary(&mut self) -> FileBoundary {
+        std::mem::take(&mut self.boundary)
     }
 
     fn note_end(&mut self, source: usize) {
-        let now = self.coverage.last_packet.unwrap_or_default();
+        let now = self.summary.last_packet.unwrap_or_default();
         let (began, newest) = self.newest;
         let is_continued = (newest != source && now - began < ROTATION_OVERLAP)
             || self.waiting.last().is_some_and(|&(start, ..)| start - now < ROTATION_LULL);
         if self.open.is_empty() {
-            self.seam.is_handover = true;
+            self.boundary.is_rotation = true;
         } else if !is_continued {
-            self.seam.ended.add(source);
+            self.boundary.ended.add(source);
         }
     }
 
@@ -152,12 +152,12 @@ impl<'a> Merge<'a> {
                 earliest.is_none_or(|(time, _)| Some(start) < time)
             };
             let Some((.., path)) = self.waiting.pop_if(due) else {
-                self.lent = earliest.map(|(_, next)| next);
-                return self.lent;
+                self.current = earliest.map(|(_, next)| next);
+                return self.current;
             };
             match File::open(path, self.taken.clone()) {
                 Ok(file) => self.admit(file),
-                Err(error) => self.coverage.flaws.push(Flaw {
+                Err(error) => self.summary.flaws.push(Flaw {
                     file: path.display().to_string(),
                     offset: 0,
                     kind: FlawKind::Unreadable(error.to_string()),
@@ -173,7 +173,7 @@ impl<'a> Merge<'a> {
                 self.newest = (start, free.unwrap_or_default());
                 self.open.push((self.newest.1, file));
             }
-            None => self.coverage.flaws.extend(file.flaw),
+            None => self.summary.flaws.extend(file.flaw),
         }
     }
 }

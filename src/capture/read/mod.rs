@@ -3,16 +3,16 @@
 //! Files are merged by time, their packets are decoded to TCP segments, and the
 //! segments are put back in order. Bytes that arrive in order are never copied.
 
+mod boundary;
 mod connection;
-mod coverage;
 mod error;
 mod file;
 mod lookahead;
 mod merge;
 mod pipe;
-mod seam;
 mod segment;
 mod stream;
+mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -20,11 +20,11 @@ mod window;
 
 use std::path::PathBuf;
 
-pub use self::coverage::Coverage;
 use self::error::Error;
 use self::lookahead::Lookahead;
 use self::merge::Merge;
 pub use self::merge::Progress;
+pub use self::summary::ReadSummary;
 use self::table::Table;
 use crate::analyzer::Record;
 
@@ -36,7 +36,7 @@ pub fn read(
     sources: &[PathBuf],
     mut progress: impl FnMut(Progress),
     mut each: impl FnMut(Record<'_>),
-) -> Result<Coverage, Error> {
+) -> Result<ReadSummary, Error> {
     let mut files = Merge::open(sources, &mut progress)?;
     let mut table = Table::new(&mut each);
     let mut ahead = Lookahead::default();
@@ -57,8 +57,8 @@ pub fn read(
             ahead.search(segment, missing, &mut files);
         }
     }
-    table.lose_sight(files.take_seam().ended);
-    let mut coverage = files.into_coverage();
-    table.finish(&mut coverage);
-    Ok(coverage)
+    table.end_files(files.take_boundary().ended);
+    let mut summary = files.into_summary();
+    table.finish(&mut summary);
+    Ok(summary)
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use etherparse::{IpNumber, LaxIpSlice};
 use pcap_file::DataLink;
 
+use super::boundary::FileBoundary;
 use super::file::Packet;
-use super::seam::Seam;
 use crate::time::Time;
 
 const FIN: u8 = 0x01;
@@ -21,7 +21,7 @@ pub struct Segment<'a> {
     pub time: Time,
     /// Tells apart files that overlap in time. A file that follows another takes over its number.
     pub source: usize,
-    pub seam: Seam,
+    pub boundary: FileBoundary,
     pub from: SocketAddr,
     pub to: SocketAddr,
     /// The sequence number of the first payload byte, also in a SYN.
@@ -74,7 +74,7 @@ impl Segment<'_> {
         let present = carried.payload.len().saturating_sub(header_length);
         let end = carried.payload.as_ptr_range().end.addr() - packet.bytes.as_ptr().addr();
         let segment = Segment {
-            seam: Seam::default(),
+            boundary: FileBoundary::default(),
             time,
             source,
             from: SocketAddr::new(ip.source_addr().to_canonical(), half(0)),

@@ -6,11 +6,11 @@ use std::time::Duration;
 use ahash::RandomState;
 use hashlink::{LinkedHashMap, LruCache};
 
+use super::boundary::FileSet;
 use super::connection::Connection;
-use super::coverage::{Coverage, Traffic};
 use super::lookahead::Missing;
-use super::seam::Sources;
 use super::segment::Segment;
+use super::summary::{ReadSummary, Traffic};
 use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
 use crate::time::Time;
 use crate::wire::sniff;
@@ -33,9 +33,9 @@ type Ends = (SocketAddr, SocketAddr);
 pub struct Table<'a> {
     /// Least recently active first.
     live: LinkedHashMap<Ends, Connection, RandomState>,
-    /// Kept so that their stragglers, and another host's copy of them, open nothing.
+    /// Kept so that a late packet, or a second host's copy of one, is not taken for a new connection.
     finished: LruCache<Ends, Connection, RandomState>,
-    servers: LruCache<SocketAddr, Proof, RandomState>,
+    servers: LruCache<SocketAddr, ServerEvidence, RandomState>,
     held_bytes: usize,
     /// The time of the latest segment.
     latest: Time,
@@ -44,7 +44,7 @@ pub struct Table<'a> {
 
 /// How an address came to be known as a server's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Proof {
+enum ServerEvidence {
     Handshake,
     Content,
 }
@@ -71,8 +71,8 @@ impl<'a> Table<'a> {
     pub fn offer(&mut self, segment: &Segment<'_>, searched: bool) -> Option<Missing> {
         let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
         if !searched {
-            self.lose_sight(segment.seam.ended);
-            if segment.seam.is_handover && self.follows_break(ends, segment) {
+            self.end_files(segment.boundary.ended);
+            if segment.boundary.is_rotation && self.follows_break(ends, segment) {
                 self.abandon(|_| true);
             }
         }
@@ -109,7 +109,7 @@ impl<'a> Table<'a> {
     }
 
     /// Finishes the connections that only these files showed.
-    pub fn lose_sight(&mut self, ended: Sources) {
+    pub fn end_files(&mut self, ended: FileSet) {
         if !ended.is_empty() {
             self.live.values_mut().for_each(|connection| connection.sources.remove(ended));
             self.abandon(|connection| connection.sources.is_empty());
@@ -135,8 +135,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn finish(mut self, coverage: &mut Coverage) {
-        self.out.now = self.out.now.max(coverage.last_packet.unwrap_or_default());
+    pub fn finish(mut self, summary: &mut ReadSummary) {
+        self.out.now = self.out.now.max(summary.last_packet.unwrap_or_default());
         let mut rest: Vec<_> = self.live.drain().map(|(_, connection)| connection).collect();
         rest.sort_by_key(|connection| connection.opened.id);
         for connection in &mut rest {
@@ -145,13 +145,13 @@ impl<'a> Table<'a> {
         for connection in &rest {
             self.out.finish(connection);
         }
-        coverage.traffic = self.out.traffic;
+        summary.traffic = self.out.traffic;
     }
 
     /// Opens the connection that `segment` belongs to, if it is new and its client can be told.
     fn open(&mut self, ends: Ends, segment: &Segment<'_>) -> Option<()> {
-        let telling = segment.syn || segment.zero_window || segment.length() > 0;
-        if !telling
+        let shows_activity = segment.syn || segment.zero_window || segment.length() > 0;
+        if !shows_activity
             || segment.reset
             || self.finished.peek(&ends).is_some_and(|old| old.owns(segment))
         {
@@ -171,8 +171,10 @@ impl<'a> Table<'a> {
             Side::Server => (segment.to, segment.from),
         };
         if segment.syn || !self.servers.contains_key(&server) {
-            self.servers
-                .insert(server, if segment.syn { Proof::Handshake } else { Proof::Content });
+            self.servers.insert(
+                server,
+                if segment.syn { ServerEvidence::Handshake } else { ServerEvidence::Content },
+            );
         }
         self.out.traffic.connections += 1;
         self.out.traffic.joined_midway += u64::from(!segment.syn);
@@ -196,7 +198,7 @@ impl<'a> Table<'a> {
             _ => None,
         };
         // A payload can look like anything, but an address that has accepted a connection is a server.
-        by(&|end| self.servers.peek(&end) == Some(&Proof::Handshake))
+        by(&|end| self.servers.peek(&end) == Some(&ServerEvidence::Handshake))
             .or_else(|| sniff::sender(&segment.payload))
             .or_else(|| by(&|end| self.servers.contains_key(&end)))
             .or_else(|| by(&|end| SERVER_PORTS.contains(&end.port())))

@@ -191,7 +191,7 @@ fn every_byte_is_delivered_in_its_place_or_counted_as_lost() {
 
         let mut positions = [0, 0];
         let capture = file(&wire.packets, 0);
-        let coverage = read(&[capture.path().to_owned()], drop, |record| match record.step {
+        let summary = read(&[capture.path().to_owned()], drop, |record| match record.step {
             Step::Input(Input::Bytes { from, bytes }) => {
                 assert!(
                     sent[from as usize][positions[from as usize]..].starts_with(bytes),
@@ -205,7 +205,7 @@ fn every_byte_is_delivered_in_its_place_or_counted_as_lost() {
             _ => {}
         });
         assert_eq!(positions, sent.map(|bytes| bytes.len()), "seed {seed}");
-        assert!(lossy || coverage.unwrap().traffic.gaps == 0, "seed {seed}");
+        assert!(lossy || summary.unwrap().traffic.gaps == 0, "seed {seed}");
     }
 }
 

@@ -23,7 +23,7 @@ impl Window {
         let mut source = Counted { source, taken };
         let mut magic = Vec::new();
         let mut start = source.by_ref().take(GZIP_MAGIC.len() as u64);
-        patiently(|| start.read_to_end(&mut magic))?;
+        blocking(|| start.read_to_end(&mut magic))?;
         let packed = magic == GZIP_MAGIC;
         let whole = Cursor::new(magic).chain(source);
         let source: Box<dyn Read> =
@@ -69,7 +69,7 @@ impl Window {
 }
 
 /// Waits out a quiet pipe.
-pub fn patiently<T>(mut read: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn blocking<T>(mut read: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match read() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

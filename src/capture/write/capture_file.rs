@@ -10,17 +10,17 @@ use hashlink::LruCache;
 
 use super::disk::{CreateError, Disk};
 use super::filter::{Filter, Gate};
-use super::transcript::Transcript;
+use super::packet_buffer::PacketBuffer;
 use crate::analyzer::{ConnectionId, Opened};
-use crate::capture::essentials::Essentials;
 use crate::capture::event::{Event, Omission, What};
+use crate::capture::preamble::Preamble;
 use crate::time::Time;
 
 /// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
 const COMMENT_WINDOW: Duration = Duration::from_millis(150);
 
 /// Beyond this, over all connections, only handshakes are remembered for later files.
-const MAX_ESSENTIALS: usize = 32 << 20;
+const MAX_PREAMBLES: usize = 32 << 20;
 const MAX_RECENTLY_FINISHED: usize = 4096;
 
 #[derive(Clone, Debug)]
@@ -39,11 +39,11 @@ pub struct Rotation {
 
 pub struct CaptureFile {
     gate: Gate,
-    pages: Pages,
+    files: FileSeries,
 }
 
 /// The file or files behind the filter.
-struct Pages {
+struct FileSeries {
     options: CaptureOptions,
     disk: Disk,
     /// The files that exist, the current one last.
@@ -52,9 +52,9 @@ struct Pages {
     has_traffic: bool,
     /// The next file could not be started.
     rotation_is_due: bool,
-    transcript: Transcript,
+    packets: PacketBuffer,
     connections: AHashMap<ConnectionId, Connection>,
-    essentials_weight: usize,
+    preambles_weight: usize,
     /// A diagnosis can follow the end of its connection.
     finished: LruCache<ConnectionId, ()>,
     /// Why events are being dropped.
@@ -64,7 +64,7 @@ struct Pages {
 
 struct Connection {
     opened: Opened,
-    essentials: Essentials,
+    preamble: Preamble,
     /// The number of the last file that it was introduced to.
     introduced: Option<u64>,
     /// Some of its events were dropped since the last that was written.
@@ -77,60 +77,60 @@ impl CaptureFile {
             clear_earlier_set(&options)?;
         }
         let path = options.path_of(1);
-        let pages = Pages {
+        let files = FileSeries {
             disk: Disk::create(&path, options.overwrite)?,
             options,
             paths: [path].into(),
             number: 1,
             has_traffic: false,
             rotation_is_due: false,
-            transcript: Transcript::default(),
+            packets: PacketBuffer::default(),
             connections: AHashMap::new(),
-            essentials_weight: 0,
+            preambles_weight: 0,
             finished: LruCache::new(MAX_RECENTLY_FINISHED),
             failure: None,
             dropped: 0,
         };
-        Ok(Self { gate: Gate::new(pages.options.filter.clone()), pages })
+        Ok(Self { gate: Gate::new(files.options.filter.clone()), files })
     }
 
     pub fn add(&mut self, event: Event) {
-        self.gate.pass(event, &mut |event| self.pages.add(&event));
+        self.gate.pass(event, &mut |event| self.files.add(&event));
     }
 
     pub fn comment(&mut self, time: Time, connection: Option<ConnectionId>, text: String) {
-        let pages = &mut self.pages;
-        let kept = |id| pages.connections.contains_key(&id) || pages.finished.contains_key(&id);
-        if pages.failure.is_none() && (self.gate.keeps_all() || connection.is_none_or(kept)) {
-            pages.transcript.comment(time, connection, text);
+        let files = &mut self.files;
+        let kept = |id| files.connections.contains_key(&id) || files.finished.contains_key(&id);
+        if files.failure.is_none() && (self.gate.keeps_all() || connection.is_none_or(kept)) {
+            files.packets.comment(time, connection, text);
         }
     }
 
     /// Writes what has waited long enough, and tries a failed disk again.
     pub fn flush(&mut self, now: Time) {
-        self.pages.flush(now - COMMENT_WINDOW);
+        self.files.flush(now - COMMENT_WINDOW);
     }
 
     /// Why events are being dropped, while they are.
     pub fn failure(&self) -> Option<&CreateError> {
-        self.pages.failure.as_ref()
+        self.files.failure.as_ref()
     }
 
     /// About how many bytes were dropped while the disk was failing.
     pub fn dropped(&self) -> u64 {
-        self.pages.dropped
+        self.files.dropped
     }
 
     /// Writes the rest, and returns about how many bytes the disk never took.
     pub fn finish(&mut self, now: Time) -> u64 {
-        let pages = &mut self.pages;
-        pages.transcript.end(now);
-        pages.flush(Time::MAX);
-        pages.dropped + pages.disk.unwritten() as u64
+        let files = &mut self.files;
+        files.packets.end(now);
+        files.flush(Time::MAX);
+        files.dropped + files.disk.unwritten() as u64
     }
 }
 
-impl Pages {
+impl FileSeries {
     fn add(&mut self, event: &Event) {
         let id = event.connection;
         if self.failure.is_none() && self.is_full(event) {
@@ -138,35 +138,35 @@ impl Pages {
         }
         if let What::Open(opened) = event.what {
             let introduced = self.failure.is_none().then_some(self.number);
-            let essentials = Essentials::default();
+            let preamble = Preamble::default();
             self.connections
-                .insert(id, Connection { opened, essentials, introduced, interrupted: false });
+                .insert(id, Connection { opened, preamble, introduced, interrupted: false });
         }
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if matches!(event.what, What::Finish) {
-            self.essentials_weight -= connection.essentials.weight();
+            self.preambles_weight -= connection.preamble.weight();
             self.connections.remove(&id);
             self.finished.insert(id, ());
-            return self.transcript.add(event);
+            return self.packets.add(event);
         }
         let dropping = self.failure.is_some();
         if !dropping && connection.introduced.replace(self.number) != Some(self.number) {
-            self.transcript.repeat(
+            self.packets.repeat(
                 event.time,
                 &connection.opened,
-                connection.essentials.events(|_| true),
+                connection.preamble.events(|_| true),
             );
         }
         // Marked at both ends, so that a reader takes none of the time between for silence.
         if std::mem::replace(&mut connection.interrupted, dropping) != dropping {
             Event::both_left_out(event.time, id, Omission::DiskFailed)
                 .iter()
-                .for_each(|mark| self.transcript.add(mark));
+                .for_each(|mark| self.packets.add(mark));
         }
-        if self.essentials_weight < MAX_ESSENTIALS || event.is_handshake() {
-            self.essentials_weight -= connection.essentials.weight();
-            connection.essentials.note(event);
-            self.essentials_weight += connection.essentials.weight();
+        if self.preambles_weight < MAX_PREAMBLES || event.is_handshake() {
+            self.preambles_weight -= connection.preamble.weight();
+            connection.preamble.update(event);
+            self.preambles_weight += connection.preamble.weight();
         }
         // A connection must not be left looking stalled or open, and these come to a few packets each.
         let settles =
@@ -176,14 +176,14 @@ impl Pages {
             return;
         }
         self.has_traffic = true;
-        self.transcript.add(event);
-        if self.transcript.should_be_written() {
+        self.packets.add(event);
+        if self.packets.should_be_written() {
             self.flush(Time::MAX);
         }
     }
 
     fn is_full(&self, next: &Event) -> bool {
-        let size = self.disk.size() + (self.transcript.size() + next.weight()) as u64;
+        let size = self.disk.size() + (self.packets.size() + next.weight()) as u64;
         let writes = !matches!(next.what, What::Finish | What::Identified { .. });
         writes
             && self.has_traffic
@@ -196,7 +196,7 @@ impl Pages {
 
     fn write(&mut self, until: Time) -> Result<(), CreateError> {
         let failed = CreateError::at(self.paths.back().unwrap_or(&self.options.path));
-        self.transcript.write(until, &mut self.disk).map_err(failed)
+        self.packets.write(until, &mut self.disk).map_err(failed)
     }
 
     fn rotate(&mut self) -> Result<(), CreateError> {

@@ -4,10 +4,10 @@ mod capture_file;
 mod disk;
 mod filter;
 mod packet;
+mod packet_buffer;
 mod tcp;
-mod transcript;
 
 pub use self::capture_file::{CaptureFile, CaptureOptions, Rotation};
 pub use self::disk::{CreateError, Disk};
 pub use self::filter::{ClientAddress, Filter};
-pub use self::transcript::Transcript;
+pub use self::packet_buffer::PacketBuffer;

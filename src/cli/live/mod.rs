@@ -11,7 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
-use self::observer::{Copiers, Observer};
+use self::observer::{Mirrors, Observer};
 use super::capture_flags::{CaptureFlags, dump_on_request};
 use super::closing;
 use super::console::Console;
@@ -84,7 +84,7 @@ impl Live {
         let history = flags.web.is_set().then(|| reporter.keep_history());
         let reporter = Arc::new(reporter);
         let analyzer = Analyzer::new(settings, reporter.clone());
-        let observer = Observer { analyzer, copiers: Copiers { recorder, tracer } };
+        let observer = Observer { analyzer, mirrors: Mirrors { recorder, tracer } };
         if let Some(history) = history {
             let snapshot = snapshots::of(
                 &proxy,
@@ -113,7 +113,7 @@ impl Live {
         console: &Console,
     ) -> anyhow::Result<(Totals, Tally)> {
         let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary } = self;
-        let Observer { analyzer, copiers } = observer.clone();
+        let Observer { analyzer, mirrors } = observer.clone();
         let backlog = Arc::clone(&lookups.backlog);
         let mut looking_up = Box::pin(lookups.serve(&analyzer, || clock.now()));
         tokio::select! {
@@ -124,7 +124,7 @@ impl Live {
             }) => {}
             () = &mut looking_up => {}
             () = console.report_losses() => {}
-            () = dump_on_request(dump_requests, copiers.recorder.as_ref()) => {}
+            () = dump_on_request(dump_requests, mirrors.recorder.as_ref()) => {}
         }
         // A command often ends on the very error that is being looked up.
         let ended = clock.now();
@@ -134,8 +134,8 @@ impl Live {
         }
         analyzer.finish(ended);
         let (stats, tally) = (backlog.added_to(analyzer.stats()), reporter.finish());
-        copiers.finish();
-        console.settle();
+        mirrors.finish();
+        console.flush();
         closing::summarise(None, &stats, &tally, console);
         summary.write(&stats, &tally)?;
         Ok((stats.totals, tally))

@@ -8,28 +8,28 @@ use crate::proxy;
 use crate::time::Time;
 use crate::trace::LiveTracer;
 
-/// Who is told of each connection.
+/// Opens a [`Tap`] for each connection.
 #[derive(Clone)]
 pub struct Observer {
     pub analyzer: Analyzer,
-    pub copiers: Copiers,
+    pub mirrors: Mirrors,
 }
 
-/// Those who copy the traffic, to work on it in a thread of their own.
+/// The capture and the trace, which each copy the traffic to a thread of their own.
 #[derive(Clone)]
-pub struct Copiers {
+pub struct Mirrors {
     pub recorder: Option<Recorder>,
     pub tracer: Option<LiveTracer>,
 }
 
-/// Who is told what passes on one connection.
+/// Passes one connection's traffic to its analysis and to the mirrors.
 pub struct Tap {
     connection: ConnectionId,
     analysis: Connection,
-    copiers: Copiers,
+    mirrors: Mirrors,
 }
 
-impl Copiers {
+impl Mirrors {
     fn record(&self, time: Time, connection: ConnectionId, step: Step<'_>) {
         let record = Record { time, connection, step };
         if let Some(recorder) = &self.recorder {
@@ -51,14 +51,14 @@ impl proxy::Observer for Observer {
 
     fn open(&self, now: Time, opened: Opened) -> Tap {
         let analysis = self.analyzer.open(now, opened);
-        self.copiers.record(now, opened.id, Step::Open(opened));
-        Tap { connection: opened.id, analysis, copiers: self.copiers.clone() }
+        self.mirrors.record(now, opened.id, Step::Open(opened));
+        Tap { connection: opened.id, analysis, mirrors: self.mirrors.clone() }
     }
 }
 
 impl proxy::Tap for Tap {
     fn feed(&mut self, now: Time, input: Input<'_>) {
-        self.copiers.record(now, self.connection, Step::Input(input));
+        self.mirrors.record(now, self.connection, Step::Input(input));
         self.analysis.feed(now, input);
     }
 
@@ -71,7 +71,7 @@ impl proxy::Tap for Tap {
     }
 
     fn finish(self, now: Time) {
-        self.copiers.record(now, self.connection, Step::Finish);
+        self.mirrors.record(now, self.connection, Step::Finish);
         self.analysis.finish(now);
     }
 }

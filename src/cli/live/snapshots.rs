@@ -21,7 +21,7 @@ pub fn of(
 ) -> impl Fn() -> Snapshot + use<> {
     let (counters, backlog) = (proxy.counters(), Arc::clone(&lookups.backlog));
     move || {
-        let recorder = observer.copiers.recorder.as_ref();
+        let recorder = observer.mirrors.recorder.as_ref();
         Snapshot {
             stats: backlog.added_to(observer.analyzer.stats()),
             tally: reporter.tally(),

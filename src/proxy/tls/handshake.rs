@@ -1,4 +1,4 @@
-//! The steps that an opening is made of.
+//! The steps of TLS negotiation: peeking, reading INFO, and the handshakes.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::reason::reason;
-use super::renewing::Renewing;
+use super::reloading::Reloading;
 use super::stream::{Encrypted, transport};
 use crate::analyzer::{Ending, Side};
 use crate::proxy::info::{Info, LONGEST_INFO};
@@ -76,7 +76,10 @@ pub async fn first_line(server: &mut TcpStream) -> Result<Vec<u8>, Failure> {
     Ok(line)
 }
 
-pub async fn accept(config: &Renewing<ServerConfig>, client: TcpStream) -> Result<Stream, Failure> {
+pub async fn accept(
+    config: &Reloading<ServerConfig>,
+    client: TcpStream,
+) -> Result<Stream, Failure> {
     let handshake = TlsAcceptor::from(config.current().await).accept(transport(client));
     let stream = handshake.await.map_err(Failure::in_handshake(Side::Client))?;
     Ok(Stream::Tls(Encrypted::new(stream)))

@@ -2,38 +2,38 @@
 
 mod certificates;
 mod handshake;
-mod opening;
+mod negotiation;
 mod reason;
-mod renewing;
+mod reloading;
 mod settings;
 mod stream;
 
 use anyhow::Result;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 
-pub use self::opening::{Legs, Opening};
+pub use self::negotiation::{Legs, Negotiation};
 pub use self::reason::reason;
-use self::renewing::Renewing;
+use self::reloading::Reloading;
 pub use self::settings::{Identity, TlsSettings, TowardsClients, TowardsServer};
 pub use self::stream::Encrypted;
 
 /// The certificates of both sides, loaded.
 pub struct Tls {
     settings: TlsSettings,
-    for_clients: Option<Renewing<ServerConfig>>,
-    for_server: Renewing<ClientConfig>,
+    for_clients: Option<Reloading<ServerConfig>>,
+    for_server: Reloading<ClientConfig>,
 }
 
 impl Tls {
     /// Reads the files once now, so that a mistake in them stops the start.
     pub fn load(settings: TlsSettings) -> Result<Self> {
         let for_clients = settings.clients.clone().map(|clients| {
-            Renewing::load(clients.files(), move || certificates::for_clients(&clients))
+            Reloading::load(clients.files(), move || certificates::for_clients(&clients))
         });
         let server = settings.server.clone();
         Ok(Self {
             for_clients: for_clients.transpose()?,
-            for_server: Renewing::load(server.files(), move || certificates::for_server(&server))?,
+            for_server: Reloading::load(server.files(), move || certificates::for_server(&server))?,
             settings,
         })
     }

@@ -10,7 +10,7 @@ pub struct TlsSettings {
     /// Without these, a client's TLS passes through unread.
     pub clients: Option<TowardsClients>,
     pub server: TowardsServer,
-    /// For each step of an opening.
+    /// For each step: the wait for INFO, and each handshake.
     pub handshake_timeout: Duration,
 }
 
@@ -55,7 +55,7 @@ impl TowardsClients {
 }
 
 impl TowardsServer {
-    /// Saying anything about the server's TLS asks for it.
+    /// Whether any `--upstream-*` TLS flag is set, each of which implies TLS towards the server.
     pub(super) fn is_given(&self) -> bool {
         self.ca.is_some() || self.identity.is_some() || self.name.is_some() || self.insecure
     }

@@ -13,14 +13,14 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::history::{Entry, Kept};
-use super::overview::Recent;
+use super::overview::OverviewCache;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Lets a burst of diagnoses share one event.
 const GATHER: Duration = Duration::from_millis(50);
 
 #[derive(Serialize)]
-struct News<'a> {
+struct DiagnosesEvent<'a> {
     added: Vec<&'a Entry>,
     /// The ids of all that are still kept, oldest first.
     kept: Vec<&'a str>,
@@ -28,17 +28,17 @@ struct News<'a> {
 }
 
 struct Feed {
-    recent: Arc<Recent>,
+    cache: Arc<OverviewCache>,
     changes: watch::Receiver<()>,
     /// The number of the last diagnosis that was sent.
     sent: u64,
     next_overview: Instant,
 }
 
-pub fn stream(recent: Arc<Recent>) -> impl Stream<Item = Result<Event, axum::Error>> {
-    let mut changes = recent.source.history.changes();
+pub fn stream(cache: Arc<OverviewCache>) -> impl Stream<Item = Result<Event, axum::Error>> {
+    let mut changes = cache.source.history.changes();
     changes.mark_changed();
-    let feed = Feed { recent, changes, sent: 0, next_overview: Instant::now() };
+    let feed = Feed { cache, changes, sent: 0, next_overview: Instant::now() };
     stream::unfold(feed, async |mut feed| Some((feed.next().await, feed)))
 }
 
@@ -48,22 +48,22 @@ impl Feed {
             && let Ok(Ok(())) = timeout_at(self.next_overview, self.changes.changed()).await
         {
             sleep(GATHER).await;
-            return self.news();
+            return self.diagnoses();
         }
         // A slow reader finds an overview due whenever it asks, and must not get only those.
         if self.changes.has_changed().unwrap_or_default() {
-            return self.news();
+            return self.diagnoses();
         }
         self.next_overview = Instant::now() + PERIOD;
-        Event::default().event("overview").retry(PERIOD).json_data(&*self.recent.overview())
+        Event::default().event("overview").retry(PERIOD).json_data(&*self.cache.overview())
     }
 
-    fn news(&mut self) -> Result<Event, axum::Error> {
+    fn diagnoses(&mut self) -> Result<Event, axum::Error> {
         self.changes.mark_unchanged();
-        let Kept { diagnoses, forgotten } = self.recent.source.history.kept();
+        let Kept { diagnoses, forgotten } = self.cache.source.history.kept();
         let added = diagnoses.iter().map(Arc::as_ref).filter(|it| it.number > self.sent).collect();
         let kept = diagnoses.iter().map(|entry| entry.id.as_str()).collect();
         self.sent = diagnoses.last().map_or(self.sent, |entry| entry.number);
-        Event::default().event("diagnoses").json_data(News { added, kept, forgotten })
+        Event::default().event("diagnoses").json_data(DiagnosesEvent { added, kept, forgotten })
     }
 }

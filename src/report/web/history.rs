@@ -19,13 +19,13 @@ const MAX_BYTES: usize = 8 * 1024 * 1024;
 pub struct History {
     /// Findings below this are not printed, and so are not here.
     pub min_severity: Severity,
-    shelf: Mutex<Shelf>,
+    entries: Mutex<Entries>,
     changes: watch::Sender<()>,
 }
 
 #[derive(Default)]
-struct Shelf {
-    entries: Vec<Arc<Entry>>,
+struct Entries {
+    list: Vec<Arc<Entry>>,
     bytes: usize,
     added: u64,
 }
@@ -44,7 +44,7 @@ pub struct Entry {
 
 /// A line as `--format json` prints it, and what the page needs besides.
 #[derive(Serialize)]
-struct Shown<'a> {
+struct PageEntry<'a> {
     id: &'a str,
     #[serde(flatten)]
     line: &'a Line,
@@ -62,23 +62,23 @@ pub struct Kept {
 
 impl History {
     pub fn new(min_severity: Severity) -> Self {
-        Self { min_severity, shelf: Mutex::default(), changes: watch::Sender::default() }
+        Self { min_severity, entries: Mutex::default(), changes: watch::Sender::default() }
     }
 
     pub fn add(&self, line: &Line) {
-        let mut shelf = self.shelf.lock();
-        match Entry::new(shelf.added + 1, line) {
-            Ok(entry) => shelf.push(entry),
+        let mut entries = self.entries.lock();
+        match Entry::new(entries.added + 1, line) {
+            Ok(entry) => entries.push(entry),
             Err(error) => tracing::error!("a diagnosis cannot be written as JSON: {error}"),
         }
-        drop(shelf);
+        drop(entries);
         self.changes.send_replace(());
     }
 
     pub fn kept(&self) -> Kept {
-        let shelf = self.shelf.lock();
-        let forgotten = shelf.added - shelf.entries.len() as u64;
-        Kept { diagnoses: shelf.entries.clone(), forgotten }
+        let entries = self.entries.lock();
+        let forgotten = entries.added - entries.list.len() as u64;
+        Kept { diagnoses: entries.list.clone(), forgotten }
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -86,26 +86,26 @@ impl History {
     }
 }
 
-impl Shelf {
+impl Entries {
     fn push(&mut self, entry: Entry) {
         self.added = entry.number;
         self.bytes += entry.json.get().len();
-        self.entries.push(Arc::new(entry));
-        while (self.entries.len() > MAX_ENTRIES || self.bytes > MAX_BYTES)
-            && let Some(position) = self.least_missed()
+        self.list.push(Arc::new(entry));
+        while (self.list.len() > MAX_ENTRIES || self.bytes > MAX_BYTES)
+            && let Some(position) = self.next_to_evict()
         {
-            self.bytes -= self.entries.remove(position).json.get().len();
+            self.bytes -= self.list.remove(position).json.get().len();
         }
     }
 
     /// The oldest of the commonest cause, so that a storm cannot push out a rare diagnosis.
-    fn least_missed(&self) -> Option<usize> {
+    fn next_to_evict(&self) -> Option<usize> {
         let mut counts = HashMap::<&str, usize>::new();
-        for entry in &self.entries {
+        for entry in &self.list {
             *counts.entry(&entry.cause).or_default() += 1;
         }
         let most = counts.values().max();
-        self.entries.iter().position(|entry| counts.get(entry.cause.as_str()) == most)
+        self.list.iter().position(|entry| counts.get(entry.cause.as_str()) == most)
     }
 }
 
@@ -119,7 +119,7 @@ impl Entry {
 
         let evidence = diagnosis.finding.evidence.iter().enumerate();
         let drawn = evidence.filter(|(_, it)| it.drawn).map(|(position, _)| position).collect();
-        let json = to_raw_value(&Shown { id: &id, line, drawn })?;
+        let json = to_raw_value(&PageEntry { id: &id, line, drawn })?;
         let cause = format!("{}/{}", diagnosis.rule, diagnosis.finding.cause);
         Ok(Self { number, id, cause, json })
     }

@@ -53,12 +53,12 @@ impl Overview {
 }
 
 /// A source, and its latest overview.
-pub struct Recent {
+pub struct OverviewCache {
     pub source: Source,
     latest: Mutex<Option<(Instant, Arc<Overview>)>>,
 }
 
-impl Recent {
+impl OverviewCache {
     pub fn new(source: Source) -> Self {
         Self { source, latest: Mutex::default() }
     }

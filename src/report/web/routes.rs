@@ -15,12 +15,12 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::guard::{self, Guard};
-use super::overview::Recent;
+use super::overview::OverviewCache;
 use super::source::Source;
 use super::{events, page, standalone};
 use crate::report::metrics;
 
-type Shared = State<Arc<Recent>>;
+type AppState = State<Arc<OverviewCache>>;
 
 pub fn router(guard: Arc<Guard>, source: Source) -> Router {
     let page = Html(Bytes::from(page::live()));
@@ -35,38 +35,38 @@ pub fn router(guard: Arc<Guard>, source: Source) -> Router {
         .route("/", get(page))
         .route("/metrics", get(metrics))
         .route("/report.html", get(report))
-        .route("/api/diagnoses", get(async |it: Shared| Json(it.source.history.kept())))
+        .route("/api/diagnoses", get(async |it: AppState| Json(it.source.history.kept())))
         .route("/api/diagnoses/{id}", get(diagnosis))
-        .route("/api/status", get(async |it: Shared| json(&it.overview().status)))
-        .route("/api/clients", get(async |it: Shared| json(&it.overview().clients)))
-        .route("/api/consumers", get(async |it: Shared| json(&it.overview().consumers)))
-        .route("/api/latency", get(async |it: Shared| json(&it.overview().latency)))
-        .route("/api/events", get(async |State(recent): Shared| Sse::new(events::stream(recent))))
+        .route("/api/status", get(async |it: AppState| json(&it.overview().status)))
+        .route("/api/clients", get(async |it: AppState| json(&it.overview().clients)))
+        .route("/api/consumers", get(async |it: AppState| json(&it.overview().consumers)))
+        .route("/api/latency", get(async |it: AppState| json(&it.overview().latency)))
+        .route("/api/events", get(async |State(cache): AppState| Sse::new(events::stream(cache))))
         .layer(from_fn_with_state(guard, guard::admit))
         // Probes know no token and send any Host. They learn only that the process is up.
         .route("/healthz", get("ok\n"))
         .layer(map_response(move |response: Response| {
             std::future::ready((headers.clone(), response))
         }))
-        .with_state(Arc::new(Recent::new(source)))
+        .with_state(Arc::new(OverviewCache::new(source)))
 }
 
 fn json(value: &impl serde::Serialize) -> Response {
     Json(value).into_response()
 }
 
-async fn diagnosis(recent: Shared, Path(id): Path<String>) -> Response {
-    match recent.source.history.kept().diagnoses.iter().find(|entry| entry.id == id) {
+async fn diagnosis(cache: AppState, Path(id): Path<String>) -> Response {
+    match cache.source.history.kept().diagnoses.iter().find(|entry| entry.id == id) {
         Some(entry) => json(entry),
         None => (StatusCode::NOT_FOUND, Json(json!({"error": "no such diagnosis is kept"})))
             .into_response(),
     }
 }
 
-async fn report(recent: Shared) -> Result<Html<String>, StatusCode> {
-    standalone::report(&recent.source).map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+async fn report(cache: AppState) -> Result<Html<String>, StatusCode> {
+    standalone::report(&cache.source).map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
-async fn metrics(recent: Shared) -> impl IntoResponse {
-    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render((recent.source.snapshot)()))
+async fn metrics(cache: AppState) -> impl IntoResponse {
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render((cache.source.snapshot)()))
 }

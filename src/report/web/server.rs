@@ -19,7 +19,7 @@ use super::source::Source;
 
 /// They share the process's file descriptors with the connections that are being forwarded.
 const MAX_CONNECTIONS: usize = 64;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 /// Serves until the process ends, and returns the address that it bound.
@@ -40,7 +40,7 @@ pub fn serve(address: SocketAddr, guard: Guard, source: Source) -> io::Result<So
 async fn accept(listener: std::net::TcpListener, router: Router) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {

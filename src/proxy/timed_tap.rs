@@ -11,7 +11,7 @@ use crate::analyzer::{Ending, Input, Side};
 use crate::time::Time;
 
 /// Finishes its tap when dropped, however the connection ended.
-pub struct Watch<T: Tap> {
+pub struct TimedTap<T: Tap> {
     /// Taken only by `drop`.
     tap: Option<T>,
     clock: Clock,
@@ -20,7 +20,7 @@ pub struct Watch<T: Tap> {
     armed: Option<Time>,
 }
 
-impl<T: Tap> Watch<T> {
+impl<T: Tap> TimedTap<T> {
     pub fn new(tap: T, clock: Clock) -> Self {
         let timer = Box::pin(sleep_until(clock.instant(Time::default())));
         Self { tap: Some(tap), clock, timer, armed: None }
@@ -74,7 +74,7 @@ impl<T: Tap> Watch<T> {
     }
 }
 
-impl<T: Tap> Drop for Watch<T> {
+impl<T: Tap> Drop for TimedTap<T> {
     fn drop(&mut self) {
         if let Some(tap) = self.tap.take() {
             tap.finish(self.clock.now());

@@ -19,13 +19,13 @@ const MAX_BUFFERED: usize = 1 << 20;
 
 /// Its caller bounds it, by finishing connections and writing packets.
 #[derive(Default)]
-pub struct Transcript {
+pub struct PacketBuffer {
     conversations: AHashMap<ConnectionId, Conversation>,
     packets: VecDeque<(Option<ConnectionId>, Packet)>,
     size: usize,
 }
 
-impl Transcript {
+impl PacketBuffer {
     /// About what the packets that have not been written will come to in a file.
     pub fn size(&self) -> usize {
         self.size
@@ -59,14 +59,14 @@ impl Transcript {
         packets.into_iter().for_each(|packet| self.push(Some(id), packet));
     }
 
-    /// Introduces a connection to a new file by repeating its `essentials`.
+    /// Introduces a connection to a new file by repeating its `preamble`.
     ///
-    /// They are numbered as the bytes just before its next ones, so a reader
+    /// Those events are numbered as the bytes just before its next ones, so a reader
     /// that also has the previous file discards them as a retransmission.
-    pub fn repeat(&mut self, time: Time, opened: &Opened, essentials: Vec<Event>) {
+    pub fn repeat(&mut self, time: Time, opened: &Opened, preamble: Vec<Event>) {
         let conversation =
             self.conversations.entry(opened.id).or_insert_with(|| Conversation::new(time, opened));
-        let repeated: Vec<_> = essentials
+        let repeated: Vec<_> = preamble
             .into_iter()
             .chain(Event::both_left_out(time, opened.id, Omission::Earlier))
             .collect();

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 type Build<T> = dyn Fn() -> Result<T> + Send + Sync;
 
-pub struct Renewing<T>(Arc<Inner<T>>);
+pub struct Reloading<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     files: Vec<PathBuf>,
@@ -24,7 +24,7 @@ struct Latest<T> {
     value: Arc<T>,
 }
 
-impl<T: Send + Sync + 'static> Renewing<T> {
+impl<T: Send + Sync + 'static> Reloading<T> {
     pub fn load(
         files: Vec<PathBuf>,
         build: impl Fn() -> Result<T> + Send + Sync + 'static,

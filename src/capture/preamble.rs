@@ -1,5 +1,5 @@
 //! What a file that starts midway must repeat of a connection: who it is, what
-//! it has subscribed to, and the configurations that it was told.
+//! it has subscribed to, and the stream and consumer configurations in its API replies.
 
 use std::collections::VecDeque;
 
@@ -11,20 +11,20 @@ use super::event::{Asset, Event, Role, What};
 const MAX_WEIGHT: usize = 128 << 10;
 /// A connection starts with at most an HTTP upgrade, two INFOs and a CONNECT.
 const MAX_HANDSHAKE: usize = 6;
-const MAX_QUESTIONS: usize = 16;
+const MAX_PENDING_REQUESTS: usize = 16;
 
 #[derive(Clone, Default)]
-pub struct Essentials {
+pub struct Preamble {
     handshake: Vec<Event>,
     subscriptions: LinkedHashMap<Box<[u8]>, Event, RandomState>,
     questions: VecDeque<Event>,
-    /// The latest question and answer about each asset, oldest first.
+    /// The latest API request and reply about each stream or consumer, oldest first.
     exchanges: VecDeque<[Event; 2]>,
     weight: usize,
 }
 
-impl Essentials {
-    pub fn note(&mut self, event: &Event) {
+impl Preamble {
+    pub fn update(&mut self, event: &Event) {
         let What::Data { role, .. } = &event.what else { return };
         match role {
             Role::Handshake
@@ -40,7 +40,7 @@ impl Essentials {
             }
             Role::Unsubscribe { id } => self.weight -= weight_of(&self.subscriptions.remove(id)),
             Role::Question { .. } => {
-                if self.questions.len() == MAX_QUESTIONS {
+                if self.questions.len() == MAX_PENDING_REQUESTS {
                     self.weight -= weight_of(&self.questions.pop_front());
                 }
                 self.weight += event.weight();

@@ -11,9 +11,9 @@ use crate::analyzer::Input;
 use crate::prose::counted;
 use crate::time::{Time, spoken};
 
-/// Displays as one line; [`Coverage::notices`] has a line for each thing that was lost.
+/// Displays as one line; [`ReadSummary::notices`] has a line for each thing that was lost.
 #[derive(Clone, Debug, Default)]
-pub struct Coverage {
+pub struct ReadSummary {
     pub packets: u64,
     pub first_packet: Option<Time>,
     /// The end of input, for the analyzer.
@@ -44,7 +44,7 @@ pub struct Traffic {
     pub(super) out_of_view: u64,
 }
 
-impl Coverage {
+impl ReadSummary {
     /// What could not be read, and what to do about it. Empty for a whole capture.
     pub fn notices(&self) -> Vec<String> {
         let Traffic { joined_midway, lost_bytes, gaps, one_sided, evicted, .. } = self.traffic;
@@ -121,7 +121,7 @@ impl Traffic {
     }
 }
 
-impl fmt::Display for Coverage {
+impl fmt::Display for ReadSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "read {}", counted(self.packets, "packet"))?;
         if let (Some(first), Some(last)) = (self.first_packet, self.last_packet) {

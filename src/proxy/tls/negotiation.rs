@@ -14,8 +14,8 @@ use crate::proxy::info::Info;
 use crate::proxy::protocol::Protocol;
 use crate::proxy::stream::Stream;
 use crate::proxy::tap::Tap;
+use crate::proxy::timed_tap::TimedTap;
 use crate::proxy::upstream::Upstream;
-use crate::proxy::watch::Watch;
 use crate::time::spoken;
 
 /// A server that must use TLS and is silent for this long is waiting for the handshake.
@@ -33,29 +33,31 @@ impl Legs {
     }
 }
 
-pub struct Opening<'a> {
+pub struct Negotiation<'a> {
     pub tls: &'a Tls,
     pub upstream: &'a Upstream,
     pub hide_cluster_urls: bool,
 }
 
-impl Opening<'_> {
+impl Negotiation<'_> {
     /// Runs the handshakes that are called for. If that fails, the tap has been told why.
     pub async fn run(
         &self,
         protocol: Protocol,
         client: TcpStream,
         server: TcpStream,
-        watch: &mut Watch<impl Tap>,
+        tap: &mut TimedTap<impl Tap>,
     ) -> Option<Legs> {
         let legs = match protocol {
-            _ if !self.has_certificate() && !self.insists() => Ok(Legs::untouched(client, server)),
-            Protocol::Nats => self.around_info(client, server, watch).await,
+            _ if !self.has_certificate() && !self.requires_server_tls() => {
+                Ok(Legs::untouched(client, server))
+            }
+            Protocol::Nats => self.around_info(client, server, tap).await,
             Protocol::Mqtt | Protocol::WebSocket => self.client_first(client, server).await,
         };
         legs.map_err(|failure| match failure {
-            Failure::Closed(by, how) => watch.closed(by, how),
-            Failure::Tls(with, reason) => watch.feed(Input::TlsFailed { with, reason: &reason }),
+            Failure::Closed(by, how) => tap.closed(by, how),
+            Failure::Tls(with, reason) => tap.feed(Input::TlsFailed { with, reason: &reason }),
         })
         .ok()
     }
@@ -65,18 +67,18 @@ impl Opening<'_> {
         &self,
         client: TcpStream,
         mut server: TcpStream,
-        watch: &mut Watch<impl Tap>,
+        tap: &mut TimedTap<impl Tap>,
     ) -> Result<Legs, Failure> {
         let clients = self.tls.settings.clients.as_ref();
         let mut client_first = clients.is_some_and(|clients| clients.handshake_first);
         // With `--tls-first`, a client's hello says nothing about the server.
-        let follows_hello = !client_first || self.insists();
+        let follows_hello = !client_first || self.requires_server_tls();
         let who_speaks = async {
             tokio::select! {
                 biased;
                 Ok(true) = starts_tls(&client, Side::Client), if follows_hello => Ok(Some(Side::Client)),
                 spoke = starts_tls(&server, Side::Server) => spoke.map(|_| Some(Side::Server)),
-                () = sleep(SILENCE), if self.insists() => Ok(None),
+                () = sleep(SILENCE), if self.requires_server_tls() => Ok(None),
             }
         };
         let speaker = self.in_time(Side::Server, "send INFO", who_speaks).await?;
@@ -88,10 +90,10 @@ impl Opening<'_> {
             let line = self.in_time(Side::Server, "send INFO", first_line(&mut server)).await?;
             (Stream::Plain(server), line)
         } else {
-            self.shake(Side::Server, self.connector().await?.connect_first(server)).await?
+            self.handshake(Side::Server, self.connector().await?.connect_first(server)).await?
         };
         let info = Info::parse(&line).ok_or_else(Failure::no_info)?;
-        self.pass_info(client, server, info, client_first, watch).await
+        self.pass_info(client, server, info, client_first, tap).await
     }
 
     async fn pass_info(
@@ -100,10 +102,10 @@ impl Opening<'_> {
         server: Stream,
         mut info: Info<'_>,
         client_first: bool,
-        watch: &mut Watch<impl Tap>,
+        tap: &mut TimedTap<impl Tap>,
     ) -> Result<Legs, Failure> {
         let (offered, required) = (info.offers_tls(), info.requires_tls());
-        if self.insists() && !offered && !server.is_tls() {
+        if self.requires_server_tls() && !offered && !server.is_tls() {
             return Err(Failure::no_tls_offered());
         }
         // Only a server that leaves the choice to its clients lets the proxy do the same.
@@ -121,7 +123,7 @@ impl Opening<'_> {
         let mut client =
             if client_first { self.demand_tls(client).await? } else { Stream::Plain(client) };
         let line = info.into_line();
-        watch.feed(Input::Bytes { from: Side::Server, bytes: &line });
+        tap.feed(Input::Bytes { from: Side::Server, bytes: &line });
         let sent = client.send(&line).map_err(Failure::reset_by(Side::Client));
         self.in_time(Side::Client, "read INFO", sent).await?;
 
@@ -167,7 +169,7 @@ impl Opening<'_> {
         };
         let server = match server {
             Stream::Plain(server) if server_tls(client.is_tls()) => {
-                self.shake(Side::Server, self.connector().await?.connect(server)).await?
+                self.handshake(Side::Server, self.connector().await?.connect(server)).await?
             }
             server => server,
         };
@@ -204,7 +206,7 @@ impl Opening<'_> {
             let reason = "the client started TLS, but the proxy has no certificate (--tls-cert)";
             Failure::Tls(Side::Client, reason.into())
         })?;
-        self.shake(Side::Client, accept(config, client)).await
+        self.handshake(Side::Client, accept(config, client)).await
     }
 
     async fn connector(&self) -> Result<Connector, Failure> {
@@ -219,7 +221,7 @@ impl Opening<'_> {
         Ok(Connector { connector: self.tls.for_server.current().await.into(), name })
     }
 
-    async fn shake<R>(
+    async fn handshake<R>(
         &self,
         with: Side,
         step: impl Future<Output = Result<R, Failure>>,
@@ -252,12 +254,12 @@ impl Opening<'_> {
     }
 
     /// The user asked for TLS towards this server, so one that offers none is an error.
-    fn insists(&self) -> bool {
+    fn requires_server_tls(&self) -> bool {
         self.upstream.tls.unwrap_or(self.tls.settings.server.is_given())
     }
 
     /// Even a client that chose plaintext gets TLS towards the server.
     fn needs_tls_for_plaintext(&self) -> bool {
-        self.upstream.tls.unwrap_or(self.insists() && !self.has_certificate())
+        self.upstream.tls.unwrap_or(self.requires_server_tls() && !self.has_certificate())
     }
 }

@@ -4,9 +4,9 @@
 
 /// Some of the files that overlap in time, by their segments' `source`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sources(u64);
+pub struct FileSet(u64);
 
-impl Sources {
+impl FileSet {
     pub fn add(&mut self, source: usize) {
         self.0 |= 1 << source.min(63);
     }
@@ -22,9 +22,9 @@ impl Sources {
 
 /// What became of the files since the previous segment.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Seam {
+pub struct FileBoundary {
     /// Those that ended with no file to take over.
-    pub ended: Sources,
+    pub ended: FileSet,
     /// The only open file ended. Whether the next one continues it shows in the traffic.
-    pub is_handover: bool,
+    pub is_rotation: bool,
 }

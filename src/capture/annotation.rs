@@ -4,7 +4,7 @@ use crate::analyzer::{ConnectionId, Diagnosis};
 use crate::time::Time;
 
 #[derive(Clone, Debug)]
-pub struct Note {
+pub struct Annotation {
     pub time: Time,
     pub earliest_evidence: Time,
     pub client: Option<ConnectionId>,
@@ -14,7 +14,7 @@ pub struct Note {
     pub text: String,
 }
 
-impl Note {
+impl Annotation {
     pub fn of(diagnosis: &Diagnosis) -> Self {
         let Diagnosis { time, rule, finding, .. } = diagnosis;
         let headline =
