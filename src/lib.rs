@@ -10,6 +10,7 @@ mod prose;
 mod proxy;
 mod report;
 mod rules;
+mod text_file;
 mod time;
 mod trace;
 mod track;

@@ -9,7 +9,7 @@ use support::{files_in, project_file};
 
 /// A module may use those of earlier layers, and no other.
 const LAYERS: [&[&str]; 7] = [
-    &["catalog", "prose", "time", "wire"],
+    &["catalog", "prose", "text_file", "time", "wire"],
     &["track"],
     &["rules"],
     &["analyzer"],

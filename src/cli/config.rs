@@ -3,15 +3,16 @@
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::ignore;
 use super::suggest::did_you_mean;
-use super::{ignore, text_file};
 use crate::analyzer::Thresholds;
 use crate::report::Ignore;
 use crate::report::text::safe;
+use crate::text_file;
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -42,7 +43,11 @@ struct ConfigError(String, Range<usize>);
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        Self::parse(&text_file::read(path)?).map_err(|it| anyhow!("{}, {it}", path.display()))
+        let text =
+            text_file::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        // TOML does not take a lone carriage return for the end of a line.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Self::parse(&text).map_err(|it| anyhow!("{}, {it}", path.display()))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Deserializer, Value};
 
-use super::text_file;
 use crate::analyzer::Given;
+use crate::text_file;
 
 pub fn load(paths: &[PathBuf]) -> anyhow::Result<Given> {
     let mut given = Given::default();
@@ -15,7 +15,7 @@ pub fn load(paths: &[PathBuf]) -> anyhow::Result<Given> {
 }
 
 fn add_file(path: &Path, given: &mut Given) -> anyhow::Result<()> {
-    let text = text_file::read(path)?;
+    let text = text_file::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut add_all = || {
         let mut added = 0;
         // Outputs that were appended to one file follow each other.

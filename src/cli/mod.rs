@@ -20,7 +20,6 @@ mod result_file;
 mod run;
 mod suggest;
 mod summary_flags;
-mod text_file;
 mod tls_flags;
 mod trace;
 mod values;

@@ -142,7 +142,7 @@ fn server_url(entry: &str) -> Option<Url> {
 
 /// What was given as a path is shown only if it looks like one, and not like the secret itself.
 pub(super) fn read_secret(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| {
+    crate::text_file::read(path).with_context(|| {
         let text = path.to_string_lossy();
         let is_secret = text.contains('\n') || text.starts_with("SU") || text.starts_with("eyJ");
         format!("cannot read {}", if is_secret { "it as the name of a file" } else { &text })

@@ -1,6 +1,5 @@
 //! From PEM files to rustls configurations.
 
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +17,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::settings::{Identity, TowardsClients, TowardsServer};
+use crate::text_file;
 
 pub fn for_clients(settings: &TowardsClients) -> Result<ServerConfig> {
     let verifier = match &settings.client_ca {
@@ -93,7 +93,9 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {
-    fs::read(file).map_err(|error| anyhow!("cannot read {}: {error}", file.display()))
+    text_file::read_lossy(file)
+        .map(String::into_bytes)
+        .map_err(|error| anyhow!("cannot read {}: {error}", file.display()))
 }
 
 /// Trusts whichever certificate the server shows, as long as it holds the key.
