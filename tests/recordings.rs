@@ -4,104 +4,69 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
-use support::{natsleuth, recordings};
+use serde_json::{Value, json};
+use support::{Diagnosis, Expectation, name_of, natsleuth, recordings};
 
-#[derive(Deserialize)]
-struct Recording {
-    /// Each must be met by some diagnosis.
-    expect: Vec<Expected>,
-    /// Rules that may speak as well. All others stay silent above `info`.
-    tolerate: Vec<String>,
-    /// Stands in for a lookup, which a capture cannot make: it is passed with `--known`.
-    known: Option<Value>,
-}
-
-#[derive(Deserialize)]
-struct Expected {
-    rule: String,
-    cause: String,
-    facts: Map<String, Value>,
-}
-
-/// The keys that every line of JSON output has.
-#[derive(Deserialize)]
-struct Diagnosis {
-    schema: u32,
-    time: String,
-    count: u64,
-    rule: String,
-    cause: String,
-    severity: String,
-    confidence: String,
-    summary: String,
-    facts: Map<String, Value>,
-    fixes: Vec<String>,
-}
-
-impl Expected {
-    fn is_met_by(&self, diagnosis: &Diagnosis) -> bool {
-        (&self.rule, &self.cause) == (&diagnosis.rule, &diagnosis.cause)
-            && self.facts.iter().all(|(key, value)| diagnosis.facts.get(key) == Some(value))
-    }
-}
-
-impl Recording {
-    fn allows(&self, rule: &str) -> bool {
-        self.expect.iter().any(|expected| expected.rule == rule)
-            || self.tolerate.iter().any(|tolerated| tolerated == rule)
-            || rule == "cluster-bypass"
-            || (rule == "api-error" && !self.expect.is_empty())
-    }
-
-    fn faults(&self, diagnoses: &[Diagnosis]) -> Vec<String> {
-        let mut faults = Vec::new();
-        for expected in &self.expect {
-            if !diagnoses.iter().any(|diagnosis| expected.is_met_by(diagnosis)) {
-                let facts = Value::from(expected.facts.clone());
-                faults.push(format!("missing {}/{} {facts}", expected.rule, expected.cause));
-                let near = diagnoses.iter().filter(|diagnosis| diagnosis.rule == expected.rule);
-                faults.extend(near.take(3).map(|near| format!("    got {}", near.brief())));
-            }
+/// Where `diagnoses` fall short of `expectation`, or go beyond it.
+fn mismatches(expectation: &Expectation, diagnoses: &[Diagnosis]) -> Vec<String> {
+    let mut faults = Vec::new();
+    for expected in &expectation.expect {
+        if !diagnoses.iter().any(|diagnosis| expected.is_met_by(diagnosis)) {
+            let near = diagnoses.iter().filter(|diagnosis| diagnosis.rule() == expected.rule);
+            let got: String =
+                near.take(3).map(|it| format!("\n        got {}", brief(it))).collect();
+            faults.push(format!("missing {} {}{got}", expected.id(), json!(expected.facts)));
         }
-        for diagnosis in diagnoses {
-            if diagnosis.severity != "info" && !self.allows(&diagnosis.rule) {
-                faults.push(format!("unexpected {}", diagnosis.brief()));
-            }
-            faults.extend(diagnosis.flaw().map(|flaw| format!("{flaw}: {}", diagnosis.brief())));
-        }
-        faults
     }
+    let unexpected = diagnoses.iter().filter(|diagnosis| !allows(expectation, diagnosis));
+    faults.extend(unexpected.map(|diagnosis| format!("unexpected {}", brief(diagnosis))));
+    faults
 }
 
-impl Diagnosis {
-    fn flaw(&self) -> Option<&'static str> {
-        let checks = [
-            (self.schema == 1, "another schema"),
-            (self.time.parse::<jiff::Timestamp>().is_ok(), "no valid time"),
-            (self.count > 0, "a count of 0"),
-            (["error", "warning", "info"].contains(&&*self.severity), "unknown severity"),
-            (["certain", "likely", "possible"].contains(&&*self.confidence), "unknown confidence"),
-            (!self.cause.is_empty() && !self.summary.is_empty(), "no cause or summary"),
-            (self.severity == "info" || self.fixes.iter().any(|fix| !fix.is_empty()), "no fix"),
-            (self.can_be_explained(), "a cause that its rule does not list"),
-        ];
-        checks.into_iter().find_map(|(holds, flaw)| (!holds).then_some(flaw))
-    }
+fn allows(expectation: &Expectation, diagnosis: &Diagnosis) -> bool {
+    let expected = &expectation.expect;
+    // Setting a fault up often draws plain API errors, unless those are what is under test.
+    let is_incidental = diagnosis.rule() == "api-error"
+        && !expected.is_empty()
+        && expected.iter().all(|it| it.rule != "api-error");
+    diagnosis.severity() == "info"
+        || expected.iter().any(|it| it.has_the_cause_of(diagnosis))
+        || expectation.tolerates(diagnosis)
+        || diagnosis.rule() == "cluster-bypass"
+        || is_incidental
+}
 
-    fn can_be_explained(&self) -> bool {
-        let id = format!("{}/{}", self.rule, self.cause);
-        natsleuth().args(["explain", &id]).output().unwrap().status.success()
-    }
+/// How a line of JSON output breaks the form that all of them have.
+fn flaw(diagnosis: &Diagnosis) -> Option<&'static str> {
+    let text = |key| diagnosis[key].as_str().unwrap_or_default();
+    let has_fix = |fixes: &Vec<Value>| {
+        text("severity") == "info" || fixes.iter().any(|fix| fix.as_str() > Some(""))
+    };
+    let checks = [
+        (diagnosis["schema"] == 1, "another schema"),
+        (text("time").parse::<jiff::Timestamp>().is_ok(), "no valid time"),
+        (diagnosis["count"].as_u64() > Some(0), "no count"),
+        (["error", "warning", "info"].contains(&text("severity")), "unknown severity"),
+        (["certain", "likely", "possible"].contains(&text("confidence")), "unknown confidence"),
+        (!text("cause").is_empty() && !text("summary").is_empty(), "no cause or summary"),
+        (diagnosis["facts"].is_object(), "no facts"),
+        (diagnosis["fixes"].as_array().is_some_and(has_fix), "no fix"),
+        (can_be_explained(diagnosis), "a cause that its rule does not list"),
+    ];
+    checks.into_iter().find_map(|(holds, flaw)| (!holds).then_some(flaw))
+}
 
-    fn brief(&self) -> String {
-        let facts = Value::from(self.facts.clone());
-        format!("{}/{} {facts}: {}", self.rule, self.cause, self.summary)
-    }
+fn can_be_explained(diagnosis: &Diagnosis) -> bool {
+    let id = format!("{}/{}", diagnosis.rule(), diagnosis.cause());
+    natsleuth().args(["explain", &id]).output().unwrap().status.success()
+}
+
+fn brief(diagnosis: &Diagnosis) -> String {
+    let (rule, cause) = (diagnosis.rule(), diagnosis.cause());
+    format!("{rule}/{cause} {}: {}", diagnosis["facts"], diagnosis.summary())
 }
 
 fn analyze(capture: &Path, known: Option<&Value>) -> Result<Vec<Diagnosis>, String> {
@@ -117,32 +82,28 @@ fn analyze(capture: &Path, known: Option<&Value>) -> Result<Vec<Diagnosis>, Stri
     if !output.status.success() || log.contains("panic") {
         return Err(format!("{}: {log}", output.status));
     }
-    let parse = |line| serde_json::from_str(line).map_err(|error| format!("{error}: {line}"));
+    let parse = |line| {
+        serde_json::from_str(line).map(Diagnosis).map_err(|error| format!("{error}: {line}"))
+    };
     String::from_utf8(output.stdout).unwrap().lines().map(parse).collect()
 }
 
 fn faults_of(capture: &Path) -> Vec<String> {
-    let description = fs::read(capture.with_extension("json")).unwrap();
-    let recording: Recording = serde_json::from_slice(&description).unwrap();
-    analyze(capture, recording.known.as_ref())
-        .map_or_else(|failure| vec![failure], |found| recording.faults(&found))
-}
-
-fn name_of(capture: &Path) -> &str {
-    capture.file_stem().unwrap().to_str().unwrap()
-}
-
-fn chosen_captures() -> Vec<PathBuf> {
-    let wanted = env::var("RECORDING").unwrap_or_default();
-    let mut captures = recordings();
-    captures.retain(|path| name_of(path).contains(&wanted));
-    assert!(!captures.is_empty(), "no recording has {wanted:?} in its name");
-    captures
+    let expectation = Expectation::of(capture);
+    let diagnoses = match analyze(capture, expectation.known.as_ref()) {
+        Ok(diagnoses) => diagnoses,
+        Err(failure) => return vec![failure],
+    };
+    let flaws = diagnoses.iter().filter_map(|it| Some(format!("{}: {}", flaw(it)?, brief(it))));
+    flaws.chain(mismatches(&expectation, &diagnoses)).collect()
 }
 
 #[test]
 fn recordings_give_their_expected_diagnoses() {
-    let captures = chosen_captures();
+    let wanted = env::var("RECORDING").unwrap_or_default();
+    let mut captures = recordings();
+    captures.retain(|path| name_of(path).contains(&wanted));
+    assert!(!captures.is_empty(), "no recording has {wanted:?} in its name");
     let mut failures = Vec::new();
     for capture in &captures {
         let faults = faults_of(capture);
@@ -152,4 +113,26 @@ fn recordings_give_their_expected_diagnoses() {
     }
     let (failed, all) = (failures.len(), captures.len());
     assert!(failed == 0, "\n{}\n{failed} of {all} recordings fail", failures.join("\n"));
+}
+
+#[test]
+fn a_further_cause_of_an_expected_rule_must_be_tolerated() {
+    let passes = |cause: Value, tolerate: &[&str], found: &[(&str, &str)]| {
+        let expect = json!([{"rule": "api-error", "cause": cause, "facts": {}}]);
+        let expectation = serde_json::from_value(json!({"expect": expect, "tolerate": tolerate}));
+        let found = Vec::from_iter(found.iter().map(|(cause, severity)| {
+            Diagnosis(
+                json!({"rule": "api-error", "cause": cause, "severity": severity, "summary": ""}),
+            )
+        }));
+        mismatches(&expectation.unwrap(), &found).is_empty()
+    };
+    let both = [("a", "error"), ("b", "warning")];
+    assert!(!passes(json!("a"), &[], &both));
+    assert!(!passes(json!("a"), &["api-error/c"], &both));
+    assert!(passes(json!("a"), &["api-error/b"], &both));
+    assert!(passes(json!("a"), &["api-error"], &both));
+    assert!(passes(Value::Null, &[], &both));
+    assert!(passes(json!("a"), &[], &[("a", "info")]));
+    assert!(!passes(Value::Null, &[], &[]));
 }

@@ -5,7 +5,7 @@
 mod support;
 
 use serde_json::Value;
-use support::{analyze, recordings};
+use support::{analyze, name_of, recordings};
 
 #[test]
 fn every_recording_gives_the_json_of_its_snapshot() {
@@ -18,6 +18,6 @@ fn every_recording_gives_the_json_of_its_snapshot() {
         let outcome = analyze(&recording);
         let indented = |line| format!("{:#}\n", serde_json::from_str::<Value>(line).unwrap());
         let json: String = outcome.assert_success().stdout.lines().map(indented).collect();
-        insta::assert_snapshot!(recording.file_stem().unwrap().to_str().unwrap(), json);
+        insta::assert_snapshot!(name_of(&recording), json);
     }
 }

@@ -4,6 +4,7 @@ mod flight;
 mod forms;
 mod live;
 mod packets;
+mod partial;
 mod redact;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,10 +1,12 @@
 //! Takes a recording apart, so that a test can write it as another tool would have.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use etherparse::{PacketBuilder, SlicedPacket, TcpHeader, TransportSlice};
+use flate2::read::GzDecoder;
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapReader, PcapTsResolution, PcapWriter};
 use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
@@ -20,7 +22,11 @@ pub struct Packet {
 }
 
 pub fn load(recording: &Path) -> Vec<Packet> {
-    let mut reader = PcapReader::new(File::open(recording).unwrap()).unwrap();
+    let mut file: Box<dyn Read> = Box::new(File::open(recording).unwrap());
+    if recording.extension().is_some_and(|it| it == "gz") {
+        file = Box::new(GzDecoder::new(file));
+    }
+    let mut reader = PcapReader::new(file).unwrap();
     let mut packets = Vec::new();
     while let Some(packet) = reader.next_packet() {
         let packet = packet.unwrap();

@@ -24,6 +24,7 @@ mod outcome;
 mod process;
 mod proxy;
 mod raw;
+mod recording;
 mod server;
 mod tools;
 mod wait;
@@ -36,11 +37,12 @@ pub use outcome::Outcome;
 pub use process::Process;
 pub use proxy::{Proxy, ProxyBuilder};
 pub use raw::{Message, Raw, exchange};
+pub use recording::{Expectation, Expected, fixture, name_of, recordings};
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
 pub use tools::{
-    Generation, analyze, binary, files_in, fixture, http, installed, natsleuth, project_file,
-    project_text, recordings, tool,
+    Generation, analyze, binary, files_in, http, installed, natsleuth, project_file, project_text,
+    tool,
 };
 pub use wait::{PATIENCE, eventually, soon, wait_until};
 

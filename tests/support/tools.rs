@@ -24,18 +24,6 @@ pub fn files_in(directory: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Every capture in `proto-fixtures/`.
-pub fn recordings() -> Vec<PathBuf> {
-    let mut files = files_in(&project_file("proto-fixtures"));
-    files.retain(|path| path.extension().is_some_and(|it| it == "pcap"));
-    files
-}
-
-/// The recording `proto-fixtures/NAME.pcap`.
-pub fn fixture(name: &str) -> PathBuf {
-    project_file(&format!("proto-fixtures/{name}.pcap"))
-}
-
 /// The binary under test: `NATSLEUTH_BIN`, else the one that Cargo built.
 pub fn binary() -> PathBuf {
     let named =

@@ -108,8 +108,9 @@ fn with_sizes(from: Side, message: &[u8]) -> Vec<u8> {
 /// The capture files in a folder, by name.
 pub fn recordings(folder: &Path) -> Vec<PathBuf> {
     let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        files.filter(|file| file.extension() == Some("pcap".as_ref())).collect();
+    let mut files: Vec<_> = files
+        .filter(|file| file.to_string_lossy().trim_end_matches(".gz").ends_with(".pcap"))
+        .collect();
     files.sort();
     files
 }

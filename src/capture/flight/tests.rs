@@ -74,7 +74,7 @@ fn each_finding_of_each_recording_is_reproduced_by_its_file_alone() {
     let recordings = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/proto-fixtures")).unwrap();
     let captures = recordings
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|it| it == "pcap"));
+        .filter(|path| path.to_string_lossy().trim_end_matches(".gz").ends_with(".pcap"));
     let (mut checked, mut missing) = (0, Vec::new());
     for capture in captures {
         let directory = tempfile::tempdir().unwrap();
