@@ -2,9 +2,15 @@
 //!
 //! In every list the first match wins, so specific entries come before general ones.
 
+mod entry;
+mod kind;
+
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+
+pub use self::entry::Entry;
+pub use self::kind::{AuthError, ErrKind, PermissionError, PullRefusal, StatusKind};
 
 /// The JetStream errors that mean more to natsleuth than their entry.
 pub mod code {
@@ -27,7 +33,7 @@ pub struct Explanation {
     pub usually: String,
     /// May hold the placeholders `<stream>` and `<consumer>`.
     pub fix: String,
-    /// The rule that reports it, where that is not the general one.
+    /// The rule that `explain` points to, where that is not the general one. Code goes by `kind`.
     pub rule: Option<String>,
 }
 
@@ -59,11 +65,21 @@ pub struct Diagnostic {
     /// Dotted paths in the request's JSON, or `header:Name`; most likely first.
     #[serde(default)]
     pub fields: Vec<String>,
-    /// `stream.KEY`, `consumer.KEY`, `account.KEY`, or `text` for the number in the description.
-    pub limit: Option<String>,
+    pub limit: Option<Limit>,
     /// A passing state of the server or the cluster, which is no fault of the client.
     #[serde(default)]
     pub blameless: bool,
+}
+
+/// Where to read the limit that a request met: under a key of a configuration, or in the error.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Limit {
+    Stream(String),
+    Consumer(String),
+    Account(String),
+    /// The number in the server's description.
+    Text,
 }
 
 /// An `-ERR`.
@@ -72,6 +88,8 @@ pub struct ProtocolError {
     pub text: String,
     pub contains: String,
     pub closes: bool,
+    #[serde(default)]
+    pub kind: ErrKind,
     #[serde(flatten)]
     pub explanation: Explanation,
 }
@@ -84,6 +102,8 @@ pub struct Status {
     pub contains: String,
     /// Routine, rather than a finding.
     pub normal: bool,
+    #[serde(default)]
+    pub kind: StatusKind,
     #[serde(flatten)]
     pub explanation: Explanation,
 }
@@ -187,6 +207,13 @@ mod tests {
                 status(entry.code, &entry.contains).unwrap().explanation.name,
                 entry.explanation.name
             );
+        }
+    }
+
+    #[test]
+    fn an_err_that_has_a_rule_of_its_own_has_a_kind() {
+        for error in PROTOCOL_ERRORS.iter().filter(|error| error.explanation.rule.is_some()) {
+            assert_ne!(error.kind, ErrKind::Other, "{}", error.explanation.name);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Checks the rules and causes that a user names, since a misspelt ignore would do nothing.
 
-use super::explain::Entry;
 use super::suggest::did_you_mean;
+use crate::catalog::Entry;
 use crate::report::Ignore;
 use crate::rules::{self, Rule};
 

@@ -201,7 +201,7 @@ fn a_client_that_reconnects_is_one_object() {
 fn evicting_a_cause_prints_what_it_held() {
     let (reporter, screen) = reporter(Format::Json);
     for n in 0..2000 * 7 {
-        let finding = Finding::error(format!("code-{}", n / 7), "refused");
+        let finding = Finding::error(&*format!("code-{}", n / 7).leak(), "refused");
         reporter.diagnosis(Diagnosis::new(at(0), "a-rule", finding));
     }
     assert!(reporter.finish().summary().unwrap().contains("14,000 errors"));

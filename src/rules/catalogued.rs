@@ -1,31 +1,39 @@
 //! Findings in the words of the catalogue.
 
-use super::finding::{Finding, Severity};
+use super::RuleCause;
+use super::finding::{Detail, Finding, Severity};
 use super::words::{nats_command, shell};
 use crate::catalog::Explanation;
 use crate::track::ids::StreamId;
 
-impl Finding {
-    /// `what` leads the summary, as in `creating stream ORDERS failed`.
-    pub fn explained(severity: Severity, what: &str, entry: &'static Explanation) -> Self {
-        let (meaning, more) = match entry.meaning.split_once(". ") {
-            Some((first, more)) => (first, Some(more)),
-            None => (entry.meaning.as_str(), None),
-        };
-        Self::new(severity, entry.name.as_str(), format!("{what}: {}", clause(meaning)))
-            .with(more, |finding, more| finding.note(clause(more)))
-            .advised(entry)
-    }
+/// `what` leads the summary, as in `creating stream ORDERS failed`.
+pub fn finding(
+    severity: Severity,
+    cause: impl RuleCause,
+    what: &str,
+    entry: &Explanation,
+) -> Finding {
+    let (meaning, more) = match entry.meaning.split_once(". ") {
+        Some((first, more)) => (first, Some(more)),
+        None => (entry.meaning.as_str(), None),
+    };
+    Finding::new(severity, cause, format!("{what}: {}", clause(meaning)))
+        .with(more, |finding, more| finding.note(clause(more)))
+        .and(catalogue_advice(entry))
+}
 
-    /// Adds the usual cause and the fix.
-    pub fn advised(self, entry: &Explanation) -> Self {
-        self.note(format!("usually: {}", clause(&entry.usually))).fix(clause(&entry.fix))
+/// Adds the usual cause and the fix.
+pub fn catalogue_advice(entry: &Explanation) -> impl Detail {
+    move |finding| {
+        finding.note(format!("usually: {}", clause(&entry.usually))).fix(clause(&entry.fix))
     }
+}
 
-    /// Fills in the catalogue's placeholders, so that its commands can be pasted.
-    pub fn naming(mut self, stream: Option<&StreamId>, consumer: Option<&str>) -> Self {
+/// Fills in the catalogue's placeholders, so that its commands can be pasted.
+pub fn placeholders_filled(stream: Option<&StreamId>, consumer: Option<&str>) -> impl Detail {
+    move |mut finding| {
         let command = stream.map(|id| nats_command(&id.realm, []));
-        for fix in &mut self.fixes {
+        for fix in &mut finding.fixes {
             if let Some(command) = command.as_ref().and_then(|command| command.strip_suffix('`')) {
                 *fix = fix.replace("`nats ", &format!("{command} "));
             }
@@ -33,7 +41,7 @@ impl Finding {
                 .replace("<stream>", &shell(stream.map_or("STREAM", |id| &id.name)))
                 .replace("<consumer>", &shell(consumer.unwrap_or("CONSUMER")));
         }
-        self
+        finding
     }
 }
 

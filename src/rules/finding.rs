@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::cause::RuleCause;
 use crate::time::Time;
 use crate::track::client::{Client, ConnectionId};
 
@@ -54,6 +55,7 @@ pub enum Confidence {
 /// Texts here hold names from the wire as they came. Each output escapes them its own way.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
+    /// The cause's id.
     pub cause: Cow<'static, str>,
     pub severity: Severity,
     pub confidence: Confidence,
@@ -159,15 +161,16 @@ pub enum MarkKind {
     Disconnected,
 }
 
+/// Facts, evidence or fixes that several findings share. [`Finding::and`] adds them.
+pub trait Detail: FnOnce(Finding) -> Finding {}
+
+impl<F: FnOnce(Finding) -> Finding> Detail for F {}
+
 impl Finding {
     /// A certain finding. The summary states the problem and stands alone.
-    pub fn new(
-        severity: Severity,
-        cause: impl Into<Cow<'static, str>>,
-        summary: impl Into<String>,
-    ) -> Self {
+    pub fn new(severity: Severity, cause: impl RuleCause, summary: impl Into<String>) -> Self {
         Self {
-            cause: cause.into(),
+            cause: cause.id().into(),
             severity,
             confidence: Confidence::Certain,
             summary: summary.into(),
@@ -182,16 +185,20 @@ impl Finding {
         }
     }
 
-    pub fn error(cause: impl Into<Cow<'static, str>>, summary: impl Into<String>) -> Self {
+    pub fn error(cause: impl RuleCause, summary: impl Into<String>) -> Self {
         Self::new(Severity::Error, cause, summary)
     }
 
-    pub fn warning(cause: impl Into<Cow<'static, str>>, summary: impl Into<String>) -> Self {
+    pub fn warning(cause: impl RuleCause, summary: impl Into<String>) -> Self {
         Self::new(Severity::Warning, cause, summary)
     }
 
-    pub fn info(cause: impl Into<Cow<'static, str>>, summary: impl Into<String>) -> Self {
+    pub fn info(cause: impl RuleCause, summary: impl Into<String>) -> Self {
         Self::new(Severity::Info, cause, summary)
+    }
+
+    pub fn has_cause(&self, cause: impl RuleCause) -> bool {
+        self.cause == cause.id()
     }
 
     /// Lowers the confidence; nothing raises it again.
@@ -252,6 +259,10 @@ impl Finding {
     pub fn about(mut self, object: impl Into<String>) -> Self {
         self.object = Some(object.into());
         self
+    }
+
+    pub fn and(self, detail: impl Detail) -> Self {
+        detail(self)
     }
 
     /// Applies a step that needs something which may be unknown.

@@ -1,11 +1,13 @@
 //! One file per rule: its check, its causes, its words and its reference page.
 
 mod catalogued;
+mod cause;
 pub mod context;
 pub mod finding;
 mod near_miss;
 mod ordered;
 mod rates;
+mod refusal;
 mod stored;
 mod words;
 
@@ -17,6 +19,8 @@ mod mqtt;
 mod publish;
 mod requests;
 
+use self::cause::causes;
+pub use self::cause::{CauseDoc, RuleCause};
 use self::context::Context;
 use crate::track::event::Event;
 
@@ -42,17 +46,8 @@ pub struct Rule {
     pub about: &'static str,
     /// Its reference page, in Markdown: how NATS behaves, and the limits of the rule.
     pub page: &'static str,
-    pub causes: &'static [Cause],
+    pub causes: &'static [CauseDoc],
     pub check: fn(&Event, &mut Context<'_>) -> Claim,
-}
-
-/// A row of a rule's reference page.
-pub struct Cause {
-    pub id: &'static str,
-    /// What happened.
-    pub means: &'static str,
-    /// What to do about it, in general. A diagnosis says it with names and numbers.
-    pub fix: &'static str,
 }
 
 /// One symptom gives one rule, so an event goes no further than the rule that claims it.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::finding::{Confidence, Finding};
+use super::finding::{Confidence, Detail};
 use crate::time::Time;
 use crate::track::client::Client;
 use crate::track::configs::{Known, Source};
@@ -56,32 +56,34 @@ fn in_force<T>(
     after.cloned().or(before).ok_or_else(|| lookup.missing.clone())
 }
 
-impl Finding {
-    /// Says where a configuration came from. `what` is as in `the configuration of stream ORDERS`.
-    pub fn relying_on<T>(self, what: &str, known: &Known<T>) -> Self {
-        match &known.source {
-            Source::Reply(client) => self
-                .involving(client)
-                .seen(known.seen, format!("{what} was seen in a reply to {client}")),
-            Source::Lookup { assumed } => self.looked_up(what, known.seen, *assumed),
-            Source::File => self.note(format!("{what} is from a --known file")),
-        }
+/// Says where a configuration came from. `what` is as in `the configuration of stream ORDERS`.
+pub fn config_source<T>(what: &str, known: &Known<T>) -> impl Detail {
+    move |finding| match &known.source {
+        Source::Reply(client) => finding
+            .involving(client)
+            .seen(known.seen, format!("{what} was seen in a reply to {client}")),
+        Source::Lookup { assumed } => finding.and(lookup_source(what, known.seen, *assumed)),
+        Source::File => finding.note(format!("{what} is from a --known file")),
     }
+}
 
-    pub fn looked_up(self, what: &str, at: Time, assumed: bool) -> Self {
+pub fn lookup_source(what: &str, at: Time, assumed: bool) -> impl Detail {
+    move |finding| {
         if assumed {
             let text = format!(
                 "{what} was looked up, assuming that the client is in the lookup's account"
             );
-            self.at_most(Confidence::Likely).seen(at, text)
+            finding.at_most(Confidence::Likely).seen(at, text)
         } else {
-            self.seen(at, format!("{what} was looked up"))
+            finding.seen(at, format!("{what} was looked up"))
         }
     }
+}
 
-    /// Says that something was not seen, and why no lookup made up for it.
-    pub fn lacking(self, what: &str, why: Option<&NoAnswer>) -> Self {
-        self.note(match why {
+/// Says that something was not seen, and why no lookup made up for it.
+pub fn not_seen(what: &str, why: Option<&NoAnswer>) -> impl Detail {
+    move |finding| {
+        finding.note(match why {
             Some(NoAnswer::Off) => format!(
                 "{what} was not seen; --lookup (live) or --known (for a capture) would supply it"
             ),
@@ -89,11 +91,11 @@ impl Finding {
             None => format!("{what} was not seen"),
         })
     }
+}
 
-    pub fn citing<T>(self, what: &str, stored: &Stored<T>) -> Self {
-        match stored {
-            Ok(known) => self.relying_on(what, known),
-            Err(why) => self.lacking(what, why.as_ref()),
-        }
+pub fn config_source_or_gap<T>(what: &str, stored: &Stored<T>) -> impl Detail {
+    move |finding| match stored {
+        Ok(known) => finding.and(config_source(what, known)),
+        Err(why) => finding.and(not_seen(what, why.as_ref())),
     }
 }

@@ -2,11 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::finding::{Confidence, Finding, ServerError};
 pub use crate::prose::{counted, listed};
-use crate::track::event::Refusal;
 use crate::track::ids::Realm;
-use crate::wire::jetstream::reply::ApiError;
 
 /// A name from the wire as one shell word, since fixes get pasted into terminals.
 pub fn shell(word: &str) -> Cow<'_, str> {
@@ -30,31 +27,6 @@ pub fn nats_command<'a>(realm: &Realm, words: impl IntoIterator<Item = &'a str>)
         command += &format!(" {}", shell(word));
     }
     command + "`"
-}
-
-impl From<&ApiError> for ServerError {
-    fn from(error: &ApiError) -> Self {
-        Self {
-            code: Some(error.code),
-            err_code: Some(error.err_code).filter(|code| *code != 0),
-            description: error.description.clone(),
-            context: None,
-        }
-    }
-}
-
-impl Finding {
-    /// Adds who was refused, by which stream, and with what error.
-    pub fn refused(self, refusal: &Refusal) -> Self {
-        self.client(&refusal.client)
-            .server_error(&refusal.error)
-            .fact("stream", refusal.stream.as_ref().map(|stream| &stream.name))
-            .when(refusal.request.shares_inbox, |finding| {
-                finding
-                    .at_most(Confidence::Likely)
-                    .note("several open requests had the same reply subject, so the error was paired by order")
-            })
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! `natsleuth explain`: rules and errors, by name, by code or by a pasted text.
 
-mod entry;
 mod page;
 #[cfg(test)]
 mod reference;
@@ -12,11 +11,10 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 
-pub use self::entry::Entry;
 use super::console::Console;
 use super::ignore;
 use super::suggest::did_you_mean;
-use crate::catalog::JETSTREAM_ERRORS;
+use crate::catalog::{Entry, JETSTREAM_ERRORS};
 use crate::report::text::safe;
 use crate::rules;
 

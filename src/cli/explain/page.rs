@@ -1,9 +1,8 @@
 //! What `explain` prints.
 
-use super::Entry;
-use crate::catalog::JetStreamError;
+use crate::catalog::{Entry, JetStreamError};
 use crate::report::text::{BOLD, GOOD, LABEL, aligned, paint};
-use crate::rules::{self, Cause, Rule};
+use crate::rules::{self, CauseDoc, Rule};
 
 const WIDTH: usize = 96;
 /// Where the text beside a label begins.
@@ -18,10 +17,10 @@ pub fn index() -> String {
 }
 
 /// A rule with all of its causes, or led by the one that was asked for.
-pub fn rule(rule: &Rule, only: Option<&Cause>) -> String {
+pub fn rule(rule: &Rule, only: Option<&CauseDoc>) -> String {
     let heading = format!("{}: {}\n", paint(BOLD, rule.id), rule.about);
     let prose = rule.page.trim().lines().map(|line| wrapped(line, 0) + "\n").collect();
-    let cause = |cause: &Cause| {
+    let cause = |cause: &CauseDoc| {
         let name = paint(BOLD, format!("{}/{}", rule.id, cause.id));
         format!("{name}\n{}{}", labelled("means", cause.means), labelled("fix", cause.fix))
     };

@@ -1,7 +1,6 @@
 //! Finds the catalogue's entries for a pasted error, however a library or a log has wrapped it.
 
-use super::Entry;
-use crate::catalog::{self, JetStreamError};
+use crate::catalog::{self, Entry, JetStreamError};
 
 /// Fewer characters than this could be part of any sentence.
 const DISTINCTIVE: usize = 12;

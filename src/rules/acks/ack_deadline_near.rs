@@ -5,7 +5,7 @@ use super::setting::{Setting, report};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::words::counted;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{Near, What};
 use crate::track::event::Event;
@@ -17,20 +17,22 @@ pub static RULE: Rule = Rule {
 from a redelivery. It may even be past the deadline: a pull consumer redelivers only into an open pull, and a late \
 ack cancels the copy, so a lone worker can miss every deadline unnoticed until a second one joins. The consumer's \
 configuration must have been seen or looked up.",
-    causes: &[
-        Cause {
-            id: "slow-handler",
-            means: "The handler took most of AckWait.",
-            fix: "Send `+WPI` every third of AckWait, or set AckWait to twice the slowest run.",
-        },
-        Cause {
-            id: "queued-in-client",
-            means: "The message spent most of that time behind others in the client.",
-            fix: "Pull smaller batches, or lower `max_ack_pending` or MaxInflight.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    SlowHandler {
+        id: "slow-handler",
+        means: "The handler took most of AckWait.",
+        fix: "Send `+WPI` every third of AckWait, or set AckWait to twice the slowest run.",
+    },
+    QueuedInClient {
+        id: "queued-in-client",
+        means: "The message spent most of that time behind others in the client.",
+        fix: "Pull smaller batches, or lower `max_ack_pending` or MaxInflight.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
@@ -60,12 +62,13 @@ fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Fin
         mark(near.acked, sequence, MarkKind::Ack, format!("{percent}% of that")),
     ];
     let finding = match near.queued {
-        None => setting.more_time(Finding::warning("slow-handler", what), took, wait),
+        None => setting.more_time(Finding::warning(Cause::SlowHandler, what), took, wait),
         Some(queue) => {
             let label = format!("{} acked meanwhile", counted(queue.ahead, "message"));
             marks.push(mark(queue.last.at, queue.last.sequence, MarkKind::Ack, label));
             let summary = format!("{what}, mostly spent behind other messages in the client");
-            let finding = Finding::warning("queued-in-client", summary).at_most(Confidence::Likely);
+            let finding =
+                Finding::warning(Cause::QueuedInClient, summary).at_most(Confidence::Likely);
             let held = queue.ahead + 1;
             setting.smaller_batch(finding, took.div_f64(held as f64), held + queue.behind, wait)
         }

@@ -1,9 +1,10 @@
 use std::time::Duration;
 
+use super::client_and_consumer;
 use super::remedies::edit_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::jetstream::event::Fault;
 use crate::track::event::Event;
@@ -14,20 +15,22 @@ pub static RULE: Rule = Rule {
     about: "A consumer's AckWait is probably not what was meant",
     page: "The server accepts both of these without a word, and the first sign is a stream of redeliveries. Each is \
 read from the server's description of the consumer, and reported once per consumer and value.",
-    causes: &[
-        Cause {
-            id: "overridden-by-backoff",
-            means: "The request has an `ack_wait` and a `backoff` list, whose shorter first step replaces it.",
-            fix: "Make the first step of `backoff` the wanted wait.",
-        },
-        Cause {
-            id: "too-short",
-            means: "AckWait is under 100 ms on a consumer that needs acks.",
-            fix: "The field is in nanoseconds; check the unit that the library expects.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    OverriddenByBackoff {
+        id: "overridden-by-backoff",
+        means: "The request has an `ack_wait` and a `backoff` list, whose shorter first step replaces it.",
+        fix: "Make the first step of `backoff` the wanted wait.",
+    },
+    TooShort {
+        id: "too-short",
+        means: "AckWait is under 100 ms on a consumer that needs acks.",
+        fix: "The field is in nanoseconds; check the unit that the library expects.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Supply(event) = event else { return Claim::Pass };
@@ -42,7 +45,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         _ => return Claim::Pass,
     };
     let key = format!("{:?} {} {} {ack_wait:?}", event.client.account, id.stream.name, id.name);
-    cx.report_once(key, finding.of_supply(event).fact("ack_wait_ms", millis(ack_wait)));
+    cx.report_once(
+        key,
+        finding.and(client_and_consumer(event)).fact("ack_wait_ms", millis(ack_wait)),
+    );
     Claim::Mine
 }
 
@@ -52,7 +58,7 @@ fn overridden(id: &ConsumerId, requested: Duration, ack_wait: Duration) -> Findi
         "consumer {} asked for an AckWait of {asked} but has {used}, the first step of its backoff list",
         id.name
     );
-    Finding::warning("overridden-by-backoff", summary)
+    Finding::warning(Cause::OverriddenByBackoff, summary)
         .fact("requested_ack_wait_ms", millis(requested))
         .note(format!("a message that takes more than {used} to handle will be delivered again"))
         .fix(format!("start the backoff list with {asked}: each step is the time allowed for an ack, not a pause after a failure"))
@@ -66,7 +72,7 @@ fn too_short(id: &ConsumerId, ack_wait: Duration, is_backoff: bool) -> Finding {
         spoken(ack_wait)
     );
     let field = if is_backoff { "the first backoff step" } else { "ack_wait" };
-    let finding = Finding::warning("too-short", summary).at_most(Confidence::Likely).fix(format!(
+    let finding = Finding::warning(Cause::TooShort, summary).at_most(Confidence::Likely).fix(format!(
         "check the unit: {field} is {} on the wire, where it counts nanoseconds and 30 s is 30000000000",
         ack_wait.as_nanos()
     ));

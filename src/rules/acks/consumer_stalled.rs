@@ -3,7 +3,7 @@ use super::setting::{Setting, report};
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::words::counted;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
 use crate::track::deliveries::event::{Stall, What};
 use crate::track::event::Event;
@@ -16,20 +16,22 @@ pulls end in an ordinary timeout, exactly as if the stream were empty. This is r
 full for 3 s without any ack, NAK or `+WPI`. A full window that keeps moving is healthy, and workers that hold one \
 message each and do not pull meanwhile are given half of AckWait. The consumer's \
 configuration must be known, and all of its deliveries seen.",
-    causes: &[
-        Cause {
-            id: "unacked-fill-window",
-            means: "Clients keep pulling while they hold all the messages that they may.",
-            fix: "Ack sooner, or raise `max_ack_pending`, which works on a running consumer.",
-        },
-        Cause {
-            id: "delayed-naks-fill-window",
-            means: "Every slot is held by a message that was NAKed with a delay.",
-            fix: "Raise `max_ack_pending`, or republish long retries and ack the original.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    UnackedFillWindow {
+        id: "unacked-fill-window",
+        means: "Clients keep pulling while they hold all the messages that they may.",
+        fix: "Ack sooner, or raise `max_ack_pending`, which works on a running consumer.",
+    },
+    DelayedNaksFillWindow {
+        id: "delayed-naks-fill-window",
+        means: "Every slot is held by a message that was NAKed with a delay.",
+        fix: "Raise `max_ack_pending`, or republish long retries and ack the original.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
@@ -46,11 +48,11 @@ fn explain(now: Time, setting: &Setting, stall: &Stall) -> Option<Finding> {
         counted(waiting, "message"),
     );
     let finding = if delayed == unsettled {
-        Finding::warning("delayed-naks-fill-window", format!("{what} delayed NAKs"))
+        Finding::warning(Cause::DelayedNaksFillWindow, format!("{what} delayed NAKs"))
             .note("a message that is NAKed with a delay keeps its slot until it is settled")
             .fix("for long delays, publish the message to a retry stream and ack the original")
     } else {
-        Finding::warning("unacked-fill-window", format!("{what} unacked messages"))
+        Finding::warning(Cause::UnackedFillWindow, format!("{what} unacked messages"))
             .note(format!("{} since then brought nothing, which looks like an empty stream", counted(pulls, "pull")))
             .when(delayed > 0, |finding| finding.note(format!("delayed NAKs hold {delayed} of the slots")))
             .fix(format!("ack what is in hand before pulling more; a batch of more than {unsettled} can never fill"))

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use super::client_and_consumer;
 use super::remedies::{as_flag, edit_command, rounded_up};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule, ordered};
+use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, spoken};
 use crate::track::deliveries::jetstream::event::{Fault, Lapse, Sign};
 use crate::track::event::Event;
@@ -17,25 +18,27 @@ pub static RULE: Rule = Rule {
 working on its messages. The next pull gets a 503, or from nats-server 2.9 nothing. The subscriber of a deleted \
 push consumer is sent no status at all, so only missing heartbeats show it. For those two, the consumer's \
 configuration must have been seen.",
-    causes: &[
-        Cause {
-            id: "inactive-threshold",
-            means: "A pull or a confirmed ack found nobody after a pause longer than `inactive_threshold`.",
-            fix: "Raise the threshold, or send `+WPI` while working, which counts as activity.",
-        },
-        Cause {
-            id: "heartbeats-stopped",
-            means: "A push consumer with `idle_heartbeat` sent nothing for three intervals.",
-            fix: "Have the client recreate the consumer when heartbeats are missed.",
-        },
-        Cause {
-            id: "ack-unheard",
-            means: "An ack that asked to be confirmed got a 503, and no pause explains it.",
-            fix: "See whether the consumer still exists; the message was not settled.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    InactiveThreshold {
+        id: "inactive-threshold",
+        means: "A pull or a confirmed ack found nobody after a pause longer than `inactive_threshold`.",
+        fix: "Raise the threshold, or send `+WPI` while working, which counts as activity.",
+    },
+    HeartbeatsStopped {
+        id: "heartbeats-stopped",
+        means: "A push consumer with `idle_heartbeat` sent nothing for three intervals.",
+        fix: "Have the client recreate the consumer when heartbeats are missed.",
+    },
+    AckUnheard {
+        id: "ack-unheard",
+        means: "An ack that asked to be confirmed got a 503, and no pause explains it.",
+        fix: "See whether the consumer still exists; the message was not settled.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Supply(event) = event else { return Claim::Pass };
@@ -46,7 +49,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
             cx.report_once(
                 key,
-                found_gone(expired(id, &lapse), lapse.since, sent, sign).of_supply(event),
+                found_gone(expired(id, &lapse), lapse.since, sent, sign)
+                    .and(client_and_consumer(event)),
             );
             return Claim::Mine;
         }
@@ -57,7 +61,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         _ => return Claim::Pass,
     };
-    cx.report(finding.of_supply(event));
+    cx.report(finding.and(client_and_consumer(event)));
     Claim::Mine
 }
 
@@ -83,7 +87,7 @@ fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
     let summary =
         format!("consumer {} was not there to take the ack of message {sequence}", id.name);
     let info = nats_command(&id.stream.realm, ["consumer", "info", &id.stream.name, &id.name]);
-    let finding = Finding::warning("ack-unheard", summary)
+    let finding = Finding::warning(Cause::AckUnheard, summary)
         .server_error(no_responders("ack"))
         .fact("sequence", sequence);
     match deleted {
@@ -117,7 +121,7 @@ fn expired(id: &ConsumerId, lapse: &Lapse) -> Finding {
             "its position is lost: a new consumer starts wherever its deliver policy says",
         ),
     };
-    Finding::new(severity, "inactive-threshold", summary)
+    Finding::new(severity, Cause::InactiveThreshold, summary)
         .at_most(Confidence::Likely)
         .fact("inactive_threshold_ms", millis(threshold))
         .fact("pause_ms", millis(pause))
@@ -142,8 +146,8 @@ fn silent(
         spoken(silence),
         spoken(interval),
     );
-    let finding =
-        Finding::error("heartbeats-stopped", summary).fact("idle_heartbeat_ms", millis(interval));
+    let finding = Finding::error(Cause::HeartbeatsStopped, summary)
+        .fact("idle_heartbeat_ms", millis(interval));
     let info = nats_command(&id.stream.realm, ["consumer", "info", &id.stream.name, &id.name]);
     match deleted {
         Some(at) => finding.seen(at, "the consumer was deleted or found missing; a subscriber is never told of that"),

@@ -3,7 +3,7 @@ use super::setting::{Setting, report};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Exhausted, What};
 use crate::track::event::Event;
@@ -15,20 +15,22 @@ pub static RULE: Rule = Rule {
 an advisory, which nobody hears unless they subscribe to it. The message stays in the stream for as long as the \
 stream's limits allow. The consumer's configuration must have been seen or looked up, and an expiry is not \
 reported if its ack could have passed unseen.",
-    causes: &[
-        Cause {
-            id: "last-attempt-refused",
-            means: "The last allowed delivery was NAKed.",
-            fix: "Get the message by its sequence, and watch the `MAX_DELIVERIES` advisory.",
-        },
-        Cause {
-            id: "last-attempt-expired",
-            means: "AckWait ran out on the last allowed delivery.",
-            fix: "The same; and see `redelivery` for why it was not acked.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    LastAttemptRefused {
+        id: "last-attempt-refused",
+        means: "The last allowed delivery was NAKed.",
+        fix: "Get the message by its sequence, and watch the `MAX_DELIVERIES` advisory.",
+    },
+    LastAttemptExpired {
+        id: "last-attempt-expired",
+        means: "AckWait ran out on the last allowed delivery.",
+        fix: "The same; and see `redelivery` for why it was not acked.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
@@ -45,10 +47,10 @@ fn explain(setting: &Setting, found: &Exhausted) -> Option<Finding> {
     let mut marks = vec![mark(delivered, sequence, MarkKind::Delivered, last)];
     marks.extend(refused.map(|at| mark(at, sequence, MarkKind::Nak, "no copy will follow")));
     let finding = if refused.is_some() {
-        Finding::error("last-attempt-refused", format!("{what} was NAKed"))
+        Finding::error(Cause::LastAttemptRefused, format!("{what} was NAKed"))
     } else {
         let wait = spoken(terms.wait_after(count));
-        Finding::error("last-attempt-expired", format!("{what} was not acked within {wait}"))
+        Finding::error(Cause::LastAttemptExpired, format!("{what} was not acked within {wait}"))
             .at_most(Confidence::Likely)
             .note("a handler that is still working on it may yet finish, but if it fails there is no retry")
     };

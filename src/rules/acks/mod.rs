@@ -13,8 +13,8 @@ mod stan_error;
 #[cfg(test)]
 mod tests;
 
-use super::finding::{Finding, Mark, MarkKind};
-use super::{Cause, Rule};
+use super::Rule;
+use super::finding::{Detail, Mark, MarkKind};
 use crate::time::Time;
 use crate::track::deliveries::jetstream::event::SupplyEvent;
 use crate::track::ids::ConsumerId;
@@ -30,20 +30,14 @@ pub const RULES: &[&Rule] = &[
     &stan_error::RULE,
 ];
 
-const fn cause(id: &'static str, means: &'static str, fix: &'static str) -> Cause {
-    Cause { id, means, fix }
-}
-
 fn mark(time: Time, sequence: u64, what: MarkKind, label: impl Into<String>) -> Mark {
     Mark { time, sequence, what, label: label.into() }
 }
 
-impl Finding {
-    fn of_consumer(self, id: &ConsumerId) -> Self {
-        self.fact("stream", &id.stream.name).fact("consumer", &id.name)
-    }
+fn consumer_facts(id: &ConsumerId) -> impl Detail {
+    move |finding| finding.fact("stream", &id.stream.name).fact("consumer", &id.name)
+}
 
-    fn of_supply(self, event: &SupplyEvent) -> Self {
-        self.client(&event.client).of_consumer(&event.id)
-    }
+fn client_and_consumer(event: &SupplyEvent) -> impl Detail {
+    move |finding| finding.client(&event.client).and(consumer_facts(&event.id))
 }

@@ -2,12 +2,13 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::cause;
+use super::client_and_consumer;
 use super::remedies::edit_command;
-use crate::catalog;
+use crate::catalog::{self, PullRefusal, StatusKind};
+use crate::rules::catalogued::{self, catalogue_advice, placeholders_filled};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
-use crate::rules::{Claim, Rule, ordered};
+use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::jetstream::event::{Fault, SentPull};
 use crate::track::event::Event;
@@ -20,74 +21,92 @@ pub static RULE: Rule = Rule {
     page: "A refused pull is answered with a status and no messages. Several libraries report that as a timeout, so \
 it looks like an empty stream. A pull with `idle_heartbeat` that is over `max_waiting` gets no answer at all; it is \
 reported when other pulls are served meanwhile. A client that deletes its own consumer is not reported.",
-    causes: &[
-        cause(
-            "max-batch",
-            "It asks for more messages than `max_batch`.",
-            "Ask for fewer, or raise the limit.",
-        ),
-        cause(
-            "max-expires",
-            "It would wait longer than `max_expires`.",
-            "Wait less, or raise the limit.",
-        ),
-        cause(
-            "max-bytes",
-            "It asks for more bytes than `max_bytes`.",
-            "Ask for fewer, or raise the limit.",
-        ),
-        cause(
-            "max-waiting",
-            "The consumer has `max_waiting` pulls open.",
-            "Keep one open pull per worker.",
-        ),
-        cause(
-            "message-exceeds-max-bytes",
-            "The next message is larger than the pull's whole `max_bytes`.",
-            "Ask for more bytes than the largest message has.",
-        ),
-        cause(
-            "push-consumer",
-            "The consumer is a push consumer.",
-            "Subscribe to its deliver subject.",
-        ),
-        cause("consumer-deleted", "The consumer was deleted under the pull.", "Create it again."),
-        cause(
-            "pull-heartbeat-too-large",
-            "`idle_heartbeat` is over half of `expires`.",
-            "Shorten the heartbeat.",
-        ),
-        cause(
-            "pull-malformed",
-            "The server could not read it.",
-            "Send whole numbers, with durations in nanoseconds.",
-        ),
-        cause(
-            "priority-group-missing",
-            "It names no priority group.",
-            "Name one of the consumer's.",
-        ),
-        cause(
-            "priority-group-unknown",
-            "It names an unknown priority group.",
-            "Name one of the consumer's.",
-        ),
-        cause("priority-out-of-range", "Its priority is not 0 to 9.", "Use 0 to 9."),
-        cause(
-            "not-overflow-consumer",
-            "It has overflow options, and the consumer another policy.",
-            "Drop them.",
-        ),
-        cause(
-            "not-pinned-consumer",
-            "It has a pin id, and the consumer another policy.",
-            "Drop the id.",
-        ),
-        cause("required-api-level", "It needs a newer server.", "Upgrade the server."),
-        cause("other", "Any other failing status.", "Read the status and the server's log."),
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    MaxBatch {
+        id: "max-batch",
+        means: "It asks for more messages than `max_batch`.",
+        fix: "Ask for fewer, or raise the limit."
+    },
+    MaxExpires {
+        id: "max-expires",
+        means: "It would wait longer than `max_expires`.",
+        fix: "Wait less, or raise the limit."
+    },
+    MaxBytes {
+        id: "max-bytes",
+        means: "It asks for more bytes than `max_bytes`.",
+        fix: "Ask for fewer, or raise the limit."
+    },
+    MaxWaiting {
+        id: "max-waiting",
+        means: "The consumer has `max_waiting` pulls open.",
+        fix: "Keep one open pull per worker."
+    },
+    MessageExceedsMaxBytes {
+        id: "message-exceeds-max-bytes",
+        means: "The next message is larger than the pull's whole `max_bytes`.",
+        fix: "Ask for more bytes than the largest message has."
+    },
+    PushConsumer {
+        id: "push-consumer",
+        means: "The consumer is a push consumer.",
+        fix: "Subscribe to its deliver subject."
+    },
+    ConsumerDeleted {
+        id: "consumer-deleted",
+        means: "The consumer was deleted under the pull.",
+        fix: "Create it again."
+    },
+    PullHeartbeatTooLarge {
+        id: "pull-heartbeat-too-large",
+        means: "`idle_heartbeat` is over half of `expires`.",
+        fix: "Shorten the heartbeat."
+    },
+    PullMalformed {
+        id: "pull-malformed",
+        means: "The server could not read it.",
+        fix: "Send whole numbers, with durations in nanoseconds."
+    },
+    PriorityGroupMissing {
+        id: "priority-group-missing",
+        means: "It names no priority group.",
+        fix: "Name one of the consumer's."
+    },
+    PriorityGroupUnknown {
+        id: "priority-group-unknown",
+        means: "It names an unknown priority group.",
+        fix: "Name one of the consumer's."
+    },
+    PriorityOutOfRange {
+        id: "priority-out-of-range",
+        means: "Its priority is not 0 to 9.",
+        fix: "Use 0 to 9."
+    },
+    NotOverflowConsumer {
+        id: "not-overflow-consumer",
+        means: "It has overflow options, and the consumer another policy.",
+        fix: "Drop them."
+    },
+    NotPinnedConsumer {
+        id: "not-pinned-consumer",
+        means: "It has a pin id, and the consumer another policy.",
+        fix: "Drop the id."
+    },
+    RequiredApiLevel {
+        id: "required-api-level",
+        means: "It needs a newer server.",
+        fix: "Upgrade the server."
+    },
+    Other {
+        id: "other",
+        means: "Any other failing status.",
+        fix: "Read the status and the server's log."
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Supply(event) = event else { return Claim::Pass };
@@ -106,34 +125,63 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         Fault::PullDropped { pull } => dropped(id, pull),
         _ => return Claim::Pass,
     };
-    cx.report(finding.naming(Some(&id.stream), Some(&id.name)).of_supply(event));
+    cx.report(
+        finding
+            .and(placeholders_filled(Some(&id.stream), Some(&id.name)))
+            .and(client_and_consumer(event)),
+    );
     Claim::Mine
 }
 
 fn refused(id: &ConsumerId, pull: &PullRequest, code: u16, text: &str) -> Finding {
     let what = format!("consumer {} refused a pull", id.name);
-    let is_listed = |name: &str| RULE.causes.iter().any(|cause| cause.id == name);
-    let entry = catalog::status(code, text).map(|entry| &entry.explanation);
-    let Some(entry) = entry.filter(|entry| is_listed(&entry.name)) else {
-        return Finding::error("other", format!("{what} with status {code} {text}"))
+    let entry = catalog::status(code, text).map(|entry| (entry.kind, &entry.explanation));
+    let Some((StatusKind::PullRefused(refusal), entry)) = entry else {
+        return Finding::error(Cause::Other, format!("{what} with status {code} {text}"))
             .fix("look for the reason in the server's log, and at `nats consumer info <stream> <consumer>`");
     };
     let limit = text.rsplit(' ').next().unwrap_or_default();
-    let specific = match entry.name.as_str() {
-        "max-batch" => over_count(id, "max-batch", "messages", pull.batch.get(), limit),
-        "max-bytes" => over_count(id, "max-bytes", "bytes", pull.max_bytes.get(), limit),
-        "max-expires" => over_time(id, pull.expires.get(), limit),
-        "message-exceeds-max-bytes" => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
-        "consumer-deleted" => ordered::successor(&id.name).map(|_| ordered_deleted(id)),
-        "pull-heartbeat-too-large" => beats_too_rarely(id, pull),
+    let cause = cause_of(refusal);
+    let specific = match cause {
+        Cause::MaxBatch => {
+            over_count(id, cause, "--max-pull-batch", "messages", pull.batch.get(), limit)
+        }
+        Cause::MaxBytes => {
+            over_count(id, cause, "--max-pull-bytes", "bytes", pull.max_bytes.get(), limit)
+        }
+        Cause::MaxExpires => over_time(id, pull.expires.get(), limit),
+        Cause::MessageExceedsMaxBytes => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
+        Cause::ConsumerDeleted => ordered::successor(&id.name).map(|_| ordered_deleted(id)),
+        Cause::PullHeartbeatTooLarge => beats_too_rarely(id, pull),
         _ => None,
     };
-    specific.unwrap_or_else(|| Finding::explained(Severity::Error, &what, entry))
+    specific.unwrap_or_else(|| catalogued::finding(Severity::Error, cause, &what, entry))
+}
+
+fn cause_of(refusal: PullRefusal) -> Cause {
+    match refusal {
+        PullRefusal::MaxBatch => Cause::MaxBatch,
+        PullRefusal::MaxExpires => Cause::MaxExpires,
+        PullRefusal::MaxBytes => Cause::MaxBytes,
+        PullRefusal::MaxWaiting => Cause::MaxWaiting,
+        PullRefusal::MessageExceedsMaxBytes => Cause::MessageExceedsMaxBytes,
+        PullRefusal::PushConsumer => Cause::PushConsumer,
+        PullRefusal::ConsumerDeleted => Cause::ConsumerDeleted,
+        PullRefusal::HeartbeatTooLarge => Cause::PullHeartbeatTooLarge,
+        PullRefusal::Malformed => Cause::PullMalformed,
+        PullRefusal::PriorityGroupMissing => Cause::PriorityGroupMissing,
+        PullRefusal::PriorityGroupUnknown => Cause::PriorityGroupUnknown,
+        PullRefusal::PriorityOutOfRange => Cause::PriorityOutOfRange,
+        PullRefusal::NotOverflowConsumer => Cause::NotOverflowConsumer,
+        PullRefusal::NotPinnedConsumer => Cause::NotPinnedConsumer,
+        PullRefusal::RequiredApiLevel => Cause::RequiredApiLevel,
+    }
 }
 
 fn over_count(
     id: &ConsumerId,
-    cause: &'static str,
+    cause: Cause,
+    flag: &str,
     unit: &str,
     requested: Option<u64>,
     limit: &str,
@@ -142,7 +190,7 @@ fn over_count(
     let requested = requested.filter(|requested| *requested > limit)?;
     let summary =
         format!("consumer {} refused a pull for {requested} {unit}; it allows {limit}", id.name);
-    let command = edit_command(id, &cause.replace("max-", "--max-pull-"), &requested.to_string());
+    let command = edit_command(id, flag, &requested.to_string());
     Some(
         Finding::error(cause, summary)
             .fact("limit", limit)
@@ -160,7 +208,7 @@ fn over_time(id: &ConsumerId, requested: Option<Duration>, limit: &str) -> Optio
         format!("consumer {} refused a pull that would wait {asked}; it allows {allowed}", id.name);
     let seconds = format!("{}s", requested.as_secs_f64().ceil());
     Some(
-        Finding::error("max-expires", summary)
+        Finding::error(Cause::MaxExpires, summary)
             .fact("limit_ms", millis(limit))
             .fact("requested_ms", millis(requested))
             .fix(format!("set the fetch timeout, or the pull's expiry, to {allowed} or less"))
@@ -173,7 +221,7 @@ fn over_time(id: &ConsumerId, requested: Option<Duration>, limit: &str) -> Optio
 
 fn ordered_deleted(id: &ConsumerId) -> Finding {
     let summary = format!("consumer {} was deleted while a pull was waiting", id.name);
-    Finding::new(Severity::Info, "consumer-deleted", summary)
+    Finding::new(Severity::Info, Cause::ConsumerDeleted, summary)
         .note("by its name it is an ordered consumer, which its library replaces without loss for as long as the stream exists")
 }
 
@@ -188,7 +236,7 @@ fn beats_too_rarely(id: &ConsumerId, pull: &PullRequest) -> Option<Finding> {
         id.name,
         spoken(heartbeat)
     );
-    Some(Finding::error("pull-heartbeat-too-large", summary).fix(format!(
+    Some(Finding::error(Cause::PullHeartbeatTooLarge, summary).fix(format!(
         "set the fetch timeout, or the pull's expiry, to more than {}, which is two heartbeats; or shorten the heartbeat",
         spoken(heartbeat.saturating_mul(2))
     )))
@@ -199,7 +247,7 @@ fn never_fits(id: &ConsumerId, max_bytes: u64) -> Finding {
         "the next message of consumer {} is larger than the {max_bytes} bytes that a pull allows, so the pull got nothing",
         id.name
     );
-    Finding::error("message-exceeds-max-bytes", summary)
+    Finding::error(Cause::MessageExceedsMaxBytes, summary)
         .fact("requested", max_bytes)
         .note("the server does not skip it, so no pull of this size will get past it")
         .fix("set max_bytes above the largest message, counting its subject, ack subject and headers; or pull by count alone")
@@ -211,8 +259,8 @@ fn dropped(id: &ConsumerId, pull: &SentPull) -> Finding {
         id.name
     );
     let advice = catalog::status(409, "Exceeded MaxWaiting");
-    Finding::error("max-waiting", summary)
+    Finding::error(Cause::MaxWaiting, summary)
         .at_most(Confidence::Likely)
         .seen(pull.at, "the pull asked for heartbeats, and got none")
-        .with(advice, |finding, entry| finding.advised(&entry.explanation))
+        .with(advice, |finding, entry| finding.and(catalogue_advice(&entry.explanation)))
 }

@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::consumer_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
-use crate::rules::stored::Stored;
+use crate::rules::stored::{Stored, config_source_or_gap};
 use crate::rules::words::counted;
 use crate::time::millis;
 use crate::track::configs::Source;
@@ -98,7 +99,9 @@ impl Setting {
         let own_facts = std::mem::take(&mut finding.facts);
         let window = self.terms().and_then(|terms| terms.window);
         finding = match &self.about.origin {
-            Origin::JetStream(id) => finding.of_consumer(id).fact("max_ack_pending", window),
+            Origin::JetStream(id) => {
+                finding.and(consumer_facts(id)).fact("max_ack_pending", window)
+            }
             Origin::Stan(id) => finding
                 .fact("channel", &id.channel)
                 .fact("queue_group", &id.queue)
@@ -112,7 +115,7 @@ impl Setting {
         finding
             .client(&self.about.client)
             .with(self.source.as_ref(), |finding, source| {
-                finding.citing("the consumer's configuration", source)
+                finding.and(config_source_or_gap("the consumer's configuration", source))
             })
             .when(self.is_stan() && self.terms().is_none(), |finding| {
                 finding.note("the subscribe exchange was not seen, so deliveries and acks were recognised by their shape")

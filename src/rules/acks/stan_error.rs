@@ -1,7 +1,6 @@
-use super::cause;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError};
-use crate::rules::{Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::stan::event::{Call, Failure, Kind};
 use crate::wire::subject::Name;
@@ -12,52 +11,62 @@ pub static RULE: Rule = Rule {
     page: "NATS Streaming reports errors inside its protobuf replies, so they show neither as an `-ERR` nor in the \
 NATS server's log. It is recognised under any discover prefix. It has reached its end of life, and JetStream \
 replaces it.",
-    causes: &[
-        cause(
-            "duplicate-client-id",
-            "A live client already has this id.",
-            "Give each process its own id.",
-        ),
-        cause(
-            "invalid-client-id",
-            "The id has a forbidden character.",
-            "Use letters, digits, `-` and `_`.",
-        ),
-        cause(
-            "duplicate-durable",
-            "The durable is already open.",
-            "Close it first, or use a queue group.",
-        ),
-        cause("invalid-ack-wait", "AckWait is under 1 s.", "Use whole seconds."),
-        cause("invalid-max-inflight", "MaxInflight is under 1.", "Use 1 or more."),
-        cause(
-            "invalid-channel",
-            "The channel's name is not a literal subject.",
-            "Leave out wildcards.",
-        ),
-        cause(
-            "unknown-cluster-id",
-            "No streaming server answers to this cluster id and discover prefix.",
-            "Match the server's, or start it.",
-        ),
-        cause(
-            "client-unknown",
-            "The server has dropped or replaced this client.",
-            "Connect and subscribe again.",
-        ),
-        cause(
-            "server-gone",
-            "The streaming server no longer listens.",
-            "Start it, and connect again.",
-        ),
-        cause(
-            "other",
-            "Any other error in a reply.",
-            "Read the text and the streaming server's log.",
-        ),
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    DuplicateClientId {
+        id: "duplicate-client-id",
+        means: "A live client already has this id.",
+        fix: "Give each process its own id."
+    },
+    InvalidClientId {
+        id: "invalid-client-id",
+        means: "The id has a forbidden character.",
+        fix: "Use letters, digits, `-` and `_`."
+    },
+    DuplicateDurable {
+        id: "duplicate-durable",
+        means: "The durable is already open.",
+        fix: "Close it first, or use a queue group."
+    },
+    InvalidAckWait {
+        id: "invalid-ack-wait",
+        means: "AckWait is under 1 s.",
+        fix: "Use whole seconds."
+    },
+    InvalidMaxInflight {
+        id: "invalid-max-inflight",
+        means: "MaxInflight is under 1.",
+        fix: "Use 1 or more."
+    },
+    InvalidChannel {
+        id: "invalid-channel",
+        means: "The channel's name is not a literal subject.",
+        fix: "Leave out wildcards."
+    },
+    UnknownClusterId {
+        id: "unknown-cluster-id",
+        means: "No streaming server answers to this cluster id and discover prefix.",
+        fix: "Match the server's, or start it."
+    },
+    ClientUnknown {
+        id: "client-unknown",
+        means: "The server has dropped or replaced this client.",
+        fix: "Connect and subscribe again."
+    },
+    ServerGone {
+        id: "server-gone",
+        means: "The streaming server no longer listens.",
+        fix: "Start it, and connect again."
+    },
+    Other {
+        id: "other",
+        means: "Any other error in a reply.",
+        fix: "Read the text and the streaming server's log."
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Stan(event) = event else { return Claim::Pass };
@@ -105,13 +114,13 @@ fn shown(name: Option<&Name>) -> &str {
 fn absent(call: &Call) -> Finding {
     if call.kind != Kind::Connect {
         let summary = format!("no NATS Streaming server was there to take {}", action(call.kind));
-        return Finding::error("server-gone", summary)
+        return Finding::error(Cause::ServerGone, summary)
             .fix("check that the streaming server runs and is connected to this NATS server")
             .fix("if it has restarted without its state, connect and subscribe again");
     }
     let summary =
         format!("no NATS Streaming server answers to cluster id {}", shown(call.cluster.as_ref()));
-    Finding::error("unknown-cluster-id", summary)
+    Finding::error(Cause::UnknownClusterId, summary)
         .note("libraries report this as a connect timeout")
         .fix("use the server's cluster id (its -cid flag, test-cluster by default) and its discover prefix")
         .fix("or start the streaming server, and check that it is connected to this NATS server and account")
@@ -123,40 +132,40 @@ fn refused(call: &Call, text: &str) -> Finding {
     let (ack_wait, max_in_flight) = call.asked.unwrap_or_default();
     let says = |words: &str| text.to_lowercase().contains(words);
     if says("clientid already registered") {
-        Finding::error("duplicate-client-id", format!("client id {client_id} is taken by a client that is still alive"))
+        Finding::error(Cause::DuplicateClientId, format!("client id {client_id} is taken by a client that is still alive"))
             .note("the server asked the holder of the id for a heartbeat, and got one")
             .fix("give each process an id of its own, such as one with its host or pod name; a durable queue group keeps its position whatever the ids")
     } else if says("invalid clientid") {
         Finding::error(
-            "invalid-client-id",
+            Cause::InvalidClientId,
             format!("client id {client_id} is not one that NATS Streaming allows"),
         )
         .fix("use only letters, digits, - and _; host names often bring in dots")
     } else if says("duplicate durable") {
         let durable = shown(call.durable.as_ref());
-        Finding::error("duplicate-durable", format!("{subscription}: this client already has durable {durable} open"))
+        Finding::error(Cause::DuplicateDurable, format!("{subscription}: this client already has durable {durable} open"))
             .fix("close the first subscription before opening it again; unsubscribing would lose its position")
             .fix("or share the durable through a queue group")
     } else if says("invalid ack wait") {
         Finding::error(
-            "invalid-ack-wait",
+            Cause::InvalidAckWait,
             format!("{subscription}: its AckWait was sent as {ack_wait} s"),
         )
         .fix("use an AckWait of 1 s or more; it travels in whole seconds, and stan.go rounds down")
     } else if says("invalid maxinflight") {
         Finding::error(
-            "invalid-max-inflight",
+            Cause::InvalidMaxInflight,
             format!("{subscription}: its MaxInflight is {max_in_flight}"),
         )
         .fix("use a MaxInflight of 1 or more; 0 does not mean unlimited")
     } else if says("invalid subject") || says("invalid channel") {
-        Finding::error("invalid-channel", format!("{channel} is not a valid name for a channel"))
+        Finding::error(Cause::InvalidChannel, format!("{channel} is not a valid name for a channel"))
             .fix("name one channel literally, without wildcards or slashes; JetStream has wildcard consumers")
     } else if says("client has been replaced")
         || says("unknown clientid")
         || says("invalid publish request")
     {
-        Finding::error("client-unknown", format!("the streaming server no longer knows client {client_id}"))
+        Finding::error(Cause::ClientUnknown, format!("the streaming server no longer knows client {client_id}"))
             .at_most(Confidence::Likely)
             .note("it drops a client that misses its heartbeats or whose id is taken over, and forgets all when it restarts without a store")
             .fix("set a connection-lost handler that connects and subscribes again; the NATS reconnect does not")
@@ -164,7 +173,7 @@ fn refused(call: &Call, text: &str) -> Finding {
         let on =
             call.channel.as_ref().map(|name| format!(" on channel {name}")).unwrap_or_default();
         Finding::error(
-            "other",
+            Cause::Other,
             format!("the streaming server refused {}{on}: {text}", action(call.kind)),
         )
         .fix("compare the request with the streaming server's limits, which it logs when it starts")

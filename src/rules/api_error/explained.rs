@@ -1,19 +1,17 @@
 //! Puts a refusal into the catalogue's words.
 
-use super::values;
-use crate::catalog::code::MESSAGE_TOO_LARGE;
-use crate::catalog::{self, Diagnostic, Status};
-use crate::rules::finding::{Finding, ServerError, Severity};
+use super::{Cause, values};
+use crate::rules::catalogued::{self, placeholders_filled};
+
+use crate::rules::refusal::{batch_outcome, diagnostic, failed_commit, refusal_facts};
+
+use crate::catalog::{Explanation, Status};
+use crate::rules::finding::{Detail, Finding, ServerError, Severity};
 use crate::track::calls::Call;
 use crate::track::event::Refusal;
 use crate::track::request::Request;
-use crate::track::writes::batch::Batch;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
-
-pub fn diagnostic(error: &ApiError) -> Option<&'static Diagnostic> {
-    Some(catalog::jetstream_error(error.err_code)?.described_as(&error.description))
-}
 
 pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
     let Refusal { request, error, .. } = refusal;
@@ -33,33 +31,24 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
     };
     let finding = match diagnostic(error) {
         Some(entry) if entry.blameless => {
-            Finding::explained(severity.min(Severity::Warning), &failed, &entry.explanation)
+            from_entry(severity.min(Severity::Warning), &failed, &entry.explanation)
                 .note("the client did nothing wrong: this is a state of the server or the cluster")
         }
-        Some(entry) => Finding::explained(severity, &failed, &entry.explanation),
+        Some(entry) => from_entry(severity, &failed, &entry.explanation),
         None => unknown(severity, &failed, refusal),
     };
     let finding = finding
-        .refused(refusal)
-        .with(refusal.publish.as_deref(), Finding::with_batch_of)
+        .and(refusal_facts(refusal))
+        .with(refusal.publish.as_deref(), |finding, publish| finding.and(batch_outcome(publish)))
         .fact("consumer", &consumer)
-        .naming(stream, consumer.as_deref());
+        .and(placeholders_filled(stream, consumer.as_deref()));
     match batch {
         Some(batch) => finding
             .fact("operation", "PUBLISH")
             .fact("messages", batch.messages())
             .note("the server checks a batch at its commit, so any of its messages may be the one at fault"),
-        None => values::with_fields(finding.operation_of(request), refusal),
+        None => values::with_fields(finding.and(operation_facts(request)), refusal),
     }
-}
-
-/// The batch, if the error answers its commit and may be about another of its messages.
-pub fn failed_commit(refusal: &Refusal) -> Option<&Batch> {
-    let publish = refusal.publish.as_deref().filter(|publish| publish.write.commit.is_some())?;
-    // The size of each message is tested as it arrives.
-    let is_own_fault = refusal.error.err_code == MESSAGE_TOO_LARGE;
-    let has_others = publish.write.batch_sequence.is_some_and(|number| number > 1);
-    publish.batch.as_ref().filter(|_| has_others && !is_own_fault)
 }
 
 /// A direct get, and a stream that is overrun, are refused with a status line instead of JSON.
@@ -70,19 +59,23 @@ pub fn declined(call: &Call, entry: &'static Status, text: &str) -> Finding {
     let failed = format!("{} failed", attempt(&call.request, name.map(|it| it.as_str()), None));
     let status =
         ServerError { code: Some(entry.code), description: text.into(), ..Default::default() };
-    Finding::explained(Severity::Error, &failed, &entry.explanation)
+    from_entry(Severity::Error, &failed, &entry.explanation)
         .client(&call.client)
         .server_error(status)
         .fact("stream", name)
-        .operation_of(&call.request)
-        .naming(stream.as_ref(), None)
+        .and(operation_facts(&call.request))
+        .and(placeholders_filled(stream.as_ref(), None))
 }
 
-impl Finding {
-    fn operation_of(self, request: &Request) -> Self {
+fn operation_facts(request: &Request) -> impl Detail {
+    move |finding| {
         let operation = request.api.as_ref().map_or("PUBLISH", |call| call.operation.tokens());
-        self.fact("operation", operation).fact("subject", request.subject())
+        finding.fact("operation", operation).fact("subject", request.subject())
     }
+}
+
+fn from_entry(severity: Severity, failed: &str, entry: &'static Explanation) -> Finding {
+    catalogued::finding(severity, Cause::Catalogued(entry), failed, entry)
 }
 
 fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {
@@ -97,7 +90,7 @@ fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {
         _ => "the server blames its own state: retry after a pause, and read its log for that time",
     };
     let server = refusal.client.server.version.as_deref().unwrap_or("of this version");
-    Finding::new(severity, "unknown-code", format!("{failed}: {description}"))
+    Finding::new(severity, Cause::UnknownCode, format!("{failed}: {description}"))
         .note(match err_code {
             0 => "the server gave no error code".to_owned(),
             _ => format!("code {err_code} is not in natsleuth's catalogue; server/errors.json of nats-server {server} lists it"),

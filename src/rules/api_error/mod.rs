@@ -9,7 +9,9 @@ mod values;
 use self::expected::Expectation;
 use super::context::{Context, FOLLOW_UP};
 use super::finding::Severity;
-use super::{Claim, Rule};
+use super::refusal::diagnostic;
+use super::{Claim, Rule, RuleCause};
+use crate::catalog::Explanation;
 use crate::track::calls::CallEvent;
 use crate::track::event::{Event, Refusal};
 
@@ -29,6 +31,22 @@ finds nothing is `info`, because it may be a deliberate check. A passing state o
     causes: &[],
     check,
 };
+
+/// The page refers to the catalogue for its causes, and has no rows.
+#[derive(Clone, Copy)]
+enum Cause {
+    Catalogued(&'static Explanation),
+    UnknownCode,
+}
+
+impl RuleCause for Cause {
+    fn id(self) -> &'static str {
+        match self {
+            Self::Catalogued(entry) => &entry.name,
+            Self::UnknownCode => "unknown-code",
+        }
+    }
+}
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {
@@ -65,7 +83,7 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
 
 fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {
     let finding = explained::finding(&refusal, Severity::Error);
-    match explained::diagnostic(&refusal.error).and_then(|entry| entry.limit.as_deref()) {
+    match diagnostic(&refusal.error).and_then(|entry| entry.limit.as_ref()) {
         Some(limit) => values::report_with_limit(finding, &refusal, limit, cx),
         None => cx.report(finding),
     }

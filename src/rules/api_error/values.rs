@@ -2,10 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::explained::{diagnostic, failed_commit};
+use crate::catalog::Limit;
 use crate::catalog::code::INVALID_JSON;
 use crate::rules::context::Context;
 use crate::rules::finding::{Evidence, Finding};
+use crate::rules::refusal::{diagnostic, failed_commit};
+use crate::rules::stored::config_source_or_gap;
 use crate::rules::words::{counted, listed};
 use crate::time::spoken;
 use crate::track::event::Refusal;
@@ -70,11 +72,11 @@ fn shown(field: &str, value: &Value) -> String {
     }
 }
 
-/// `limit` says where to find it, as in the catalogue.
+/// Reports the finding with the value of the limit, once that has been read where `limit` says.
 pub fn report_with_limit(
     finding: Finding,
     refusal: &Refusal,
-    limit: &'static str,
+    limit: &'static Limit,
     cx: &mut Context<'_>,
 ) {
     let is_one_message = refusal.publish.is_some() && failed_commit(refusal).is_none();
@@ -86,13 +88,14 @@ pub fn report_with_limit(
     });
     let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
     let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::own(&refusal.client));
-    match (limit.split_once('.'), refusal.stream.clone(), consumer) {
-        (Some(("stream", key)), Some(id), _) => {
+    match (limit, refusal.stream.clone(), consumer) {
+        (Limit::Stream(key), Some(id), _) => {
             let owner = format!("stream {}", id.name);
             cx.with_stream(&refusal.client, id, move |cx, stored| {
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
                 let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
-                let finding = finding.citing(&format!("the configuration of {owner}"), &stored);
+                let finding = finding
+                    .and(config_source_or_gap(&format!("the configuration of {owner}"), &stored));
                 // The account can limit a stream's consumers too.
                 let limits = cx
                     .account
@@ -103,21 +106,28 @@ pub fn report_with_limit(
                 cx.report(with_setting(finding, "the account", key, limits.unwrap_or_default()));
             });
         }
-        (Some(("consumer", key)), _, Some(id)) => {
+        (Limit::Consumer(key), _, Some(id)) => {
             let owner = format!("consumer {}", id.name);
             cx.with_consumer(&refusal.client, id, move |cx, stored| {
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
                 let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
-                cx.report(finding.citing(&format!("the configuration of {owner}"), &stored));
+                cx.report(
+                    finding.and(config_source_or_gap(
+                        &format!("the configuration of {owner}"),
+                        &stored,
+                    )),
+                );
             });
         }
-        (Some(("account", key)), ..) if is_own => {
+        (Limit::Account(key), ..) if is_own => {
             cx.report(match &cx.account.directory.limits {
                 Some(limits) => with_setting(finding, "the account", key, limits.clone()),
                 None => finding.note("the account's limits were not seen"),
             });
         }
-        (None, ..) => cx.report(finding.fact("limit", stated_limit(&refusal.error.description))),
+        (Limit::Text, ..) => {
+            cx.report(finding.fact("limit", stated_limit(&refusal.error.description)))
+        }
         _ => cx.report(finding),
     }
 }

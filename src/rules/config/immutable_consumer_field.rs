@@ -4,9 +4,10 @@ use super::comparison::Comparison;
 use super::defaults::{self, Fields};
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::stored::Stored;
+use crate::rules::refusal::refusal_facts;
+use crate::rules::stored::{Stored, config_source_or_gap};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::{Event, Refusal};
 use crate::track::ids::ConsumerId;
 use crate::wire::handshake::Release;
@@ -21,40 +22,42 @@ the whole configuration, so a field that is left out counts as its default. Fixe
 `mem_storage`, `opt_start_seq`, `opt_start_time`, `ack_policy`, `replay_policy`, `idle_heartbeat`, `flow_control`, \
 `max_waiting`, and having a `deliver_subject`. Stored values come from replies that passed the proxy, from `--lookup` \
 or from `--known`.",
-    causes: &[
-        Cause {
-            id: "start-position-changed",
-            means: "`deliver_policy`, `opt_start_seq` or `opt_start_time` differs.",
-            fix: "Send the stored value. To move the consumer, reset it (2.14 and later), or delete and create it, which loses its ack state.",
-        },
-        Cause {
-            id: "fixed-setting-changed",
-            means: "Another fixed field differs.",
-            fix: "Send the stored value, or create a consumer under a new name.",
-        },
-        Cause {
-            id: "field-omitted",
-            means: "The request leaves out a fixed field that is stored with another value than its default.",
-            fix: "Start from the stored configuration.",
-        },
-        Cause {
-            id: "push-pull-switch",
-            means: "`deliver_subject` appears or disappears.",
-            fix: "Create a consumer under a new name.",
-        },
-        Cause {
-            id: "create-on-existing",
-            means: "The action is `create`, and the consumer exists with any difference.",
-            fix: "Use the action `update`, if only free fields differ.",
-        },
-        Cause {
-            id: "config-unseen",
-            means: "A 2.9 server blames `max_waiting`, which it also does for a push consumer, and the stored configuration was not seen.",
-            fix: "Read the consumer's info, or use `--lookup`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    StartPositionChanged {
+        id: "start-position-changed",
+        means: "`deliver_policy`, `opt_start_seq` or `opt_start_time` differs.",
+        fix: "Send the stored value. To move the consumer, reset it (2.14 and later), or delete and create it, which loses its ack state.",
+    },
+    FixedSettingChanged {
+        id: "fixed-setting-changed",
+        means: "Another fixed field differs.",
+        fix: "Send the stored value, or create a consumer under a new name.",
+    },
+    FieldOmitted {
+        id: "field-omitted",
+        means: "The request leaves out a fixed field that is stored with another value than its default.",
+        fix: "Start from the stored configuration.",
+    },
+    PushPullSwitch {
+        id: "push-pull-switch",
+        means: "`deliver_subject` appears or disappears.",
+        fix: "Create a consumer under a new name.",
+    },
+    CreateOnExisting {
+        id: "create-on-existing",
+        means: "The action is `create`, and the consumer exists with any difference.",
+        fix: "Use the action `update`, if only free fields differ.",
+    },
+    ConfigUnseen {
+        id: "config-unseen",
+        means: "A 2.9 server blames `max_waiting`, which it also does for a push consumer, and the stored configuration was not seen.",
+        fix: "Read the consumer's info, or use `--lookup`.",
+    },
+];
 
 const CREATE_FAILED: u32 = 10012;
 const POLICY_INVALID: u32 = 10094;
@@ -115,7 +118,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .inheriting(limits.unwrap_or_default());
         let retention = stream.get("retention").and_then(Value::as_str);
         let change = Change { refusal: &refusal, id: &id, stored: &stored, comparison, retention };
-        cx.report(change.diagnose(named).refused(&refusal).fact("consumer", &id.name));
+        cx.report(change.diagnose(named).and(refusal_facts(&refusal)).fact("consumer", &id.name));
     });
     Claim::Mine
 }
@@ -178,7 +181,7 @@ impl Change<'_> {
             );
         let what = format!("the configuration of {}", self.id.name);
         if is_contradicted && is_2_9 && named == Some("opt_start_time") {
-            return self.unchanged_start_time().citing(&what, self.stored);
+            return self.unchanged_start_time().and(config_source_or_gap(&what, self.stored));
         }
         if is_contradicted {
             self.comparison.forget_stored();
@@ -195,7 +198,7 @@ impl Change<'_> {
                 "{what} as last seen shows no such difference, so it has been changed out of sight"
             ))
         } else {
-            finding.citing(&what, self.stored)
+            finding.and(config_source_or_gap(&what, self.stored))
         }
     }
 
@@ -219,23 +222,23 @@ impl Change<'_> {
                 ("pull", "push")
             };
             let finding = Finding::error(
-                "push-pull-switch",
+                Cause::PushPullSwitch,
                 format!(
                     "consumer {name} on {stream} is a {from} consumer, and cannot become a {to} consumer"
                 ),
             );
             self.recreating(finding.fix(format!("use it as a {from} consumer")))
         } else if comparison.omits(field) && !comparison.turns_off(field) {
-            Finding::error("field-omitted", summary).fix(format!(
+            Finding::error(Cause::FieldOmitted, summary).fix(format!(
                 "{keep}: an update replaces the whole configuration, so start from the stored one"
             ))
         } else if START_POSITION.contains(&field) {
             self.moving(
-                Finding::error("start-position-changed", summary)
+                Finding::error(Cause::StartPositionChanged, summary)
                     .fix(format!("{keep}; it resumes after its last ack wherever it started")),
             )
         } else {
-            self.recreating(Finding::error("fixed-setting-changed", summary).fix(keep))
+            self.recreating(Finding::error(Cause::FixedSettingChanged, summary).fix(keep))
         }
     }
 
@@ -245,7 +248,7 @@ impl Change<'_> {
         let update = "use create-or-update, or the action `update`, instead of `create`";
         let Some(&field) = comparison.differences().first() else {
             return Finding::error(
-                "create-on-existing",
+                Cause::CreateOnExisting,
                 format!("{exists}, with another configuration"),
             )
             .fix(format!(
@@ -255,7 +258,7 @@ impl Change<'_> {
             .fix(format!("if only fields that may change differ, {update}"));
         };
         let finding = Finding::error(
-            "create-on-existing",
+            Cause::CreateOnExisting,
             format!("{exists}, and differs in {field}: {}", comparison.contrast(field)),
         );
         let finding = if comparison.fixed_differences().next().is_some() {
@@ -274,7 +277,7 @@ impl Change<'_> {
             "consumer {} on {} is a push consumer, or has another max_waiting; neither can be changed",
             self.id.name, self.id.stream.name
         );
-        Finding::error("config-unseen", summary)
+        Finding::error(Cause::ConfigUnseen, summary)
             .fix(format!("send its stored deliver_subject and max_waiting{}", self.where_to_read()))
     }
 
@@ -283,7 +286,7 @@ impl Change<'_> {
             "consumer {} on {} cannot be updated, although its opt_start_time is unchanged",
             self.id.name, self.id.stream.name
         );
-        let finding = Finding::error("start-position-changed", summary)
+        let finding = Finding::error(Cause::StartPositionChanged, summary)
             .note("nats-server 2.9 has a bug: it refuses any update of a consumer that has a start time")
             .fix("upgrade the server to 2.10 or later");
         self.comparison.describe(self.recreating(finding), "opt_start_time")

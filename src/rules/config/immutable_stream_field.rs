@@ -4,9 +4,10 @@ use super::comparison::Comparison;
 use super::defaults::{self, Fields};
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::stored::Stored;
+use crate::rules::refusal::refusal_facts;
+use crate::rules::stored::{Stored, config_source, config_source_or_gap, not_seen};
 use crate::rules::words::{counted, nats_command};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::configs::Known;
 use crate::track::event::{Event, Refusal};
 use crate::track::ids::StreamId;
@@ -23,35 +24,37 @@ pub static RULE: Rule = Rule {
 `persist_mode` and `allow_msg_counter` are fixed, and so is `retention` to or from `workqueue`. A `mirror` can only be \
 removed, from 2.12 on. Older servers also fix `max_consumers`, and 2.9 `republish` and any `retention`. `sealed`, \
 `deny_delete`, `deny_purge`, `allow_msg_ttl` and `allow_msg_schedules` stay on once they are set.",
-    causes: &[
-        Cause {
-            id: "fixed-setting-changed",
-            means: "The request states another value of a fixed field.",
-            fix: "Keep the value, or delete and create the stream, which loses its messages.",
-        },
-        Cause {
-            id: "one-way-setting-turned-off",
-            means: "A setting that stays on for good is false in the request.",
-            fix: "Start from the stored configuration.",
-        },
-        Cause {
-            id: "field-omitted",
-            means: "The request leaves out a fixed field that is stored with another value than its default.",
-            fix: "Start from the stored configuration.",
-        },
-        Cause {
-            id: "create-on-existing",
-            means: "The stream exists with any difference, even in the order of its subjects.",
-            fix: "Update it instead, if only free fields differ.",
-        },
-        Cause {
-            id: "subject-overlap",
-            means: "Another stream already takes one of the subjects.",
-            fix: "Use other subjects, or source from that stream with a filter.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    FixedSettingChanged {
+        id: "fixed-setting-changed",
+        means: "The request states another value of a fixed field.",
+        fix: "Keep the value, or delete and create the stream, which loses its messages.",
+    },
+    OneWaySettingTurnedOff {
+        id: "one-way-setting-turned-off",
+        means: "A setting that stays on for good is false in the request.",
+        fix: "Start from the stored configuration.",
+    },
+    FieldOmitted {
+        id: "field-omitted",
+        means: "The request leaves out a fixed field that is stored with another value than its default.",
+        fix: "Start from the stored configuration.",
+    },
+    CreateOnExisting {
+        id: "create-on-existing",
+        means: "The stream exists with any difference, even in the order of its subjects.",
+        fix: "Update it instead, if only free fields differ.",
+    },
+    SubjectOverlap {
+        id: "subject-overlap",
+        means: "Another stream already takes one of the subjects.",
+        fix: "Use other subjects, or source from that stream with a filter.",
+    },
+];
 
 const INVALID_CONFIG: u32 = 10052;
 const MIRROR_NOT_UPDATABLE: u32 = 10055;
@@ -97,12 +100,16 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let before = Overlap::find(&id, &wanted, cx);
             cx.look_up(&client, &id.realm.clone(), vec![Question::StreamList], move |cx, lookup| {
                 let found = Overlap::find(&id, &wanted, cx).or(before);
-                cx.report(subject_overlap(&id, &wanted, found, lookup).refused(&refusal));
+                cx.report(
+                    subject_overlap(&id, &wanted, found, lookup).and(refusal_facts(&refusal)),
+                );
             })
         }
         (NAME_IN_USE, None) | (INVALID_CONFIG | MIRROR_NOT_UPDATABLE, Some(_)) => {
             cx.with_stream(&client, id.clone(), move |cx, stored| {
-                cx.report(diagnose(&refusal, &id, request, &stored, named).refused(&refusal));
+                cx.report(
+                    diagnose(&refusal, &id, request, &stored, named).and(refusal_facts(&refusal)),
+                );
             })
         }
         _ => return Claim::Pass,
@@ -155,7 +162,7 @@ fn diagnose(
             "{what} as last seen shows no such difference, so it has been changed out of sight"
         ))
     } else {
-        finding.citing(&what, stored)
+        finding.and(config_source_or_gap(&what, stored))
     }
 }
 
@@ -198,16 +205,16 @@ fn changed(
         format!("{field} of stream {name} cannot be changed: {}", comparison.contrast(field));
     if is_one_way && comparison.turns_off(field) {
         Finding::error(
-            "one-way-setting-turned-off",
+            Cause::OneWaySettingTurnedOff,
             format!("{field} of stream {name} stays on for good, and the request has it false"),
         )
         .fact("current", true)
         .note("some client libraries send false for a setting that the application never named")
         .fix(start_from_stored)
     } else if comparison.omits(field) && !comparison.turns_off(field) {
-        Finding::error("field-omitted", summary).fix(start_from_stored)
+        Finding::error(Cause::FieldOmitted, summary).fix(start_from_stored)
     } else {
-        Finding::error("fixed-setting-changed", summary)
+        Finding::error(Cause::FixedSettingChanged, summary)
             .fix(format!("to keep the stream, send {values}"))
             .fix(recreate(id, stored))
     }
@@ -217,7 +224,7 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &Stored<StreamInfo>) -
     let update = "update the stream instead of creating it, or use create-or-update";
     let Some(&field) = comparison.differences().first() else {
         return Finding::error(
-            "create-on-existing",
+            Cause::CreateOnExisting,
             format!("stream {} already exists, with another configuration", id.name),
         )
         .fix(format!(
@@ -231,7 +238,7 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &Stored<StreamInfo>) -
         id.name,
         comparison.contrast(field)
     );
-    let finding = Finding::error("create-on-existing", summary);
+    let finding = Finding::error(Cause::CreateOnExisting, summary);
     let finding = if comparison.fixed_differences().next().is_some() {
         finding
             .fix(format!(
@@ -298,18 +305,18 @@ fn subject_overlap(
             &id.realm,
             ["stream", "ls", "--subject", wanted.first().map_or(">", Name::as_str)],
         );
-        return Finding::error("subject-overlap", format!("the subjects of stream {name} overlap those of another stream"))
+        return Finding::error(Cause::SubjectOverlap, format!("the subjects of stream {name} overlap those of another stream"))
             .fact("field", "subjects")
             .fact("requested", wanted)
-            .lacking("the other stream", lookup.missing.as_ref())
+            .and(not_seen("the other stream", lookup.missing.as_ref()))
             .fix(format!("find it with {list}, for each subject in turn; then use other subjects, or source from that stream with a filter"));
     };
     let other_name = &other.info.config.name;
-    Finding::error("subject-overlap", format!("stream {name} cannot take {subject}, because stream {other_name} takes {taken}"))
+    Finding::error(Cause::SubjectOverlap, format!("stream {name} cannot take {subject}, because stream {other_name} takes {taken}"))
         .fact("subject", &subject)
         .fact("conflicting_stream", other_name)
         .fact("conflicting_subject", &taken)
-        .relying_on(&format!("the configuration of {other_name}"), &other)
+        .and(config_source(&format!("the configuration of {other_name}"), &other))
         .fix(format!("give {name} subjects outside {taken}, or narrow those of {other_name}"))
         .fix(format!(r#"to have the messages in both, leave {subject} out and give {name} "sources": [{{"name": "{other_name}", "filter_subject": "{subject}"}}]"#))
 }

@@ -1,7 +1,10 @@
+use super::connection_facts;
+use crate::catalog::{AuthError, ErrKind};
+use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
 use crate::track::client::Client;
 use crate::track::event::Event;
@@ -13,35 +16,37 @@ pub static RULE: Rule = Rule {
     page: "The server says `Authorization Violation` whatever was wrong, and gives the reason only in its own log. \
 The client's CONNECT shows what kind of credentials it sent, if any. Passwords, tokens, JWTs and signatures are never \
 shown, and neither is a user name sent without a password, which is often a token.",
-    causes: &[
-        Cause {
-            id: "no-credentials",
-            means: "The server requires a login, and the client sent none.",
-            fix: "Give the client its credentials.",
-        },
-        Cause {
-            id: "credentials-rejected",
-            means: "The server does not accept the credentials.",
-            fix: "Send the right ones. The server's log says why they were refused.",
-        },
-        Cause {
-            id: "timeout",
-            means: "The login was not completed in time.",
-            fix: "Load credentials before connecting, or raise the authorization timeout.",
-        },
-        Cause {
-            id: "expired",
-            means: "The user's or the account's JWT ran out during the connection.",
-            fix: "Renew it before it expires.",
-        },
-        Cause {
-            id: "revoked",
-            means: "The account revoked the user during the connection.",
-            fix: "Issue new credentials.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    NoCredentials {
+        id: "no-credentials",
+        means: "The server requires a login, and the client sent none.",
+        fix: "Give the client its credentials.",
+    },
+    CredentialsRejected {
+        id: "credentials-rejected",
+        means: "The server does not accept the credentials.",
+        fix: "Send the right ones. The server's log says why they were refused.",
+    },
+    Timeout {
+        id: "timeout",
+        means: "The login was not completed in time.",
+        fix: "Load credentials before connecting, or raise the authorization timeout.",
+    },
+    Expired {
+        id: "expired",
+        means: "The user's or the account's JWT ran out during the connection.",
+        fix: "Renew it before it expires.",
+    },
+    Revoked {
+        id: "revoked",
+        means: "The account revoked the user during the connection.",
+        fix: "Issue new credentials.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
@@ -49,24 +54,28 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         return Claim::Pass;
     };
     let client = &event.client;
-    let catalogued = |cause: &'static str, summary: String| {
+    let advised = |cause: Cause, summary: String| {
         Finding::error(cause, summary)
-            .with(complaint.entry, |it, entry| it.advised(&entry.explanation))
+            .with(complaint.entry, |it, entry| it.and(catalogue_advice(&entry.explanation)))
     };
-    let finding = match complaint.name() {
-        "authentication-timeout" => catalogued("timeout", too_slow(client, login, cx.at)),
-        "user-authentication-expired" => {
-            catalogued("expired", format!("the user JWT of {client} has expired"))
+    let finding = match complaint.entry.map(|entry| entry.kind) {
+        Some(ErrKind::Auth(AuthError::Timeout)) => {
+            advised(Cause::Timeout, too_slow(client, login, cx.at))
         }
-        "account-authentication-expired" => {
-            catalogued("expired", format!("the JWT of the account of {client} has expired"))
+        Some(ErrKind::Auth(AuthError::UserExpired)) => {
+            advised(Cause::Expired, format!("the user JWT of {client} has expired"))
         }
-        "user-authentication-revoked" => {
-            catalogued("revoked", format!("the user of {client} has been revoked"))
+        Some(ErrKind::Auth(AuthError::AccountExpired)) => {
+            advised(Cause::Expired, format!("the JWT of the account of {client} has expired"))
+        }
+        Some(ErrKind::Auth(AuthError::UserRevoked)) => {
+            advised(Cause::Revoked, format!("the user of {client} has been revoked"))
         }
         _ => violation(client, login),
     };
-    cx.report(finding.of_connection(event).fact("method", login.credentials.and_then(method)));
+    cx.report(
+        finding.and(connection_facts(event)).fact("method", login.credentials.and_then(method)),
+    );
     Claim::Mine
 }
 
@@ -99,7 +108,7 @@ fn violation(client: &Client, login: &Login) -> Finding {
             ("credentials".to_owned(), "compare the client's credentials with the server's users")
         }
         None | Some(Credentials::None) if !login.was_accepted => {
-            return Finding::error("no-credentials", format!("the server requires a login, and {client} sent no credentials"))
+            return Finding::error(Cause::NoCredentials, format!("the server requires a login, and {client} sent no credentials"))
                 .fix("give the client its password, token, NKey or credentials file; look for an unset variable or a file that is not mounted");
         }
         None | Some(Credentials::None) => {
@@ -131,7 +140,7 @@ fn violation(client: &Client, login: &Login) -> Finding {
     };
     let verdict = if login.was_accepted { "no longer accepts" } else { "does not accept" };
     Finding::error(
-        "credentials-rejected",
+        Cause::CredentialsRejected,
         format!("the server {verdict} the {what} that {client} sent"),
     )
     .when(login.was_accepted, |finding| {

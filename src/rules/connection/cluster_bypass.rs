@@ -2,7 +2,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
 use crate::rules::words::listed;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::client::Client;
 use crate::track::event::Event;
 
@@ -14,13 +14,15 @@ next reconnect a client may talk to a node directly, and natsleuth falls silent 
 
 It is said once. It can be ignored if the addresses lead to natsleuth (`client_advertise`), or if a capture covers \
 every node. When all nodes advertise one address, on another port than the server's, it is only `info`.",
-    causes: &[Cause {
-        id: "advertised-urls",
-        means: "INFO has `connect_urls`.",
-        fix: "Run the proxy with `--hide-cluster-urls`, or set `no_advertise` on the servers. Only the latter helps WebSocket clients.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![AdvertisedUrls {
+    id: "advertised-urls",
+    means: "INFO has `connect_urls`.",
+    fix: "Run the proxy with `--hide-cluster-urls`, or set `no_advertise` on the servers. Only the latter helps WebSocket clients.",
+}];
 
 const MOST_SHOWN: usize = 16;
 
@@ -36,11 +38,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let summary = format!(
                 "the server advertises {url}; unless that leads to natsleuth, a client that reconnects may leave its sight"
             );
-            ("front", Finding::info("advertised-urls", summary).at_most(Possible))
+            ("front", Finding::info(Cause::AdvertisedUrls, summary).at_most(Possible))
         }
         None => {
             let summary = "the server advertises the cluster's addresses, so a client that reconnects may leave natsleuth's sight";
-            ("nodes", Finding::warning("advertised-urls", summary))
+            ("nodes", Finding::warning(Cause::AdvertisedUrls, summary))
         }
     };
     let finding = finding

@@ -1,7 +1,9 @@
+use super::connection_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::rates::{how_often, rate_facts};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
 use crate::track::health::Trouble;
@@ -15,19 +17,21 @@ handshake and a login, and whatever was not flushed before the close is lost.
 Reported at `connection_churn_count` (20) connections with one IP address and name within `rate_window` (10 s), each \
 closed by the client within 1 s. Without a name it is only `info`, since they may be different programs, and so it is for \
 the `nats` command. Port probes and refused logins are not counted.",
-    causes: &[Cause {
-        id: "connect-per-operation",
-        means: "Connections are opened, used once and closed.",
-        fix: "Keep one connection per process.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![ConnectPerOperation {
+    id: "connect-per-operation",
+    means: "Connections are opened, used once and closed.",
+    fix: "Keep one connection per process.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
     let Trouble::Churn { rate, longest } = event.trouble else { return Claim::Pass };
-    let (address, often) = (event.client.address.ip(), rate.spoken(cx.at));
-    let (cause, did) = ("connect-per-operation", "connected and disconnected");
+    let (address, often) = (event.client.address.ip(), how_often(rate, cx.at));
+    let (cause, did) = (Cause::ConnectPerOperation, "connected and disconnected");
     let is_command =
         event.client.name.as_ref().is_some_and(|name| name.starts_with("NATS CLI Version"));
     let finding = match &event.client.name {
@@ -40,9 +44,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .note("they gave no name, so they may be different programs"),
     };
     let finding = finding
-        .of_connection(event)
+        .and(connection_facts(event))
         .about(format!("{} at {address}", event.client.name.as_deref().unwrap_or("clients")))
-        .at_rate("connections", rate, cx.at)
+        .and(rate_facts("connections", rate, cx.at))
         .note(format!("none of the connections lasted longer than {}", spoken(longest)))
         .fix(match is_command {
             true => "each run makes a connection; if the script runs all the time, replace it with a program that stays connected",

@@ -1,6 +1,6 @@
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -8,13 +8,15 @@ pub static RULE: Rule = Rule {
     about: "A server has announced that it is shutting down",
     page: "In lame-duck mode a server takes no new connections, gives up its JetStream leaderships, and after \
 `lame_duck_grace_period` (10 s) closes its clients one by one. Reconnects and brief timeouts follow, and are expected.",
-    causes: &[Cause {
-        id: "server-shutting-down",
-        means: "The server was told to shut down gracefully, as in a rolling upgrade.",
-        fix: "List every node in `--upstream`, so that clients can reconnect through the proxy.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![ServerShuttingDown {
+    id: "server-shutting-down",
+    means: "The server was told to shut down gracefully, as in a rolling upgrade.",
+    fix: "List every node in `--upstream`, so that clients can reconnect through the proxy.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Informed(client) = event else { return Claim::Pass };
@@ -25,7 +27,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let server = name.clone().unwrap_or_else(|| client.server_address.to_string());
     let summary =
         format!("server {server} is in lame-duck mode, and will soon disconnect its clients");
-    let finding = Finding::info("server-shutting-down", summary)
+    let finding = Finding::info(Cause::ServerShuttingDown, summary)
         .client(client)
         .about(server)
         .fact("server", name)

@@ -1,7 +1,8 @@
+use super::connection_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::client::Client;
 use crate::track::event::Event;
 use crate::track::health::{Oversized, Trouble};
@@ -11,20 +12,22 @@ pub static RULE: Rule = Rule {
     about: "A message is larger than the server's `max_payload`",
     page: "The limit covers headers and body together, and a message of exactly that size passes. The server decides \
 from the control line, drops the message and closes the connection, along with whatever was sent behind it.",
-    causes: &[
-        Cause {
-            id: "body-too-large",
-            means: "The body alone is over the limit.",
-            fix: "Split it, put it in an object store, or raise `max_payload`.",
-        },
-        Cause {
-            id: "headers-push-over",
-            means: "The body fits, but not with its headers. Some libraries check only the body.",
-            fix: "Leave room for the headers.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    BodyTooLarge {
+        id: "body-too-large",
+        means: "The body alone is over the limit.",
+        fix: "Split it, put it in an object store, or raise `max_payload`.",
+    },
+    HeadersPushOver {
+        id: "headers-push-over",
+        means: "The body fits, but not with its headers. Some libraries check only the body.",
+        fix: "Leave room for the headers.",
+    },
+];
 
 const RAISE: &str = "or raise `max_payload` on every server, and in the account's limits if it has any; keep it at 8 MB or less";
 const OBJECT_STORE: &str =
@@ -34,8 +37,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
     let Trouble::TooLarge(message) = &event.trouble else { return Claim::Pass };
     let finding = message.as_ref().map_or_else(|| unseen(&event.client), oversized);
-    let finding =
-        finding.fix(RAISE).of_connection(event).when(event.complaint.is_none(), |finding| {
+    let finding = finding
+        .fix(RAISE)
+        .and(connection_facts(event))
+        .when(event.complaint.is_none(), |finding| {
             finding.note("the server then closed the connection; its -ERR was not seen")
         });
     cx.report(finding);
@@ -49,7 +54,7 @@ fn oversized(message: &Oversized) -> Finding {
         let summary = format!(
             "headers take a message to {subject} to {total_size} bytes, over the max_payload of {max_payload}"
         );
-        Finding::error("headers-push-over", summary).fix(format!(
+        Finding::error(Cause::HeadersPushOver, summary).fix(format!(
             "count the headers too: with these, the body may have {} bytes",
             max_payload.saturating_sub(*header_size)
         ))
@@ -57,7 +62,7 @@ fn oversized(message: &Oversized) -> Finding {
         let summary = format!(
             "a message to {subject} has {total_size} bytes, over the max_payload of {max_payload}"
         );
-        Finding::error("body-too-large", summary).fix(OBJECT_STORE)
+        Finding::error(Cause::BodyTooLarge, summary).fix(OBJECT_STORE)
     };
     finding
         .fact("subject", subject)
@@ -71,7 +76,7 @@ fn oversized(message: &Oversized) -> Finding {
 }
 
 fn unseen(client: &Client) -> Finding {
-    Finding::error("body-too-large", format!("{client} sent a message that is over the server's size limit"))
+    Finding::error(Cause::BodyTooLarge, format!("{client} sent a message that is over the server's size limit"))
         .at_most(Possible)
         .note(match client.server.max_payload {
             Some(limit) => format!(

@@ -15,8 +15,9 @@ mod tls_failed;
 mod traffic_unreadable;
 
 use super::Rule;
-use super::finding::{Finding, ServerError};
-use crate::track::health::HealthEvent;
+use super::finding::{Detail, ServerError};
+use crate::time::millis;
+use crate::track::health::{HealthEvent, Stall};
 
 pub const RULES: &[&Rule] = &[
     &permission_denied::RULE,
@@ -32,11 +33,19 @@ pub const RULES: &[&Rule] = &[
     &traffic_unreadable::RULE,
 ];
 
-impl Finding {
-    /// Adds the client, and the server's `-ERR` if it sent one.
-    fn of_connection(self, event: &HealthEvent) -> Self {
+fn read_stall(stall: Stall) -> impl Detail {
+    move |finding| {
+        finding
+            .fact("blocked_ms", millis(stall.length))
+            .seen(stall.began, "the client stopped taking bytes")
+    }
+}
+
+/// Adds the client, and the server's `-ERR` if it sent one.
+fn connection_facts(event: &HealthEvent) -> impl Detail {
+    move |finding| {
         let HealthEvent { client, complaint, .. } = event;
-        self.client(client).fact("client_name", &client.name).fact("user", &client.user).with(
+        finding.client(client).fact("client_name", &client.name).fact("user", &client.user).with(
             complaint.as_ref(),
             |finding, complaint| {
                 let closes = complaint.entry.is_some_and(|entry| entry.closes);

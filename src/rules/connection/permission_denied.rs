@@ -1,7 +1,10 @@
+use super::connection_facts;
+use crate::catalog::{ErrKind, PermissionError};
+use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
 use crate::track::calls::is_inbox;
 use crate::track::event::Event;
@@ -17,30 +20,32 @@ pub static RULE: Rule = Rule {
 only to an error callback, so the call itself succeeds or times out.
 
 A subscription that is allowed but overlaps a `deny` entry loses those messages without any `-ERR`, and cannot be seen.",
-    causes: &[
-        Cause {
-            id: "publish",
-            means: "A message, a request, a reply or a JetStream API call was dropped.",
-            fix: "Allow the subject under `publish`. For a service's replies, set `allow_responses`.",
-        },
-        Cause {
-            id: "subscribe",
-            means: "A subscription was not made, or was taken away.",
-            fix: "Allow the subject under `subscribe`.",
-        },
-        Cause {
-            id: "inbox",
-            means: "The client may not subscribe to its own reply subjects. Its requests still take effect.",
-            fix: "Allow `_INBOX.>` under `subscribe`, or give the client an inbox prefix that is allowed.",
-        },
-        Cause {
-            id: "ack",
-            means: "An ack was dropped, so the message will be delivered again.",
-            fix: "Allow the consumer's ack subjects under `publish`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    Publish {
+        id: "publish",
+        means: "A message, a request, a reply or a JetStream API call was dropped.",
+        fix: "Allow the subject under `publish`. For a service's replies, set `allow_responses`.",
+    },
+    Subscribe {
+        id: "subscribe",
+        means: "A subscription was not made, or was taken away.",
+        fix: "Allow the subject under `subscribe`.",
+    },
+    Inbox {
+        id: "inbox",
+        means: "The client may not subscribe to its own reply subjects. Its requests still take effect.",
+        fix: "Allow `_INBOX.>` under `subscribe`, or give the client an inbox prefix that is allowed.",
+    },
+    Ack {
+        id: "ack",
+        means: "An ack was dropped, so the message will be delivered again.",
+        fix: "Allow the consumer's ack subjects under `publish`.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
@@ -62,8 +67,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             );
             (
                 subject,
-                Finding::error("publish", summary)
-                    .with(complaint.entry, |it, entry| it.advised(&entry.explanation)),
+                Finding::error(Cause::Publish, summary).with(complaint.entry, |it, entry| {
+                    it.and(catalogue_advice(&entry.explanation))
+                }),
             )
         }
         Denial::Subscription { subject, queue } => {
@@ -71,7 +77,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         Denial::Inbox { subject, used } => (subject, denied_inbox(&who, subject, *used)),
     };
-    cx.report(finding.of_connection(event).fact("subject", subject));
+    cx.report(finding.and(connection_facts(event)).fact("subject", subject));
     Claim::Mine
 }
 
@@ -86,7 +92,7 @@ fn denied_ack(who: &str, ack: AckSubject<'_>) -> Finding {
     let summary = format!(
         "{who} may not ack for consumer {consumer} of stream {stream}, so message {sequence} stays unacknowledged"
     );
-    Finding::error("ack", summary)
+    Finding::error(Cause::Ack, summary)
         .fact("stream", &stream)
         .fact("consumer", &consumer)
         .fact("sequence", sequence)
@@ -96,14 +102,14 @@ fn denied_ack(who: &str, ack: AckSubject<'_>) -> Finding {
 
 fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
     if is_inbox(subject.as_bytes()) || subject.starts_with("_R_.") {
-        return Finding::error("publish", format!("{who} may not publish its reply to {subject}, so the caller times out"))
+        return Finding::error(Cause::Publish, format!("{who} may not publish its reply to {subject}, so the caller times out"))
             .fix("set `allow_responses` in the user's permissions; if it is set, this reply came too late or was one too many");
     }
     let api = ApiSubject::parse(subject.as_bytes()).filter(ApiSubject::is_reserved);
     let is_awaited = was_request || api.is_some_and(|api| api.operation == Operation::Pull);
     let outcome = if is_awaited { "the request times out" } else { "the message was dropped" };
     let finding =
-        Finding::error("publish", format!("{who} may not publish to {subject}, so {outcome}"));
+        Finding::error(Cause::Publish, format!("{who} may not publish to {subject}, so {outcome}"));
     if let Some(api) = api {
         return finding
             .fact("stream", api.stream.map(name))
@@ -134,18 +140,18 @@ fn denied_subscription(
     queue: Option<&str>,
     complaint: &Complaint,
 ) -> Finding {
-    let summary = match (complaint.name(), queue) {
-        ("subscription-too-many-tokens", _) => {
+    let summary = match complaint.entry.map(|entry| entry.kind) {
+        Some(ErrKind::Permission(PermissionError::TooManyTokens)) => {
             format!("{subject} has more tokens than the server allows in a subscription")
         }
-        ("subscription-revoked", _) => {
+        Some(ErrKind::Permission(PermissionError::SubscriptionRevoked)) => {
             format!("{who} may no longer subscribe to {subject}, and the subscription was removed")
         }
-        (_, queue) => {
+        _ => {
             let group = queue.map(|queue| format!(" in queue group {queue}")).unwrap_or_default();
             let entry = queue.map_or(subject.to_owned(), |queue| format!("{subject} {queue}"));
             return Finding::error(
-                "subscribe",
+                Cause::Subscribe,
                 format!(
                     "{who} may not subscribe to {subject}{group}, so nothing will arrive on it"
                 ),
@@ -154,15 +160,15 @@ fn denied_subscription(
             .fix(allow(&entry, "subscribe"));
         }
     };
-    Finding::error("subscribe", summary)
-        .with(complaint.entry, |it, entry| it.advised(&entry.explanation))
+    Finding::error(Cause::Subscribe, summary)
+        .with(complaint.entry, |it, entry| it.and(catalogue_advice(&entry.explanation)))
 }
 
 fn denied_inbox(who: &str, subject: &str, used: Option<Time>) -> Finding {
     let stem = before_generated(subject).and_then(|stem| stem.strip_suffix('.'));
     let prefix = stem.or(subject.split('.').next()).unwrap_or(subject);
     let finding = Finding::error(
-        "inbox",
+        Cause::Inbox,
         format!("{who} may not subscribe to its inbox {subject}, so no reply can reach it"),
     );
     match used {

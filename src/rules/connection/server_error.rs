@@ -1,6 +1,8 @@
+use super::connection_facts;
+use crate::catalog::{ErrKind, Explanation};
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::{Claim, Rule};
+use crate::rules::{Claim, Rule, RuleCause, catalogued};
 use crate::track::event::Event;
 use crate::track::health::Trouble;
 
@@ -12,6 +14,22 @@ text that is newer than the catalogue has the cause `unknown-error`. Most of the
     causes: &[],
     check,
 };
+
+/// The page refers to the catalogue for its causes, and has no rows.
+#[derive(Clone, Copy)]
+enum Cause {
+    Catalogued(&'static Explanation),
+    UnknownError,
+}
+
+impl RuleCause for Cause {
+    fn id(self) -> &'static str {
+        match self {
+            Self::Catalogued(entry) => &entry.name,
+            Self::UnknownError => "unknown-error",
+        }
+    }
+}
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
@@ -27,15 +45,16 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 }
                 None if entry.closes => (Severity::Error, format!("{client} was disconnected")),
                 // The message is routed all the same.
-                None if complaint.name() == "invalid-publish-subject" => {
+                None if entry.kind == ErrKind::InvalidPublishSubject => {
                     (Severity::Warning, format!("the server complained to {client}"))
                 }
                 None => (Severity::Error, format!("the server refused {client}")),
             };
-            Finding::explained(severity, &what, &entry.explanation)
+            let entry = &entry.explanation;
+            catalogued::finding(severity, Cause::Catalogued(entry), &what, entry)
         }
         None => Finding::error(
-            "unknown-error",
+            Cause::UnknownError,
             format!("the server told {client}: {}", complaint.text),
         )
         .note(
@@ -43,6 +62,6 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         )
         .fix("read the server's log for that time, which usually gives the reason"),
     };
-    cx.report(finding.of_connection(event).fact("subject", subject));
+    cx.report(finding.and(connection_facts(event)).fact("subject", subject));
     Claim::Mine
 }

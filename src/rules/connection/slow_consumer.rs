@@ -1,10 +1,11 @@
+use super::{connection_facts, read_stall};
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;
-use crate::track::health::{Stall, Trouble, WRITE_DEADLINE};
+use crate::track::health::{Trouble, WRITE_DEADLINE};
 
 pub static RULE: Rule = Rule {
     id: "slow-consumer",
@@ -16,13 +17,15 @@ The error needs the client to take no bytes for `slow_reader` (1 s), at once or 
 other closely, and the server to close. That close waits behind \
 the unread bytes, so a client that has still not read after 10 s gets a warning, and one that ends sooner a notice. \
 Messages that a library drops from its own buffers never show on the wire.",
-    causes: &[Cause {
-        id: "client-not-reading",
-        means: "Messages arrived and the client did not take them.",
-        fix: "Keep reading, spread the load over a queue group, or use a pull consumer. Over MQTT, split the topics or use QoS 1.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![ClientNotReading {
+    id: "client-not-reading",
+    means: "Messages arrived and the client did not take them.",
+    fix: "Keep reading, spread the load over a queue group, or use a pull consumer. Over MQTT, split the topics or use QoS 1.",
+}];
 
 /// What depends on the client's protocol.
 struct Advice {
@@ -49,7 +52,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let pause = stall.map(|it| format!(" for {}", spoken(it.length))).unwrap_or_default();
             let summary =
                 format!("{client} stopped reading{pause}, and the server closed the connection");
-            let finding = Finding::error("client-not-reading", summary)
+            let finding = Finding::error(Cause::ClientNotReading, summary)
                 .when(event.complaint.is_none(), |finding| {
                     finding.at_most(Likely).note("the server tells a slow consumer nothing; its log says \"Slow Consumer Detected\"")
                 })
@@ -60,7 +63,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let summary = format!(
                 "{client} read more slowly than its messages came, and the server closed the connection"
             );
-            let finding = Finding::error("client-not-reading", summary)
+            let finding = Finding::error(Cause::ClientNotReading, summary)
                 .at_most(Likely)
                 .fact("blocked_ms", millis(lag.length))
                 .seen(lag.began, format!("from here on, bytes waited for the client for {} in all", spoken(lag.length)))
@@ -75,24 +78,17 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 "{client} has read nothing for {} while messages wait for it",
                 spoken(stall.length)
             );
-            let finding = Finding::new(severity, "client-not-reading", summary)
+            let finding = Finding::new(severity, Cause::ClientNotReading, summary)
                 .note("the server cuts off such a client, by default after 10 s, and that shows only once it reads again");
             (finding, Some(stall))
         }
         _ => return Claim::Pass,
     };
     let finding = finding
-        .of_connection(event)
-        .with(stall, Finding::stalled)
+        .and(connection_facts(event))
+        .with(stall, |finding, stall| finding.and(read_stall(stall)))
         .fix("keep the socket read: move slow or blocking work off the thread or event loop that reads it")
         .fix(advice.pace);
     cx.report(finding);
     Claim::Mine
-}
-
-impl Finding {
-    pub(super) fn stalled(self, stall: Stall) -> Self {
-        self.fact("blocked_ms", millis(stall.length))
-            .seen(stall.began, "the client stopped taking bytes")
-    }
 }

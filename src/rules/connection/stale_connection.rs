@@ -1,7 +1,8 @@
+use super::{connection_facts, read_stall};
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::words::counted;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
 use crate::track::health::Trouble;
@@ -12,13 +13,15 @@ pub static RULE: Rule = Rule {
     page: "The server sends a PING every `ping_interval` (2 minutes) and gives up after `ping_max` (2) have gone \
 unanswered. Libraries answer from the thread or event loop that reads the socket, so whatever blocks that ends the \
 connection.",
-    causes: &[Cause {
-        id: "pings-unanswered",
-        means: "The client was blocked, paused or unreachable.",
-        fix: "Move blocking work off the I/O loop.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![PingsUnanswered {
+    id: "pings-unanswered",
+    means: "The client was blocked, paused or unreachable.",
+    fix: "Move blocking work off the I/O loop.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
@@ -27,9 +30,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         format!("{} unanswered for {}", counted(pings.count, "PING"), spoken(cx.at - pings.first))
     });
     let summary = format!("{} left {missed}, and the server closed the connection", event.client);
-    let finding = Finding::error("pings-unanswered", summary)
-        .of_connection(event)
-        .with(stall, Finding::stalled)
+    let finding = Finding::error(Cause::PingsUnanswered, summary)
+        .and(connection_facts(event))
+        .with(stall, |finding, stall| finding.and(read_stall(stall)))
         .with(pings, |finding, pings| {
             finding.fact("pings", pings.count).seen(pings.first, "the first of those PINGs was sent")
         })

@@ -1,6 +1,9 @@
+use super::connection_facts;
+use crate::catalog::ErrKind;
+use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::client::Client;
 use crate::track::event::Event;
 use crate::wire::Side;
@@ -11,20 +14,22 @@ pub static RULE: Rule = Rule {
     page: "Where the proxy ends TLS there are two handshakes, one with the client and one with the server, and the \
 cause says which failed. A handshake that is passed through cannot be read, and shows only if the server complains in \
 plain text.",
-    causes: &[
-        Cause {
-            id: "client",
-            means: "The handshake with the client failed.",
-            fix: "The client must use TLS, trust `--tls-cert` and dial a name in it.",
-        },
-        Cause {
-            id: "server",
-            means: "The proxy's handshake with the server failed.",
-            fix: "Give the server's authority with `--upstream-ca`, and its name with `--upstream-name`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    Client {
+        id: "client",
+        means: "The handshake with the client failed.",
+        fix: "The client must use TLS, trust `--tls-cert` and dial a name in it.",
+    },
+    Server {
+        id: "server",
+        means: "The proxy's handshake with the server failed.",
+        fix: "Give the server's authority with `--upstream-ca`, and its name with `--upstream-name`.",
+    },
+];
 
 /// What to do, by a phrase of the reason. The first that fits is taken.
 const FIXES: [(&str, &str); 11] = [
@@ -71,13 +76,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             handshake(client, *with, reason).client(client)
         }
         Event::Health(event) => match event.complaint.as_ref().and_then(|it| it.entry) {
-            Some(entry) if entry.explanation.rule.as_deref() == Some(RULE.id) => Finding::error(
-                "client",
+            Some(entry) if entry.kind == ErrKind::TlsRequired => Finding::error(
+                Cause::Client,
                 format!("the server requires TLS, and {} did not start it in time", event.client),
             )
-            .of_connection(event)
+            .and(connection_facts(event))
             .fact("side", "client")
-            .advised(&entry.explanation),
+            .and(catalogue_advice(&entry.explanation)),
             _ => return Claim::Pass,
         },
         _ => return Claim::Pass,
@@ -87,15 +92,17 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 fn handshake(client: &Client, with: Side, reason: &str) -> Finding {
-    let (cause, peer, object) = match with {
-        Side::Client => ("client", client.address, client.address.ip().to_string()),
-        Side::Server => ("server", client.server_address, client.server_address.to_string()),
+    let (cause, side, peer, object) = match with {
+        Side::Client => (Cause::Client, "client", client.address, client.address.ip().to_string()),
+        Side::Server => {
+            (Cause::Server, "server", client.server_address, client.server_address.to_string())
+        }
     };
     let fix =
         FIXES.iter().find(|(phrase, _)| reason.contains(phrase)).map(|(_, fix)| (*fix).to_owned());
-    Finding::error(cause, format!("TLS with the {cause} at {peer} failed: {reason}"))
+    Finding::error(cause, format!("TLS with the {side} at {peer} failed: {reason}"))
         .about(object)
-        .fact("side", cause)
+        .fact("side", side)
         .fact("reason", reason)
-        .fix(fix.unwrap_or_else(|| format!("read the {cause}'s log for its side of the handshake")))
+        .fix(fix.unwrap_or_else(|| format!("read the {side}'s log for its side of the handshake")))
 }

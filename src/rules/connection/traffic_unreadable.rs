@@ -1,6 +1,6 @@
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::wire::Unreadable;
 
@@ -9,40 +9,42 @@ pub static RULE: Rule = Rule {
     about: "A connection is forwarded untouched, but cannot be analysed",
     page: "Nothing is diagnosed on such a connection from that point on, so silence about it says nothing of its \
 health. TLS and server links are reported once per server address, the other causes once per connection.",
-    causes: &[
-        Cause {
-            id: "tls",
-            means: "The connection is encrypted from the client to the server.",
-            fix: "Let the proxy end TLS with `--tls-cert` and `--tls-key`.",
-        },
-        Cause {
-            id: "server-link",
-            means: "It is a leaf node, route or gateway link.",
-            fix: "Put the proxy in front of the clients instead.",
-        },
-        Cause {
-            id: "unknown-protocol",
-            means: "It is not NATS, MQTT or WebSocket.",
-            fix: "Check what is pointed at the port, and what the upstream is.",
-        },
-        Cause {
-            id: "malformed",
-            means: "It began as a known protocol and then broke its rules.",
-            fix: "Look for a wrong size, or two threads writing to one socket.",
-        },
-        Cause {
-            id: "over-limit",
-            means: "A line or a frame is larger than natsleuth analyses.",
-            fix: "None is needed for the traffic, which still flows.",
-        },
-        Cause {
-            id: "analysis-failed",
-            means: "natsleuth hit a bug of its own.",
-            fix: "Report it, with a capture.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    Tls {
+        id: "tls",
+        means: "The connection is encrypted from the client to the server.",
+        fix: "Let the proxy end TLS with `--tls-cert` and `--tls-key`.",
+    },
+    ServerLink {
+        id: "server-link",
+        means: "It is a leaf node, route or gateway link.",
+        fix: "Put the proxy in front of the clients instead.",
+    },
+    UnknownProtocol {
+        id: "unknown-protocol",
+        means: "It is not NATS, MQTT or WebSocket.",
+        fix: "Check what is pointed at the port, and what the upstream is.",
+    },
+    Malformed {
+        id: "malformed",
+        means: "It began as a known protocol and then broke its rules.",
+        fix: "Look for a wrong size, or two threads writing to one socket.",
+    },
+    OverLimit {
+        id: "over-limit",
+        means: "A line or a frame is larger than natsleuth analyses.",
+        fix: "None is needed for the traffic, which still flows.",
+    },
+    AnalysisFailed {
+        id: "analysis-failed",
+        means: "natsleuth hit a bug of its own.",
+        fix: "Report it, with a capture.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {
@@ -60,7 +62,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             } else {
                 "a finding was lost"
             };
-            let finding = Finding::info("analysis-failed", format!("natsleuth hit a bug of its own, and {what}"))
+            let finding = Finding::info(Cause::AnalysisFailed, format!("natsleuth hit a bug of its own, and {what}"))
                 .note("traffic is still forwarded unchanged")
                 .fix("report the panic message on standard error to natsleuth's maintainers, with a --capture of the traffic");
             cx.report(finding.with(client.as_ref(), Finding::client));
@@ -72,26 +74,26 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 
 fn unreadable(why: &Unreadable) -> Finding {
     match why {
-        Unreadable::Tls => Finding::info("tls", "connections to this server use TLS, so they are not analysed").fix(
+        Unreadable::Tls => Finding::info(Cause::Tls, "connections to this server use TLS, so they are not analysed").fix(
             "run the proxy with --tls-cert and --tls-key for the name that clients dial, and --upstream-ca if the \
              server's certificate is from a private CA; its --capture then holds the plaintext",
         ),
         Unreadable::Link(kind) => {
-            Finding::info("server-link", format!("this is a {kind} link between servers, which is not analysed"))
+            Finding::info(Cause::ServerLink, format!("this is a {kind} link between servers, which is not analysed"))
                 .fact("link", kind.to_string())
                 .fix("to diagnose its traffic, put natsleuth between the clients and their own server")
         }
         Unreadable::UnknownProtocol => {
-            Finding::info("unknown-protocol", "this connection is not NATS or MQTT, so it is not analysed")
+            Finding::info(Cause::UnknownProtocol, "this connection is not NATS or MQTT, so it is not analysed")
                 .fix("check that this client is meant to use this port, and that the upstream is a nats-server")
         }
         Unreadable::Malformed(what) => {
-            Finding::warning("malformed", format!("this connection carried {what}, which breaks the protocol; it is not analysed from here on"))
+            Finding::warning(Cause::Malformed, format!("this connection carried {what}, which breaks the protocol; it is not analysed from here on"))
                 .fact("problem", what)
                 .fix("look for a size that does not match its payload, or two threads writing to one socket; the server closes a client that sends this")
         }
         Unreadable::OverLimit(what) => {
-            Finding::info("over-limit", format!("this connection carried {what}, which is over an analysis limit; it is not analysed from here on"))
+            Finding::info(Cause::OverLimit, format!("this connection carried {what}, which is over an analysis limit; it is not analysed from here on"))
                 .fact("problem", what)
         }
     }

@@ -1,6 +1,7 @@
+use super::device_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
 use crate::track::event::Event;
 use crate::track::mqtt::{Attempt, Contest, Flaw, MqttEvent, Turnover, Unanswered};
@@ -13,45 +14,47 @@ pub static RULE: Rule = Rule {
 JetStream set-up but is not one: MQTT 3.1, a malformed CONNECT, and a retry within a second of losing \
 the client id to another connection. Devices that share an id and retry more slowly are reported at the third \
 eviction in a row. The MQTT 3.1 attempt that some libraries make after a failed one is not reported.",
-    causes: &[
-        Cause {
-            id: "not-authorized",
-            means: "CONNACK 5: the credentials were not accepted. CONNACK 4: the user name is malformed.",
-            fix: "Correct the user and password. A JWT goes in the password, and must be a bearer token.",
-        },
-        Cause {
-            id: "unsupported-protocol-version",
-            means: "The client speaks MQTT 3.1 or MQTT 5.",
-            fix: "Use MQTT 3.1.1.",
-        },
-        Cause {
-            id: "client-id-rejected",
-            means: "CONNACK 2: the id is empty without a clean session, or has a character that is not allowed.",
-            fix: "Give the client a unique id without dots, spaces or wildcards.",
-        },
-        Cause {
-            id: "duplicate-client-id",
-            means: "Another connection has just taken the id over, so the server closes this one, or holds its retry for a second and drops it.",
-            fix: "Give each device, and each replica of a service, an id of its own.",
-        },
-        Cause {
-            id: "malformed-connect",
-            means: "The CONNECT has a password without a user name, a will topic that cannot be published to, or flags that MQTT forbids, such as a will QoS without a will.",
-            fix: "Set a user name, or correct the will or the flags.",
-        },
-        Cause {
-            id: "qos2-will-rejected",
-            means: "CONNACK 16: the will has QoS 2, and the server has `reject_qos2_publish`.",
-            fix: "Give the will QoS 1.",
-        },
-        Cause {
-            id: "other",
-            means: "The CONNACK has a return code that nats-server is not known to send.",
-            fix: "Read the server's log.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    NotAuthorized {
+        id: "not-authorized",
+        means: "CONNACK 5: the credentials were not accepted. CONNACK 4: the user name is malformed.",
+        fix: "Correct the user and password. A JWT goes in the password, and must be a bearer token.",
+    },
+    UnsupportedProtocolVersion {
+        id: "unsupported-protocol-version",
+        means: "The client speaks MQTT 3.1 or MQTT 5.",
+        fix: "Use MQTT 3.1.1.",
+    },
+    ClientIdRejected {
+        id: "client-id-rejected",
+        means: "CONNACK 2: the id is empty without a clean session, or has a character that is not allowed.",
+        fix: "Give the client a unique id without dots, spaces or wildcards.",
+    },
+    DuplicateClientId {
+        id: "duplicate-client-id",
+        means: "Another connection has just taken the id over, so the server closes this one, or holds its retry for a second and drops it.",
+        fix: "Give each device, and each replica of a service, an id of its own.",
+    },
+    MalformedConnect {
+        id: "malformed-connect",
+        means: "The CONNECT has a password without a user name, a will topic that cannot be published to, or flags that MQTT forbids, such as a will QoS without a will.",
+        fix: "Set a user name, or correct the will or the flags.",
+    },
+    Qos2WillRejected {
+        id: "qos2-will-rejected",
+        means: "CONNACK 16: the will has QoS 2, and the server has `reject_qos2_publish`.",
+        fix: "Give the will QoS 1.",
+    },
+    Other {
+        id: "other",
+        means: "The CONNACK has a return code that nats-server is not known to send.",
+        fix: "Read the server's log.",
+    },
+];
 
 const OWN_ID: &str = "give each device, and each replica of a service, a client id of its own; two that share one keep evicting each other";
 
@@ -64,12 +67,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         Event::Mqtt(MqttEvent::Refused { attempt, return_code }) => refused(attempt, *return_code)
             .fact("return_code", return_code)
             .seen(cx.at, format!("the server answered CONNECT with CONNACK {return_code}"))
-            .device(&attempt.client),
+            .and(device_facts(&attempt.client)),
         Event::Mqtt(MqttEvent::Unanswered(unanswered)) => {
             let Some(finding) = dropped(unanswered) else { return Claim::Pass };
             let waited = spoken(unanswered.waited);
             let close = format!("the server closed {waited} after the CONNECT, with no CONNACK");
-            finding.seen(cx.at, close).device(&unanswered.attempt.client)
+            finding.seen(cx.at, close).and(device_facts(&unanswered.attempt.client))
         }
         _ => return Claim::Pass,
     };
@@ -81,13 +84,16 @@ fn refused(attempt: &Attempt, return_code: u8) -> Finding {
     match return_code {
         1 => unsupported_version(attempt),
         2 => rejected_id(attempt),
-        4 => Finding::error("not-authorized", "the MQTT user name is empty or malformed")
+        4 => Finding::error(Cause::NotAuthorized, "the MQTT user name is empty or malformed")
             .fix("send a user name that is valid UTF-8 and not empty, or send none at all"),
         5 => not_authorized(attempt),
-        16 => Finding::error("qos2-will-rejected", "the server does not accept a will with QoS 2")
-            .fix("give the will QoS 1, or remove reject_qos2_publish from the server's mqtt block"),
+        16 => Finding::error(
+            Cause::Qos2WillRejected,
+            "the server does not accept a will with QoS 2",
+        )
+        .fix("give the will QoS 1, or remove reject_qos2_publish from the server's mqtt block"),
         _ => Finding::error(
-            "other",
+            Cause::Other,
             format!("the server refused an MQTT client with return code {return_code}"),
         )
         .fix("read the server's log for this moment"),
@@ -97,7 +103,10 @@ fn refused(attempt: &Attempt, return_code: u8) -> Finding {
 fn dropped(unanswered: &Unanswered) -> Option<Finding> {
     let attempt = &unanswered.attempt;
     let malformed = |what| {
-        Finding::error("malformed-connect", format!("the server dropped an MQTT CONNECT {what}"))
+        Finding::error(
+            Cause::MalformedConnect,
+            format!("the server dropped an MQTT CONNECT {what}"),
+        )
     };
     Some(match &attempt.flaw {
         Some(Flaw::Version) => unsupported_version(attempt),
@@ -130,16 +139,15 @@ fn unsupported_version(attempt: &Attempt) -> Finding {
         level => format!("an unknown MQTT version (level {level})"),
     };
     let summary = format!("the client speaks {version}, but nats-server accepts only MQTT 3.1.1");
-    Finding::error("unsupported-protocol-version", summary)
+    Finding::error(Cause::UnsupportedProtocolVersion, summary)
         .fact("protocol_level", attempt.protocol_level)
         .fix("set the client to MQTT 3.1.1: `-V mqttv311` for mosquitto's tools, `protocol=MQTTv311` for paho, `protocolVersion: 4` for MQTT.js")
 }
 
 fn rejected_id(attempt: &Attempt) -> Finding {
-    const CAUSE: &str = "client-id-rejected";
     let id = &attempt.client_id;
     if id.is_empty() {
-        return Finding::error(CAUSE, "the MQTT client id is empty, which is allowed only with a clean session")
+        return Finding::error(Cause::ClientIdRejected, "the MQTT client id is empty, which is allowed only with a clean session")
             .fix("give the client an id of its own, or ask for a clean session, which keeps nothing between connections");
     }
     let summary = match attempt.barred_in_id() {
@@ -148,7 +156,7 @@ fn rejected_id(attempt: &Attempt) -> Finding {
         }
         None => format!("the server rejected MQTT client id \"{id}\""),
     };
-    Finding::error(CAUSE, summary)
+    Finding::error(Cause::ClientIdRejected, summary)
         .fix("use another id, of letters, digits, - and _; a session stored under the old id does not carry over")
 }
 
@@ -170,7 +178,7 @@ fn not_authorized(attempt: &Attempt) -> Finding {
             "check the user name and the password, and that the user's allowed_connection_types, if set, include MQTT",
         ),
     };
-    Finding::error("not-authorized", format!("the server did not accept {what}")).fix(fix)
+    Finding::error(Cause::NotAuthorized, format!("the server did not accept {what}")).fix(fix)
 }
 
 fn duplicate_id(attempt: &Attempt, (at, turnover): &(Time, Turnover)) -> Finding {
@@ -178,7 +186,7 @@ fn duplicate_id(attempt: &Attempt, (at, turnover): &(Time, Turnover)) -> Finding
     let summary = format!(
         "MQTT client id {id} is in use by another connection, which has just taken it over"
     );
-    let finding = Finding::error("duplicate-client-id", summary);
+    let finding = Finding::error(Cause::DuplicateClientId, summary);
     match turnover {
         Turnover::Accepted(other) => finding
             .involving(other)
@@ -197,10 +205,10 @@ fn contested(contest: &Contest, closed: Time) -> Finding {
     let summary = format!(
         "connections with MQTT client id {client_id} have evicted each other {takeovers} times in a row"
     );
-    Finding::error("duplicate-client-id", summary)
+    Finding::error(Cause::DuplicateClientId, summary)
         .at_most(Confidence::Likely)
         .seen(*at, format!("{address} sent a CONNECT with that id"))
         .seen(closed, format!("the server closed the connection from {}", evicted.address))
         .fix(OWN_ID)
-        .device(evicted)
+        .and(device_facts(evicted))
 }

@@ -12,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use super::Rule;
-use super::finding::Finding;
+use super::finding::Detail;
 use crate::time::Time;
 use crate::track::client::Client;
 use crate::track::lookup::{Lookup, NoAnswer};
@@ -21,21 +21,23 @@ use crate::track::lookup::{Lookup, NoAnswer};
 pub const RULES: &[&Rule] =
     &[&connect_refused::RULE, &setup_failed::RULE, &subscribe_refused::RULE, &qos_stalled::RULE];
 
-impl Finding {
-    /// The last step: names the device, and puts what was seen in order, ahead of the notes.
-    /// A fleet fails together, so repeats fold by account, or else by server.
-    fn device(mut self, client: &Arc<Client>) -> Self {
-        self.evidence.sort_by_key(|evidence| evidence.time.unwrap_or(Time::MAX));
+/// The last step: names the device, and puts what was seen in order, ahead of the notes.
+/// A fleet fails together, so repeats fold by account, or else by server.
+fn device_facts(client: &Arc<Client>) -> impl Detail {
+    move |mut finding| {
+        finding.evidence.sort_by_key(|evidence| evidence.time.unwrap_or(Time::MAX));
         let fleet = match &client.account {
             Some(account) => format!("account {account}"),
             None => format!("server {}", client.server_address),
         };
-        self.client(client).fact("client_id", &client.name).about(fleet)
+        finding.client(client).fact("client_id", &client.name).about(fleet)
     }
+}
 
-    /// Says why the lookup told less than it might have.
-    fn short_of(self, lookup: &Lookup) -> Self {
-        self.with(lookup.missing.as_ref(), |finding, why| match why {
+/// Says why the lookup told less than it might have.
+fn lookup_gaps(lookup: &Lookup) -> impl Detail {
+    move |finding| {
+        finding.with(lookup.missing.as_ref(), |finding, why| match why {
             NoAnswer::Off => finding.note("the account's JetStream limits were not seen"),
             NoAnswer::Failed(reason) => finding.note(format!("no more is known, because {reason}")),
         })

@@ -79,7 +79,12 @@ pub fn to_subscription(survey: &Survey, sent: Time, qos: u8) -> Option<Pinned<'_
         it.operation == Operation::ConsumerCreate && streams.iter().any(|own| own.name == it.stream)
     };
     let view = View::new(survey, recent(survey, sent, is_its_consumer));
-    view.as_overheard().or_else(|| {
+    let overheard = view.as_overheard().map(|pinned| match pinned.obstacle {
+        Obstacle::MaxConsumers(_) => pinned,
+        // The other kinds say why a stream cannot be created, and here the stream exists.
+        _ => Pinned { obstacle: Obstacle::Other, ..pinned },
+    });
+    overheard.or_else(|| {
         let full = streams.iter().find_map(|stream| view.out_of_consumers(*stream));
         full.filter(|_| !listened(survey, sent))
     })

@@ -1,7 +1,8 @@
+use super::device_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::words::counted;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;
 use crate::track::mqtt::{Ack, MqttEvent, Stall};
@@ -13,38 +14,40 @@ pub static RULE: Rule = Rule {
     page: "QoS 1 is PUBLISH, PUBACK. QoS 2 is PUBLISH, PUBREC, PUBREL, PUBCOMP. An exchange is reported once it \
 has waited `mqtt_qos_stall` (10 s) for its next packet on a connection that is still open. The fact \
 `owed_by` says whose turn it is.",
-    causes: &[
-        Cause {
-            id: "puback-missing",
-            means: "A QoS 1 PUBLISH was not acknowledged.",
-            fix: "Keep the client's network loop running and ack every message; if the server owes it, check JetStream.",
-        },
-        Cause {
-            id: "pubrec-missing",
-            means: "A QoS 2 PUBLISH was not acknowledged.",
-            fix: "As for `puback-missing`.",
-        },
-        Cause {
-            id: "pubrel-missing",
-            means: "The publisher did not release a QoS 2 message, which may be held back until it does.",
-            fix: "Keep the client's network loop running until the publish completes; if the server owes it, check `$MQTT_out`.",
-        },
-        Cause {
-            id: "pubcomp-missing",
-            means: "The release of a QoS 2 message was not confirmed.",
-            fix: "As for `puback-missing`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    PubackMissing {
+        id: "puback-missing",
+        means: "A QoS 1 PUBLISH was not acknowledged.",
+        fix: "Keep the client's network loop running and ack every message; if the server owes it, check JetStream.",
+    },
+    PubrecMissing {
+        id: "pubrec-missing",
+        means: "A QoS 2 PUBLISH was not acknowledged.",
+        fix: "As for `puback-missing`.",
+    },
+    PubrelMissing {
+        id: "pubrel-missing",
+        means: "The publisher did not release a QoS 2 message, which may be held back until it does.",
+        fix: "Keep the client's network loop running until the publish completes; if the server owes it, check `$MQTT_out`.",
+    },
+    PubcompMissing {
+        id: "pubcomp-missing",
+        means: "The release of a QoS 2 message was not confirmed.",
+        fix: "As for `puback-missing`.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Mqtt(MqttEvent::Stalled(stall)) = event else { return Claim::Pass };
     let (cause, missing, previous, qos) = match stall.missing {
-        Ack::Puback => ("puback-missing", "PUBACK", "PUBLISH", 1),
-        Ack::Pubrec => ("pubrec-missing", "PUBREC", "PUBLISH", 2),
-        Ack::Pubrel => ("pubrel-missing", "PUBREL", "PUBREC", 2),
-        Ack::Pubcomp => ("pubcomp-missing", "PUBCOMP", "PUBREL", 2),
+        Ack::Puback => (Cause::PubackMissing, "PUBACK", "PUBLISH", 1),
+        Ack::Pubrec => (Cause::PubrecMissing, "PUBREC", "PUBLISH", 2),
+        Ack::Pubrel => (Cause::PubrelMissing, "PUBREL", "PUBREC", 2),
+        Ack::Pubcomp => (Cause::PubcompMissing, "PUBCOMP", "PUBREL", 2),
     };
     let (debtor, peer) = match stall.owed_by {
         Side::Client => ("client", "server"),
@@ -69,7 +72,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .note(format!("it is also awaited for {}", counted(stall.others, "later message")))
         });
     let (effect, fix) = advice(stall);
-    cx.report(finding.note(effect).fix(fix).device(&stall.client));
+    cx.report(finding.note(effect).fix(fix).and(device_facts(&stall.client)));
     Claim::Mine
 }
 

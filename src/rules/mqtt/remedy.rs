@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use super::obstacle::{Obstacle, Pinned, Use};
 use crate::catalog;
+use crate::rules::RuleCause;
 use crate::rules::finding::{Confidence, Finding, ServerError};
+use crate::rules::stored::lookup_source;
 use crate::rules::words::{counted, listed, nats_command};
 use crate::track::ids::Realm;
 use crate::track::lookup::{Overheard, Survey};
@@ -12,7 +14,9 @@ use crate::track::mqtt::streams::{MqttStream, RETAINED};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::subject::Name;
 
-pub struct Remedy<'a> {
+pub struct Remedy<'a, C> {
+    /// What the reporting rule calls this fault.
+    cause: C,
     survey: &'a Survey,
     pinned: &'a Pinned<'a>,
     /// The symptom, with which the summary begins.
@@ -20,9 +24,9 @@ pub struct Remedy<'a> {
     stream: &'static str,
 }
 
-impl<'a> Remedy<'a> {
-    pub fn new(survey: &'a Survey, pinned: &'a Pinned<'a>, headline: &'a str) -> Self {
-        Self { survey, pinned, headline, stream: pinned.stream.name }
+impl<'a, C: RuleCause> Remedy<'a, C> {
+    pub fn new(cause: C, survey: &'a Survey, pinned: &'a Pinned<'a>, headline: &'a str) -> Self {
+        Self { cause, survey, pinned, headline, stream: pinned.stream.name }
     }
 
     pub fn finding(&self, assumed: bool) -> Finding {
@@ -45,15 +49,15 @@ impl<'a> Remedy<'a> {
             .fact("tier", self.tier())
             .with(*overheard, overheard_error)
             .when(overheard.is_none() && is_about_a_stream, |it| it.at_most(Confidence::Likely))
-            .looked_up("the account's use of JetStream", self.survey.asked, assumed)
+            .and(lookup_source("the account's use of JetStream", self.survey.asked, assumed))
     }
 
-    fn error(&self, cause: &'static str, reason: impl Display) -> Finding {
-        Finding::error(cause, format!("{}: {reason}", self.headline))
+    fn error(&self, reason: impl Display) -> Finding {
+        Finding::error(self.cause, format!("{}: {reason}", self.headline))
     }
 
-    fn cannot_create(&self, cause: &'static str, reason: impl Display) -> Finding {
-        self.error(cause, format_args!("stream {} cannot be created, {reason}", self.stream))
+    fn cannot_create(&self, reason: impl Display) -> Finding {
+        self.error(format_args!("stream {} cannot be created, {reason}", self.stream))
     }
 
     fn not_enabled(&self) -> Finding {
@@ -64,7 +68,7 @@ impl<'a> Remedy<'a> {
                     .into()
             }
         };
-        self.error("jetstream-not-enabled", format_args!("{} has no JetStream", self.account()))
+        self.error(format_args!("{} has no JetStream", self.account()))
             .with(
                 self.survey.info.as_ref().and_then(|info| info.error.as_ref()),
                 |finding, error| {
@@ -81,25 +85,22 @@ impl<'a> Remedy<'a> {
     fn tier_missing(&self) -> Finding {
         let tier =
             self.tier().map_or("its number of replicas".into(), |tier| format!("tier {tier}"));
-        self.cannot_create(
-            "tier-missing",
-            format_args!("as {} has no limits for {tier}", self.account()),
-        )
-        .fix(format!("give the account that tier: {}", self.nsc("--js-disk-storage 1G")))
-        .fix("or set stream_replicas in the server's mqtt block to a tier that the account has")
+        self.cannot_create(format_args!("as {} has no limits for {tier}", self.account()))
+            .fix(format!("give the account that tier: {}", self.nsc("--js-disk-storage 1G")))
+            .fix("or set stream_replicas in the server's mqtt block to a tier that the account has")
     }
 
     fn max_streams(&self, streams: Option<Use>) -> Finding {
         let (missing, owner) = (&self.pinned.missing, self.owner());
         let Some(Use { used, limit }) = streams else {
             return self
-                .cannot_create("max-streams", format_args!("as {owner} is at its limit on streams"))
+                .cannot_create(format_args!("as {owner} is at its limit on streams"))
                 .fix("raise the account's max_streams until all five MQTT streams fit; `nats account info` shows its use");
         };
         let needed = used.saturating_add(missing.len().max(1) as u64);
         let names: Vec<_> = missing.iter().map(|stream| stream.name).collect();
         let reason = format!("as {owner} has {} and a limit of {limit}", counted(used, "stream"));
-        self.cannot_create("max-streams", reason)
+        self.cannot_create(reason)
             .fact("streams_used", used)
             .fact("max_streams", limit)
             .fact("streams_needed", needed)
@@ -121,7 +122,7 @@ impl<'a> Remedy<'a> {
         };
         let reason =
             format!("as {} requires max_bytes, which the server does not set", self.owner());
-        self.cannot_create("max-bytes-required", reason)
+        self.cannot_create(reason)
             .fix(format!("lift the requirement: {change}"))
             .fix("or create the MQTT streams yourself, each with a max_bytes")
     }
@@ -130,7 +131,7 @@ impl<'a> Remedy<'a> {
         let owner = self.owner();
         let Some(Use { used, limit }) = storage else {
             return self
-                .cannot_create("storage-limit", "as no file storage is left to reserve")
+                .cannot_create("as no file storage is left to reserve")
                 .fix("raise max_file_store in the server's jetstream block, or the account's max_file if `nats account info` shows it all reserved")
                 .fix("or lower the max_bytes of other streams, which drops their messages beyond it");
         };
@@ -140,7 +141,7 @@ impl<'a> Remedy<'a> {
                 "as the max_bytes of other streams reserve {used} of the {limit} bytes that {owner} may store"
             ),
         };
-        self.cannot_create("storage-limit", reason)
+        self.cannot_create(reason)
             .fact("max_storage", limit)
             .fact("storage_reserved", used)
             .fix(self.more_storage(used.max(limit)))
@@ -151,7 +152,7 @@ impl<'a> Remedy<'a> {
         let reason = format!(
             "its session does not fit in {stream}, as {owner} stores {used} of its {limit} bytes"
         );
-        self.error("storage-limit", reason)
+        self.error(reason)
             .fact("max_storage", limit)
             .fact("storage_used", used)
             .note("every CONNECT writes a session record, even with a clean session")
@@ -181,13 +182,13 @@ impl<'a> Remedy<'a> {
                 );
                 let needed = used.saturating_add(1);
                 let change = self.setting("max_consumers", "--js-consumer", needed);
-                self.error("max-consumers", reason)
+                self.error(reason)
                     .fact("consumers_used", used)
                     .fact("max_consumers", limit)
                     .fix(format!("raise the limit to at least {needed}: {change}"))
             }
             None => self
-                .error("max-consumers", format_args!("{stream} is at its limit on consumers"))
+                .error(format_args!("{stream} is at its limit on consumers"))
                 .fix("raise max_consumers, which the account and the stream may each have"),
         };
         finding.note(need)
@@ -198,32 +199,27 @@ impl<'a> Remedy<'a> {
         let Some((other, subject)) = other else {
             let find = nats_command(&Realm::default(), ["stream", "ls", "--subject", subjects]);
             return self
-                .cannot_create(
-                    "subject-overlap",
-                    format_args!("as another stream takes {subjects}"),
-                )
+                .cannot_create(format_args!("as another stream takes {subjects}"))
                 .fix(format!("find that stream with {find}, and narrow its subjects"));
         };
         let edit =
             nats_command(&Realm::default(), ["stream", "edit", other, "--subjects", "SUBJECTS"]);
-        self.cannot_create(
-            "subject-overlap",
-            format_args!("as its subjects {subjects} overlap {subject} of stream {other}"),
-        )
+        self.cannot_create(format_args!(
+            "as its subjects {subjects} overlap {subject} of stream {other}"
+        ))
         .fact("overlapping_stream", other)
         .fix(format!("narrow the subjects of {other} so that none matches $MQTT.>: {edit}"))
     }
 
     fn replicas(&self) -> Finding {
-        const CAUSE: &str = "replicas-exceed-cluster";
         let finding = match self.pinned.overheard {
             Some(Overheard { replicas, .. }) => {
                 let wanted = replicas.map_or("its replicas".into(), |it| counted(it.into(), "replica"));
-                self.cannot_create(CAUSE, format_args!("as there are too few servers for {wanted}"))
+                self.cannot_create(format_args!("as there are too few servers for {wanted}"))
                     .fact("replicas", replicas)
             }
             None => self
-                .error(CAUSE, format_args!("stream {} is missing, perhaps because it asks for more replicas than there are servers", self.stream))
+                .error(format_args!("stream {} is missing, perhaps because it asks for more replicas than there are servers", self.stream))
                 .at_most(Confidence::Possible)
                 .note("no limit of the account explains it; the server's max_file_store or a connection limit would look the same")
                 .note("the server's own error was not overheard, for which the lookup must be allowed to subscribe to $JS.EVENT.ADVISORY.API"),
@@ -240,7 +236,7 @@ impl<'a> Remedy<'a> {
                     .explanation,
             )
         });
-        self.error("server-error", format_args!("JetStream refused what the server asked for {}", self.stream))
+        self.error(format_args!("JetStream refused what the server asked for {}", self.stream))
             .with(advice, |finding, advice| finding.note(&advice.meaning).fix(&advice.fix))
             .fix("the request was the server's own, so look at its mqtt block, the account's limits and its log")
     }

@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use super::obstacle::{self, Obstacle, Pinned, listened};
 use super::remedy::Remedy;
+use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::stored::lookup_source;
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, millis, spoken};
 use crate::track::event::Event;
 use crate::track::ids::Realm;
@@ -19,65 +21,67 @@ pub static RULE: Rule = Rule {
 even for QoS 0. If one fails, the client gets a bare close, and only the server's log has the reason, such \
 as `create QoS2 outgoing PUBREL stream for account`. The wire shows the first two causes; the others \
 need `--lookup`.",
-    causes: &[
-        Cause {
-            id: "closed-before-connack",
-            means: "The server closed promptly. JetStream set-up is the usual reason; a connection limit looks the same.",
-            fix: "Read the server's log, or run the proxy with `--lookup`.",
-        },
-        Cause {
-            id: "jetstream-timeout",
-            means: "The server closed after waiting about 5 s for JetStream.",
-            fix: "Correct `js_domain` in the `mqtt` block, or restore the cluster's quorum.",
-        },
-        Cause {
-            id: "max-streams",
-            means: "The account's limit on streams leaves no room for the MQTT streams.",
-            fix: "Raise `max_streams` by the number of missing MQTT streams; one more only moves the error on.",
-        },
-        Cause {
-            id: "max-bytes-required",
-            means: "The account requires `max_bytes`, which the server does not give its MQTT streams.",
-            fix: "Turn `max_bytes_required` off, or create the streams yourself.",
-        },
-        Cause {
-            id: "storage-limit",
-            means: "No file storage is left for a stream or for the session record.",
-            fix: "Raise the account's `max_file`, or the server's `max_file_store`.",
-        },
-        Cause {
-            id: "max-consumers",
-            means: "`$MQTT_rmsgs` has as many consumers as the account allows, and each server needs one.",
-            fix: "Raise `max_consumers`.",
-        },
-        Cause {
-            id: "jetstream-not-enabled",
-            means: "The account has no JetStream.",
-            fix: "Set `jetstream: enabled` on the account, or give its JWT storage.",
-        },
-        Cause {
-            id: "subject-overlap",
-            means: "Another stream takes subjects under `$MQTT.`.",
-            fix: "Narrow that stream's subjects.",
-        },
-        Cause {
-            id: "replicas-exceed-cluster",
-            means: "The MQTT streams ask for more replicas than there are servers.",
-            fix: "Lower `stream_replicas` in the `mqtt` block.",
-        },
-        Cause {
-            id: "tier-missing",
-            means: "The account has tiered limits, but none for the MQTT streams' number of replicas.",
-            fix: "Add that tier with `nsc edit account --js-tier`, or change `stream_replicas`.",
-        },
-        Cause {
-            id: "server-error",
-            means: "The lookup overheard another JetStream error for an MQTT stream.",
-            fix: "Follow the advice for that error.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    ClosedBeforeConnack {
+        id: "closed-before-connack",
+        means: "The server closed promptly. JetStream set-up is the usual reason; a connection limit looks the same.",
+        fix: "Read the server's log, or run the proxy with `--lookup`.",
+    },
+    JetStreamTimeout {
+        id: "jetstream-timeout",
+        means: "The server closed after waiting about 5 s for JetStream.",
+        fix: "Correct `js_domain` in the `mqtt` block, or restore the cluster's quorum.",
+    },
+    MaxStreams {
+        id: "max-streams",
+        means: "The account's limit on streams leaves no room for the MQTT streams.",
+        fix: "Raise `max_streams` by the number of missing MQTT streams; one more only moves the error on.",
+    },
+    MaxBytesRequired {
+        id: "max-bytes-required",
+        means: "The account requires `max_bytes`, which the server does not give its MQTT streams.",
+        fix: "Turn `max_bytes_required` off, or create the streams yourself.",
+    },
+    StorageLimit {
+        id: "storage-limit",
+        means: "No file storage is left for a stream or for the session record.",
+        fix: "Raise the account's `max_file`, or the server's `max_file_store`.",
+    },
+    MaxConsumers {
+        id: "max-consumers",
+        means: "`$MQTT_rmsgs` has as many consumers as the account allows, and each server needs one.",
+        fix: "Raise `max_consumers`.",
+    },
+    JetStreamNotEnabled {
+        id: "jetstream-not-enabled",
+        means: "The account has no JetStream.",
+        fix: "Set `jetstream: enabled` on the account, or give its JWT storage.",
+    },
+    SubjectOverlap {
+        id: "subject-overlap",
+        means: "Another stream takes subjects under `$MQTT.`.",
+        fix: "Narrow that stream's subjects.",
+    },
+    ReplicasExceedCluster {
+        id: "replicas-exceed-cluster",
+        means: "The MQTT streams ask for more replicas than there are servers.",
+        fix: "Lower `stream_replicas` in the `mqtt` block.",
+    },
+    TierMissing {
+        id: "tier-missing",
+        means: "The account has tiered limits, but none for the MQTT streams' number of replicas.",
+        fix: "Add that tier with `nsc edit account --js-tier`, or change `stream_replicas`.",
+    },
+    ServerError {
+        id: "server-error",
+        means: "The lookup overheard another JetStream error for an MQTT stream.",
+        fix: "Follow the advice for that error.",
+    },
+];
 
 /// The server waits 5 s for JetStream, or 4 s in 2.9 and 2.10.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(3900);
@@ -111,7 +115,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 cx.at,
                 format!("the server closed {} after the CONNECT, with no CONNACK", spoken(waited)),
             );
-        cx.report(finding.device(&device));
+        cx.report(finding.and(device_facts(&device)));
     });
     Claim::Mine
 }
@@ -121,7 +125,8 @@ fn pinned(close: Close, lookup: &Lookup) -> Option<Finding> {
     let pinned =
         obstacle::to_setup(survey, close.sent).filter(|it| explains(it, close, survey, lookup))?;
     let finding =
-        Remedy::new(survey, &pinned, "MQTT clients cannot connect").finding(lookup.assumed);
+        Remedy::new(cause_of(&pinned.obstacle), survey, &pinned, "MQTT clients cannot connect")
+            .finding(lookup.assumed);
     let is_creation = pinned.missing.contains(&pinned.stream);
     let logged =
         format!("the server logs this as \"create {} stream for account\"", pinned.stream.purpose);
@@ -129,8 +134,22 @@ fn pinned(close: Close, lookup: &Lookup) -> Option<Finding> {
     Some(
         finding
             .when(is_creation, |finding| finding.note(logged))
-            .when(!is_whole_story, |finding| finding.short_of(lookup)),
+            .when(!is_whole_story, |finding| finding.and(lookup_gaps(lookup))),
     )
+}
+
+fn cause_of(obstacle: &Obstacle) -> Cause {
+    match obstacle {
+        Obstacle::NotEnabled => Cause::JetStreamNotEnabled,
+        Obstacle::TierMissing => Cause::TierMissing,
+        Obstacle::MaxStreams(_) => Cause::MaxStreams,
+        Obstacle::MaxBytesRequired => Cause::MaxBytesRequired,
+        Obstacle::StorageReserved(_) | Obstacle::StorageFull(_) => Cause::StorageLimit,
+        Obstacle::MaxConsumers(_) => Cause::MaxConsumers,
+        Obstacle::Overlap(_) => Cause::SubjectOverlap,
+        Obstacle::Replicas => Cause::ReplicasExceedCluster,
+        Obstacle::Other => Cause::ServerError,
+    }
 }
 
 /// An account may be unfit for MQTT without that being why this client was dropped.
@@ -147,7 +166,7 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
             "the server dropped an MQTT client after {}, as it does when JetStream does not answer",
             spoken(close.waited)
         );
-        return Finding::error("jetstream-timeout", summary)
+        return Finding::error(Cause::JetStreamTimeout, summary)
             .at_most(Confidence::Likely)
             .fix("check that js_domain in the server's mqtt block, if set, names a domain that it can reach")
             .fix("in a cluster, check that JetStream has a leader: `nats server report jetstream`");
@@ -169,10 +188,10 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
 
 fn others_connected(lookup: &Lookup) -> Finding {
     let summary = "the server dropped an MQTT client without a CONNACK, while others of its account stay connected";
-    Finding::error("closed-before-connack", summary)
+    Finding::error(Cause::ClosedBeforeConnack, summary)
         .at_most(Confidence::Likely)
         .note("so the MQTT streams were set up; a connection limit, or no storage left for the session, closes in this way")
-        .short_of(lookup)
+        .and(lookup_gaps(lookup))
         .fix("search the server's log for \"maximum\" or \"unable to connect\", where the reason is")
         .fix("check max_connections, of the server and of the account, and the storage in `nats account info`")
 }
@@ -186,10 +205,10 @@ fn nothing_known(close: Close, lookup: &Lookup) -> Finding {
     let summary = format!(
         "the server dropped an MQTT client without a CONNACK, {reason} because it cannot set up the account's MQTT streams"
     );
-    Finding::error("closed-before-connack", summary)
+    Finding::error(Cause::ClosedBeforeConnack, summary)
         .at_most(confidence)
         .note("the server tells the client no reason; a connection limit closes in the same way")
-        .short_of(lookup)
+        .and(lookup_gaps(lookup))
         .fix("search the server's log for \"unable to connect\" or \"maximum\", where the reason is")
         .fix("check in `nats account info` that the account has JetStream, file storage, and room for five MQTT streams")
         .when(lookup.missing == Some(NoAnswer::Off), |finding| {
@@ -199,8 +218,8 @@ fn nothing_known(close: Close, lookup: &Lookup) -> Finding {
 
 fn nothing_found(close: Close, survey: &Survey, assumed: bool) -> Finding {
     let summary = "the server dropped an MQTT client without a CONNACK, and the lookup found no cause in JetStream";
-    Finding::error("closed-before-connack", summary)
-        .looked_up("the account's use of JetStream", survey.asked, assumed)
+    Finding::error(Cause::ClosedBeforeConnack, summary)
+        .and(lookup_source("the account's use of JetStream", survey.asked, assumed))
         .when(listened(survey, close.sent), |finding| {
             finding.note("no JetStream error for an MQTT stream was overheard in the lookup's account")
         })

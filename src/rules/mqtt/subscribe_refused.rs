@@ -1,8 +1,9 @@
 use super::obstacle::{self, Obstacle};
 use super::remedy::Remedy;
+use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
 use crate::track::event::Event;
 use crate::track::ids::Realm;
@@ -15,35 +16,37 @@ pub static RULE: Rule = Rule {
     page: "The connection stays open and many libraries raise no error, so the client just gets no messages. \
 The SUBACK gives no reason. Each QoS 1 or 2 filter takes a consumer on `$MQTT_msgs`, or two if it ends in \
 `/#`, and a session with QoS 2 takes one on `$MQTT_out`.",
-    causes: &[
-        Cause {
-            id: "invalid-filter",
-            means: "The filter has white space, has `#` before its last level, or lies under `$MQTT/`.",
-            fix: "Change the filter.",
-        },
-        Cause {
-            id: "not-permitted",
-            means: "A valid QoS 0 filter was refused, which takes a permission or a subscription limit.",
-            fix: "Allow the user to subscribe to the filter's subject.",
-        },
-        Cause {
-            id: "max-consumers",
-            means: "The account's limit on consumers per stream is reached. Needs a lookup.",
-            fix: "Raise `max_consumers`, or subscribe at QoS 0.",
-        },
-        Cause {
-            id: "server-error",
-            means: "A lookup overheard another JetStream error for the subscription's consumer.",
-            fix: "Follow the advice for that error.",
-        },
-        Cause {
-            id: "undecided",
-            means: "A limit or a permission; the wire does not say which.",
-            fix: "Read the server's log, or run the proxy with `--lookup`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    InvalidFilter {
+        id: "invalid-filter",
+        means: "The filter has white space, has `#` before its last level, or lies under `$MQTT/`.",
+        fix: "Change the filter.",
+    },
+    NotPermitted {
+        id: "not-permitted",
+        means: "A valid QoS 0 filter was refused, which takes a permission or a subscription limit.",
+        fix: "Allow the user to subscribe to the filter's subject.",
+    },
+    MaxConsumers {
+        id: "max-consumers",
+        means: "The account's limit on consumers per stream is reached. Needs a lookup.",
+        fix: "Raise `max_consumers`, or subscribe at QoS 0.",
+    },
+    ServerError {
+        id: "server-error",
+        means: "A lookup overheard another JetStream error for the subscription's consumer.",
+        fix: "Follow the advice for that error.",
+    },
+    Undecided {
+        id: "undecided",
+        means: "A limit or a permission; the wire does not say which.",
+        fix: "Read the server's log, or run the proxy with `--lookup`.",
+    },
+];
 
 const PERMISSIONS: &str =
     "check that the user may subscribe to the filter as a NATS subject (a/+/# is a.*.>)";
@@ -51,7 +54,7 @@ const PERMISSIONS: &str =
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Mqtt(MqttEvent::SubscribeRefused(refusal)) = event else { return Claim::Pass };
     let Some((sent, wanted)) = refusal.first.clone() else {
-        let finding = Finding::error("undecided", "the server refused an MQTT subscription")
+        let finding = Finding::error(Cause::Undecided, "the server refused an MQTT subscription")
             .note("the SUBSCRIBE was not seen")
             .fix("read the server's log for this moment");
         cx.report(described(finding, refusal, cx.at));
@@ -77,7 +80,7 @@ fn described(finding: Finding, refusal: &RefusedFilters, at: Time) -> Finding {
             finding.fact("topic_filter", &wanted.filter).fact("qos", wanted.qos)
         })
         .seen(at, format!("the SUBACK has 0x80{share}; the connection stays open"))
-        .device(client)
+        .and(device_facts(client))
 }
 
 fn headline(Wanted { filter, qos }: &Wanted) -> String {
@@ -95,7 +98,7 @@ fn evident(wanted: &Wanted) -> Option<Finding> {
         ("is reserved for the server", "subscribe to the topics that clients publish to")
     } else if wanted.qos == 0 {
         let summary = format!("{}, probably for lack of permission", headline(wanted));
-        let finding = Finding::error("not-permitted", summary)
+        let finding = Finding::error(Cause::NotPermitted, summary)
             .at_most(Confidence::Likely)
             .note("QoS 0 takes no consumer, so JetStream's limits play no part")
             .fix(format!("{PERMISSIONS}, and is below its limit on subscriptions"));
@@ -103,22 +106,26 @@ fn evident(wanted: &Wanted) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding::error("invalid-filter", format!("{}, which {flaw}", headline(wanted))).fix(fix))
+    Some(
+        Finding::error(Cause::InvalidFilter, format!("{}, which {flaw}", headline(wanted)))
+            .fix(fix),
+    )
 }
 
 fn looked_up(wanted: &Wanted, sent: Time, lookup: &Lookup) -> Finding {
     let headline = headline(wanted);
     let pinned = lookup.survey.as_ref().and_then(|survey| {
         let pinned = obstacle::to_subscription(survey, sent, wanted.qos)?;
-        let finding = Remedy::new(survey, &pinned, &headline).finding(lookup.assumed);
-        Some(finding.when(matches!(pinned.obstacle, Obstacle::MaxConsumers(_)), |finding| {
+        let cause = match pinned.obstacle { Obstacle::MaxConsumers(_) => Cause::MaxConsumers, _ => Cause::ServerError, };
+let finding = Remedy::new(cause, survey, &pinned, &headline).finding(lookup.assumed);
+        Some(finding.when(cause == Cause::MaxConsumers, |finding| {
             finding.fix("or subscribe at QoS 0, which takes no consumer but loses what is sent while the client is away")
         }))
     });
     pinned.unwrap_or_else(|| {
-        Finding::error("undecided", headline)
+        Finding::error(Cause::Undecided, headline)
             .note("the usual causes are the account's max_consumers, the user's permissions, and a session whose subscriptions' max_ack_pending add up to over 65535")
-            .short_of(lookup)
+            .and(lookup_gaps(lookup))
             .fix("read the server's log for this moment, which has the reason")
             .fix(format!(
                 "{PERMISSIONS}; 2.9 and 2.10 also need {} for QoS {}",

@@ -198,6 +198,33 @@ fn a_silent_lookup_delays_the_diagnosis_by_less_than_two_seconds() {
 }
 
 #[test]
+fn an_error_for_a_subscriptions_consumer_is_not_taken_for_a_failed_setup() {
+    for (err_code, cause) in
+        [(10026, "max-consumers"), (10005, "server-error"), (10047, "server-error")]
+    {
+        let asked = Arc::new(Asked::default());
+        let settings = Settings { lookups: Some(asked.clone()), ..Settings::default() };
+        let mut sim = Simulation::with(|sink| Analyzer::new(settings, sink));
+        let id = connected(&mut sim);
+        sim.send(id, Client, b"\x82\x06\0\x01\0\x01b\x01");
+        sim.send(id, Server, b"\x90\x03\0\x01\x80");
+        let overheard = vec![Overheard {
+            at: sim.now,
+            operation: Operation::ConsumerCreate,
+            stream: "$MQTT_msgs",
+            replicas: None,
+            error: ApiError { code: 400, err_code, description: "refused".into() },
+        }];
+        let survey = Some(Survey { overheard, ..Survey::default() });
+        let request = asked.0.lock()[0];
+        sim.analyzer.answer(sim.now, request, Lookup { survey, ..Lookup::default() });
+        let found = sim.finish();
+        let found = found.assert_only(&format!("mqtt-subscribe-refused/{cause}"), json!({}));
+        assert!(!found.finding.summary.contains("cannot be created"), "{err_code}");
+    }
+}
+
+#[test]
 fn an_overheard_error_counts_only_if_it_is_recent_and_about_the_setup() {
     for (age, operation, stream, cause) in [
         (0, Operation::StreamCreate, "$MQTT_out", "server-error"),

@@ -3,7 +3,7 @@ use std::time::Duration;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::words::counted;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::ending::Ending;
 use crate::track::event::Event;
 use crate::track::ids::Realm;
@@ -17,13 +17,15 @@ pub static RULE: Rule = Rule {
     page: "An empty reply to a batch message means only that it was staged. The server drops a batch that has \
 been idle for 10 s, and tells the client nothing. Any connection may finish a batch, so the rule waits a second \
 after a client has closed, and the server's 10 s after a connection has broken.",
-    causes: &[Cause {
-        id: "closed-before-commit",
-        means: "The connection closed while the batch was open.",
-        fix: "Send `Nats-Batch-Commit` on the last message, and wait for that ack before closing.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![ClosedBeforeCommit {
+    id: "closed-before-commit",
+    means: "The connection closed while the batch was open.",
+    fix: "Send `Nats-Batch-Commit` on the last message, and wait for that ack before closing.",
+}];
 
 const AFTER_CLEAN_CLOSE: Duration = Duration::from_secs(1);
 /// The server's default batch timeout: until then, a client that reconnects can carry on.
@@ -46,7 +48,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         let stream = cx.account.configs.stream_taking(&realm, first.subject.as_bytes());
         let messages = counted(batch.messages(), "message");
         let summary = format!("the connection closed before batch {} was committed, so its {messages} will not be stored", batch.id);
-        let finding = Finding::error("closed-before-commit", summary)
+        let finding = Finding::error(Cause::ClosedBeforeCommit, summary)
             .client(&client)
             .when(!was_deliberate || !client.is_identified(), |finding| finding.at_most(Confidence::Likely))
             .fact("stream", stream.map(|known| &known.info.config.name))

@@ -1,27 +1,11 @@
 //! How batches and their clashes are put into words, before the commit and after it.
 
-use crate::rules::finding::{BatchRow, Figure, Finding, Severity};
-use crate::track::writes::RefusedPublish;
+use crate::rules::RuleCause;
+use crate::rules::finding::{BatchRow, Detail, Figure, Finding, Severity};
+
 use crate::track::writes::batch::{Batch, Clash, Conflict};
 use crate::track::writes::write::{Expected, Write};
 use crate::wire::jetstream::header;
-
-/// What the error answered, and what became of the batch that ends with that frame.
-fn fate(batch: &Batch) -> String {
-    if batch.frames.last().is_some_and(|last| last.commit.is_some()) {
-        return match batch.messages() {
-            2 if batch.misnumbered().is_none() => {
-                "in reply to the commit; both messages were discarded".into()
-            }
-            count @ 3.. if batch.misnumbered().is_none() => {
-                format!("in reply to the commit; all {count} messages were discarded")
-            }
-            _ => "in reply to the commit; nothing of the batch was stored".into(),
-        };
-    }
-    let number = batch.number(batch.frames.len().saturating_sub(1));
-    format!("in reply to message {number}; nothing of the batch was stored")
-}
 
 /// `message 3 of batch tx-1`.
 pub fn message(batch: &Batch, frame: usize) -> String {
@@ -32,35 +16,26 @@ pub fn expected(value: Expected) -> String {
     value.map_or("(not a number)".into(), |number| number.to_string())
 }
 
-impl Finding {
-    /// Adds the batch that a refused publish belongs to, and what became of it.
-    pub fn with_batch_of(mut self, publish: &RefusedPublish) -> Self {
-        if let Some(fast) = &publish.fast {
-            self = self.fact("batch_id", &fast.id).fact("batch_sequence", fast.sequence);
-        }
-        let Some(batch) = &publish.batch else { return self };
-        if let Some(error) = &mut self.server_error {
-            error.context = Some(fate(batch));
-        }
-        self.fact("batch_id", &batch.id)
-    }
-
-    /// Names the frame at fault.
-    pub fn at_frame(self, batch: &Batch, frame: usize) -> Self {
+/// Names the frame at fault.
+pub fn frame_facts(batch: &Batch, frame: usize) -> impl Detail {
+    move |finding| {
         let write = batch.frames.get(frame);
-        self.fact("subject", write.map(|write| &write.subject))
+        finding
+            .fact("subject", write.map(|write| &write.subject))
             .fact("batch_id", &batch.id)
             .fact("batch_sequence", write.and_then(|write| write.batch_sequence))
     }
+}
 
-    /// Draws the frames that have a part in the fault, with their neighbours.
-    pub fn drawing(mut self, batch: &Batch, parts: &[(usize, &str)]) -> Self {
+/// Draws the frames that have a part in the fault, with their neighbours.
+pub fn batch_figure(batch: &Batch, parts: &[(usize, &str)]) -> impl Detail {
+    move |mut finding| {
         const SHORT_BATCH: usize = 6;
         let mut messages = Vec::new();
         for (frame, write) in batch.frames.iter().enumerate() {
             let note = parts.iter().find(|(part, _)| *part == frame).map(|(_, note)| *note);
             if let Some(note) = note {
-                self = self.drawn(
+                finding = finding.drawn(
                     write.sent,
                     format!("message {} to {}: {note}", batch.number(frame), write.subject),
                 );
@@ -77,7 +52,7 @@ impl Finding {
                 });
             }
         }
-        self.figure(Figure::Batch { messages })
+        finding.figure(Figure::Batch { messages })
     }
 }
 
@@ -98,7 +73,12 @@ fn asks(write: &Write) -> String {
 }
 
 /// The same clash is a warning before the commit and an error after it.
-pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Finding> {
+pub fn clash(
+    severity: Severity,
+    cause: impl RuleCause,
+    batch: &Batch,
+    conflict: Conflict,
+) -> Option<Finding> {
     let write = batch.frames.get(conflict.frame)?;
     let which = message(batch, conflict.frame);
     let earlier = conflict.earlier.map(|frame| batch.number(frame));
@@ -107,14 +87,13 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         .tested_subject()
         .filter(|_| conflict.kind == Clash::SubjectWrittenEarlier)
         .unwrap_or(&write.subject);
-    let finding = |cause, fault: String, remedy: String| {
+    let finding = |fault: String, remedy: String| {
         Finding::new(severity, cause, format!("{which} {fault}"))
             .fix(format!("{remedy}, then send the whole batch again"))
     };
     let (finding, part, earlier_part) = match conflict.kind {
         Clash::SubjectWrittenEarlier => (
             finding(
-                "subject-written-earlier-in-batch",
                 format!("checks {subject}, which message {first} already wrote"),
                 format!("keep the check on the first write to {subject} only (message {first})"),
             )
@@ -125,7 +104,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::LastSequenceNotFirst => (
             finding(
-                "last-sequence-not-first-in-batch",
                 "checks the stream's last sequence, which only message 1 may do".into(),
                 format!("put {} on message 1 only", header::EXPECTED_LAST_SEQUENCE),
             )
@@ -135,7 +113,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::RollupAfterWrite => (
             finding(
-                "rollup-after-write-in-batch",
                 format!("rolls up {subject}, which message {first} already wrote"),
                 format!(
                     "leave out the earlier writes to {subject}, which the rollup would erase anyway"
@@ -146,7 +123,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::RollupAllNotFirst => (
             finding(
-                "rollup-all-not-first-in-batch",
                 "rolls up the whole stream, which only message 1 may do".into(),
                 "make the rollup message 1".into(),
             ),
@@ -155,7 +131,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::InvalidRollup => (
             finding(
-                "invalid-value",
                 format!(
                     "has the rollup value {:?}, which is neither sub nor all",
                     write.rollup.as_deref()?
@@ -168,7 +143,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::DuplicateId => (
             finding(
-                "duplicate-id-in-batch",
                 format!(
                     "has the same {} as message {first}: {}",
                     header::MSG_ID,
@@ -182,7 +156,6 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         ),
         Clash::UnsupportedHeader => (
             finding(
-                "unsupported-header",
                 format!(
                     "has {}, which atomic batches do not support",
                     header::EXPECTED_LAST_MSG_ID
@@ -202,8 +175,8 @@ pub fn clash(severity: Severity, batch: &Batch, conflict: Conflict) -> Option<Fi
         .collect();
     Some(
         finding
-            .at_frame(batch, conflict.frame)
+            .and(frame_facts(batch, conflict.frame))
             .fact("conflicting_batch_sequence", earlier)
-            .drawing(batch, &parts),
+            .and(batch_figure(batch, &parts)),
     )
 }

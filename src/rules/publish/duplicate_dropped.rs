@@ -1,6 +1,6 @@
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Finding;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::writes::WriteEvent;
 use crate::track::writes::write::hash_id;
@@ -12,13 +12,15 @@ pub static RULE: Rule = Rule {
 acknowledges it as a success with `\"duplicate\":true`. A retry of the same subject and body is what ids are for, and \
 is silent. The rule needs to have seen the first publish among the stream's latest 8,192; of a body above 16 KiB it \
 compares only the size and the start.",
-    causes: &[Cause {
-        id: "id-reused",
-        means: "The first message with that id had another subject or body.",
-        fix: "Give each event its own id.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![IdReused {
+    id: "id-reused",
+    means: "The first message with that id had another subject or body.",
+    fix: "Give each event its own id.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Write(WriteEvent::Duplicate { client, stream, sequence, write }) = event else {
@@ -44,7 +46,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             "a publish to {} was dropped: its id {id} was already used by a message {other}",
             write.subject
         );
-        let finding = Finding::error("id-reused", summary)
+        let finding = Finding::error(Cause::IdReused, summary)
             .client(&client)
             .involving(&first.writer)
             .fact("stream", &stream.name)

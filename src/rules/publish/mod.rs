@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use super::Rule;
 use super::finding::Finding;
+use super::refusal::{batch_outcome, refusal_facts};
 use crate::track::event::{Event, Refusal};
 use crate::track::writes::RefusedPublish;
 
@@ -51,6 +52,6 @@ impl Refused {
 
     /// Adds the client, the error and the batch.
     fn complete(&self, finding: Finding) -> Finding {
-        finding.refused(&self.refusal).with_batch_of(&self.publish)
+        finding.and(refusal_facts(&self.refusal)).and(batch_outcome(&self.publish))
     }
 }

@@ -1,10 +1,11 @@
 use super::batch_conflict::{INVALID_ROLLUP, ROLLUP_AFTER_WRITE, ROLLUP_ALL_NOT_FIRST};
+use super::batch_words::{batch_figure, frame_facts};
 use super::{Refused, batch_words};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
-use crate::rules::stored::Stored;
+use crate::rules::stored::{Stored, config_source_or_gap};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::ids::{Realm, StreamId};
 use crate::track::writes::WriteEvent;
@@ -18,28 +19,30 @@ pub static RULE: Rule = Rule {
     page: "A rollup erases the earlier messages of its subject (`sub`) or of the stream (`all`), so a stream must \
 allow it with `allow_rollup_hdrs`, and cannot once `deny_purge` is set. A KV purge is a rollup too. Servers before \
 2.11 drop a message with an invalid value and never reply, which the client sees as a timeout.",
-    causes: &[
-        Cause {
-            id: "rollups-not-allowed",
-            means: "The stream does not have `allow_rollup_hdrs`.",
-            fix: "Update the stream with it.",
-        },
-        Cause {
-            id: "purge-denied",
-            means: "The stream has `deny_purge`, which excludes rollups and cannot be unset.",
-            fix: "Drop the header, or use a new stream.",
-        },
-        Cause {
-            id: "config-unseen",
-            means: "One of those two; the stream's configuration was not seen.",
-            fix: "Read `deny_purge` in the stream's info, or use `--lookup`.",
-        },
-        ROLLUP_AFTER_WRITE,
-        ROLLUP_ALL_NOT_FIRST,
-        INVALID_ROLLUP,
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    RollupsNotAllowed {
+        id: "rollups-not-allowed",
+        means: "The stream does not have `allow_rollup_hdrs`.",
+        fix: "Update the stream with it.",
+    },
+    PurgeDenied {
+        id: "purge-denied",
+        means: "The stream has `deny_purge`, which excludes rollups and cannot be unset.",
+        fix: "Drop the header, or use a new stream.",
+    },
+    ConfigUnseen {
+        id: "config-unseen",
+        means: "One of those two; the stream's configuration was not seen.",
+        fix: "Read `deny_purge` in the stream's info, or use `--lookup`.",
+    },
+    RollupAfterWriteInBatch { ..ROLLUP_AFTER_WRITE },
+    RollupAllNotFirstInBatch { ..ROLLUP_ALL_NOT_FIRST },
+    InvalidValue { ..INVALID_ROLLUP },
+];
 
 const ROLLUP_FAILED: u32 = 10111;
 
@@ -66,10 +69,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         });
         return Claim::Mine;
     }
-    let kind = match description {
-        text if text.contains("rollup sub invalid") => Clash::RollupAfterWrite,
-        text if text.contains("rollup all invalid") => Clash::RollupAllNotFirst,
-        text if text.contains("value invalid") => Clash::InvalidRollup,
+    let (kind, cause) = match description {
+        text if text.contains("rollup sub invalid") => {
+            (Clash::RollupAfterWrite, Cause::RollupAfterWriteInBatch)
+        }
+        text if text.contains("rollup all invalid") => {
+            (Clash::RollupAllNotFirst, Cause::RollupAllNotFirstInBatch)
+        }
+        text if text.contains("value invalid") => (Clash::InvalidRollup, Cause::InvalidValue),
         _ => return Claim::Pass,
     };
     let finding = match &refused.publish.batch {
@@ -77,35 +84,31 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         None => None,
         Some(batch) => batch
             .first_conflict(&[kind])
-            .and_then(|conflict| batch_words::clash(Severity::Error, batch, conflict)),
+            .and_then(|conflict| batch_words::clash(Severity::Error, cause, batch, conflict)),
     };
-    cx.report(refused.complete(finding.unwrap_or_else(|| message_unseen(kind))));
+    cx.report(refused.complete(finding.unwrap_or_else(|| message_unseen(cause))));
     Claim::Mine
 }
 
 fn invalid_value(write: &Write) -> Finding {
     let value = write.rollup.as_deref().unwrap_or_default();
-    Finding::error("invalid-value", format!("a publish to {} has the rollup value {value:?}, which is neither sub nor all", write.subject))
+    Finding::error(Cause::InvalidValue, format!("a publish to {} has the rollup value {value:?}, which is neither sub nor all", write.subject))
         .fact("subject", &write.subject)
         .fact("value", &write.rollup)
         .fix(format!("set Nats-Rollup to sub, which erases the earlier messages on {}, or to all, which erases the stream's", write.subject))
 }
 
 /// The server's text settles the cause, but the messages that clash were not seen as such.
-fn message_unseen(kind: Clash) -> Finding {
-    let (cause, summary, fix) = match kind {
-        Clash::RollupAllNotFirst => (
-            ROLLUP_ALL_NOT_FIRST.id,
-            "a later message of a batch rolls up the whole stream",
-            "make the rollup message 1",
-        ),
-        Clash::InvalidRollup => (
-            INVALID_ROLLUP.id,
+fn message_unseen(cause: Cause) -> Finding {
+    let (summary, fix) = match cause {
+        Cause::RollupAllNotFirstInBatch => {
+            ("a later message of a batch rolls up the whole stream", "make the rollup message 1")
+        }
+        Cause::InvalidValue => (
             "a message of a batch has a rollup value that is neither sub nor all",
             "set Nats-Rollup to sub or all",
         ),
         _ => (
-            ROLLUP_AFTER_WRITE.id,
             "a message of a batch rolls up a subject that the batch already wrote",
             "make the rollup its subject's first write",
         ),
@@ -130,17 +133,17 @@ fn not_permitted(refused: &Refused, stream: &StreamId, stored: &Stored<StreamInf
     let replace = "publish without Nats-Rollup, or use a new stream without deny_purge; no update can unset deny_purge or allow rollups beside it";
     let finding = match stored.as_ref().map(|known| known.info.config.deny_purge) {
         Ok(true) => Finding::error(
-            "purge-denied",
+            Cause::PurgeDenied,
             format!("stream {name} refused {rollup}, because it has deny_purge"),
         )
         .fix(replace),
         Ok(false) => Finding::error(
-            "rollups-not-allowed",
+            Cause::RollupsNotAllowed,
             format!("stream {name} refused {rollup}, because it does not allow rollups"),
         )
         .fix(format!("allow them with {allow}")),
         Err(_) => Finding::error(
-            "config-unseen",
+            Cause::ConfigUnseen,
             format!("stream {name} refused {rollup}: allow_rollup_hdrs is off"),
         )
         .fix(format!(
@@ -153,7 +156,9 @@ fn not_permitted(refused: &Refused, stream: &StreamId, stored: &Stored<StreamInf
     finding
         .fact("subject", write.map(|write| &write.subject))
         .with(batch.zip(frame), |finding, (batch, frame)| {
-            finding.at_frame(batch, frame).drawing(batch, &[(frame, "is a rollup")])
+            finding
+                .and(frame_facts(batch, frame))
+                .and(batch_figure(batch, &[(frame, "is a rollup")]))
         })
-        .citing(&format!("the configuration of {name}"), stored)
+        .and(config_source_or_gap(&format!("the configuration of {name}"), stored))
 }

@@ -1,6 +1,7 @@
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::rates::{how_often, rate_facts};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::calls::CallEvent;
 use crate::track::event::Event;
 
@@ -13,13 +14,15 @@ lingers until its `inactive_threshold`. Listing a bucket's keys or history creat
 Reported at `consumer_churn_count` (20) creates on one stream by one connection within `rate_window` (10 s). It is \
 only `info` when they differ in name or filter and all seem to be kept, as at start-up. Updates are not counted, nor \
 are reads of objects, which have no other way.",
-    causes: &[Cause {
-        id: "create-per-operation",
-        means: "Consumers are created, used once and dropped.",
-        fix: "Keep one lasting consumer or watch.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![CreatePerOperation {
+    id: "create-per-operation",
+    means: "Consumers are created, used once and dropped.",
+    fix: "Keep one lasting consumer or watch.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
@@ -27,13 +30,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         return Claim::Pass;
     };
     let stream = &stream.name;
-    let summary = format!("{client} created a consumer on stream {stream} {}", rate.spoken(cx.at));
+    let summary =
+        format!("{client} created a consumer on stream {stream} {}", how_often(*rate, cx.at));
     let severity = if *are_disposable { Severity::Warning } else { Severity::Info };
     let is_go = client.library.as_ref().is_some_and(|library| library.starts_with("go "));
-    let finding = Finding::new(severity, "create-per-operation", summary)
+    let finding = Finding::new(severity, Cause::CreatePerOperation, summary)
         .client(client)
         .fact("stream", stream)
-        .at_rate("consumers", *rate, cx.at)
+        .and(rate_facts("consumers", *rate, cx.at))
         .note(match (are_disposable, stream.starts_with("KV_")) {
             (false, _) => "they differ and none was seen to be dropped, so this may be start-up",
             (true, true) => "each call to list keys, read a history or start a watch creates one",

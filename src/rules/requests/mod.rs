@@ -5,7 +5,7 @@ mod consumer_churn;
 mod no_responders;
 mod request_intercepted;
 mod request_unanswered;
-mod silent_api;
+
 #[cfg(test)]
 mod tests;
 mod unserved;

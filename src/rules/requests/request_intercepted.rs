@@ -1,7 +1,8 @@
+use super::unserved::caller_facts;
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::calls::CallEvent;
 use crate::track::event::Event;
 use crate::track::ids::{Realm, StreamId};
@@ -15,13 +16,15 @@ reply, so it gets `{\"stream\":…,\"seq\":…}` instead of the service's answer
 it is a warning, since the next race may go the other way.
 
 The rule needs both replies to reach the caller within 5 s of each other. An inbox that closes after one reply hides it.",
-    causes: &[Cause {
-        id: "stream-covers-subject",
-        means: "A stream's subjects include a service's.",
-        fix: "Keep service subjects out of the stream, or set `no_ack` on a stream that is meant to record them.",
-    }],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![StreamCoversSubject {
+    id: "stream-covers-subject",
+    means: "A stream's subjects include a service's.",
+    fix: "Keep service subjects out of the stream, or set `no_ack` on a stream that is meant to record them.",
+}];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
@@ -45,10 +48,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let summary = format!("stream {stream} answered a request on {subject} {outcome}");
     let finding = (replies.into_iter())
-        .fold(Finding::new(severity, "stream-covers-subject", summary), |finding, (at, text)| {
+        .fold(Finding::new(severity, Cause::StreamCoversSubject, summary), |finding, (at, text)| {
             finding.seen(at, text)
         })
-        .of_call(call)
+        .and(caller_facts(call))
         .fact("stream", stream)
         .with(filter, |finding, filter| finding.note(format!("{stream} takes {filter}")))
         .fix(format!("narrow the subjects of {stream} so that they leave out {subject}, or move the service to another subject"))

@@ -1,8 +1,9 @@
 //! What the rules about missing replies both have to find out and say.
 
 use crate::rules::context::Context;
-use crate::rules::finding::Finding;
+use crate::rules::finding::Detail;
 use crate::rules::near_miss::{self, Miss};
+use crate::rules::stored::config_source;
 use crate::rules::words::nats_command;
 use crate::track::calls::{Call, Change};
 use crate::track::configs::Known;
@@ -54,30 +55,31 @@ impl NearStream {
     }
 }
 
-impl Finding {
-    /// Adds who asked, and on which subject.
-    pub(super) fn of_call(self, call: &Call) -> Self {
-        self.client(&call.client).fact("subject", call.request.subject())
-    }
+/// Adds who asked, and on which subject.
+pub fn caller_facts(call: &Call) -> impl Detail {
+    move |finding| finding.client(&call.client).fact("subject", call.request.subject())
+}
 
-    /// Completes a summary which says that no stream takes the subject, and adds the fix.
-    pub(super) fn missing_stream(mut self, subject: &str, near: Option<NearStream>) -> Self {
+/// Completes a summary which says that no stream takes the subject, and adds the fix.
+pub fn missing_stream_advice(subject: &str, near: Option<NearStream>) -> impl Detail {
+    move |mut finding| {
         let Some(NearStream { miss, filter, stream }) = near else {
             let list = nats_command(&Realm::default(), ["stream", "ls"]);
-            return self.fix(format!(
+            return finding.fix(format!(
                 "create a stream that covers {subject} before publishing, or correct the subject; \
                  {list} under the client's credentials shows the streams"
             ));
         };
         let config = &stream.info.config;
-        self.summary += &format!("; {} takes {filter}", config.name);
+        finding.summary += &format!("; {} takes {filter}", config.name);
         let wider = match filter.strip_suffix('*') {
             Some(stem) if miss == Miss::StarIsOneToken => format!("change {filter} to {stem}> in"),
             _ => format!("add {subject} to"),
         };
-        self.fact("nearest_stream", &config.name)
+        finding
+            .fact("nearest_stream", &config.name)
             .fact("nearest_subject", &filter)
-            .relying_on(&format!("the configuration of stream {}", config.name), &stream)
+            .and(config_source(&format!("the configuration of stream {}", config.name), &stream))
             .note(miss.reason())
             .fix(format!("publish to a subject that matches {filter}"))
             .fix(format!(
@@ -85,10 +87,12 @@ impl Finding {
                 nats_command(&Realm::default(), ["stream", "edit", &config.name])
             ))
     }
+}
 
-    /// For a stream that exists and does not answer.
-    pub(super) fn awaiting_leader(self, realm: &Realm, stream: &str) -> Self {
-        self.fact("stream", stream)
+/// For a stream that exists and does not answer.
+pub fn leader_election_advice(realm: &Realm, stream: &str) -> impl Detail {
+    move |finding| {
+        finding.fact("stream", stream)
             .note("the client did nothing wrong: a stream answers nobody while it elects a leader or its server restarts")
             .fix("retry after a pause, with a Nats-Msg-Id on publishes so that none is stored twice")
             .fix(format!(

@@ -4,7 +4,7 @@ mod verdicts;
 
 use super::setting::report;
 use crate::rules::context::Context;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::deliveries::event::What;
 use crate::track::event::Event;
 
@@ -18,50 +18,52 @@ episode, told again at 100 messages, 1,000 and so on. Copies that a NAK asked fo
 Two cases look alike on the wire. A quick message followed by a slow one, whose copies are also worked on in full, \
 looks like `ack-before-work`; and a very slow handler looks like `never-acked` until its ack arrives. A copy whose \
 earlier delivery did not pass through natsleuth is only a notice.",
-    causes: &[
-        Cause {
-            id: "undecided",
-            means: "The message came back, and what was seen fits several causes.",
-            fix: "Keep watching until the client acks it.",
-        },
-        Cause {
-            id: "handler-slower-than-ack-wait",
-            means: "The handler acked more than AckWait after the delivery or its last `+WPI`.",
-            fix: "Send `+WPI` every third of AckWait, or set AckWait to twice the slowest run.",
-        },
-        Cause {
-            id: "ack-before-work",
-            means: "The handler acks first and works afterwards, so the next message waits in the client.",
-            fix: "Ack last, and send `+WPI` meanwhile or raise AckWait.",
-        },
-        Cause {
-            id: "queued-in-client",
-            means: "The handler is quick, but the client was handed more than it can finish within AckWait.",
-            fix: "Pull smaller batches, or lower `max_ack_pending`.",
-        },
-        Cause {
-            id: "max-in-flight-too-high",
-            means: "The same on NATS Streaming.",
-            fix: "Keep MaxInflight times the handler's time below AckWait.",
-        },
-        Cause {
-            id: "never-acked",
-            means: "It was delivered five times without an answer, and the client moved on or left.",
-            fix: "Ack, NAK or terminate on every path through the handler.",
-        },
-        Cause {
-            id: "holder-disconnected",
-            means: "The client that held it left without acking it.",
-            fix: "Finish or NAK what is held before closing.",
-        },
-        Cause {
-            id: "nak-loop",
-            means: "It was NAKed five times without a delay, and came straight back each time.",
-            fix: "NAK with a delay, terminate what can never work, and set `max_deliver`.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    Undecided {
+        id: "undecided",
+        means: "The message came back, and what was seen fits several causes.",
+        fix: "Keep watching until the client acks it.",
+    },
+    HandlerSlowerThanAckWait {
+        id: "handler-slower-than-ack-wait",
+        means: "The handler acked more than AckWait after the delivery or its last `+WPI`.",
+        fix: "Send `+WPI` every third of AckWait, or set AckWait to twice the slowest run.",
+    },
+    AckBeforeWork {
+        id: "ack-before-work",
+        means: "The handler acks first and works afterwards, so the next message waits in the client.",
+        fix: "Ack last, and send `+WPI` meanwhile or raise AckWait.",
+    },
+    QueuedInClient {
+        id: "queued-in-client",
+        means: "The handler is quick, but the client was handed more than it can finish within AckWait.",
+        fix: "Pull smaller batches, or lower `max_ack_pending`.",
+    },
+    MaxInFlightTooHigh {
+        id: "max-in-flight-too-high",
+        means: "The same on NATS Streaming.",
+        fix: "Keep MaxInflight times the handler's time below AckWait.",
+    },
+    NeverAcked {
+        id: "never-acked",
+        means: "It was delivered five times without an answer, and the client moved on or left.",
+        fix: "Ack, NAK or terminate on every path through the handler.",
+    },
+    HolderDisconnected {
+        id: "holder-disconnected",
+        means: "The client that held it left without acking it.",
+        fix: "Finish or NAK what is held before closing.",
+    },
+    NakLoop {
+        id: "nak-loop",
+        means: "It was NAKed five times without a delay, and came straight back each time.",
+        fix: "NAK with a delay, terminate what can never work, and set `max_deliver`.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };

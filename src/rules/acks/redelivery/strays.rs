@@ -1,5 +1,6 @@
 //! Copies of messages that the client had answered, or whose past was not seen.
 
+use super::Cause;
 use crate::rules::acks::mark;
 use crate::rules::acks::remedies::edit_command;
 use crate::rules::acks::setting::Setting;
@@ -12,7 +13,7 @@ pub fn stray(setting: &Setting, stray: &Stray) -> Finding {
     let finding = match stray.past {
         Past::Acked(ack) => acked(setting, stray, ack),
         Past::Unseen => Finding::info(
-            "undecided",
+            Cause::Undecided,
             format!("message {sequence} of {setting} arrived as delivery {count}, and what became of the one before was not seen"),
         )
         .note("it may have been asked for with a NAK; further copies like this one are only counted")
@@ -25,7 +26,7 @@ fn acked(setting: &Setting, stray: &Stray, ack: Option<Done>) -> Finding {
     let Stray { sequence, count, at, .. } = *stray;
     let summary =
         format!("message {sequence} of {setting} was delivered again although it had been acked");
-    let finding = Finding::warning("undecided", summary)
+    let finding = Finding::warning(Cause::Undecided, summary)
         .note("either the ack and the copy crossed on the way, or the server lost the ack, as it can in a restart or a change of leader")
         .fix("if acks come close to AckWait, raise it or take fewer messages at a time")
         .fix(if setting.is_stan() {
@@ -47,7 +48,7 @@ pub fn nak_loop(setting: &Setting, found: &NakLoop) -> Finding {
     );
     let terms = setting.terms();
     let is_endless = terms.is_some_and(|terms| terms.max_deliver.is_none());
-    let finding = Finding::warning("nak-loop", summary)
+    let finding = Finding::warning(Cause::NakLoop, summary)
         .fact("sequence", sequence)
         .fact("naks", naks)
         .fact("max_deliver", terms.and_then(|terms| terms.max_deliver))

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::timeline;
+use super::{Cause, timeline};
+use crate::rules::RuleCause;
 use crate::rules::acks::remedies::STAN_HEARTBEATS;
 use crate::rules::acks::setting::Setting;
 use crate::rules::context::SETTLING;
@@ -10,10 +11,6 @@ use crate::rules::finding::{Confidence, Finding};
 use crate::rules::words::counted;
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{Trace, Verdict};
-
-const SLOW: &str = "handler-slower-than-ack-wait";
-const EARLY: &str = "ack-before-work";
-const NEVER: &str = "never-acked";
 
 struct Story<'a> {
     setting: &'a Setting,
@@ -65,8 +62,8 @@ impl Story<'_> {
         format!("AckWait is {hedge}{}", spoken(self.wait))
     }
 
-    fn queue_cause(&self) -> &'static str {
-        if self.setting.is_stan() { "max-in-flight-too-high" } else { "queued-in-client" }
+    fn queue_cause(&self) -> Cause {
+        if self.setting.is_stan() { Cause::MaxInFlightTooHigh } else { Cause::QueuedInClient }
     }
 
     fn circumstances(&self, finding: Finding, verdict: Verdict) -> Finding {
@@ -100,12 +97,12 @@ impl Story<'_> {
         let is_stuck = !trace.overtaken && trace.progress.is_none();
         let may_be_early = trace.lead.map_or(trace.count > 1, |lead| lead.took <= self.wait / 10);
         let candidates = [
-            (SLOW, true),
-            (EARLY, is_stuck && may_be_early),
+            (Cause::HandlerSlowerThanAckWait, true),
+            (Cause::AckBeforeWork, is_stuck && may_be_early),
             (self.queue_cause(), is_stuck && trace.finished_meanwhile > 0),
-            (NEVER, trace.progress.is_none()),
+            (Cause::NeverAcked, trace.progress.is_none()),
         ];
-        candidates.into_iter().filter(|(_, fits)| *fits).map(|(cause, _)| cause).collect()
+        candidates.into_iter().filter(|(_, fits)| *fits).map(|(cause, _)| cause.id()).collect()
     }
 
     fn undecided(&self) -> Finding {
@@ -120,7 +117,7 @@ impl Story<'_> {
         let is_blocking = self.setting.terms().is_some_and(|terms| terms.window == Some(1))
             && trace.late.is_none()
             && trace.copy_answered.is_none();
-        Finding::warning("undecided", summary)
+        Finding::warning(Cause::Undecided, summary)
             .fact("candidates", &candidates)
             .when(is_blocking, |finding| {
                 finding.note("only one message may be unacked at a time, so it holds up all the rest")
@@ -151,7 +148,7 @@ impl Story<'_> {
             )
         };
         let finding =
-            Finding::warning("holder-disconnected", summary).when(*holding > 1, |finding| {
+            Finding::warning(Cause::HolderDisconnected, summary).when(*holding > 1, |finding| {
                 finding
                     .fact("held", holding)
                     .note(format!("it held {holding} messages; all of them come back"))
@@ -209,7 +206,7 @@ impl Story<'_> {
             self.deliveries()
         );
         let busy_for = spoken(trace.copies.last - trace.delivered);
-        let finding = Finding::warning(NEVER, summary).at_most(Confidence::Likely).note(format!(
+        let finding = Finding::warning(Cause::NeverAcked, summary).at_most(Confidence::Likely).note(format!(
             "a handler that hangs or is still at work after {busy_for} looks the same, and so do acks that are sent elsewhere and lost"
         ));
         if self.setting.is_stan() {
@@ -232,7 +229,7 @@ impl Story<'_> {
             self.limit()
         );
         let length = if trace.next_ack.is_some() { "" } else { "at least " };
-        let finding = Finding::warning(EARLY, summary)
+        let finding = Finding::warning(Cause::AckBeforeWork, summary)
             .at_most(Confidence::Likely)
             .fact("handler_ms", millis(waited))
             .note("an early ack brings the next message at once, and its AckWait runs while the handler is still busy")
@@ -282,7 +279,7 @@ impl Story<'_> {
                 spoken(trace.copies.first - progress),
             ),
         };
-        let finding = Finding::warning(SLOW, summary)
+        let finding = Finding::warning(Cause::HandlerSlowerThanAckWait, summary)
             .at_most(Confidence::Likely)
             .fact("handler_ms", millis(took))
             .when(trace.was_accused, |finding| {

@@ -3,11 +3,13 @@
 
 use std::time::Duration;
 
+use super::Cause;
 use crate::rules::Claim;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
+use crate::rules::publish::batch_words::{batch_figure, frame_facts};
 use crate::rules::publish::{Refused, batch_words};
-use crate::rules::stored::Stored;
+use crate::rules::stored::{Stored, config_source_or_gap};
 use crate::rules::words::nats_command;
 use crate::time::{millis, spoken};
 use crate::track::configs::Configs;
@@ -47,12 +49,14 @@ fn unnumbered(batch: &Batch) -> Option<Finding> {
     let (gap, _) = batch.misnumbered()?;
     let frame = batch.frames.iter().take(gap).position(|write| write.batch_sequence.is_none())?;
     let which = batch_words::message(batch, frame);
-    let finding =
-        Finding::error("sequence-missing", format!("{which} has no number in {BATCH_SEQUENCE}"))
-            .at_frame(batch, frame)
-            .fact("header", BATCH_SEQUENCE)
-            .drawing(batch, &[(frame, "has no number")])
-            .fix(format!("put {BATCH_SEQUENCE} on every message, counting from 1"));
+    let finding = Finding::error(
+        Cause::SequenceMissing,
+        format!("{which} has no number in {BATCH_SEQUENCE}"),
+    )
+    .and(frame_facts(batch, frame))
+    .fact("header", BATCH_SEQUENCE)
+    .and(batch_figure(batch, &[(frame, "has no number")]))
+    .fix(format!("put {BATCH_SEQUENCE} on every message, counting from 1"));
     Some(finding)
 }
 
@@ -66,18 +70,18 @@ fn misnumbered(batch: &Batch) -> Option<Finding> {
         }
         _ => format!("batch {id} goes from message {} back to {number}", due - 1),
     };
-    let finding = Finding::error("sequence-gap", summary)
-        .at_frame(batch, frame)
+    let finding = Finding::error(Cause::SequenceGap, summary)
+        .and(frame_facts(batch, frame))
         .fact("missing_batch_sequence", (number > due).then_some(due))
-        .drawing(batch, &[(frame, &format!("should be number {due}"))])
+        .and(batch_figure(batch, &[(frame, &format!("should be number {due}"))]))
         .fix("send the whole batch again, with Nats-Batch-Sequence counting 1, 2, 3…");
     Some(finding)
 }
 
 fn empty(batch: &Batch) -> Option<Finding> {
     (batch.messages() == 0).then(|| {
-        Finding::error("empty", format!("batch {} ends with eob before it has any message", batch.id))
-            .at_frame(batch, 0)
+        Finding::error(Cause::Empty, format!("batch {} ends with eob before it has any message", batch.id))
+            .and(frame_facts(batch, 0))
             .fix("send no batch when there is nothing to store, or commit a single message with Nats-Batch-Commit: 1")
     })
 }
@@ -120,10 +124,10 @@ fn spans_streams(
         destination(frame),
         destination(0)
     );
-    let finding = Finding::error("spans-streams", summary)
-        .at_frame(batch, frame)
+    let finding = Finding::error(Cause::SpansStreams, summary)
+        .and(frame_facts(batch, frame))
         .fact("conflicting_stream", other_stream(if first_goes_elsewhere { 0 } else { frame }))
-        .drawing(batch, &[(0, &format!("goes to {}", destination(0))), (frame, &format!("goes to {}", destination(frame)))])
+        .and(batch_figure(batch, &[(0, &format!("goes to {}", destination(0))), (frame, &format!("goes to {}", destination(frame)))]))
         .fix("use one batch for each stream; to store the messages atomically together, one stream must take all their subjects");
     Some(finding)
 }
@@ -146,11 +150,11 @@ fn expired(batch: &Batch, stored: &Stored<StreamInfo>) -> Option<Finding> {
         spoken(pause),
         batch.number(frame)
     );
-    let finding = Finding::error("expired", summary)
+    let finding = Finding::error(Cause::Expired, summary)
         .at_most(if is_one_stream || pause >= DEFAULT_TIMEOUT { Confidence::Likely } else { Confidence::Possible })
-        .at_frame(batch, frame)
+        .and(frame_facts(batch, frame))
         .fact("pause_ms", millis(pause))
-        .drawing(batch, &[(frame, &format!("sent {} after the one before", spoken(pause)))])
+        .and(batch_figure(batch, &[(frame, &format!("sent {} after the one before", spoken(pause)))]))
         .note("the numbers are in order; the server's timeout (10 s by default) is not on the wire, and a leader change looks the same")
         .when(!is_one_stream, |finding| finding.note("the stream's subjects were not seen, so the batch could also span two streams"))
         .fix("prepare all the messages first, then send the whole batch again without a pause")
@@ -160,9 +164,9 @@ fn expired(batch: &Batch, stored: &Stored<StreamInfo>) -> Option<Finding> {
 
 fn reuses_id(batch: &Batch) -> Option<Finding> {
     batch.reuses_id.then(|| {
-        Finding::error("sequence-gap", format!("batch {} began again at message 1 while a batch with that id was still open", batch.id))
+        Finding::error(Cause::SequenceGap, format!("batch {} began again at message 1 while a batch with that id was still open", batch.id))
             .at_most(Confidence::Likely)
-            .at_frame(batch, 0)
+            .and(frame_facts(batch, 0))
             .note("the server takes the second message 1 for a wrong number in the open batch, and drops both")
             .fix("give every batch, and every retry of one, a new Nats-Batch-Id")
     })
@@ -171,14 +175,14 @@ fn reuses_id(batch: &Batch) -> Option<Finding> {
 fn undecided(batch: &Batch, stream: &StreamId, stored: &Stored<StreamInfo>) -> Finding {
     let advisory = format!("$JS.EVENT.ADVISORY.STREAM.BATCH_ABANDONED.{}", stream.name);
     let number = batch.number(batch.frames.len().saturating_sub(1));
-    Finding::error("undecided", format!("stream {} does not hold the messages of batch {} before number {number}", stream.name, batch.id))
+    Finding::error(Cause::Undecided, format!("stream {} does not hold the messages of batch {} before number {number}", stream.name, batch.id))
         .at_most(Confidence::Possible)
         .note(if batch.is_whole {
             "the numbers are in order and there was no pause: a message without a reply subject may have been refused or have gone to another stream, or the stream's leader changed"
         } else {
             "part of the batch was not seen"
         })
-        .when(stored.is_err(), |finding| finding.citing(&format!("the configuration of {}", stream.name), stored))
+        .when(stored.is_err(), |finding| finding.and(config_source_or_gap(&format!("the configuration of {}", stream.name), stored)))
         .fix("send the whole batch again with a reply subject on every message, so that the first error is not lost")
         .fix(format!("the server gives its reason in an advisory: {}", nats_command(&Default::default(), ["subscribe", &advisory])))
 }

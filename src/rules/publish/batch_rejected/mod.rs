@@ -3,11 +3,12 @@ mod incomplete;
 use std::collections::HashMap;
 
 use super::batch_conflict::{DUPLICATE_ID, UNSUPPORTED_HEADER};
+use super::batch_words::{batch_figure, frame_facts};
 use super::{Refused, batch_words};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::writes::WriteEvent;
 use crate::track::writes::batch::{Batch, Clash};
@@ -21,77 +22,79 @@ pub static RULE: Rule = Rule {
     page: "Messages of a batch that have no reply subject get no answer, even on an error, so the error often \
 answers a later message than the one at fault. The server then refuses every further message of the batch; the rule \
 reports it once. Failed sequence checks are `wrong-last-sequence`, and rollups are `rollup-rejected`.",
-    causes: &[
-        Cause {
-            id: "atomic-disabled",
-            means: "The stream does not have `allow_atomic` (10174).",
-            fix: "Update the stream with it.",
-        },
-        Cause {
-            id: "fast-ingest-disabled",
-            means: "The stream does not have `allow_batched` (10205).",
-            fix: "Update the stream with it.",
-        },
-        Cause {
-            id: "sequence-gap",
-            means: "The messages' numbers skip, repeat or do not start at 1 (10176).",
-            fix: "Send it again, numbered 1, 2, 3…",
-        },
-        Cause {
-            id: "spans-streams",
-            means: "The messages do not all go to one stream (10176).",
-            fix: "Use one batch for each stream.",
-        },
-        Cause {
-            id: "expired",
-            means: "The batch timed out during a pause; a leader change looks the same (10176).",
-            fix: "Send it again without the pause.",
-        },
-        Cause {
-            id: "empty",
-            means: "The batch has nothing but an `eob` commit (10176).",
-            fix: "Send no batch when there is nothing to store.",
-        },
-        Cause {
-            id: "undecided",
-            means: "The server lost the batch, and the wire does not show why (10176).",
-            fix: "Give every message a reply subject, and watch the `BATCH_ABANDONED` advisory.",
-        },
-        Cause {
-            id: "too-large",
-            means: "The batch has more messages than the server allows (10199).",
-            fix: "Split it, or raise the limit.",
-        },
-        Cause {
-            id: "too-many-open",
-            means: "Too many batches are open on the stream or the server (10210, 10211).",
-            fix: "Commit the open ones first.",
-        },
-        Cause {
-            id: "id-too-long",
-            means: "The batch id is over 64 bytes (10179, 10207).",
-            fix: "Shorten it.",
-        },
-        Cause {
-            id: "sequence-missing",
-            means: "`Nats-Batch-Sequence` is absent or not a number (10175).",
-            fix: "Number the messages from 1.",
-        },
-        Cause {
-            id: "invalid-commit",
-            means: "`Nats-Batch-Commit` is neither `1` nor `eob` (10200).",
-            fix: "Use one of the two.",
-        },
-        UNSUPPORTED_HEADER,
-        DUPLICATE_ID,
-        Cause {
-            id: "id-already-stored",
-            means: "A `Nats-Msg-Id` of the batch is already in the stream (10201).",
-            fix: "Leave out what is already stored.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    AtomicDisabled {
+        id: "atomic-disabled",
+        means: "The stream does not have `allow_atomic` (10174).",
+        fix: "Update the stream with it.",
+    },
+    FastIngestDisabled {
+        id: "fast-ingest-disabled",
+        means: "The stream does not have `allow_batched` (10205).",
+        fix: "Update the stream with it.",
+    },
+    SequenceGap {
+        id: "sequence-gap",
+        means: "The messages' numbers skip, repeat or do not start at 1 (10176).",
+        fix: "Send it again, numbered 1, 2, 3…",
+    },
+    SpansStreams {
+        id: "spans-streams",
+        means: "The messages do not all go to one stream (10176).",
+        fix: "Use one batch for each stream.",
+    },
+    Expired {
+        id: "expired",
+        means: "The batch timed out during a pause; a leader change looks the same (10176).",
+        fix: "Send it again without the pause.",
+    },
+    Empty {
+        id: "empty",
+        means: "The batch has nothing but an `eob` commit (10176).",
+        fix: "Send no batch when there is nothing to store.",
+    },
+    Undecided {
+        id: "undecided",
+        means: "The server lost the batch, and the wire does not show why (10176).",
+        fix: "Give every message a reply subject, and watch the `BATCH_ABANDONED` advisory.",
+    },
+    TooLarge {
+        id: "too-large",
+        means: "The batch has more messages than the server allows (10199).",
+        fix: "Split it, or raise the limit.",
+    },
+    TooManyOpen {
+        id: "too-many-open",
+        means: "Too many batches are open on the stream or the server (10210, 10211).",
+        fix: "Commit the open ones first.",
+    },
+    IdTooLong {
+        id: "id-too-long",
+        means: "The batch id is over 64 bytes (10179, 10207).",
+        fix: "Shorten it.",
+    },
+    SequenceMissing {
+        id: "sequence-missing",
+        means: "`Nats-Batch-Sequence` is absent or not a number (10175).",
+        fix: "Number the messages from 1.",
+    },
+    InvalidCommit {
+        id: "invalid-commit",
+        means: "`Nats-Batch-Commit` is neither `1` nor `eob` (10200).",
+        fix: "Use one of the two.",
+    },
+    UnsupportedHeader { ..UNSUPPORTED_HEADER },
+    DuplicateIdInBatch { ..DUPLICATE_ID },
+    IdAlreadyStored {
+        id: "id-already-stored",
+        means: "A `Nats-Msg-Id` of the batch is already in the stream (10201).",
+        fix: "Leave out what is already stored.",
+    },
+];
 
 const INCOMPLETE: u32 = 10176;
 const UNSUPPORTED: u32 = 10177;
@@ -103,7 +106,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             "fast-ingest batch {} ended at a gap before message {}",
             place.id, place.sequence
         );
-        let finding = Finding::error("sequence-gap", summary)
+        let finding = Finding::error(Cause::SequenceGap, summary)
             .client(client)
             .fact("batch_id", &place.id)
             .fact("batch_sequence", place.sequence)
@@ -114,14 +117,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     }
     let Some(refused) = Refused::with_code(event, |_| true) else { return Claim::Pass };
     let batch = refused.publish.batch.as_ref();
-    let clash = |kind| {
-        batch.and_then(|batch| {
-            batch_words::clash(Severity::Error, batch, batch.first_conflict(&[kind])?)
-        })
-    };
     let finding = match refused.refusal.error.err_code {
         INCOMPLETE if batch.is_some() => return incomplete::diagnose(cx, refused),
-        UNSUPPORTED => clash(Clash::UnsupportedHeader),
+        UNSUPPORTED => batch.and_then(|batch| {
+            let conflict = batch.first_conflict(&[Clash::UnsupportedHeader])?;
+            batch_words::clash(Severity::Error, Cause::UnsupportedHeader, batch, conflict)
+        }),
         DUPLICATE if batch.is_some() => {
             cx.after(SETTLING, move |cx| {
                 let history = refused
@@ -157,35 +158,35 @@ fn framing(refused: &Refused) -> Option<Finding> {
     let name = &stream.name;
     let edit = |flag| nats_command(&stream.realm, ["stream", "edit", name, flag]);
     let finding = match refused.refusal.error.err_code {
-        10174 => Finding::error("atomic-disabled", format!("stream {name} does not allow atomic batches, and refused batch {id}"))
+        10174 => Finding::error(Cause::AtomicDisabled, format!("stream {name} does not allow atomic batches, and refused batch {id}"))
             .fix(format!("allow them with {} (allow_atomic: true); a stream with persist_mode async cannot have them", edit("--allow-batch"))),
-        10205 => Finding::error("fast-ingest-disabled", format!("stream {name} does not allow fast ingest, and refused batch {id}"))
+        10205 => Finding::error(Cause::FastIngestDisabled, format!("stream {name} does not allow fast ingest, and refused batch {id}"))
             .fix(format!("allow it with {} (allow_batched: true)", edit("--allow-fast"))),
         10199 => {
             let limit = refused.refusal.error.number()?;
             let messages = publish.batch.as_ref()?.messages();
-            Finding::error("too-large", format!("batch {id} reached {messages} messages, and the server allows {limit}"))
+            Finding::error(Cause::TooLarge, format!("batch {id} reached {messages} messages, and the server allows {limit}"))
                 .fact("limit", limit)
                 .fact("messages", messages)
                 .fix(format!("split it into batches of at most {limit} messages; each is then atomic only on its own"))
                 .fix("or raise `jetstream { limits { batch { max_msgs } } }` in the server's configuration")
         }
-        10210 | 10211 => Finding::error("too-many-open", format!("batch {id} could not begin: too many batches are open on stream {name} or on its server"))
+        10210 | 10211 => Finding::error(Cause::TooManyOpen, format!("batch {id} could not begin: too many batches are open on stream {name} or on its server"))
             .note("a batch that is never committed keeps its place until it times out")
             .fix("commit the open batches before beginning another, then send this one again")
             .when(publish.batch.is_some(), |finding| {
                 finding.fix("or raise `jetstream { limits { batch { max_inflight_per_stream, max_inflight_total } } }`; the defaults are 50 and 1000")
             }),
-        10179 | 10207 => Finding::error("id-too-long", format!("a batch id has {} bytes, and the server allows 64", id.len()))
+        10179 | 10207 => Finding::error(Cause::IdTooLong, format!("a batch id has {} bytes, and the server allows 64", id.len()))
             .fact("limit", 64)
             .fix("use an id of at most 64 bytes, such as a UUID or a hash of this one"),
-        10175 => Finding::error("sequence-missing", format!("a message of batch {id} has no number in {}", header::BATCH_SEQUENCE))
+        10175 => Finding::error(Cause::SequenceMissing, format!("a message of batch {id} has no number in {}", header::BATCH_SEQUENCE))
             .fact("header", header::BATCH_SEQUENCE)
             .fact("value", refused.refusal.request.headers().get(header::BATCH_SEQUENCE).map(String::from_utf8_lossy))
             .fix(format!("put {} on every message, counting from 1", header::BATCH_SEQUENCE)),
         10200 => {
             let value = write.commit.as_deref()?;
-            Finding::error("invalid-commit", format!("batch {id} is committed with the value {value:?}, which is neither 1 nor eob"))
+            Finding::error(Cause::InvalidCommit, format!("batch {id} is committed with the value {value:?}, which is neither 1 nor eob"))
                 .fact("header", header::BATCH_COMMIT)
                 .fact("value", value)
                 .fix(format!("set {} to 1 to store the last message too, or to eob to end the batch without it; then send the whole batch again", header::BATCH_COMMIT))
@@ -214,25 +215,25 @@ fn duplicate(batch: &Batch, history: Option<&History>) -> Option<Finding> {
         .find_map(|&(frame, id)| Some((frame, id, stored.get(&hash_id(id))?)));
     let already_stored = |frame, id| {
         Finding::error(
-            "id-already-stored",
+            Cause::IdAlreadyStored,
             format!(
                 "{} has the id {id}, which is already stored",
                 batch_words::message(batch, frame)
             ),
         )
-        .at_frame(batch, frame)
+        .and(frame_facts(batch, frame))
         .fact("value", id)
-        .drawing(batch, &[(frame, "the stream already has this id")])
+        .and(batch_figure(batch, &[(frame, "the stream already has this id")]))
     };
     let finding = match (seen_stored, repeat, with_ids.as_slice()) {
         (Some((frame, id, first)), ..) => already_stored(frame, id)
             .involving(&first.writer)
             .seen(first.acked, format!("{} stored that id as sequence {}", first.writer, first.sequence)),
-        (None, Some(repeat), _) => return batch_words::clash(Severity::Error, batch, repeat),
+        (None, Some(repeat), _) => return batch_words::clash(Severity::Error, Cause::DuplicateIdInBatch, batch, repeat),
         (None, None, &[(frame, id)]) if batch.is_whole => already_stored(frame, id),
-        (None, None, _) if batch.is_whole => Finding::error("id-already-stored", format!("an id in batch {} is already stored", batch.id))
+        (None, None, _) if batch.is_whole => Finding::error(Cause::IdAlreadyStored, format!("an id in batch {} is already stored", batch.id))
             .note("no id repeats within the batch; the earlier publish was not seen, so which id is not known"),
-        (None, None, _) => Finding::error("undecided", format!("an id in batch {} repeats within it, or is already stored", batch.id))
+        (None, None, _) => Finding::error(Cause::Undecided, format!("an id in batch {} repeats within it, or is already stored", batch.id))
             .at_most(Confidence::Possible)
             .note("part of the batch was not seen"),
     };

@@ -1,7 +1,7 @@
 //! A replicated stream refuses to check a subject while a write to it is still being replicated.
 
-use super::WRITE_NOT_YET_STORED;
 use super::suspects::{Check, Checks};
+use super::{Cause, WRITE_NOT_YET_STORED};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
 use crate::track::writes::history::Stored;
@@ -26,7 +26,7 @@ pub fn diagnose(checks: &Checks<'_>) -> Finding {
     match tested.as_slice() {
         _ if !checks.is_whole() => undecided(checks, "part of the batch was not seen"),
         _ if is_batch && !could_be_replicated && may_be_transformed => {
-            Finding::error("subject-written-earlier-in-batch", "a message of the batch checks a subject that an earlier one wrote, once the stream has transformed them")
+            Finding::error(Cause::SubjectWrittenEarlierInBatch, "a message of the batch checks a subject that an earlier one wrote, once the stream has transformed them")
                 .at_most(Confidence::Likely)
                 .note("no two subjects are the same as sent, but the server compares them after a subject_transform or a mapping")
                 .fix("check only on the first write to each stored subject, then send the whole batch again")
@@ -75,7 +75,7 @@ fn own_write<'a>(checks: &Checks<'a>, check: &Check<'a>, sent: Time) -> Finding 
         checks.which(check)
     );
     checks
-        .blame(Finding::error("own-write-in-flight", summary), check, "checked too early")
+        .blame(Finding::error(Cause::OwnWriteInFlight, summary), check, "checked too early")
         .seen(sent, format!("this client wrote {subject}"))
         .seen(check.write.sent, "it sent the check without waiting for that ack")
         .fix(format!(
@@ -103,12 +103,12 @@ pub fn others_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
         _ => "",
     };
     checks
-        .blame(Finding::error("other-write-in-flight", summary), check, "lost the race")
+        .blame(Finding::error(Cause::OtherWriteInFlight, summary), check, "lost the race")
         .fix(format!("{lead}{retry}"))
 }
 
 fn undecided(checks: &Checks<'_>, why: &str) -> Finding {
-    Finding::error("undecided", format!("{} refused a sequence check because of a write that was not yet stored", checks.refused.stream_words()))
+    Finding::error(Cause::Undecided, format!("{} refused a sequence check because of a write that was not yet stored", checks.refused.stream_words()))
         .at_most(Confidence::Possible)
         .note(why)
         .note("either an earlier message of the batch wrote the checked subject, or another write to it was being replicated")

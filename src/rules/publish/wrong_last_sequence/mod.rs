@@ -4,10 +4,11 @@ mod suspects;
 
 use self::suspects::Checks;
 use super::batch_conflict::{LAST_SEQUENCE_NOT_FIRST, SUBJECT_WRITTEN_EARLIER};
+use super::batch_words::frame_facts;
 use super::{Refused, batch_words};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::calls::Change;
 use crate::track::event::Event;
 use crate::track::writes::KV_READ_PATIENCE;
@@ -22,67 +23,69 @@ whichever message is at fault. 10071 gives the actual sequence. 10164 gives none
 write which was not yet stored, in the same batch or still being replicated. Sequences belong to the stream, so take \
 the next expected number from an ack or a read, never by adding one.\n\nA KV create on a deleted or purged key also \
 gets 10071, after which the library retries by itself. That is not reported.",
-    causes: &[
-        SUBJECT_WRITTEN_EARLIER,
-        Cause {
-            id: "wildcard-check-counts-batch-writes",
-            means: "A wildcard check expects a sequence that counts earlier messages of its batch.",
-            fix: "Expect the value from before the batch.",
-        },
-        LAST_SEQUENCE_NOT_FIRST,
-        Cause {
-            id: "own-write-in-flight",
-            means: "On a replicated stream, the client's previous write to the subject was not yet acknowledged.",
-            fix: "Wait for the ack, then send.",
-        },
-        Cause {
-            id: "other-write-in-flight",
-            means: "The same, the open write being another connection's.",
-            fix: "Read the last message again, decide again, and resend.",
-        },
-        Cause {
-            id: "subject-moved-on",
-            means: "The subject's last sequence is not the expected one.",
-            fix: "Read the last message again, decide again, and resend.",
-        },
-        Cause {
-            id: "stream-moved-on",
-            means: "The stream's last sequence is not the expected one; a write to any subject moves it.",
-            fix: "Check the subject's sequence, if only the subject matters.",
-        },
-        Cause {
-            id: "subject-has-no-messages",
-            means: "The subject is empty, and more than 0 was expected.",
-            fix: "Expect 0.",
-        },
-        Cause {
-            id: "check-subject-without-sequence",
-            means: "`Nats-Expected-Last-Subject-Sequence-Subject` came without the sequence.",
-            fix: "Add `Nats-Expected-Last-Subject-Sequence`.",
-        },
-        Cause {
-            id: "check-not-a-number",
-            means: "The header's value is not a whole number.",
-            fix: "Send decimal digits only.",
-        },
-        Cause {
-            id: "kv-key-exists",
-            means: "A KV create found the key in use.",
-            fix: "Update it at its current revision.",
-        },
-        Cause {
-            id: "kv-stale-revision",
-            means: "A KV update named an old revision.",
-            fix: "Get the key again, then update.",
-        },
-        Cause {
-            id: "undecided",
-            means: "Several checks could have failed, or part of the batch was not seen.",
-            fix: "Compare the candidates in the diagnosis with the stream.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    SubjectWrittenEarlierInBatch { ..SUBJECT_WRITTEN_EARLIER },
+    WildcardCheckCountsBatchWrites {
+        id: "wildcard-check-counts-batch-writes",
+        means: "A wildcard check expects a sequence that counts earlier messages of its batch.",
+        fix: "Expect the value from before the batch.",
+    },
+    LastSequenceNotFirstInBatch { ..LAST_SEQUENCE_NOT_FIRST },
+    OwnWriteInFlight {
+        id: "own-write-in-flight",
+        means: "On a replicated stream, the client's previous write to the subject was not yet acknowledged.",
+        fix: "Wait for the ack, then send.",
+    },
+    OtherWriteInFlight {
+        id: "other-write-in-flight",
+        means: "The same, the open write being another connection's.",
+        fix: "Read the last message again, decide again, and resend.",
+    },
+    SubjectMovedOn {
+        id: "subject-moved-on",
+        means: "The subject's last sequence is not the expected one.",
+        fix: "Read the last message again, decide again, and resend.",
+    },
+    StreamMovedOn {
+        id: "stream-moved-on",
+        means: "The stream's last sequence is not the expected one; a write to any subject moves it.",
+        fix: "Check the subject's sequence, if only the subject matters.",
+    },
+    SubjectHasNoMessages {
+        id: "subject-has-no-messages",
+        means: "The subject is empty, and more than 0 was expected.",
+        fix: "Expect 0.",
+    },
+    CheckSubjectWithoutSequence {
+        id: "check-subject-without-sequence",
+        means: "`Nats-Expected-Last-Subject-Sequence-Subject` came without the sequence.",
+        fix: "Add `Nats-Expected-Last-Subject-Sequence`.",
+    },
+    CheckNotANumber {
+        id: "check-not-a-number",
+        means: "The header's value is not a whole number.",
+        fix: "Send decimal digits only.",
+    },
+    KvKeyExists {
+        id: "kv-key-exists",
+        means: "A KV create found the key in use.",
+        fix: "Update it at its current revision.",
+    },
+    KvStaleRevision {
+        id: "kv-stale-revision",
+        means: "A KV update named an old revision.",
+        fix: "Get the key again, then update.",
+    },
+    Undecided {
+        id: "undecided",
+        means: "Several checks could have failed, or part of the batch was not seen.",
+        fix: "Compare the candidates in the diagnosis with the stream.",
+    },
+];
 
 const WITH_ACTUAL: u32 = 10071;
 const WRITE_NOT_YET_STORED: u32 = 10164;
@@ -97,7 +100,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         WRITE_NOT_YET_STORED => refused.publish.batch.as_ref().and_then(|batch| {
             let conflict = batch
                 .first_conflict(&[Clash::SubjectWrittenEarlier, Clash::LastSequenceNotFirst])?;
-            batch_words::clash(Severity::Error, batch, conflict)
+            let cause = match conflict.kind {
+                Clash::LastSequenceNotFirst => Cause::LastSequenceNotFirstInBatch,
+                _ => Cause::SubjectWrittenEarlierInBatch,
+            };
+            batch_words::clash(Severity::Error, cause, batch, conflict)
         }),
         _ => None,
     };
@@ -157,14 +164,16 @@ fn subject_without_sequence(refused: &Refused) -> Finding {
         suspects::which(refused, frame, write)
     });
     Finding::error(
-        "check-subject-without-sequence",
+        Cause::CheckSubjectWithoutSequence,
         format!("{which} names a subject to check, but no sequence to expect"),
     )
     .with(found, |finding, (frame, write)| {
         finding
             .fact("subject", &write.subject)
             .fact("checked_subject", &write.checked_subject)
-            .with(refused.publish.batch.as_ref(), |finding, batch| finding.at_frame(batch, frame))
+            .with(refused.publish.batch.as_ref(), |finding, batch| {
+                finding.and(frame_facts(batch, frame))
+            })
     })
     .fix(format!(
         "add {} beside {}, or drop the latter",

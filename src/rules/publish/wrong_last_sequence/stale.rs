@@ -1,9 +1,10 @@
 //! The server compared the expected sequence with the actual one, and they differ.
 
-use super::in_flight;
 use super::suspects::{Check, Checks, writes};
+use super::{Cause, in_flight};
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::publish::batch_words;
+use crate::rules::publish::batch_words::{batch_figure, frame_facts};
 use crate::rules::words::{listed, nats_command};
 use crate::track::writes::batch::Clash;
 use crate::wire::jetstream::header;
@@ -16,7 +17,7 @@ pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
     let misplaced = checks.refused.publish.batch.as_ref().and_then(|batch| {
         let conflict = batch.first_conflict(&[Clash::LastSequenceNotFirst])?;
         suspects.iter().find(|check| check.frame == conflict.frame && check.subject.is_none())?;
-        batch_words::clash(Severity::Error, batch, conflict)
+        batch_words::clash(Severity::Error, Cause::LastSequenceNotFirstInBatch, batch, conflict)
     });
     let finding = match (misplaced, suspects.as_slice()) {
         (Some(finding), _) => finding,
@@ -31,7 +32,8 @@ pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
 fn next_fault(checks: &Checks<'_>) -> Option<String> {
     let batch = checks.refused.publish.batch.as_ref()?;
     let conflict = batch.first_conflict(&[Clash::SubjectWrittenEarlier])?;
-    let clash = batch_words::clash(Severity::Error, batch, conflict)?;
+    let clash =
+        batch_words::clash(Severity::Error, Cause::SubjectWrittenEarlierInBatch, batch, conflict)?;
     Some(format!("fresh numbers will not be enough: {}", clash.summary))
 }
 
@@ -81,7 +83,7 @@ fn not_a_number<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
         header::EXPECTED_LAST_SEQUENCE
     };
     let finding = Finding::error(
-        "check-not-a-number",
+        Cause::CheckNotANumber,
         format!("{} has a {name} that is not a whole number", checks.which(check)),
     )
     .fact("header", name)
@@ -100,7 +102,7 @@ fn stream_moved_on<'a>(
         checks.which(check),
         checks.refused.stream_words()
     );
-    let finding = Finding::error("stream-moved-on", summary)
+    let finding = Finding::error(Cause::StreamMovedOn, summary)
         .with(checks.stored_at(actual), |finding, write| checks.credit(finding, write))
         .when(expected > actual, |finding| {
             finding.note("the expected number is the higher: it is a guess, or counts a write that was refused; the header takes the sequence before this message")
@@ -131,13 +133,13 @@ fn counts_own_batch<'a>(
         "{} expects {wildcard} at {expected}, counting the batch's own writes, but it is checked as it was before the batch: {actual}",
         checks.which(check)
     );
-    let finding = Finding::error("wildcard-check-counts-batch-writes", summary)
+    let finding = Finding::error(Cause::WildcardCheckCountsBatchWrites, summary)
         .fact("subject", &check.write.subject)
         .fact("checked_subject", wildcard)
         .fact("expected", expected)
         .fact("conflicting_batch_sequence", batch.number(earlier))
-        .at_frame(batch, check.frame)
-        .drawing(batch, &[(earlier, "matches the wildcard, but does not count"), (check.frame, &format!("should expect {actual}"))])
+        .and(frame_facts(batch, check.frame))
+        .and(batch_figure(batch, &[(earlier, "matches the wildcard, but does not count"), (check.frame, &format!("should expect {actual}"))]))
         .fix(format!("expect {actual}, the value from before the batch, in every check of {wildcard}; then send the whole batch again"));
     Some(finding)
 }
@@ -145,17 +147,17 @@ fn counts_own_batch<'a>(
 fn kv(checks: &Checks<'_>, bucket: &str, key: &str, expected: u64, actual: u64) -> Finding {
     if expected == 0 {
         let is_unverified = checks.kv_create_met_a_marker(actual) == Some(None);
-        return Finding::error("kv-key-exists", format!("key {key} cannot be created in bucket {bucket}: it exists, at revision {actual}"))
+        return Finding::error(Cause::KvKeyExists, format!("key {key} cannot be created in bucket {bucket}: it exists, at revision {actual}"))
             .when(is_unverified, |finding| {
                 finding.at_most(Confidence::Likely).note("neither that revision nor a read of it was seen, so it could be a delete marker")
             })
             .fix(format!("get the key and update it at its revision, now {actual}; or use put if any value may be overwritten"));
     }
     if actual == 0 {
-        return Finding::error("kv-stale-revision", format!("an update of key {key} in bucket {bucket} expects revision {expected}, but the key has no entry"))
+        return Finding::error(Cause::KvStaleRevision, format!("an update of key {key} in bucket {bucket} expects revision {expected}, but the key has no entry"))
             .fix("use create: the key has expired, has been removed, or never existed");
     }
-    Finding::error("kv-stale-revision", format!("an update of key {key} in bucket {bucket} expects revision {expected}, but it is at {actual}"))
+    Finding::error(Cause::KvStaleRevision, format!("an update of key {key} in bucket {bucket} expects revision {expected}, but it is at {actual}"))
         .when(checks.stored_at(expected).is_some_and(|write| write.is_marker), |finding| {
             finding.note(format!("revision {expected} is a delete marker, so this may be a create that another write got ahead of"))
         })
@@ -168,7 +170,7 @@ fn no_messages<'a>(
     subject: &str,
     expected: u64,
 ) -> Finding {
-    Finding::error("subject-has-no-messages", format!("{} expects {subject} at sequence {expected}, but the stream has no message on it", checks.which(check)))
+    Finding::error(Cause::SubjectHasNoMessages, format!("{} expects {subject} at sequence {expected}, but the stream has no message on it", checks.which(check)))
         .fix(format!("expect 0 for a subject that is new, or whose messages have expired or been removed; the header tests {subject} alone, not the stream"))
 }
 
@@ -189,7 +191,7 @@ fn subject_moved_on<'a>(
     let elsewhere = checks
         .stored_at(expected)
         .filter(|write| !is_transformed && !matches(subject.as_bytes(), write.subject.as_bytes()));
-    Finding::error("subject-moved-on", format!("{} expects {subject} at sequence {expected}, but it is at {actual}", checks.which(check)))
+    Finding::error(Cause::SubjectMovedOn, format!("{} expects {subject} at sequence {expected}, but it is at {actual}", checks.which(check)))
         .when(is_transformed, |finding| {
             finding.note("the stream has a subject_transform, so the subject to read is the one that it stores")
         })
@@ -211,10 +213,10 @@ fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding 
     };
     let cause = match actual {
         _ if !checks.is_whole() || suspects.is_empty() || !suspects.iter().all(is_plain) => {
-            "undecided"
+            Cause::Undecided
         }
-        0 => "subject-has-no-messages",
-        _ => "subject-moved-on",
+        0 => Cause::SubjectHasNoMessages,
+        _ => Cause::SubjectMovedOn,
     };
     let candidates = suspects.iter().take(MOST_LISTED).map(|check| {
         format!(
@@ -235,7 +237,7 @@ fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding 
             checks.refused.stream_words()
         ),
     )
-    .at_most(if cause == "undecided" { Confidence::Possible } else { Confidence::Likely })
+    .at_most(if cause == Cause::Undecided { Confidence::Possible } else { Confidence::Likely })
     .when(!suspects.is_empty(), |finding| {
         finding.note(format!(
             "the server does not say which check failed; the candidates are {}{more}",

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::rules::finding::Finding;
+use crate::rules::publish::batch_words::{batch_figure, frame_facts};
 use crate::rules::publish::{Refused, batch_words};
 use crate::track::account::Account;
 use crate::track::ids::{Realm, StreamId};
@@ -196,7 +197,9 @@ impl<'a> Checks<'a> {
             })
             .fact("expected", check.expected)
             .with(self.refused.publish.batch.as_ref(), |finding, batch| {
-                finding.at_frame(batch, check.frame).drawing(batch, &[(check.frame, part)])
+                finding
+                    .and(frame_facts(batch, check.frame))
+                    .and(batch_figure(batch, &[(check.frame, part)]))
             })
     }
 

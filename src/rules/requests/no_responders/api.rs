@@ -1,9 +1,12 @@
 //! A 503 on the JetStream API.
 
+use super::Cause;
 use super::subject::missing_bucket;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{self, Likely, Possible};
 use crate::rules::finding::Finding;
+use crate::rules::requests::unserved::leader_election_advice;
+use crate::rules::stored::config_source;
 use crate::rules::words::nats_command;
 use crate::track::calls::Call;
 use crate::track::ids::StreamId;
@@ -23,20 +26,20 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
             direct_get(call, &stream, cx)
         }
         (Some(domain), _) => Finding::error(
-            "jetstream-unavailable",
+            Cause::JetStreamUnavailable,
             format!("JetStream domain {domain} has stopped answering"),
         )
         .fact("domain", &domain)
         .note("the client did nothing wrong: streams of that domain were seen before")
         .fix("bring back the server of that domain or its leaf node link; `/leafz` on the monitoring port lists the links"),
         (None, _) if server.version.is_some() && !server.jetstream => {
-            Finding::error("jetstream-unavailable", "the server runs without JetStream, so nothing answers on its API")
+            Finding::error(Cause::JetStreamUnavailable, "the server runs without JetStream, so nothing answers on its API")
                 .note("the server's INFO does not announce JetStream")
                 .fix("start nats-server with `-js` or a `jetstream` block, and a lasting `store_dir`")
                 .fix("or, if JetStream runs behind a leaf node link, give the client that JetStream domain")
         }
         (None, _) => Finding::error(
-            "jetstream-unavailable",
+            Cause::JetStreamUnavailable,
             format!("nothing in the client's account answers on {}", call.request.subject()),
         )
         .at_most(given_info(call))
@@ -75,11 +78,11 @@ fn bucket_write(
         ),
         None if is_known && server.cluster.is_some() => Some(
             Finding::warning(
-                "stream-unavailable",
+                Cause::StreamUnavailable,
                 format!("bucket {bucket} is not answering, so the value was not stored"),
             )
             .at_most(Likely)
-            .awaiting_leader(&id.realm, &id.name),
+            .and(leader_election_advice(&id.realm, &id.name)),
         ),
         None if server.jetstream => Some(missing_bucket(call, written, None)?.at_most(Likely)),
         _ => None,
@@ -102,14 +105,17 @@ fn wrong_domain(call: &Call, domain: &str) -> Finding {
             "use the `domain` of the server's `jetstream` block, or none".into(),
         ),
     };
-    Finding::error("wrong-domain", format!("nothing answers for JetStream domain {domain}{own}"))
-        .at_most(given_info(call))
-        .fact("domain", domain)
-        .fact("server_domain", &server.domain)
-        .fix(fix)
-        .fix(format!(
-            "or, if {domain} is a leaf node's domain, bring that link up in the client's account"
-        ))
+    Finding::error(
+        Cause::WrongDomain,
+        format!("nothing answers for JetStream domain {domain}{own}"),
+    )
+    .at_most(given_info(call))
+    .fact("domain", domain)
+    .fact("server_domain", &server.domain)
+    .fix(fix)
+    .fix(format!(
+        "or, if {domain} is a leaf node's domain, bring that link up in the client's account"
+    ))
 }
 
 fn direct_get(call: &Call, id: &StreamId, cx: &Context<'_>) -> Finding {
@@ -120,14 +126,14 @@ fn direct_get(call: &Call, id: &StreamId, cx: &Context<'_>) -> Finding {
     let allow = nats_command(&id.realm, ["stream", "edit", name, "--allow-direct"]);
     let finding = match allows {
         Some(true) if call.client.server.cluster.is_some() => {
-            Finding::warning("stream-unavailable", format!("no replica of stream {name} answered a direct get"))
+            Finding::warning(Cause::StreamUnavailable, format!("no replica of stream {name} answered a direct get"))
                 .at_most(Likely)
-                .awaiting_leader(&id.realm, name)
+                .and(leader_election_advice(&id.realm, name))
         }
-        Some(false) => Finding::error("direct-get-unavailable", format!("stream {name} does not allow direct gets"))
+        Some(false) => Finding::error(Cause::DirectGetUnavailable, format!("stream {name} does not allow direct gets"))
             .fix(format!("allow them with {allow}, or get messages through the stream's leader")),
         _ => Finding::error(
-            "direct-get-unavailable",
+            Cause::DirectGetUnavailable,
             format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
         )
         .fix(format!(
@@ -136,6 +142,6 @@ fn direct_get(call: &Call, id: &StreamId, cx: &Context<'_>) -> Finding {
         )),
     };
     finding.fact("stream", name).with(known, |finding, known| {
-        finding.relying_on(&format!("the configuration of stream {name}"), known)
+        finding.and(config_source(&format!("the configuration of stream {name}"), known))
     })
 }

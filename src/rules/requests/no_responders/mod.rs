@@ -2,9 +2,10 @@ mod api;
 mod pull;
 mod subject;
 
+use super::unserved::caller_facts;
 use crate::rules::context::{Context, FOLLOW_UP, SETTLING};
 use crate::rules::finding::{Finding, ServerError};
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::track::calls::{Call, CallEvent};
 use crate::track::event::Event;
 use crate::track::ids::{ConsumerId, Realm};
@@ -21,45 +22,47 @@ cannot be told from a call to a service.
 
 Only clients that set `no_responders` in CONNECT are told; the others time out. Service discovery (`$SRV`) that \
 finds nothing is `info`.",
-    causes: &[
-        Cause {
-            id: "no-stream-for-subject",
-            means: "A JetStream publish matches no stream's subjects, and was not stored.",
-            fix: "Correct the subject, or cover it with a stream. `*` is one token, and `>` is all the rest.",
-        },
-        Cause {
-            id: "stream-unavailable",
-            means: "A stream or a consumer that exists did not answer, as during a leader election.",
-            fix: "Retry after a pause. If it lasts, look at the stream's replicas.",
-        },
-        Cause {
-            id: "wrong-domain",
-            means: "The request names a JetStream domain that the server cannot reach.",
-            fix: "Use the server's own domain or none, or bring back the leaf node of that domain.",
-        },
-        Cause {
-            id: "jetstream-unavailable",
-            means: "Nothing answers on the JetStream API.",
-            fix: "Enable JetStream on the server and for the account.",
-        },
-        Cause {
-            id: "direct-get-unavailable",
-            means: "A direct get names a stream that is missing or does not allow it.",
-            fix: "Create the stream or bucket, or set `allow_direct` on it.",
-        },
-        Cause {
-            id: "no-consumer",
-            means: "A pull names a consumer that does not exist.",
-            fix: "Create the consumer before pulling, and again if it goes away.",
-        },
-        Cause {
-            id: "no-service",
-            means: "Nobody is subscribed to the subject.",
-            fix: "Start the service, and compare its subject and account with the caller's.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    NoStreamForSubject {
+        id: "no-stream-for-subject",
+        means: "A JetStream publish matches no stream's subjects, and was not stored.",
+        fix: "Correct the subject, or cover it with a stream. `*` is one token, and `>` is all the rest.",
+    },
+    StreamUnavailable {
+        id: "stream-unavailable",
+        means: "A stream or a consumer that exists did not answer, as during a leader election.",
+        fix: "Retry after a pause. If it lasts, look at the stream's replicas.",
+    },
+    WrongDomain {
+        id: "wrong-domain",
+        means: "The request names a JetStream domain that the server cannot reach.",
+        fix: "Use the server's own domain or none, or bring back the leaf node of that domain.",
+    },
+    JetStreamUnavailable {
+        id: "jetstream-unavailable",
+        means: "Nothing answers on the JetStream API.",
+        fix: "Enable JetStream on the server and for the account.",
+    },
+    DirectGetUnavailable {
+        id: "direct-get-unavailable",
+        means: "A direct get names a stream that is missing or does not allow it.",
+        fix: "Create the stream or bucket, or set `allow_direct` on it.",
+    },
+    NoConsumer {
+        id: "no-consumer",
+        means: "A pull names a consumer that does not exist.",
+        fix: "Create the consumer before pulling, and again if it goes away.",
+    },
+    NoService {
+        id: "no-service",
+        means: "Nobody is subscribed to the subject.",
+        fix: "Start the service, and compare its subject and account with the caller's.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
@@ -94,5 +97,5 @@ fn is_reachable(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> bool {
 fn report(finding: Finding, call: &Call, cx: &mut Context<'_>) {
     let status =
         ServerError { code: Some(503), description: "no responders".into(), ..Default::default() };
-    cx.report(finding.of_call(call).server_error(status));
+    cx.report(finding.and(caller_facts(call)).server_error(status));
 }

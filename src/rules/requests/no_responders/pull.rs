@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Cause;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
@@ -24,20 +25,20 @@ pub fn finding(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> Finding {
     let dismissed = cx.account.directory.dismissed(call.client.connection);
     let finding = if let Some(at) = dismissed.filter(|_| deleted.is_none()) {
         let summary = format!("{which} did not answer a pull while its server was stopping");
-        Finding::new(Severity::Info, "stream-unavailable", summary)
+        Finding::new(Severity::Info, Cause::StreamUnavailable, summary)
             .at_most(Likely)
             .seen(at, "the server closed the connection")
             .note("a server stops JetStream before it lets go of its clients")
             .fix("pull again after reconnecting")
     } else if is_durable && replaced.is_none() && call.client.server.cluster.is_some() {
-        Finding::warning("stream-unavailable", format!("{which} is not answering pulls"))
+        Finding::warning(Cause::StreamUnavailable, format!("{which} is not answering pulls"))
             .at_most(Likely)
             .note("unless it was deleted out of sight, the client did nothing wrong: a consumer answers nobody while it elects a leader")
             .fix(format!("pull again after a pause; if it lasts, look for the consumer and its leader with {info}"))
     } else {
         let is_handled = replaced.is_some() || deleted.is_some_and(|at| sent - at < WINDING_DOWN);
         let severity = if is_handled { Severity::Info } else { Severity::Error };
-        Finding::new(severity, "no-consumer", format!("nothing answers pulls from {which}"))
+        Finding::new(severity, Cause::NoConsumer, format!("nothing answers pulls from {which}"))
             .with(deleted, |finding, at| finding.seen(at, "the consumer was seen to be gone"))
             .with(replaced, |finding, at| {
                 finding

@@ -1,10 +1,14 @@
 //! A 503 on an application's subject, which a stream or a service should have taken.
 
+use super::Cause;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
-use crate::rules::requests::unserved::{NearStream, stream_header, stream_taking};
+use crate::rules::requests::unserved::{
+    NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
+};
+use crate::rules::stored::{config_source, not_seen};
 use crate::rules::words::nats_command;
 use crate::time::spoken;
 use crate::track::calls::{Call, Change, Presence, Subscriber};
@@ -44,12 +48,12 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
     if sign.is_none() && near.is_none() {
         return no_service(call);
     }
-    Finding::error("no-stream-for-subject", format!("no stream takes {subject}"))
+    Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}"))
         .when(is_inferred, |finding| finding.at_most(Likely))
         .with(sign, Finding::note)
         .when(near.is_none(), |finding| unless_electing(finding, call, no_lookup))
         .when(lacks_jetstream(call), without_jetstream)
-        .missing_stream(&subject, near)
+        .and(missing_stream_advice(&subject, near))
 }
 
 fn lacks_jetstream(call: &Call) -> bool {
@@ -68,7 +72,7 @@ fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) 
     finding.when(no_lookup.is_some() && call.client.server.cluster.is_some(), |finding| {
         finding
             .at_most(Possible)
-            .lacking("the list of streams", no_lookup)
+            .and(not_seen("the list of streams", no_lookup))
             .note("in a cluster, a stream that is electing a leader gives the same answer")
     })
 }
@@ -83,9 +87,9 @@ fn mirror_bucket(call: &Call, subject: &str, cx: &Context<'_>) -> Option<Finding
     let origin = origin.strip_prefix("KV_").unwrap_or(origin);
     let summary = format!("no stream takes {subject}: bucket {bucket} is a mirror of {origin}");
     Some(
-        Finding::error("no-stream-for-subject", summary)
+        Finding::error(Cause::NoStreamForSubject, summary)
             .fact("bucket", bucket)
-            .relying_on(&format!("the configuration of stream {}", id.name), known)
+            .and(config_source(&format!("the configuration of stream {}", id.name), known))
             .fix(format!("write to bucket {origin}, and only read from its mirror")),
     )
 }
@@ -99,7 +103,7 @@ pub fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) 
     };
     let (bucket, _) = rest.split_once('.')?;
     let list = nats_command(&Realm::default(), [command, "ls"]);
-    let finding = Finding::error("no-stream-for-subject", format!("no stream takes {subject}: there is no {kind} {bucket}"))
+    let finding = Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}: there is no {kind} {bucket}"))
         .fact("bucket", bucket)
         .when(lacks_jetstream(call), without_jetstream)
         .fix(format!("create it before writing, or correct its name; {list} under the client's credentials shows the names"));
@@ -120,7 +124,7 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
         .asked(&id, Change::StreamDelete)
         .filter(|at| Some(*at) > call.history.stored_at);
     let missed = |why: String| {
-        Finding::error("no-stream-for-subject", format!("no stream takes {subject}: {why}"))
+        Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}: {why}"))
             .fact("stream", name)
     };
     let info = nats_command(&id.realm, ["stream", "info", name]);
@@ -139,18 +143,20 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
             .fix("stop the publishers before deleting a stream, or create it again"),
         _ if call.client.server.cluster.is_some() || call.client.server.version.is_none() => {
             Finding::warning(
-                "stream-unavailable",
+                Cause::StreamUnavailable,
                 format!("stream {name} takes {subject} but is not answering, so the message was not stored"),
             )
             .at_most(Likely)
-            .awaiting_leader(&id.realm, name)
+            .and(leader_election_advice(&id.realm, name))
         }
         _ => missed(format!("{name} did, and has been deleted or changed, or is restarting"))
             .at_most(Likely)
             .fix(format!("see which with {info}; a restart loses a memory stream")),
     };
     Some(match &known {
-        Some(known) => finding.relying_on(&format!("the configuration of stream {name}"), known),
+        Some(known) => {
+            finding.and(config_source(&format!("the configuration of stream {name}"), known))
+        }
         None => finding
             .note(format!("{name} acknowledged an earlier publish of this client to the subject")),
     })
@@ -173,7 +179,7 @@ fn known_service(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     let (miss, filter, Subscriber { client, since, .. }) = nearest(&subject, present)?;
     let summary = format!("nobody is subscribed to {subject}; {client} takes {filter}");
     Some(
-        Finding::error("no-service", summary)
+        Finding::error(Cause::NoService, summary)
             .involving(client)
             .fact("nearest_subject", filter)
             .seen(*since, format!("{client} subscribed to {filter}"))
@@ -201,7 +207,7 @@ fn absent(call: &Call, filter: &str, subscriber: &Subscriber) -> Option<Finding>
     let subject = call.request.subject();
     let summary = format!("nobody is subscribed to {subject}: {client} {did} {when} the request");
     Some(
-        Finding::error("no-service", summary)
+        Finding::error(Cause::NoService, summary)
             .involving(client)
             .fact("responder", &client.name)
             .seen(
@@ -233,5 +239,5 @@ fn no_service(call: &Call) -> Finding {
     };
     let account = call.client.account.as_ref().map(|name| format!(" in account {name}"));
     let summary = format!("nobody is subscribed to {subject}{}", account.unwrap_or_default());
-    Finding::new(severity, "no-service", summary).fix(fix)
+    Finding::new(severity, Cause::NoService, summary).fix(fix)
 }

@@ -1,7 +1,9 @@
 //! A JetStream API request that got no reply.
 
+use super::Cause;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
+use crate::rules::requests::unserved::leader_election_advice;
 use crate::rules::words::nats_command;
 use crate::track::calls::Call;
 use crate::track::request::ApiCall;
@@ -17,7 +19,7 @@ pub fn finding(call: &Call, api: &ApiCall, waited: &str) -> Finding {
 fn unknown_api_subject(call: &Call, api: &ApiCall) -> Option<Finding> {
     let (subject, operation) = (call.request.subject(), api.operation.tokens());
     let ignored = |why: String| {
-        Finding::error("unknown-api-subject", format!("JetStream ignores {subject}: {why}"))
+        Finding::error(Cause::UnknownApiSubject, format!("JetStream ignores {subject}: {why}"))
     };
     let since = match api.operation {
         // These may end in a subject.
@@ -42,7 +44,7 @@ fn unknown_api_subject(call: &Call, api: &ApiCall) -> Option<Finding> {
 
 fn api_silent(call: &Call, api: &ApiCall, waited: &str) -> Finding {
     let summary = format!("JetStream did not answer {} within {waited}", call.request.subject());
-    let finding = Finding::warning("jetstream-silent", summary).fact("consumer", &api.consumer);
+    let finding = Finding::warning(Cause::JetStreamSilent, summary).fact("consumer", &api.consumer);
     let server = &call.client.server;
     match &api.stream {
         _ if server.version.is_some() && !server.jetstream && api.realm.domain().is_none() => finding
@@ -52,7 +54,7 @@ fn api_silent(call: &Call, api: &ApiCall, waited: &str) -> Finding {
             .fact("stream", stream)
             .note("before 2.10, a direct get goes unanswered if the stream does not exist or does not allow it")
             .fix(format!("look for the stream and its `allow_direct` with {}", nats_command(&api.realm, ["stream", "info", stream]))),
-        Some(stream) if server.cluster.is_some() => finding.at_most(Likely).awaiting_leader(&api.realm, stream),
+        Some(stream) if server.cluster.is_some() => finding.at_most(Likely).and(leader_election_advice(&api.realm, stream)),
         stream => finding
             .fact("stream", stream)
             .note("the request may still take effect")

@@ -1,11 +1,16 @@
-use super::silent_api;
-use super::unserved::{NearStream, has_let_go, stream_header, stream_taking};
+mod api;
+
+use super::unserved::{
+    NearStream, caller_facts, has_let_go, leader_election_advice, missing_stream_advice,
+    stream_header, stream_taking,
+};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Confidence::{Likely, Possible};
-use crate::rules::finding::{Finding, Severity};
+use crate::rules::finding::{Detail, Finding, Severity};
 use crate::rules::near_miss::MOST_CANDIDATES;
+use crate::rules::stored::config_source;
 use crate::rules::words::nats_command;
-use crate::rules::{Cause, Claim, Rule};
+use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::calls::{Call, CallEvent, Holder, Listening, Presence};
 use crate::track::event::Event;
@@ -24,40 +29,42 @@ the subscriber that got the request goes on to say nothing.
 
 It is only `info` where the reply may be optional, because the reply subject is a lasting one and not an inbox, and \
 where no subscriber was seen to get the request.",
-    causes: &[
-        Cause {
-            id: "responder-silent",
-            means: "A subscriber got the request and did not reply.",
-            fix: "Reply on every path, errors included.",
-        },
-        Cause {
-            id: "no-stream-only-subscriber",
-            means: "No stream takes a JetStream publish, and a plain subscriber keeps the server from saying so.",
-            fix: "Correct the subject, or cover it with a stream.",
-        },
-        Cause {
-            id: "stream-without-acks",
-            means: "The stream has `no_ack`, so it stores messages and never answers.",
-            fix: "Publish without waiting for a reply, or turn `no_ack` off.",
-        },
-        Cause {
-            id: "jetstream-silent",
-            means: "A stream or the JetStream API did not answer, as during a leader election.",
-            fix: "Retry, with a `Nats-Msg-Id` on publishes. If it lasts, look at the cluster.",
-        },
-        Cause {
-            id: "unknown-api-subject",
-            means: "JetStream ignores the request, because a name in it has a dot or the server is too old for it.",
-            fix: "Use names without dots, or upgrade the server.",
-        },
-        Cause {
-            id: "responder-unseen",
-            means: "No reply came, and whoever got the request was not seen.",
-            fix: "Put the responder behind natsleuth too.",
-        },
-    ],
+    causes: Cause::DOCS,
     check,
 };
+
+causes![
+    ResponderSilent {
+        id: "responder-silent",
+        means: "A subscriber got the request and did not reply.",
+        fix: "Reply on every path, errors included.",
+    },
+    NoStreamOnlySubscriber {
+        id: "no-stream-only-subscriber",
+        means: "No stream takes a JetStream publish, and a plain subscriber keeps the server from saying so.",
+        fix: "Correct the subject, or cover it with a stream.",
+    },
+    StreamWithoutAcks {
+        id: "stream-without-acks",
+        means: "The stream has `no_ack`, so it stores messages and never answers.",
+        fix: "Publish without waiting for a reply, or turn `no_ack` off.",
+    },
+    JetStreamSilent {
+        id: "jetstream-silent",
+        means: "A stream or the JetStream API did not answer, as during a leader election.",
+        fix: "Retry, with a `Nats-Msg-Id` on publishes. If it lasts, look at the cluster.",
+    },
+    UnknownApiSubject {
+        id: "unknown-api-subject",
+        means: "JetStream ignores the request, because a name in it has a dot or the server is too old for it.",
+        fix: "Use names without dots, or upgrade the server.",
+    },
+    ResponderUnseen {
+        id: "responder-unseen",
+        means: "No reply came, and whoever got the request was not seen.",
+        fix: "Put the responder behind natsleuth too.",
+    },
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
@@ -78,15 +85,17 @@ fn report(call: &Call, listening: Listening, cx: &mut Context<'_>) {
         Listening::Until(at) => at - call.request.sent,
         _ => cx.thresholds.request_timeout,
     };
-    let mut finding = finding(call, &spoken(waited), cx).of_call(call);
-    let cause = &*finding.cause;
+    let mut finding = finding(call, &spoken(waited), cx).and(caller_facts(call));
+
     let may_be_harmless = match listening {
         Listening::Inbox => false,
         // The reply may have been on its way.
-        Listening::Until(_) => cause == "jetstream-silent" || finding.confidence == Possible,
+        Listening::Until(_) => {
+            finding.has_cause(Cause::JetStreamSilent) || finding.confidence == Possible
+        }
         Listening::Standing => {
-            cause == "responder-silent"
-                || (cause == "stream-without-acks" && stream_header(call).is_none())
+            finding.has_cause(Cause::ResponderSilent)
+                || (finding.has_cause(Cause::StreamWithoutAcks) && stream_header(call).is_none())
         }
     };
     if may_be_harmless {
@@ -104,7 +113,7 @@ fn report(call: &Call, listening: Listening, cx: &mut Context<'_>) {
 
 fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
     if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
-        return silent_api::finding(call, api, waited);
+        return api::finding(call, api, waited);
     }
     let holder = cx.account.directory.holder(&call.request.reply);
     let holder = holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent);
@@ -118,7 +127,7 @@ fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
         let near = NearStream::find(call, cx);
         if let Some(sign) = stream_sign(call, holder.is_some() && near.is_some()) {
             return only_subscriber(call, sign, holder, waited)
-                .missing_stream(&call.request.subject(), near);
+                .and(missing_stream_advice(&call.request.subject(), near));
         }
     }
     match holder {
@@ -158,7 +167,7 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
             return None;
         }
         Finding::warning(
-            "stream-without-acks",
+            Cause::StreamWithoutAcks,
             format!("stream {name} has no_ack set, so it never answers a publish to {subject}"),
         )
         .at_most(Likely)
@@ -172,10 +181,10 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
         let summary = format!(
             "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
         );
-        let finding = Finding::warning("jetstream-silent", summary).at_most(Likely);
+        let finding = Finding::warning(Cause::JetStreamSilent, summary).at_most(Likely);
         let server = &call.client.server;
         if server.cluster.is_some() || server.version.is_none() {
-            finding.awaiting_leader(&realm, name)
+            finding.and(leader_election_advice(&realm, name))
         } else {
             finding
                 .fact("stream", name)
@@ -185,7 +194,7 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
         }
     };
     Some(finding.with(known.as_ref(), |finding, known| {
-        finding.relying_on(&format!("the configuration of stream {name}"), known)
+        finding.and(config_source(&format!("the configuration of stream {name}"), known))
     }))
 }
 
@@ -193,11 +202,11 @@ fn only_subscriber(call: &Call, sign: String, holder: Option<&Holder>, waited: &
     let subject = call.request.subject();
     let summary = format!("no stream answered a publish to {subject} within {waited}");
     let finding =
-        Finding::error("no-stream-only-subscriber", summary).seen(call.request.sent, sign);
+        Finding::error(Cause::NoStreamOnlySubscriber, summary).seen(call.request.sent, sign);
     match holder {
         Some(holder) => finding
             .at_most(Likely)
-            .held_by(holder)
+            .and(delivery_to(holder))
             .note("a plain subscriber counts as a responder, so the server did not say that no stream takes the subject"),
         None => finding
             .at_most(Possible)
@@ -218,11 +227,11 @@ fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
         ),
     };
     Finding::warning(
-        "responder-silent",
+        Cause::ResponderSilent,
         format!("{responder} got a request on {subject} and {outcome}"),
     )
     .seen(call.request.sent, format!("{} sent the request", call.client))
-    .held_by(holder)
+    .and(delivery_to(holder))
     .when(!holder.has_replied, |finding| {
         finding.note(format!(
             "{responder} has not been seen to reply to any request, so it may only be listening"
@@ -233,7 +242,7 @@ fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
 
 fn responder_unseen(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
     let summary = format!("a request on {} got no reply within {waited}", call.request.subject());
-    let finding = Finding::info("responder-unseen", summary);
+    let finding = Finding::info(Cause::ResponderUnseen, summary);
     let subscriber =
         cx.account.directory.subscribers().take(MOST_CANDIDATES).find(|(filter, it)| {
             it.presence == Presence::Subscribed && matches(filter.as_bytes(), &call.request.subject)
@@ -251,10 +260,11 @@ fn responder_unseen(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
         .fix("put the responder behind natsleuth too, to see whether the request reaches it")
 }
 
-impl Finding {
-    fn held_by(self, holder: &Holder) -> Self {
+fn delivery_to(holder: &Holder) -> impl Detail {
+    move |finding| {
         let Holder { client, delivered, closed, .. } = holder;
-        self.involving(client)
+        finding
+            .involving(client)
             .fact("responder", &client.name)
             .seen(
                 *delivered,

@@ -1,6 +1,6 @@
 //! The catalogue's four kinds of entry, seen as one.
 
-use crate::catalog::{
+use super::{
     Explanation, JETSTREAM_ERRORS, JetStreamError, PROTOCOL_ERRORS, ProtocolError, STATUSES,
     Status, TEXTS, Text, Variant,
 };
