@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::schedule::{Pending, Schedule, Task};
 use super::{Diagnosis, Lookups, Sink};
-use crate::rules::context::{Action, Asking, Context};
+use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
 use crate::time::Time;
 use crate::track::account::{AccountHandle, AccountRef};
@@ -201,7 +201,7 @@ impl Engine {
                         self.sink.diagnosis(Diagnosis::new(event_at, rule, finding));
                     }
                 }
-                Action::Wait { at_least, asking, then } => {
+                Action::Wait { at_least, pending_lookup, then } => {
                     let (realm, lookup) = (Realm::default(), NoAnswer::Off.into());
                     let not_before = now + at_least;
                     let pending = Pending {
@@ -214,7 +214,7 @@ impl Engine {
                         lookup,
                         then,
                     };
-                    self.put_off(now, account, pending, asking);
+                    self.put_off(now, account, pending, pending_lookup);
                 }
             }
         }
@@ -234,7 +234,7 @@ impl Engine {
         now: Time,
         account: &AccountHandle,
         mut pending: Pending,
-        asking: Option<Asking>,
+        pending_lookup: Option<PendingLookup>,
     ) {
         if self.schedule.lock().is_full() {
             self.shared.counters.evicted("pending_verdicts");
@@ -245,8 +245,8 @@ impl Engine {
             );
             return self.carry_out(now, pending.rule, pending.weight, account, cx);
         }
-        let Some((lookups, Asking { client, realm, questions })) =
-            self.lookups.as_ref().zip(asking)
+        let Some((lookups, PendingLookup { client, realm, questions })) =
+            self.lookups.as_ref().zip(pending_lookup)
         else {
             self.with_schedule(|schedule| {
                 schedule.add(pending.not_before, Task::Resume(Box::new(pending)))

@@ -1,8 +1,8 @@
 //! Findings in the words of the catalogue.
 
 use super::RuleCause;
+use super::command::{nats_command, shell};
 use super::finding::{Detail, Finding, Severity};
-use super::words::{nats_command, shell};
 use crate::catalog::Explanation;
 use crate::track::ids::StreamId;
 

@@ -35,12 +35,13 @@ pub enum Action {
     },
     Wait {
         at_least: Duration,
-        asking: Option<Asking>,
+        pending_lookup: Option<PendingLookup>,
         then: Continuation,
     },
 }
 
-pub struct Asking {
+/// What a waiting rule wants looked up, and for which client and JetStream.
+pub struct PendingLookup {
     pub client: Arc<Client>,
     pub realm: Realm,
     pub questions: Vec<Question>,
@@ -68,7 +69,7 @@ impl<'a> Context<'a> {
     pub fn after(&mut self, delay: Duration, then: impl FnOnce(&mut Context<'_>) + Send + 'static) {
         self.actions.push(Action::Wait {
             at_least: delay,
-            asking: None,
+            pending_lookup: None,
             then: Box::new(|cx, _| then(cx)),
         });
     }
@@ -82,10 +83,11 @@ impl<'a> Context<'a> {
         questions: Vec<Question>,
         then: impl FnOnce(&mut Context<'_>, &Lookup) + Send + 'static,
     ) {
-        let asking = Asking { client: Arc::clone(client), realm: realm.clone(), questions };
+        let pending_lookup =
+            PendingLookup { client: Arc::clone(client), realm: realm.clone(), questions };
         self.actions.push(Action::Wait {
             at_least: SETTLING,
-            asking: Some(asking),
+            pending_lookup: Some(pending_lookup),
             then: Box::new(then),
         });
     }

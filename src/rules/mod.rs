@@ -2,14 +2,14 @@
 
 mod catalogued;
 mod cause;
+mod command;
 pub mod context;
 pub mod finding;
+mod in_force;
 mod near_miss;
 mod ordered;
 mod rates;
 mod refusal;
-mod stored;
-mod words;
 
 mod acks;
 mod api_error;

@@ -1,7 +1,7 @@
 //! Words for something that happens too often.
 
 use super::finding::Detail;
-use super::words::counted;
+use crate::prose::counted;
 use crate::time::{Time, millis, spoken};
 use crate::track::window::Rate;
 

@@ -33,6 +33,7 @@ pub fn refusal_facts(refusal: &Refusal) -> impl Detail {
     }
 }
 
+/// The catalogue's entry for the error.
 pub fn diagnostic(error: &ApiError) -> Option<&'static Diagnostic> {
     Some(catalog::jetstream_error(error.err_code)?.described_as(&error.description))
 }

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::mark;
-use super::setting::{Setting, report};
+use super::observed_consumer::{ObservedConsumer, report};
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
-use crate::rules::words::counted;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{Near, What};
@@ -37,23 +37,23 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     let What::NearDeadline(near) = event.what else { return Claim::Pass };
-    report(cx, &event.about, move |cx, setting| {
-        let wait = setting.terms().filter(|terms| terms.needs_acks())?.wait_after(near.count);
+    report(cx, &event.about, move |cx, consumer| {
+        let wait = consumer.terms().filter(|terms| terms.needs_acks())?.wait_after(near.count);
         let percent = (near.acked - near.since).as_nanos() * 100 / wait.as_nanos().max(1);
         let is_near = percent >= cx.thresholds.ack_deadline_percent.into();
-        is_near.then(|| explain(setting, &near, wait, percent))
+        is_near.then(|| explain(consumer, &near, wait, percent))
     });
     Claim::Mine
 }
 
-fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Finding {
+fn explain(consumer: &ObservedConsumer, near: &Near, wait: Duration, percent: u128) -> Finding {
     let (sequence, took) = (near.sequence, near.acked - near.since);
     let (start, since) = match near.is_since_progress {
         true => (MarkKind::InProgress, "its last +WPI"),
         false => (MarkKind::Delivered, "its delivery"),
     };
     let what = format!(
-        "message {sequence} of {setting} was acked {} after {since}, at {percent}% of its {} AckWait",
+        "message {sequence} of {consumer} was acked {} after {since}, at {percent}% of its {} AckWait",
         spoken(took),
         spoken(wait),
     );
@@ -62,7 +62,7 @@ fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Fin
         mark(near.acked, sequence, MarkKind::Ack, format!("{percent}% of that")),
     ];
     let finding = match near.queued {
-        None => setting.more_time(Finding::warning(Cause::SlowHandler, what), took, wait),
+        None => consumer.more_time(Finding::warning(Cause::SlowHandler, what), took, wait),
         Some(queue) => {
             let label = format!("{} acked meanwhile", counted(queue.ahead, "message"));
             marks.push(mark(queue.last.at, queue.last.sequence, MarkKind::Ack, label));
@@ -70,14 +70,14 @@ fn explain(setting: &Setting, near: &Near, wait: Duration, percent: u128) -> Fin
             let finding =
                 Finding::warning(Cause::QueuedInClient, summary).at_most(Confidence::Likely);
             let held = queue.ahead + 1;
-            setting.smaller_batch(finding, took.div_f64(held as f64), held + queue.behind, wait)
+            consumer.smaller_batch(finding, took.div_f64(held as f64), held + queue.behind, wait)
         }
     };
     let finding = finding.fact("sequence", sequence).fact("ack_time_ms", millis(took)).when(
-        took > wait && setting.about.is_pull,
+        took > wait && consumer.about.is_pull,
         |finding| {
             finding.note("past AckWait, any other worker with a pull open is sent a copy; only a lone worker is spared")
         },
     );
-    setting.draw(finding, marks)
+    consumer.draw(finding, marks)
 }

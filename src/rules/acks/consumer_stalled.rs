@@ -1,8 +1,8 @@
+use super::observed_consumer::{ObservedConsumer, report};
 use super::remedies::edit_command;
-use super::setting::{Setting, report};
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::words::counted;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
 use crate::track::deliveries::event::{Stall, What};
@@ -36,14 +36,14 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     let What::Stalled(stall) = event.what else { return Claim::Pass };
-    report(cx, &event.about, move |cx, setting| explain(cx.at, setting, &stall));
+    report(cx, &event.about, move |cx, consumer| explain(cx.at, consumer, &stall));
     Claim::Mine
 }
 
-fn explain(now: Time, setting: &Setting, stall: &Stall) -> Option<Finding> {
+fn explain(now: Time, consumer: &ObservedConsumer, stall: &Stall) -> Option<Finding> {
     let Stall { sequence, since, unsettled, delayed, waiting, pulls } = *stall;
     let what = format!(
-        "{setting} has delivered nothing for {} with {} waiting: its max_ack_pending of {unsettled} is used up by",
+        "{consumer} has delivered nothing for {} with {} waiting: its max_ack_pending of {unsettled} is used up by",
         spoken(now - since),
         counted(waiting, "message"),
     );
@@ -58,7 +58,7 @@ fn explain(now: Time, setting: &Setting, stall: &Stall) -> Option<Finding> {
             .fix(format!("ack what is in hand before pulling more; a batch of more than {unsettled} can never fill"))
     };
     let larger = unsettled.saturating_mul(10).to_string();
-    let command = edit_command(setting.consumer()?, "--max-pending", &larger);
+    let command = edit_command(consumer.jetstream_id()?, "--max-pending", &larger);
     Some(
         finding
             .fact("sequence", sequence)

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use super::client_and_consumer;
 use super::remedies::{as_flag, edit_command, rounded_up};
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, spoken};
 use crate::track::deliveries::jetstream::event::{Fault, Lapse, Sign};

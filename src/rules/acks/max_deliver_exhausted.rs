@@ -1,8 +1,8 @@
 use super::mark;
-use super::setting::{Setting, report};
+use super::observed_consumer::{ObservedConsumer, report};
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Exhausted, What};
@@ -35,14 +35,15 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     let What::Exhausted(found) = event.what else { return Claim::Pass };
-    report(cx, &event.about, move |_, setting| explain(setting, &found));
+    report(cx, &event.about, move |_, consumer| explain(consumer, &found));
     Claim::Mine
 }
 
-fn explain(setting: &Setting, found: &Exhausted) -> Option<Finding> {
-    let (id, terms) = (setting.consumer()?, setting.terms()?);
+fn explain(consumer: &ObservedConsumer, found: &Exhausted) -> Option<Finding> {
+    let (id, terms) = (consumer.jetstream_id()?, consumer.terms()?);
     let Exhausted { sequence, count, delivered, refused } = *found;
-    let what = format!("{setting} has given up on message {sequence}: delivery {count}, its last,");
+    let what =
+        format!("{consumer} has given up on message {sequence}: delivery {count}, its last,");
     let last = format!("attempt {count} of {}", terms.max_deliver?);
     let mut marks = vec![mark(delivered, sequence, MarkKind::Delivered, last)];
     marks.extend(refused.map(|at| mark(at, sequence, MarkKind::Nak, "no copy will follow")));
@@ -65,5 +66,5 @@ fn explain(setting: &Setting, found: &Exhausted) -> Option<Finding> {
             "to catch every such message, subscribe to $JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{}, or store that subject in a stream",
             id.name
         ));
-    Some(setting.draw(finding, marks))
+    Some(consumer.draw(finding, marks))
 }

@@ -5,10 +5,10 @@ mod ack_wait_suspect;
 mod consumer_stalled;
 mod consumer_vanished;
 mod max_deliver_exhausted;
+mod observed_consumer;
 mod pull_rejected;
 mod redelivery;
 mod remedies;
-mod setting;
 mod stan_error;
 #[cfg(test)]
 mod tests;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::setting::Setting;
+use super::observed_consumer::ObservedConsumer;
+use crate::rules::command::nats_command;
 use crate::rules::finding::Finding;
-use crate::rules::words::nats_command;
 use crate::time::{millis, spoken};
 use crate::track::ids::ConsumerId;
 
@@ -31,14 +31,14 @@ pub fn edit_command(id: &ConsumerId, flag: &str, value: &str) -> String {
     nats_command(&id.stream.realm, ["consumer", "edit", &id.stream.name, &id.name, flag, value])
 }
 
-impl Setting {
+impl ObservedConsumer {
     /// Suggests an AckWait of twice what was needed. `lead` begins the sentence.
     pub fn longer_wait(&self, finding: Finding, lead: &str, needed: Duration) -> Finding {
         let wait = rounded_up(needed.saturating_mul(2));
         let finding = finding.fact("suggested_ack_wait_ms", millis(wait));
         let has_backoff = self.terms().is_some_and(|terms| !terms.backoff.is_empty());
         let enough = format!("{} or more", spoken(wait));
-        match self.consumer() {
+        match self.jetstream_id() {
             Some(_) if has_backoff => finding.fix(format!(
                 "{lead}make the first backoff step {enough}; it takes the place of ack_wait"
             )),
@@ -74,7 +74,7 @@ impl Setting {
     ) -> Finding {
         let fitting = wait.as_nanos() / each.as_nanos().max(1) / 2;
         let most = u64::try_from(fitting).unwrap_or(u64::MAX).min(held / 2).max(1);
-        let fix = match self.consumer() {
+        let fix = match self.jetstream_id() {
             None => format!("subscribe with a MaxInflight of {most} or less"),
             Some(_) if self.about.is_pull => format!(
                 "pull no more than {most} at a time: the batch of a fetch, or max messages for a continuous consume"

@@ -90,7 +90,7 @@ pub fn was_joined(refusal: &Refusal, account: &Account) -> bool {
 }
 
 /// Adds what is known of the thing that was not found.
-pub fn with_whereabouts(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -> Finding {
+pub fn with_last_known(finding: Finding, refusal: &Refusal, cx: &Context<'_>) -> Finding {
     let Some(id) = &refusal.stream else { return finding };
     let is_check = finding.severity == Severity::Info;
     let finding = finding.when(is_check, |finding| {

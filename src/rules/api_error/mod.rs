@@ -68,7 +68,7 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
         Expectation::Probe(severity) => cx.after(FOLLOW_UP, move |cx| {
             if !expected::was_followed_up(&refusal, cx.account) {
                 let finding = explained::finding(&refusal, severity);
-                cx.report(expected::with_whereabouts(finding, &refusal, cx));
+                cx.report(expected::with_last_known(finding, &refusal, cx));
             }
         }),
         Expectation::Race => cx.after(FOLLOW_UP, move |cx| {

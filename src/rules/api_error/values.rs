@@ -4,11 +4,11 @@ use serde_json::{Map, Value};
 
 use crate::catalog::Limit;
 use crate::catalog::code::INVALID_JSON;
+use crate::prose::{counted, listed};
 use crate::rules::context::Context;
 use crate::rules::finding::{Evidence, Finding};
+use crate::rules::in_force::config_source_or_gap;
 use crate::rules::refusal::{diagnostic, failed_commit};
-use crate::rules::stored::config_source_or_gap;
-use crate::rules::words::{counted, listed};
 use crate::time::spoken;
 use crate::track::event::Refusal;
 use crate::track::ids::Realm;

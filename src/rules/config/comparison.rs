@@ -127,11 +127,7 @@ impl Comparison {
                     }
                 })
                 .collect();
-        if pairs.is_empty() {
-            format!("the stored {field}")
-        } else {
-            crate::rules::words::listed(pairs)
-        }
+        if pairs.is_empty() { format!("the stored {field}") } else { crate::prose::listed(pairs) }
     }
 
     /// Adds the field's two values, the other fixed fields that differ, and a figure of all differences.

@@ -2,11 +2,11 @@ use serde_json::Value;
 
 use super::comparison::Comparison;
 use super::defaults::{self, Fields};
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
+use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::rules::refusal::refusal_facts;
-use crate::rules::stored::{Stored, config_source_or_gap};
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::{Event, Refusal};
 use crate::track::ids::ConsumerId;
@@ -158,7 +158,7 @@ fn switches_kind(comparison: &Comparison) -> bool {
 struct Change<'a> {
     refusal: &'a Refusal,
     id: &'a ConsumerId,
-    stored: &'a Stored<ConsumerInfo>,
+    stored: &'a ConfigInForce<ConsumerInfo>,
     comparison: Comparison,
     /// The stream's, if it was seen.
     retention: Option<&'a str>,

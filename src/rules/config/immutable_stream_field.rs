@@ -2,11 +2,12 @@ use serde_json::Value;
 
 use super::comparison::Comparison;
 use super::defaults::{self, Fields};
+use crate::prose::counted;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
+use crate::rules::in_force::{ConfigInForce, config_source, config_source_or_gap, not_seen};
 use crate::rules::refusal::refusal_facts;
-use crate::rules::stored::{Stored, config_source, config_source_or_gap, not_seen};
-use crate::rules::words::{counted, nats_command};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::configs::Known;
 use crate::track::event::{Event, Refusal};
@@ -121,7 +122,7 @@ fn diagnose(
     refusal: &Refusal,
     id: &StreamId,
     mut request: Fields,
-    stored: &Stored<StreamInfo>,
+    stored: &ConfigInForce<StreamInfo>,
     named: Option<&'static str>,
 ) -> Finding {
     // An option of the request, not a setting of the stream.
@@ -188,7 +189,7 @@ fn changed(
     id: &StreamId,
     field: &str,
     comparison: &Comparison,
-    stored: &Stored<StreamInfo>,
+    stored: &ConfigInForce<StreamInfo>,
 ) -> Finding {
     let name = &id.name;
     let is_one_way = ONE_WAY.contains(&field);
@@ -220,7 +221,7 @@ fn changed(
     }
 }
 
-fn exists(id: &StreamId, comparison: &Comparison, stored: &Stored<StreamInfo>) -> Finding {
+fn exists(id: &StreamId, comparison: &Comparison, stored: &ConfigInForce<StreamInfo>) -> Finding {
     let update = "update the stream instead of creating it, or use create-or-update";
     let Some(&field) = comparison.differences().first() else {
         return Finding::error(
@@ -252,7 +253,7 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &Stored<StreamInfo>) -
     comparison.describe(finding, field)
 }
 
-fn recreate(id: &StreamId, stored: &Stored<StreamInfo>) -> String {
+fn recreate(id: &StreamId, stored: &ConfigInForce<StreamInfo>) -> String {
     let held = stored
         .as_ref()
         .ok()

@@ -1,7 +1,7 @@
+use crate::prose::listed;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
-use crate::rules::words::listed;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::client::Client;
 use crate::track::event::Event;

@@ -1,7 +1,7 @@
 use super::{connection_facts, read_stall};
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::words::counted;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;

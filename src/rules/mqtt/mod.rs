@@ -1,7 +1,7 @@
 //! Rules for MQTT clients of nats-server.
 
 mod connect_refused;
-mod obstacle;
+mod jetstream_fault;
 mod qos_stalled;
 mod remedy;
 mod setup_failed;
@@ -34,7 +34,7 @@ fn device_facts(client: &Arc<Client>) -> impl Detail {
     }
 }
 
-/// Says why the lookup told less than it might have.
+/// Notes that no lookup ran, or why it failed.
 fn lookup_gaps(lookup: &Lookup) -> impl Detail {
     move |finding| {
         finding.with(lookup.missing.as_ref(), |finding, why| match why {

@@ -1,7 +1,7 @@
 use super::device_facts;
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
-use crate::rules::words::counted;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;

@@ -1,13 +1,14 @@
-//! Puts an obstacle into words, with the setting or the command that removes it.
+//! Puts a JetStream fault into words, with the setting or the command that removes it.
 
 use std::fmt::Display;
 
-use super::obstacle::{Obstacle, Pinned, Use};
+use super::jetstream_fault::{JetStreamFault, StreamFault, Usage};
 use crate::catalog;
+use crate::prose::{counted, listed};
 use crate::rules::RuleCause;
+use crate::rules::command::nats_command;
 use crate::rules::finding::{Confidence, Finding, ServerError};
-use crate::rules::stored::lookup_source;
-use crate::rules::words::{counted, listed, nats_command};
+use crate::rules::in_force::lookup_source;
 use crate::track::ids::Realm;
 use crate::track::lookup::{Overheard, Survey};
 use crate::track::mqtt::streams::{MqttStream, RETAINED};
@@ -18,32 +19,37 @@ pub struct Remedy<'a, C> {
     /// What the reporting rule calls this fault.
     cause: C,
     survey: &'a Survey,
-    pinned: &'a Pinned<'a>,
+    found: &'a StreamFault<'a>,
     /// The symptom, with which the summary begins.
     headline: &'a str,
     stream: &'static str,
 }
 
 impl<'a, C: RuleCause> Remedy<'a, C> {
-    pub fn new(cause: C, survey: &'a Survey, pinned: &'a Pinned<'a>, headline: &'a str) -> Self {
-        Self { cause, survey, pinned, headline, stream: pinned.stream.name }
+    pub fn new(
+        cause: C,
+        survey: &'a Survey,
+        found: &'a StreamFault<'a>,
+        headline: &'a str,
+    ) -> Self {
+        Self { cause, survey, found, headline, stream: found.stream.name }
     }
 
     pub fn finding(&self, assumed: bool) -> Finding {
-        let Pinned { obstacle, overheard, .. } = self.pinned;
-        let finding = match obstacle {
-            Obstacle::NotEnabled => self.not_enabled(),
-            Obstacle::TierMissing => self.tier_missing(),
-            Obstacle::MaxStreams(streams) => self.max_streams(*streams),
-            Obstacle::MaxBytesRequired => self.max_bytes_required(),
-            Obstacle::StorageReserved(storage) => self.storage_reserved(*storage),
-            Obstacle::StorageFull(storage) => self.storage_full(*storage),
-            Obstacle::MaxConsumers(consumers) => self.max_consumers(*consumers),
-            Obstacle::Overlap(other) => self.overlap(other.as_ref()),
-            Obstacle::Replicas => self.replicas(),
-            Obstacle::Other => self.other(),
+        let StreamFault { fault, overheard, .. } = self.found;
+        let finding = match fault {
+            JetStreamFault::NotEnabled => self.not_enabled(),
+            JetStreamFault::TierMissing => self.tier_missing(),
+            JetStreamFault::MaxStreams(streams) => self.max_streams(*streams),
+            JetStreamFault::MaxBytesRequired => self.max_bytes_required(),
+            JetStreamFault::StorageReserved(storage) => self.storage_reserved(*storage),
+            JetStreamFault::StorageFull(storage) => self.storage_full(*storage),
+            JetStreamFault::MaxConsumers(consumers) => self.max_consumers(*consumers),
+            JetStreamFault::Overlap(other) => self.overlap(other.as_ref()),
+            JetStreamFault::Replicas => self.replicas(),
+            JetStreamFault::Other => self.other(),
         };
-        let is_about_a_stream = !matches!(obstacle, Obstacle::NotEnabled);
+        let is_about_a_stream = !matches!(fault, JetStreamFault::NotEnabled);
         finding
             .fact("stream", is_about_a_stream.then_some(self.stream))
             .fact("tier", self.tier())
@@ -90,9 +96,9 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
             .fix("or set stream_replicas in the server's mqtt block to a tier that the account has")
     }
 
-    fn max_streams(&self, streams: Option<Use>) -> Finding {
-        let (missing, owner) = (&self.pinned.missing, self.owner());
-        let Some(Use { used, limit }) = streams else {
+    fn max_streams(&self, streams: Option<Usage>) -> Finding {
+        let (missing, owner) = (&self.found.missing, self.owner());
+        let Some(Usage { used, limit }) = streams else {
             return self
                 .cannot_create(format_args!("as {owner} is at its limit on streams"))
                 .fix("raise the account's max_streams until all five MQTT streams fit; `nats account info` shows its use");
@@ -127,9 +133,9 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
             .fix("or create the MQTT streams yourself, each with a max_bytes")
     }
 
-    fn storage_reserved(&self, storage: Option<Use>) -> Finding {
+    fn storage_reserved(&self, storage: Option<Usage>) -> Finding {
         let owner = self.owner();
-        let Some(Use { used, limit }) = storage else {
+        let Some(Usage { used, limit }) = storage else {
             return self
                 .cannot_create("as no file storage is left to reserve")
                 .fix("raise max_file_store in the server's jetstream block, or the account's max_file if `nats account info` shows it all reserved")
@@ -147,7 +153,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
             .fix(self.more_storage(used.max(limit)))
     }
 
-    fn storage_full(&self, Use { used, limit }: Use) -> Finding {
+    fn storage_full(&self, Usage { used, limit }: Usage) -> Finding {
         let (stream, owner) = (self.stream, self.owner());
         let reason = format!(
             "its session does not fit in {stream}, as {owner} stores {used} of its {limit} bytes"
@@ -166,7 +172,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
         format!("raise the limit, for example by 64 MiB: {change}")
     }
 
-    fn max_consumers(&self, consumers: Option<Use>) -> Finding {
+    fn max_consumers(&self, consumers: Option<Usage>) -> Finding {
         let (stream, owner) = (self.stream, self.owner());
         let need = match stream == RETAINED.name {
             true => "each server that takes MQTT clients needs a consumer on it",
@@ -175,7 +181,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
             }
         };
         let finding = match consumers {
-            Some(Use { used, limit }) => {
+            Some(Usage { used, limit }) => {
                 let reason = format!(
                     "{stream} has {}, and {owner} allows {limit} per stream",
                     counted(used, "consumer")
@@ -195,7 +201,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     }
 
     fn overlap(&self, other: Option<&(Name, Name)>) -> Finding {
-        let MqttStream { subjects, .. } = self.pinned.stream;
+        let MqttStream { subjects, .. } = self.found.stream;
         let Some((other, subject)) = other else {
             let find = nats_command(&Realm::default(), ["stream", "ls", "--subject", subjects]);
             return self
@@ -212,7 +218,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     }
 
     fn replicas(&self) -> Finding {
-        let finding = match self.pinned.overheard {
+        let finding = match self.found.overheard {
             Some(Overheard { replicas, .. }) => {
                 let wanted = replicas.map_or("its replicas".into(), |it| counted(it.into(), "replica"));
                 self.cannot_create(format_args!("as there are too few servers for {wanted}"))
@@ -228,7 +234,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     }
 
     fn other(&self) -> Finding {
-        let error = self.pinned.overheard.map(|overheard| &overheard.error);
+        let error = self.found.overheard.map(|overheard| &overheard.error);
         let advice = error.and_then(|error| {
             Some(
                 &catalog::jetstream_error(error.err_code)?
@@ -252,7 +258,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     }
 
     fn tier_replicas(&self) -> Option<u32> {
-        self.pinned.replicas.filter(|_| self.pinned.is_tiered)
+        self.found.replicas.filter(|_| self.found.is_tiered)
     }
 
     fn tier(&self) -> Option<String> {
@@ -262,7 +268,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     /// An operator's accounts go by their public keys, and only they can have tiers.
     fn is_operator_mode(&self) -> bool {
         let is_key = |name: &Name| name.len() == 56 && name.starts_with('A');
-        self.pinned.is_tiered || self.survey.account.as_ref().is_some_and(is_key)
+        self.found.is_tiered || self.survey.account.as_ref().is_some_and(is_key)
     }
 
     fn setting(&self, key: &str, nsc_flag: &str, value: u64) -> String {
@@ -275,7 +281,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     fn nsc(&self, flags: &str) -> String {
         let tier = match self.tier_replicas() {
             Some(replicas) => format!("--js-tier {replicas} "),
-            None if self.pinned.is_tiered => "--js-tier REPLICAS ".into(),
+            None if self.found.is_tiered => "--js-tier REPLICAS ".into(),
             None => String::new(),
         };
         format!(

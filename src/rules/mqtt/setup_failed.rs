@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use super::obstacle::{self, Obstacle, Pinned, listened};
+use super::jetstream_fault::{self, JetStreamFault, StreamFault, listened};
 use super::remedy::Remedy;
 use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::stored::lookup_source;
+use crate::rules::in_force::lookup_source;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, millis, spoken};
 use crate::track::event::Event;
@@ -86,30 +86,31 @@ causes![
 /// The server waits 5 s for JetStream, or 4 s in 2.9 and 2.10.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(3900);
 
+/// The server closed the connection without a CONNACK.
 #[derive(Clone, Copy)]
-struct Close {
+struct BareClose {
     sent: Time,
     waited: Duration,
     /// It came as late as the close for a duplicate client id does.
-    was_held: bool,
-    has_company: bool,
+    took_a_second: bool,
+    others_are_connected: bool,
     barred_in_id: Option<char>,
 }
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Mqtt(MqttEvent::Unanswered(unanswered)) = event else { return Claim::Pass };
     let (client, waited) = (&unanswered.attempt.client, unanswered.waited);
-    let close = Close {
+    let close = BareClose {
         sent: unanswered.attempt.sent,
         waited,
-        was_held: unanswered.was_held_for_a_second(),
-        has_company: unanswered.has_company,
+        took_a_second: unanswered.was_held_for_a_second(),
+        others_are_connected: unanswered.has_company,
         barred_in_id: unanswered.attempt.barred_in_id(),
     };
     let device = client.clone();
     cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
-        let finding = pinned(close, lookup)
-            .unwrap_or_else(|| unpinned(close, lookup))
+        let finding = with_stream_fault(close, lookup)
+            .unwrap_or_else(|| without_stream_fault(close, lookup))
             .fact("waited_ms", millis(waited))
             .seen(
                 cx.at,
@@ -120,47 +121,47 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn pinned(close: Close, lookup: &Lookup) -> Option<Finding> {
+fn with_stream_fault(close: BareClose, lookup: &Lookup) -> Option<Finding> {
     let survey = lookup.survey.as_ref()?;
-    let pinned =
-        obstacle::to_setup(survey, close.sent).filter(|it| explains(it, close, survey, lookup))?;
+    let found = jetstream_fault::to_setup(survey, close.sent)
+        .filter(|it| explains(it, close, survey, lookup))?;
     let finding =
-        Remedy::new(cause_of(&pinned.obstacle), survey, &pinned, "MQTT clients cannot connect")
+        Remedy::new(cause_of(&found.fault), survey, &found, "MQTT clients cannot connect")
             .finding(lookup.assumed);
-    let is_creation = pinned.missing.contains(&pinned.stream);
+    let is_creation = found.missing.contains(&found.stream);
     let logged =
-        format!("the server logs this as \"create {} stream for account\"", pinned.stream.purpose);
-    let is_whole_story = matches!(pinned.obstacle, Obstacle::NotEnabled);
+        format!("the server logs this as \"create {} stream for account\"", found.stream.purpose);
+    let is_conclusive = matches!(found.fault, JetStreamFault::NotEnabled);
     Some(
         finding
             .when(is_creation, |finding| finding.note(logged))
-            .when(!is_whole_story, |finding| finding.and(lookup_gaps(lookup))),
+            .when(!is_conclusive, |finding| finding.and(lookup_gaps(lookup))),
     )
 }
 
-fn cause_of(obstacle: &Obstacle) -> Cause {
-    match obstacle {
-        Obstacle::NotEnabled => Cause::JetStreamNotEnabled,
-        Obstacle::TierMissing => Cause::TierMissing,
-        Obstacle::MaxStreams(_) => Cause::MaxStreams,
-        Obstacle::MaxBytesRequired => Cause::MaxBytesRequired,
-        Obstacle::StorageReserved(_) | Obstacle::StorageFull(_) => Cause::StorageLimit,
-        Obstacle::MaxConsumers(_) => Cause::MaxConsumers,
-        Obstacle::Overlap(_) => Cause::SubjectOverlap,
-        Obstacle::Replicas => Cause::ReplicasExceedCluster,
-        Obstacle::Other => Cause::ServerError,
+fn cause_of(fault: &JetStreamFault) -> Cause {
+    match fault {
+        JetStreamFault::NotEnabled => Cause::JetStreamNotEnabled,
+        JetStreamFault::TierMissing => Cause::TierMissing,
+        JetStreamFault::MaxStreams(_) => Cause::MaxStreams,
+        JetStreamFault::MaxBytesRequired => Cause::MaxBytesRequired,
+        JetStreamFault::StorageReserved(_) | JetStreamFault::StorageFull(_) => Cause::StorageLimit,
+        JetStreamFault::MaxConsumers(_) => Cause::MaxConsumers,
+        JetStreamFault::Overlap(_) => Cause::SubjectOverlap,
+        JetStreamFault::Replicas => Cause::ReplicasExceedCluster,
+        JetStreamFault::Other => Cause::ServerError,
     }
 }
 
 /// An account may be unfit for MQTT without that being why this client was dropped.
-fn explains(pinned: &Pinned<'_>, close: Close, survey: &Survey, lookup: &Lookup) -> bool {
+fn explains(found: &StreamFault<'_>, close: BareClose, survey: &Survey, lookup: &Lookup) -> bool {
     let raises_no_advisory =
-        matches!(pinned.obstacle, Obstacle::NotEnabled | Obstacle::StorageFull(_));
+        matches!(found.fault, JetStreamFault::NotEnabled | JetStreamFault::StorageFull(_));
     let seems_elsewhere = lookup.assumed && listened(survey, close.sent) && !raises_no_advisory;
-    pinned.overheard.is_some() || (close.waited < SHORTEST_TIMEOUT && !seems_elsewhere)
+    found.overheard.is_some() || (close.waited < SHORTEST_TIMEOUT && !seems_elsewhere)
 }
 
-fn unpinned(close: Close, lookup: &Lookup) -> Finding {
+fn without_stream_fault(close: BareClose, lookup: &Lookup) -> Finding {
     if close.waited >= SHORTEST_TIMEOUT {
         let summary = format!(
             "the server dropped an MQTT client after {}, as it does when JetStream does not answer",
@@ -173,7 +174,7 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
     }
     let finding = match &lookup.survey {
         Some(survey) if lookup.missing.is_none() => nothing_found(close, survey, lookup.assumed),
-        _ if close.has_company => others_connected(lookup),
+        _ if close.others_are_connected => others_connected(lookup),
         _ => nothing_known(close, lookup),
     };
     let finding = finding.with(close.barred_in_id, |finding, barred| {
@@ -181,7 +182,7 @@ fn unpinned(close: Close, lookup: &Lookup) -> Finding {
             "newer servers also refuse a client id with {barred:?}, and over WebSocket may close before their CONNACK says so"
         ))
     });
-    finding.when(close.was_held, |finding| {
+    finding.when(close.took_a_second, |finding| {
         finding.note("a close after one second also follows the takeover of a client id: check that no other device uses this one")
     })
 }
@@ -196,8 +197,8 @@ fn others_connected(lookup: &Lookup) -> Finding {
         .fix("check max_connections, of the server and of the account, and the storage in `nats account info`")
 }
 
-fn nothing_known(close: Close, lookup: &Lookup) -> Finding {
-    let (confidence, reason) = if close.was_held {
+fn nothing_known(close: BareClose, lookup: &Lookup) -> Finding {
+    let (confidence, reason) = if close.took_a_second {
         (Confidence::Possible, "either because its client id was just taken over or")
     } else {
         (Confidence::Likely, "probably")
@@ -216,7 +217,7 @@ fn nothing_known(close: Close, lookup: &Lookup) -> Finding {
         })
 }
 
-fn nothing_found(close: Close, survey: &Survey, assumed: bool) -> Finding {
+fn nothing_found(close: BareClose, survey: &Survey, assumed: bool) -> Finding {
     let summary = "the server dropped an MQTT client without a CONNACK, and the lookup found no cause in JetStream";
     Finding::error(Cause::ClosedBeforeConnack, summary)
         .and(lookup_source("the account's use of JetStream", survey.asked, assumed))

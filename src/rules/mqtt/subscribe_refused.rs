@@ -1,4 +1,4 @@
-use super::obstacle::{self, Obstacle};
+use super::jetstream_fault::{self, JetStreamFault};
 use super::remedy::Remedy;
 use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
@@ -114,15 +114,15 @@ fn evident(wanted: &Wanted) -> Option<Finding> {
 
 fn looked_up(wanted: &Wanted, sent: Time, lookup: &Lookup) -> Finding {
     let headline = headline(wanted);
-    let pinned = lookup.survey.as_ref().and_then(|survey| {
-        let pinned = obstacle::to_subscription(survey, sent, wanted.qos)?;
-        let cause = match pinned.obstacle { Obstacle::MaxConsumers(_) => Cause::MaxConsumers, _ => Cause::ServerError, };
-let finding = Remedy::new(cause, survey, &pinned, &headline).finding(lookup.assumed);
+    let found = lookup.survey.as_ref().and_then(|survey| {
+        let found = jetstream_fault::to_subscription(survey, sent, wanted.qos)?;
+        let cause = match found.fault { JetStreamFault::MaxConsumers(_) => Cause::MaxConsumers, _ => Cause::ServerError, };
+let finding = Remedy::new(cause, survey, &found, &headline).finding(lookup.assumed);
         Some(finding.when(cause == Cause::MaxConsumers, |finding| {
             finding.fix("or subscribe at QoS 0, which takes no consumer but loses what is sent while the client is away")
         }))
     });
-    pinned.unwrap_or_else(|| {
+    found.unwrap_or_else(|| {
         Finding::error(Cause::Undecided, headline)
             .note("the usual causes are the account's max_consumers, the user's permissions, and a session whose subscriptions' max_ack_pending add up to over 65535")
             .and(lookup_gaps(lookup))

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::words::counted;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::ending::Ending;
 use crate::track::event::Event;

@@ -1,4 +1,4 @@
-use super::batch_words;
+use super::batch_findings;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Severity};
 use crate::rules::{CauseDoc, Claim, Rule, causes};
@@ -27,7 +27,7 @@ causes![
     UnsupportedHeader { ..UNSUPPORTED_HEADER },
 ];
 
-// The rules that report the failed commit list these causes too.
+// The rules that report the failed commit share these rows.
 pub const SUBJECT_WRITTEN_EARLIER: CauseDoc = CauseDoc {
     id: "subject-written-earlier-in-batch",
     means: "A message checks the sequence of a subject that an earlier message of its batch wrote.",
@@ -79,7 +79,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let (Some(write), Some(mut finding)) = (
         batch.frames.get(conflict.frame),
-        batch_words::clash(Severity::Warning, cause, batch, *conflict),
+        batch_findings::clash(Severity::Warning, cause, batch, *conflict),
     ) else {
         return Claim::Mine;
     };

@@ -59,7 +59,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .fix("if it was a retry whose body changes, such as by a timestamp, nothing was lost: build the body once");
         cx.report(finding);
     };
-    // The first one's ack may be on its way; but what is known of a stream goes when it is deleted.
+    // Wait only if the first publish's ack may still come: deleting a stream clears its history.
     if is_first_known {
         decide(cx);
     } else {

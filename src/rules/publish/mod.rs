@@ -2,8 +2,8 @@
 
 mod batch_abandoned;
 mod batch_conflict;
+mod batch_findings;
 mod batch_rejected;
-mod batch_words;
 mod duplicate_dropped;
 mod rollup_rejected;
 #[cfg(test)]
@@ -43,7 +43,7 @@ impl Refused {
     }
 
     /// `stream ORDERS`, or `the stream` where the error does not name it.
-    fn stream_words(&self) -> String {
+    fn stream_phrase(&self) -> String {
         self.refusal
             .stream
             .as_ref()

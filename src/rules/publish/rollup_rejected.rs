@@ -1,10 +1,10 @@
 use super::batch_conflict::{INVALID_ROLLUP, ROLLUP_AFTER_WRITE, ROLLUP_ALL_NOT_FIRST};
-use super::batch_words::{batch_figure, frame_facts};
-use super::{Refused, batch_words};
+use super::batch_findings::{batch_figure, frame_facts};
+use super::{Refused, batch_findings};
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
-use crate::rules::stored::{Stored, config_source_or_gap};
-use crate::rules::words::nats_command;
+use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::ids::{Realm, StreamId};
@@ -84,7 +84,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         None => None,
         Some(batch) => batch
             .first_conflict(&[kind])
-            .and_then(|conflict| batch_words::clash(Severity::Error, cause, batch, conflict)),
+            .and_then(|conflict| batch_findings::clash(Severity::Error, cause, batch, conflict)),
     };
     cx.report(refused.complete(finding.unwrap_or_else(|| message_unseen(cause))));
     Claim::Mine
@@ -118,7 +118,11 @@ fn message_unseen(cause: Cause) -> Finding {
         .fix(format!("{fix}, then send the whole batch again"))
 }
 
-fn not_permitted(refused: &Refused, stream: &StreamId, stored: &Stored<StreamInfo>) -> Finding {
+fn not_permitted(
+    refused: &Refused,
+    stream: &StreamId,
+    stored: &ConfigInForce<StreamInfo>,
+) -> Finding {
     let name = &stream.name;
     let batch = refused.publish.batch.as_ref();
     let frame = batch.and_then(|batch| {

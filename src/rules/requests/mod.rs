@@ -6,9 +6,9 @@ mod no_responders;
 mod request_intercepted;
 mod request_unanswered;
 
+mod missing_reply;
 #[cfg(test)]
 mod tests;
-mod unserved;
 
 use super::Rule;
 

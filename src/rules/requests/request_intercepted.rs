@@ -1,7 +1,7 @@
-use super::unserved::caller_facts;
+use super::missing_reply::caller_facts;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::calls::CallEvent;
 use crate::track::event::Event;

@@ -1,8 +1,8 @@
-mod strays;
+mod after_answer;
 mod timeline;
 mod verdicts;
 
-use super::setting::report;
+use super::observed_consumer::report;
 use crate::rules::context::Context;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::deliveries::event::What;
@@ -72,11 +72,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let trace = trace.clone();
             report(cx, &event.about, move |_, it| Some(verdicts::explain(it, verdict, &trace)));
         }
-        What::Stray(stray) => {
-            report(cx, &event.about, move |_, it| Some(strays::stray(it, &stray)))
+        What::Stray(copy) => {
+            report(cx, &event.about, move |_, it| Some(after_answer::acked_or_unseen(it, &copy)))
         }
         What::NakLoop(found) => {
-            report(cx, &event.about, move |_, it| Some(strays::nak_loop(it, &found)));
+            report(cx, &event.about, move |_, it| Some(after_answer::nak_loop(it, &found)));
         }
         _ => return Claim::Pass,
     }

@@ -1,14 +1,14 @@
 //! What happened to a message that came back, in a few lines however many copies there were.
 
 use crate::rules::acks::mark;
-use crate::rules::acks::setting::Setting;
+use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::finding::{Mark, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Copies, Trace, Verdict};
 
-pub fn marks(setting: &Setting, verdict: Verdict, trace: &Trace) -> Vec<Mark> {
+pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &Trace) -> Vec<Mark> {
     let own = |time, what, label: &str| mark(time, trace.sequence, what, label);
-    let holder = &setting.about.client;
+    let holder = &consumer.about.client;
     let delivery = match trace.count {
         1 => format!("to {holder}"),
         count => format!("to {holder}, as delivery {count}"),

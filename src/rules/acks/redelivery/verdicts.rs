@@ -1,69 +1,69 @@
-//! The words for each cause that the timing model can arrive at.
+//! The finding for each cause that the timing of the acks can show.
 
 use std::time::Duration;
 
 use super::{Cause, timeline};
+use crate::prose::counted;
 use crate::rules::RuleCause;
+use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::acks::remedies::STAN_HEARTBEATS;
-use crate::rules::acks::setting::Setting;
 use crate::rules::context::SETTLING;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::words::counted;
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{Trace, Verdict};
 
-struct Story<'a> {
-    setting: &'a Setting,
+struct Redelivery<'a> {
+    consumer: &'a ObservedConsumer,
     trace: &'a Trace,
     /// AckWait, or its estimate.
     wait: Duration,
 }
 
-pub fn explain(setting: &Setting, verdict: Verdict, trace: &Trace) -> Finding {
-    let wait = setting.wait_after(trace.count).unwrap_or(trace.gap);
-    let story = Story { setting, trace, wait };
+pub fn explain(consumer: &ObservedConsumer, verdict: Verdict, trace: &Trace) -> Finding {
+    let wait = consumer.wait_after(trace.count).unwrap_or(trace.gap);
+    let redelivery = Redelivery { consumer, trace, wait };
     let is_cut_short = trace.late.is_some_and(|late| late.is_for_unseen);
     let (finding, clear) = match verdict {
-        Verdict::Undecided => (story.undecided(), true),
-        Verdict::HolderLeft => (story.holder_left(), true),
-        Verdict::Queued { clear } => (story.queued(), clear),
-        Verdict::NeverAcked { clear } => (story.never_acked(), clear),
-        Verdict::AckBeforeWork { clear, silence } => (story.ack_before_work(silence), clear),
-        Verdict::SlowHandler { .. } if is_cut_short => (story.slow_handler(false), false),
-        Verdict::SlowHandler { clear } => (story.slow_handler(clear), clear),
+        Verdict::Undecided => (redelivery.undecided(), true),
+        Verdict::HolderLeft => (redelivery.holder_left(), true),
+        Verdict::Queued { clear } => (redelivery.queued(), clear),
+        Verdict::NeverAcked { clear } => (redelivery.never_acked(), clear),
+        Verdict::AckBeforeWork { clear, silence } => (redelivery.ack_before_work(silence), clear),
+        Verdict::SlowHandler { .. } if is_cut_short => (redelivery.slow_handler(false), false),
+        Verdict::SlowHandler { clear } => (redelivery.slow_handler(clear), clear),
     };
     let finding = finding
         .when(!clear, |finding| finding.at_most(Confidence::Possible))
         .when(is_cut_short, |finding| finding.note("the client had the message before the first delivery that was seen, so it took longer than this shows"))
         .fact("sequence", trace.sequence)
-        .fact("deliveries", story.deliveries())
+        .fact("deliveries", redelivery.deliveries())
         .with(trace.copies.taker.as_deref(), Finding::involving);
-    let finding = setting.draw(finding, timeline::marks(setting, verdict, trace));
-    story.circumstances(finding, verdict)
+    let finding = consumer.draw(finding, timeline::marks(consumer, verdict, trace));
+    redelivery.circumstances(finding, verdict)
 }
 
-impl Story<'_> {
+impl Redelivery<'_> {
     /// As the server counts, which includes those that did not pass here.
     fn deliveries(&self) -> u64 {
         self.trace.copies.count.max(self.trace.copies.seen + 1)
     }
 
     fn message(&self) -> String {
-        format!("message {} of {}", self.trace.sequence, self.setting)
+        format!("message {} of {}", self.trace.sequence, self.consumer)
     }
 
     /// As in `AckWait is 30 s`.
     fn limit(&self) -> String {
-        let hedge = match self.setting.terms() {
+        let hedge = match self.consumer.terms() {
             Some(_) => "",
-            None if self.setting.about.is_pull => "at most ",
+            None if self.consumer.about.is_pull => "at most ",
             None => "about ",
         };
         format!("AckWait is {hedge}{}", spoken(self.wait))
     }
 
     fn queue_cause(&self) -> Cause {
-        if self.setting.is_stan() { Cause::MaxInFlightTooHigh } else { Cause::QueuedInClient }
+        if self.consumer.is_stan() { Cause::MaxInFlightTooHigh } else { Cause::QueuedInClient }
     }
 
     fn circumstances(&self, finding: Finding, verdict: Verdict) -> Finding {
@@ -75,7 +75,7 @@ impl Story<'_> {
                 let note = format!("{others} of this client came back in the same episode");
                 finding.fact("other_messages", trace.others).note(note)
             })
-            .when(is_timed && self.setting.terms().is_none(), |finding| {
+            .when(is_timed && self.consumer.terms().is_none(), |finding| {
                 finding
                     .fact("estimated_ack_wait_ms", millis(trace.gap))
                     .note("AckWait is estimated from the time between two deliveries")
@@ -114,7 +114,7 @@ impl Story<'_> {
             self.limit()
         );
         let is_over = trace.left.is_some() || trace.late.is_some();
-        let is_blocking = self.setting.terms().is_some_and(|terms| terms.window == Some(1))
+        let is_blocking = self.consumer.terms().is_some_and(|terms| terms.window == Some(1))
             && trace.late.is_none()
             && trace.copy_answered.is_none();
         Finding::warning(Cause::Undecided, summary)
@@ -127,7 +127,7 @@ impl Story<'_> {
                 finding.fix("keep watching: the cause shows when the client acks this delivery")
             })
             .fix("check that the handler acks on every path, errors included, and only after its work")
-            .fix(if self.setting.is_stan() {
+            .fix(if self.consumer.is_stan() {
                 "subscribe with an AckWait above the handler's longest run"
             } else {
                 "if the work can take that long, send an in-progress ack (+WPI) meanwhile, or raise AckWait"
@@ -137,7 +137,7 @@ impl Story<'_> {
     fn holder_left(&self) -> Finding {
         let Trace { copies, left, holding, was_dropped, .. } = self.trace;
         let idle = spoken(copies.first - left.unwrap_or(copies.first));
-        let (message, client) = (self.message(), &self.setting.about.client);
+        let (message, client) = (self.message(), &self.consumer.about.client);
         let summary = if *was_dropped {
             format!(
                 "{message} came back because the server closed the connection of {client} before an ack came"
@@ -158,7 +158,7 @@ impl Story<'_> {
                 .fix("look in the server's log for a restart, or for why it dropped the client")
                 .fix("make the handler safe to run twice; an ack that is sent after reconnecting still counts");
         }
-        if self.setting.is_stan() {
+        if self.consumer.is_stan() {
             return finding
                 .fix("let the handler finish and ack before closing, and make it safe to run twice")
                 .fix(format!("for quicker failover after a crash, {STAN_HEARTBEATS}"));
@@ -189,12 +189,12 @@ impl Story<'_> {
             .fact("handler_ms", each.map(millis))
             .note("AckWait runs from the delivery, also for a message that the handler has not reached");
         let longest = trace.late.map_or(self.wait, |late| late.at - trace.delivered);
-        self.setting.smaller_batch(finding, each.unwrap_or(longest), held, self.wait)
+        self.consumer.smaller_batch(finding, each.unwrap_or(longest), held, self.wait)
     }
 
     fn never_acked(&self) -> Finding {
         let trace = self.trace;
-        let client = &self.setting.about.client;
+        let client = &self.consumer.about.client;
         let conduct = match trace.left {
             _ if trace.never_acks => format!("{client} was not seen to ack any message"),
             Some(_) => format!("{client} was gone before it answered"),
@@ -209,7 +209,7 @@ impl Story<'_> {
         let finding = Finding::warning(Cause::NeverAcked, summary).at_most(Confidence::Likely).note(format!(
             "a handler that hangs or is still at work after {busy_for} looks the same, and so do acks that are sent elsewhere and lost"
         ));
-        if self.setting.is_stan() {
+        if self.consumer.is_stan() {
             return finding.fix("ack on every path through the handler, errors and duplicates included, or use auto-ack");
         }
         finding
@@ -239,17 +239,17 @@ impl Story<'_> {
             ))
             .note("a slow message after a quick one looks the same if its copies are worked on in full; the fix covers both");
         let needed = waited.max(silence);
-        if self.setting.is_stan() {
+        if self.consumer.is_stan() {
             let finding = finding
                 .fix("ack at the end of the handler, or use auto-ack, and go on acking duplicates");
             let lead = "that alone only changes which message repeats, and there is no in-progress ack: also ";
-            return self.fewer_at_a_time(self.setting.longer_wait(finding, lead, needed));
+            return self.fewer_at_a_time(self.consumer.longer_wait(finding, lead, needed));
         }
         let every = spoken(self.wait / 3);
         let finding = finding
             .fix(format!("ack when the work is done, and send an in-progress ack (+WPI) every {every} meanwhile"))
             .fix("or pull one message at a time, and pull again only when the handler is free");
-        self.fewer_at_a_time(self.setting.longer_wait(finding, "or ack last and ", needed))
+        self.fewer_at_a_time(self.consumer.longer_wait(finding, "or ack last and ", needed))
     }
 
     fn fewer_at_a_time(&self, finding: Finding) -> Finding {
@@ -289,9 +289,9 @@ impl Story<'_> {
                 finding.note("it may have spent part of that time waiting behind another message, perhaps one that was acked before its work")
             });
         let may_be_early = !clear && trace.lead.is_some_and(|lead| lead.took <= self.wait / 10);
-        let finding = finding.when(may_be_early && !self.setting.is_stan(), |finding| {
+        let finding = finding.when(may_be_early && !self.consumer.is_stan(), |finding| {
             finding.fix("first check that the handler acks only after its work")
         });
-        self.fewer_at_a_time(self.setting.more_time(finding, took, self.wait))
+        self.fewer_at_a_time(self.consumer.more_time(finding, took, self.wait))
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::Cause;
 use crate::rules::Claim;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
-use crate::rules::publish::batch_words::{batch_figure, frame_facts};
-use crate::rules::publish::{Refused, batch_words};
-use crate::rules::stored::{Stored, config_source_or_gap};
-use crate::rules::words::nats_command;
+use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
+use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
+use crate::rules::publish::{Refused, batch_findings};
 use crate::time::{millis, spoken};
 use crate::track::configs::Configs;
 use crate::track::ids::StreamId;
@@ -48,7 +48,7 @@ pub fn diagnose(cx: &mut Context<'_>, refused: Refused) -> Claim {
 fn unnumbered(batch: &Batch) -> Option<Finding> {
     let (gap, _) = batch.misnumbered()?;
     let frame = batch.frames.iter().take(gap).position(|write| write.batch_sequence.is_none())?;
-    let which = batch_words::message(batch, frame);
+    let which = batch_findings::message(batch, frame);
     let finding = Finding::error(
         Cause::SequenceMissing,
         format!("{which} has no number in {BATCH_SEQUENCE}"),
@@ -89,7 +89,7 @@ fn empty(batch: &Batch) -> Option<Finding> {
 fn spans_streams(
     batch: &Batch,
     refusing: &StreamId,
-    stored: &Stored<StreamInfo>,
+    stored: &ConfigInForce<StreamInfo>,
     configs: &Configs,
 ) -> Option<Finding> {
     let last = batch.frames.len().checked_sub(1)?;
@@ -120,7 +120,7 @@ fn spans_streams(
     };
     let summary = format!(
         "{} goes to {}, but message 1 went to {}",
-        batch_words::message(batch, frame),
+        batch_findings::message(batch, frame),
         destination(frame),
         destination(0)
     );
@@ -132,7 +132,7 @@ fn spans_streams(
     Some(finding)
 }
 
-fn expired(batch: &Batch, stored: &Stored<StreamInfo>) -> Option<Finding> {
+fn expired(batch: &Batch, stored: &ConfigInForce<StreamInfo>) -> Option<Finding> {
     let pauses = batch
         .frames
         .iter()
@@ -172,7 +172,7 @@ fn reuses_id(batch: &Batch) -> Option<Finding> {
     })
 }
 
-fn undecided(batch: &Batch, stream: &StreamId, stored: &Stored<StreamInfo>) -> Finding {
+fn undecided(batch: &Batch, stream: &StreamId, stored: &ConfigInForce<StreamInfo>) -> Finding {
     let advisory = format!("$JS.EVENT.ADVISORY.STREAM.BATCH_ABANDONED.{}", stream.name);
     let number = batch.number(batch.frames.len().saturating_sub(1));
     Finding::error(Cause::Undecided, format!("stream {} does not hold the messages of batch {} before number {number}", stream.name, batch.id))

@@ -3,11 +3,11 @@ mod incomplete;
 use std::collections::HashMap;
 
 use super::batch_conflict::{DUPLICATE_ID, UNSUPPORTED_HEADER};
-use super::batch_words::{batch_figure, frame_facts};
-use super::{Refused, batch_words};
+use super::batch_findings::{batch_figure, frame_facts};
+use super::{Refused, batch_findings};
+use crate::rules::command::nats_command;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Confidence, Finding, Severity};
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
 use crate::track::writes::WriteEvent;
@@ -121,7 +121,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         INCOMPLETE if batch.is_some() => return incomplete::diagnose(cx, refused),
         UNSUPPORTED => batch.and_then(|batch| {
             let conflict = batch.first_conflict(&[Clash::UnsupportedHeader])?;
-            batch_words::clash(Severity::Error, Cause::UnsupportedHeader, batch, conflict)
+            batch_findings::clash(Severity::Error, Cause::UnsupportedHeader, batch, conflict)
         }),
         DUPLICATE if batch.is_some() => {
             cx.after(SETTLING, move |cx| {
@@ -218,7 +218,7 @@ fn duplicate(batch: &Batch, history: Option<&History>) -> Option<Finding> {
             Cause::IdAlreadyStored,
             format!(
                 "{} has the id {id}, which is already stored",
-                batch_words::message(batch, frame)
+                batch_findings::message(batch, frame)
             ),
         )
         .and(frame_facts(batch, frame))
@@ -229,7 +229,7 @@ fn duplicate(batch: &Batch, history: Option<&History>) -> Option<Finding> {
         (Some((frame, id, first)), ..) => already_stored(frame, id)
             .involving(&first.writer)
             .seen(first.acked, format!("{} stored that id as sequence {}", first.writer, first.sequence)),
-        (None, Some(repeat), _) => return batch_words::clash(Severity::Error, Cause::DuplicateIdInBatch, batch, repeat),
+        (None, Some(repeat), _) => return batch_findings::clash(Severity::Error, Cause::DuplicateIdInBatch, batch, repeat),
         (None, None, &[(frame, id)]) if batch.is_whole => already_stored(frame, id),
         (None, None, _) if batch.is_whole => Finding::error(Cause::IdAlreadyStored, format!("an id in batch {} is already stored", batch.id))
             .note("no id repeats within the batch; the earlier publish was not seen, so which id is not known"),

@@ -1,6 +1,6 @@
 //! A replicated stream refuses to check a subject while a write to it is still being replicated.
 
-use super::suspects::{Check, Checks};
+use super::checks::{Check, Checks};
 use super::{Cause, WRITE_NOT_YET_STORED};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
@@ -62,7 +62,7 @@ fn racing_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Option<&'a Stored
 
 fn overlapping<'a>(checks: &Checks<'a>, check: &Check<'a>, write: &Stored) -> Option<Finding> {
     if write.writer.connection != checks.refused.refusal.client.connection {
-        Some(checks.credit(others_write(checks, check), write))
+        Some(checks.with_writer(others_write(checks, check), write))
     } else {
         (write.sent <= check.write.sent).then(|| own_write(checks, check, write.sent))
     }
@@ -75,7 +75,11 @@ fn own_write<'a>(checks: &Checks<'a>, check: &Check<'a>, sent: Time) -> Finding 
         checks.which(check)
     );
     checks
-        .blame(Finding::error(Cause::OwnWriteInFlight, summary), check, "checked too early")
+        .with_failed_check(
+            Finding::error(Cause::OwnWriteInFlight, summary),
+            check,
+            "checked too early",
+        )
         .seen(sent, format!("this client wrote {subject}"))
         .seen(check.write.sent, "it sent the check without waiting for that ack")
         .fix(format!(
@@ -103,12 +107,16 @@ pub fn others_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
         _ => "",
     };
     checks
-        .blame(Finding::error(Cause::OtherWriteInFlight, summary), check, "lost the race")
+        .with_failed_check(
+            Finding::error(Cause::OtherWriteInFlight, summary),
+            check,
+            "lost the race",
+        )
         .fix(format!("{lead}{retry}"))
 }
 
 fn undecided(checks: &Checks<'_>, why: &str) -> Finding {
-    Finding::error(Cause::Undecided, format!("{} refused a sequence check because of a write that was not yet stored", checks.refused.stream_words()))
+    Finding::error(Cause::Undecided, format!("{} refused a sequence check because of a write that was not yet stored", checks.refused.stream_phrase()))
         .at_most(Confidence::Possible)
         .note(why)
         .note("either an earlier message of the batch wrote the checked subject, or another write to it was being replicated")

@@ -1,11 +1,11 @@
+mod checks;
 mod in_flight;
 mod stale;
-mod suspects;
 
-use self::suspects::Checks;
+use self::checks::Checks;
 use super::batch_conflict::{LAST_SEQUENCE_NOT_FIRST, SUBJECT_WRITTEN_EARLIER};
-use super::batch_words::frame_facts;
-use super::{Refused, batch_words};
+use super::batch_findings::frame_facts;
+use super::{Refused, batch_findings};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule, causes};
@@ -104,13 +104,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 Clash::LastSequenceNotFirst => Cause::LastSequenceNotFirstInBatch,
                 _ => Cause::SubjectWrittenEarlierInBatch,
             };
-            batch_words::clash(Severity::Error, cause, batch, conflict)
+            batch_findings::clash(Severity::Error, cause, batch, conflict)
         }),
         _ => None,
     };
     match at_once {
         Some(finding) => cx.report(refused.complete(finding)),
-        // Waiting would add nothing, and what is known of a stream goes when it is deleted.
+        // Decide now, since deleting the stream during a wait would clear its history.
         None if is_blocking_entry_known(&refused, cx) => decide(cx, refused, false),
         // Who else wrote shows in acks on other connections.
         None => cx.after(SETTLING, move |cx| decide(cx, refused, true)),
@@ -155,13 +155,13 @@ fn was_deleted_since(refused: &Refused, cx: &Context<'_>) -> bool {
 }
 
 fn subject_without_sequence(refused: &Refused) -> Finding {
-    let writes = suspects::writes(refused);
+    let writes = checks::writes(refused);
     let found = writes
         .iter()
         .enumerate()
         .find(|(_, write)| write.checked_subject.is_some() && write.subject_sequence.is_none());
     let which = found.map_or("a message of the batch".into(), |(frame, write)| {
-        suspects::which(refused, frame, write)
+        checks::which(refused, frame, write)
     });
     Finding::error(
         Cause::CheckSubjectWithoutSequence,

@@ -1,11 +1,12 @@
 //! The server compared the expected sequence with the actual one, and they differ.
 
-use super::suspects::{Check, Checks, writes};
+use super::checks::{Check, Checks, writes};
 use super::{Cause, in_flight};
+use crate::prose::listed;
+use crate::rules::command::nats_command;
 use crate::rules::finding::{Confidence, Finding, Severity};
-use crate::rules::publish::batch_words;
-use crate::rules::publish::batch_words::{batch_figure, frame_facts};
-use crate::rules::words::{listed, nats_command};
+use crate::rules::publish::batch_findings;
+use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
 use crate::track::writes::batch::Clash;
 use crate::wire::jetstream::header;
 use crate::wire::subject::{has_wildcard, matches};
@@ -17,7 +18,7 @@ pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
     let misplaced = checks.refused.publish.batch.as_ref().and_then(|batch| {
         let conflict = batch.first_conflict(&[Clash::LastSequenceNotFirst])?;
         suspects.iter().find(|check| check.frame == conflict.frame && check.subject.is_none())?;
-        batch_words::clash(Severity::Error, Cause::LastSequenceNotFirstInBatch, batch, conflict)
+        batch_findings::clash(Severity::Error, Cause::LastSequenceNotFirstInBatch, batch, conflict)
     });
     let finding = match (misplaced, suspects.as_slice()) {
         (Some(finding), _) => finding,
@@ -32,8 +33,12 @@ pub fn diagnose(checks: &Checks<'_>, actual: u64) -> Finding {
 fn next_fault(checks: &Checks<'_>) -> Option<String> {
     let batch = checks.refused.publish.batch.as_ref()?;
     let conflict = batch.first_conflict(&[Clash::SubjectWrittenEarlier])?;
-    let clash =
-        batch_words::clash(Severity::Error, Cause::SubjectWrittenEarlierInBatch, batch, conflict)?;
+    let clash = batch_findings::clash(
+        Severity::Error,
+        Cause::SubjectWrittenEarlierInBatch,
+        batch,
+        conflict,
+    )?;
     Some(format!("fresh numbers will not be enough: {}", clash.summary))
 }
 
@@ -56,24 +61,24 @@ fn explain<'a>(checks: &Checks<'a>, check: &Check<'a>, actual: u64) -> Finding {
             && write.writer.connection != checks.refused.refusal.client.connection
     });
     let finding = match checks.kv_key(check) {
-        Some((bucket, key)) => checks.blame(
+        Some((bucket, key)) => checks.with_failed_check(
             kv(checks, bucket, key, expected, actual),
             check,
             &format!("the key is at {actual}"),
         ),
         None if is_replicated && was_racing => in_flight::others_write(checks, check),
-        None if actual == 0 => checks.blame(
+        None if actual == 0 => checks.with_failed_check(
             no_messages(checks, check, subject, expected),
             check,
             "the subject is empty",
         ),
-        None => checks.blame(
+        None => checks.with_failed_check(
             subject_moved_on(checks, check, subject, expected, actual),
             check,
             &format!("the subject is at {actual}"),
         ),
     };
-    finding.with(latest, |finding, write| checks.credit(finding, write))
+    finding.with(latest, |finding, write| checks.with_writer(finding, write))
 }
 
 fn not_a_number<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
@@ -88,7 +93,7 @@ fn not_a_number<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Finding {
     )
     .fact("header", name)
     .fix("send the sequence as decimal digits, with no sign, point or space");
-    checks.blame(finding, check, "not a number")
+    checks.with_failed_check(finding, check, "not a number")
 }
 
 fn stream_moved_on<'a>(
@@ -100,10 +105,10 @@ fn stream_moved_on<'a>(
     let summary = format!(
         "{} expects {} at sequence {expected}, but it is at {actual}",
         checks.which(check),
-        checks.refused.stream_words()
+        checks.refused.stream_phrase()
     );
     let finding = Finding::error(Cause::StreamMovedOn, summary)
-        .with(checks.stored_at(actual), |finding, write| checks.credit(finding, write))
+        .with(checks.stored_at(actual), |finding, write| checks.with_writer(finding, write))
         .when(expected > actual, |finding| {
             finding.note("the expected number is the higher: it is a guess, or counts a write that was refused; the header takes the sequence before this message")
         })
@@ -113,7 +118,7 @@ fn stream_moved_on<'a>(
             header::EXPECTED_SUBJECT_SEQUENCE
         ))
         .fix(format!("otherwise read the stream's last sequence again, decide again, and {}", checks.resend()));
-    checks.blame(finding, check, &format!("the stream is at {actual}"))
+    checks.with_failed_check(finding, check, &format!("the stream is at {actual}"))
 }
 
 fn counts_own_batch<'a>(
@@ -222,7 +227,7 @@ fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding 
         format!(
             "{} (expected at {})",
             check.subject.unwrap_or("the whole stream"),
-            batch_words::expected(check.expected)
+            batch_findings::expected(check.expected)
         )
     });
     let more = if suspects.len() > MOST_LISTED {
@@ -234,7 +239,7 @@ fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding 
         cause,
         format!(
             "{} refused a sequence check: what it tests is at {actual}",
-            checks.refused.stream_words()
+            checks.refused.stream_phrase()
         ),
     )
     .at_most(if cause == Cause::Undecided { Confidence::Possible } else { Confidence::Likely })

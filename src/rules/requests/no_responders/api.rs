@@ -2,12 +2,12 @@
 
 use super::Cause;
 use super::subject::missing_bucket;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{self, Likely, Possible};
 use crate::rules::finding::Finding;
-use crate::rules::requests::unserved::leader_election_advice;
-use crate::rules::stored::config_source;
-use crate::rules::words::nats_command;
+use crate::rules::in_force::config_source;
+use crate::rules::requests::missing_reply::leader_election_advice;
 use crate::track::calls::Call;
 use crate::track::ids::StreamId;
 use crate::track::request::ApiCall;
@@ -42,7 +42,7 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
             Cause::JetStreamUnavailable,
             format!("nothing in the client's account answers on {}", call.request.subject()),
         )
-        .at_most(given_info(call))
+        .at_most(confidence_from_info(call))
         .note(if server.jetstream {
             "the server announces JetStream, so it is starting or stopping, or it does not serve this request to this account"
         } else {
@@ -53,7 +53,7 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
 }
 
 /// Without INFO, a missing JetStream, a wrong domain and a missing stream can look alike.
-fn given_info(call: &Call) -> Confidence {
+fn confidence_from_info(call: &Call) -> Confidence {
     if call.client.server.version.is_some() { Likely } else { Possible }
 }
 
@@ -109,7 +109,7 @@ fn wrong_domain(call: &Call, domain: &str) -> Finding {
         Cause::WrongDomain,
         format!("nothing answers for JetStream domain {domain}{own}"),
     )
-    .at_most(given_info(call))
+    .at_most(confidence_from_info(call))
     .fact("domain", domain)
     .fact("server_domain", &server.domain)
     .fix(fix)

@@ -2,7 +2,7 @@ mod api;
 mod pull;
 mod subject;
 
-use super::unserved::caller_facts;
+use super::missing_reply::caller_facts;
 use crate::rules::context::{Context, FOLLOW_UP, SETTLING};
 use crate::rules::finding::{Finding, ServerError};
 use crate::rules::{Claim, Rule, causes};

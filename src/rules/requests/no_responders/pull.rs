@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::Cause;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
-use crate::rules::words::nats_command;
 use crate::track::calls::{Call, Change};
 use crate::track::ids::ConsumerId;
 

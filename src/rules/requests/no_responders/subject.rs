@@ -1,15 +1,15 @@
 //! A 503 on an application's subject, which a stream or a service should have taken.
 
 use super::Cause;
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
+use crate::rules::in_force::{config_source, not_seen};
 use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
-use crate::rules::requests::unserved::{
+use crate::rules::requests::missing_reply::{
     NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
 };
-use crate::rules::stored::{config_source, not_seen};
-use crate::rules::words::nats_command;
 use crate::time::spoken;
 use crate::track::calls::{Call, Change, Presence, Subscriber};
 use crate::track::ids::{Realm, StreamId};
@@ -51,7 +51,7 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
     Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}"))
         .when(is_inferred, |finding| finding.at_most(Likely))
         .with(sign, Finding::note)
-        .when(near.is_none(), |finding| unless_electing(finding, call, no_lookup))
+        .when(near.is_none(), |finding| allow_for_election(finding, call, no_lookup))
         .when(lacks_jetstream(call), without_jetstream)
         .and(missing_stream_advice(&subject, near))
 }
@@ -68,7 +68,7 @@ fn without_jetstream(finding: Finding) -> Finding {
         .fix("unless the streams are behind a leaf node link, start nats-server with `-js` or a `jetstream` block")
 }
 
-fn unless_electing(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) -> Finding {
+fn allow_for_election(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) -> Finding {
     finding.when(no_lookup.is_some() && call.client.server.cluster.is_some(), |finding| {
         finding
             .at_most(Possible)
@@ -107,7 +107,7 @@ pub fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) 
         .fact("bucket", bucket)
         .when(lacks_jetstream(call), without_jetstream)
         .fix(format!("create it before writing, or correct its name; {list} under the client's credentials shows the names"));
-    Some(unless_electing(finding, call, no_lookup))
+    Some(allow_for_election(finding, call, no_lookup))
 }
 
 /// A stream is known to take the subject, or has taken it before.

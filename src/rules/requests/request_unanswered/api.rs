@@ -1,10 +1,10 @@
 //! A JetStream API request that got no reply.
 
 use super::Cause;
+use crate::rules::command::nats_command;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
-use crate::rules::requests::unserved::leader_election_advice;
-use crate::rules::words::nats_command;
+use crate::rules::requests::missing_reply::leader_election_advice;
 use crate::track::calls::Call;
 use crate::track::request::ApiCall;
 use crate::wire::handshake::Release;

@@ -1,15 +1,15 @@
 mod api;
 
-use super::unserved::{
-    NearStream, caller_facts, has_let_go, leader_election_advice, missing_stream_advice,
+use super::missing_reply::{
+    NearStream, caller_facts, leader_election_advice, missing_stream_advice, no_longer_takes,
     stream_header, stream_taking,
 };
+use crate::rules::command::nats_command;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Detail, Finding, Severity};
+use crate::rules::in_force::config_source;
 use crate::rules::near_miss::MOST_CANDIDATES;
-use crate::rules::stored::config_source;
-use crate::rules::words::nats_command;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::calls::{Call, CallEvent, Holder, Listening, Presence};
@@ -157,7 +157,7 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
     let known =
         stream_taking(call, cx).filter(|it| it.changed.is_none_or(|at| at < call.request.sent));
     let config = known.as_ref().map(|known| &known.info.config);
-    let earlier = call.history.stored_in.as_ref().filter(|name| !has_let_go(call, name, cx));
+    let earlier = call.history.stored_in.as_ref().filter(|name| !no_longer_takes(call, name, cx));
     let name = config.map(|config| &config.name).or(earlier)?;
     let finding = if config.is_some_and(|config| config.no_ack) {
         // An audit stream over a service's subjects is not who the caller is waiting for.

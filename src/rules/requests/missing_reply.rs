@@ -1,10 +1,10 @@
-//! What the rules about missing replies both have to find out and say.
+//! What `no-responders` and `request-unanswered` share: whether a stream should have replied.
 
+use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Detail;
+use crate::rules::in_force::config_source;
 use crate::rules::near_miss::{self, Miss};
-use crate::rules::stored::config_source;
-use crate::rules::words::nats_command;
 use crate::track::calls::{Call, Change};
 use crate::track::configs::Known;
 use crate::track::ids::{Realm, StreamId};
@@ -29,7 +29,7 @@ pub fn stream_taking(call: &Call, cx: &Context<'_>) -> Option<Known<StreamInfo>>
 }
 
 /// Whether a stream that took the subject before was seen to be deleted, or to drop the subject.
-pub fn has_let_go(call: &Call, stream: &Name, cx: &Context<'_>) -> bool {
+pub fn no_longer_takes(call: &Call, stream: &Name, cx: &Context<'_>) -> bool {
     let id = StreamId { realm: Realm::own(&call.client), name: stream.clone() };
     match cx.account.configs.stream(&id) {
         Some(_) => stream_taking(call, cx).is_none(),

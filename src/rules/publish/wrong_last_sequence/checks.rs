@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::rules::finding::Finding;
-use crate::rules::publish::batch_words::{batch_figure, frame_facts};
-use crate::rules::publish::{Refused, batch_words};
+use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
+use crate::rules::publish::{Refused, batch_findings};
 use crate::track::account::Account;
 use crate::track::ids::{Realm, StreamId};
 use crate::track::writes::batch::Clash;
@@ -43,7 +43,7 @@ pub fn writes(refused: &Refused) -> &[Write] {
 /// `message 2 of batch tx-1`, or `a publish to orders.1`.
 pub fn which(refused: &Refused, frame: usize, write: &Write) -> String {
     match (&refused.publish.batch, &refused.publish.fast) {
-        (Some(batch), _) => batch_words::message(batch, frame),
+        (Some(batch), _) => batch_findings::message(batch, frame),
         (None, Some(fast)) => format!("message {} of fast-ingest batch {}", fast.sequence, fast.id),
         (None, None) => format!("a publish to {}", write.subject),
     }
@@ -169,7 +169,8 @@ impl<'a> Checks<'a> {
         bucket_and_key.split_once('.').filter(|_| prefix.is_empty() || prefix.ends_with('.'))
     }
 
-    /// `None` unless the publish is a KV create; then whether the entry in its way was a marker, if that is known.
+    /// Whether the entry that refused a KV create was a delete or purge marker.
+    /// `None` if the publish is no KV create, and `Some(None)` if that entry was not seen.
     pub fn kv_create_met_a_marker(&self, actual: u64) -> Option<Option<bool>> {
         let create =
             self.reached().find(|check| check.expected == Some(0) && self.kv_key(check).is_some());
@@ -188,7 +189,7 @@ impl<'a> Checks<'a> {
     }
 
     /// Names the check at fault.
-    pub fn blame(&self, finding: Finding, check: &Check<'a>, part: &str) -> Finding {
+    pub fn with_failed_check(&self, finding: Finding, check: &Check<'a>, part: &str) -> Finding {
         finding
             .fact("subject", &check.write.subject)
             .fact("checked_subject", check.subject.and(check.write.checked_subject.as_ref()))
@@ -221,7 +222,7 @@ impl<'a> Checks<'a> {
     }
 
     /// Says who made a write, and names them if it was another connection.
-    pub fn credit(&self, finding: Finding, write: &Stored) -> Finding {
+    pub fn with_writer(&self, finding: Finding, write: &Stored) -> Finding {
         let is_other = write.writer.connection != self.refused.refusal.client.connection;
         let writer = if is_other { write.writer.to_string() } else { "this client".into() };
         finding

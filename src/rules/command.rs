@@ -1,8 +1,7 @@
-//! Phrases that several rules need.
+//! The `nats` commands that fixes suggest, quoted so that they are safe to paste.
 
 use std::borrow::Cow;
 
-pub use crate::prose::{counted, listed};
 use crate::track::ids::Realm;
 
 /// A name from the wire as one shell word, since fixes get pasted into terminals.

@@ -9,7 +9,7 @@ use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::usage::{StreamUse, Tier};
 use crate::wire::subject::{Name, overlap};
 
-/// How long before a failure an overheard error still speaks for it.
+/// How long before a failure an error in an API advisory may still be its cause.
 const RECENT: Duration = Duration::from_secs(2);
 /// A session record takes about 110 bytes, and more with a long client id or subscriptions.
 const SESSION_RECORD: u64 = 256;
@@ -17,30 +17,31 @@ const NOT_ENABLED: u32 = 10039;
 
 /// A limit and its use.
 #[derive(Clone, Copy)]
-pub struct Use {
+pub struct Usage {
     pub used: u64,
     pub limit: u64,
 }
 
-/// The numbers are absent when only the server's error shows the cause.
-pub enum Obstacle {
+/// What keeps JetStream from serving MQTT. The numbers are absent when only the server's error shows the cause.
+pub enum JetStreamFault {
     NotEnabled,
     TierMissing,
-    MaxStreams(Option<Use>),
+    MaxStreams(Option<Usage>),
     MaxBytesRequired,
     /// The streams' `max_bytes` leave nothing for another stream.
-    StorageReserved(Option<Use>),
+    StorageReserved(Option<Usage>),
     /// What is stored leaves no room for a session record.
-    StorageFull(Use),
-    MaxConsumers(Option<Use>),
+    StorageFull(Usage),
+    MaxConsumers(Option<Usage>),
     /// With the other stream, and its subject.
     Overlap(Option<(Name, Name)>),
     Replicas,
     Other,
 }
 
-pub struct Pinned<'a> {
-    pub obstacle: Obstacle,
+/// A fault, and the MQTT stream that it affects.
+pub struct StreamFault<'a> {
+    pub fault: JetStreamFault,
     pub stream: MqttStream,
     /// The server's own error.
     pub overheard: Option<&'a Overheard>,
@@ -51,41 +52,41 @@ pub struct Pinned<'a> {
     pub is_tiered: bool,
 }
 
-/// The obstacle to a CONNECT that the server's own error shows, or else the account's limits.
-pub fn to_setup(survey: &Survey, sent: Time) -> Option<Pinned<'_>> {
+/// Why a CONNECT failed, by the server's own error or else by the account's limits.
+pub fn to_setup(survey: &Survey, sent: Time) -> Option<StreamFault<'_>> {
     let is_setup =
         |it: &Overheard| it.operation == Operation::StreamCreate || it.stream == RETAINED.name;
-    let view = View::new(survey, recent(survey, sent, is_setup));
-    if let Some(pinned) = view.as_overheard() {
-        return Some(pinned);
+    let account = AccountUsage::new(survey, recent(survey, sent, is_setup));
+    if let Some(found) = account.as_overheard() {
+        return Some(found);
     }
     if survey.info.as_ref()?.error.as_ref().is_some_and(|error| error.err_code == NOT_ENABLED) {
-        return Some(view.pin(Obstacle::NotEnabled, SESSIONS));
+        return Some(account.fault_on(JetStreamFault::NotEnabled, SESSIONS));
     }
-    match view.missing()?.first() {
-        Some(&stream) => Some(view.pin(view.against_creating(stream, sent)?, stream)),
-        None => view
+    match account.missing()?.first() {
+        Some(&stream) => Some(account.fault_on(account.against_creating(stream, sent)?, stream)),
+        None => account
             .full_storage()
-            .map(|storage| view.pin(Obstacle::StorageFull(storage), SESSIONS))
+            .map(|storage| account.fault_on(JetStreamFault::StorageFull(storage), SESSIONS))
             // A server that has its consumer already does not need another.
-            .or_else(|| view.out_of_consumers(RETAINED).filter(|_| !listened(survey, sent))),
+            .or_else(|| account.out_of_consumers(RETAINED).filter(|_| !listened(survey, sent))),
     }
 }
 
-/// The obstacle to a subscription with QoS 1 or 2.
-pub fn to_subscription(survey: &Survey, sent: Time, qos: u8) -> Option<Pinned<'_>> {
+/// Why the consumer for a subscription with QoS 1 or 2 could not be created.
+pub fn to_subscription(survey: &Survey, sent: Time, qos: u8) -> Option<StreamFault<'_>> {
     let streams = if qos == 2 { &[OUTGOING, MESSAGES][..] } else { &[MESSAGES] };
     let is_its_consumer = |it: &Overheard| {
         it.operation == Operation::ConsumerCreate && streams.iter().any(|own| own.name == it.stream)
     };
-    let view = View::new(survey, recent(survey, sent, is_its_consumer));
-    let overheard = view.as_overheard().map(|pinned| match pinned.obstacle {
-        Obstacle::MaxConsumers(_) => pinned,
+    let account = AccountUsage::new(survey, recent(survey, sent, is_its_consumer));
+    let overheard = account.as_overheard().map(|found| match found.fault {
+        JetStreamFault::MaxConsumers(_) => found,
         // The other kinds say why a stream cannot be created, and here the stream exists.
-        _ => Pinned { obstacle: Obstacle::Other, ..pinned },
+        _ => StreamFault { fault: JetStreamFault::Other, ..found },
     });
     overheard.or_else(|| {
-        let full = streams.iter().find_map(|stream| view.out_of_consumers(*stream));
+        let full = streams.iter().find_map(|stream| account.out_of_consumers(*stream));
         full.filter(|_| !listened(survey, sent))
     })
 }
@@ -99,64 +100,66 @@ fn recent(survey: &Survey, sent: Time, fits: impl Fn(&Overheard) -> bool) -> Opt
     survey.overheard.iter().filter(|it| it.at >= sent - RECENT && fits(it)).max_by_key(|it| it.at)
 }
 
-/// The account as the MQTT streams meet it.
-struct View<'a> {
+/// The account's JetStream limits and usage, in the tier that the MQTT streams fall under.
+struct AccountUsage<'a> {
     survey: &'a Survey,
     overheard: Option<&'a Overheard>,
     replicas: Option<u32>,
     is_tiered: bool,
 }
 
-impl<'a> View<'a> {
+impl<'a> AccountUsage<'a> {
     fn new(survey: &'a Survey, overheard: Option<&'a Overheard>) -> Self {
         let is_tiered = survey.info.as_ref().is_some_and(|info| !info.tiers.is_empty());
-        let mut view = Self { survey, overheard, replicas: None, is_tiered };
-        view.replicas = overheard
+        let mut account = Self { survey, overheard, replicas: None, is_tiered };
+        account.replicas = overheard
             .and_then(|it| it.replicas)
-            .or_else(|| Some(view.stream(SESSIONS)?.config.num_replicas))
+            .or_else(|| Some(account.stream(SESSIONS)?.config.num_replicas))
             .or(survey.server.cluster.is_none().then_some(1));
-        view
+        account
     }
 
-    fn pin(&self, obstacle: Obstacle, stream: MqttStream) -> Pinned<'a> {
+    fn fault_on(&self, fault: JetStreamFault, stream: MqttStream) -> StreamFault<'a> {
         let Self { overheard, replicas, is_tiered, .. } = *self;
         let missing = self.missing().unwrap_or_default();
-        Pinned { obstacle, stream, overheard, missing, replicas, is_tiered }
+        StreamFault { fault, stream, overheard, missing, replicas, is_tiered }
     }
 
-    fn as_overheard(&self) -> Option<Pinned<'a>> {
+    fn as_overheard(&self) -> Option<StreamFault<'a>> {
         let Overheard { stream, error, .. } = self.overheard?;
         let stream =
             *streams::needed_by(&self.survey.server).iter().find(|it| it.name == *stream)?;
-        let obstacle = match error.err_code {
-            10027 => Obstacle::MaxStreams(self.full_streams()),
-            10113 => Obstacle::MaxBytesRequired,
-            10047 => Obstacle::StorageReserved(self.reserved_storage()),
-            10026 => Obstacle::MaxConsumers(self.full_consumers(stream)),
-            10065 => Obstacle::Overlap(self.overlap(stream)),
-            10120 => Obstacle::TierMissing,
-            10074 => Obstacle::Replicas,
+        let fault = match error.err_code {
+            10027 => JetStreamFault::MaxStreams(self.full_streams()),
+            10113 => JetStreamFault::MaxBytesRequired,
+            10047 => JetStreamFault::StorageReserved(self.reserved_storage()),
+            10026 => JetStreamFault::MaxConsumers(self.full_consumers(stream)),
+            10065 => JetStreamFault::Overlap(self.overlap(stream)),
+            10120 => JetStreamFault::TierMissing,
+            10074 => JetStreamFault::Replicas,
             // "No suitable peers" also comes for storage and tags, and then says so.
             10005 if !["storage", "tag"].iter().any(|it| error.description.contains(it)) => {
-                Obstacle::Replicas
+                JetStreamFault::Replicas
             }
-            NOT_ENABLED => Obstacle::NotEnabled,
-            _ => Obstacle::Other,
+            NOT_ENABLED => JetStreamFault::NotEnabled,
+            _ => JetStreamFault::Other,
         };
-        Some(self.pin(obstacle, stream))
+        Some(self.fault_on(fault, stream))
     }
 
-    fn against_creating(&self, stream: MqttStream, sent: Time) -> Option<Obstacle> {
+    fn against_creating(&self, stream: MqttStream, sent: Time) -> Option<JetStreamFault> {
         let Some(tier) = self.tier() else {
-            return (self.is_tiered && self.replicas.is_some()).then_some(Obstacle::TierMissing);
+            return (self.is_tiered && self.replicas.is_some())
+                .then_some(JetStreamFault::TierMissing);
         };
-        let full =
-            |limit: Option<Use>, kind: fn(Option<Use>) -> Obstacle| limit.map(Some).map(kind);
-        full(self.full_streams(), Obstacle::MaxStreams)
-            .or(tier.limits.max_bytes_required.then_some(Obstacle::MaxBytesRequired))
-            .or_else(|| full(self.reserved_storage(), Obstacle::StorageReserved))
-            .or_else(|| self.overlap(stream).map(Some).map(Obstacle::Overlap))
-            .or((!listened(self.survey, sent)).then_some(Obstacle::Replicas))
+        let full = |limit: Option<Usage>, kind: fn(Option<Usage>) -> JetStreamFault| {
+            limit.map(Some).map(kind)
+        };
+        full(self.full_streams(), JetStreamFault::MaxStreams)
+            .or(tier.limits.max_bytes_required.then_some(JetStreamFault::MaxBytesRequired))
+            .or_else(|| full(self.reserved_storage(), JetStreamFault::StorageReserved))
+            .or_else(|| self.overlap(stream).map(Some).map(JetStreamFault::Overlap))
+            .or((!listened(self.survey, sent)).then_some(JetStreamFault::Replicas))
     }
 
     fn tier(&self) -> Option<&'a Tier> {
@@ -182,27 +185,29 @@ impl<'a> View<'a> {
         Some(needed.filter(|stream| self.stream(*stream).is_none()).collect())
     }
 
-    fn full_streams(&self) -> Option<Use> {
+    fn full_streams(&self) -> Option<Usage> {
         let tier = self.tier()?;
         reached(tier.streams, tier.limits.max_streams.get()?)
     }
 
-    fn full_consumers(&self, stream: MqttStream) -> Option<Use> {
+    fn full_consumers(&self, stream: MqttStream) -> Option<Usage> {
         reached(self.stream(stream)?.state.consumer_count, self.tier()?.limits.max_consumers.get()?)
     }
 
-    fn out_of_consumers(&self, stream: MqttStream) -> Option<Pinned<'a>> {
-        Some(self.pin(Obstacle::MaxConsumers(Some(self.full_consumers(stream)?)), stream))
+    fn out_of_consumers(&self, stream: MqttStream) -> Option<StreamFault<'a>> {
+        Some(
+            self.fault_on(JetStreamFault::MaxConsumers(Some(self.full_consumers(stream)?)), stream),
+        )
     }
 
-    fn full_storage(&self) -> Option<Use> {
+    fn full_storage(&self) -> Option<Usage> {
         let tier = self.tier()?;
         let (used, limit) = (tier.storage, tier.limits.max_storage()?);
-        (limit.saturating_sub(used) < SESSION_RECORD).then_some(Use { used, limit })
+        (limit.saturating_sub(used) < SESSION_RECORD).then_some(Usage { used, limit })
     }
 
     /// Added up here, since the server's own sum wraps round on 2.10 and is absent on 2.9.
-    fn reserved_storage(&self) -> Option<Use> {
+    fn reserved_storage(&self) -> Option<Usage> {
         let claims = self.streams()?.iter().map(|stream| &stream.config);
         let reserved = claims.filter(|it| it.storage == "file").filter_map(|it| {
             let copies = match self.is_tiered {
@@ -223,6 +228,6 @@ impl<'a> View<'a> {
     }
 }
 
-fn reached(used: u64, limit: u64) -> Option<Use> {
-    (used >= limit).then_some(Use { used, limit })
+fn reached(used: u64, limit: u64) -> Option<Usage> {
+    (used >= limit).then_some(Usage { used, limit })
 }

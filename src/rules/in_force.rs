@@ -11,15 +11,15 @@ use crate::track::ids::{ConsumerId, StreamId};
 use crate::track::lookup::{Lookup, NoAnswer, Question};
 use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 
-/// A configuration, or why a lookup did not supply the one that the wire did not show.
-pub type Stored<T> = Result<Known<T>, Option<NoAnswer>>;
+/// The configuration at the time of an event. If it was not seen, why no lookup supplied it.
+pub type ConfigInForce<T> = Result<Known<T>, Option<NoAnswer>>;
 
 impl Context<'_> {
     pub fn with_stream(
         &mut self,
         client: &Arc<Client>,
         id: StreamId,
-        then: impl FnOnce(&mut Context<'_>, Stored<StreamInfo>) + Send + 'static,
+        then: impl FnOnce(&mut Context<'_>, ConfigInForce<StreamInfo>) + Send + 'static,
     ) {
         let before = self.account.configs.stream(&id).cloned();
         let question = Question::StreamInfo { stream: id.name.clone() };
@@ -33,7 +33,7 @@ impl Context<'_> {
         &mut self,
         client: &Arc<Client>,
         id: ConsumerId,
-        then: impl FnOnce(&mut Context<'_>, Stored<ConsumerInfo>) + Send + 'static,
+        then: impl FnOnce(&mut Context<'_>, ConfigInForce<ConsumerInfo>) + Send + 'static,
     ) {
         let before = self.account.configs.consumer(&id).cloned();
         let question =
@@ -51,7 +51,7 @@ fn in_force<T>(
     before: Option<Known<T>>,
     after: Option<&Known<T>>,
     lookup: &Lookup,
-) -> Stored<T> {
+) -> ConfigInForce<T> {
     let after = after.filter(|known| known.changed.is_none_or(|changed| changed < at));
     after.cloned().or(before).ok_or_else(|| lookup.missing.clone())
 }
@@ -67,6 +67,7 @@ pub fn config_source<T>(what: &str, known: &Known<T>) -> impl Detail {
     }
 }
 
+/// Says that something was looked up. `assumed`: the client may be in another account than the lookup.
 pub fn lookup_source(what: &str, at: Time, assumed: bool) -> impl Detail {
     move |finding| {
         if assumed {
@@ -93,7 +94,8 @@ pub fn not_seen(what: &str, why: Option<&NoAnswer>) -> impl Detail {
     }
 }
 
-pub fn config_source_or_gap<T>(what: &str, stored: &Stored<T>) -> impl Detail {
+/// Says where a configuration came from, or that it was not seen.
+pub fn config_source_or_gap<T>(what: &str, stored: &ConfigInForce<T>) -> impl Detail {
     move |finding| match stored {
         Ok(known) => finding.and(config_source(what, known)),
         Err(why) => finding.and(not_seen(what, why.as_ref())),

@@ -1,4 +1,4 @@
-//! How batches and their clashes are put into words, before the commit and after it.
+//! Findings about messages of an atomic batch that conflict, and the figure that shows them.
 
 use crate::rules::RuleCause;
 use crate::rules::finding::{BatchRow, Detail, Figure, Finding, Severity};

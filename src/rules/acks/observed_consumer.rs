@@ -1,14 +1,14 @@
-//! The consumer that a finding is about, and the terms that it runs on.
+//! The JetStream consumer or NATS Streaming subscription that a finding is about, with its ack settings.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::consumer_facts;
+use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
-use crate::rules::stored::{Stored, config_source_or_gap};
-use crate::rules::words::counted;
+use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::time::millis;
 use crate::track::configs::Source;
 use crate::track::deliveries::event::{About, Share};
@@ -16,22 +16,22 @@ use crate::track::deliveries::terms::{Origin, Terms};
 use crate::track::ids::ConsumerId;
 use crate::wire::jetstream::info::ConsumerInfo;
 
-pub struct Setting {
+pub struct ObservedConsumer {
     pub about: About,
-    /// Where the terms came from or why there are none, unless they were simply seen.
-    source: Option<Stored<ConsumerInfo>>,
+    /// Where its configuration came from, or why there is none. `None` if it was seen on the wire.
+    source: Option<ConfigInForce<ConsumerInfo>>,
 }
 
-/// Reports what `find` makes of a consumer, after looking up its terms if they were not seen.
+/// Reports what `find` makes of a consumer, after looking up its configuration if that was not seen.
 pub fn report(
     cx: &mut Context<'_>,
     about: &About,
-    find: impl FnOnce(&Context<'_>, &Setting) -> Option<Finding> + Send + 'static,
+    find: impl FnOnce(&Context<'_>, &ObservedConsumer) -> Option<Finding> + Send + 'static,
 ) {
-    let mut setting = Setting { about: about.clone(), source: None };
-    let finish = |cx: &mut Context<'_>, setting: Setting| {
-        if let Some(finding) = find(cx, &setting) {
-            cx.report(setting.frame(finding));
+    let mut consumer = ObservedConsumer { about: about.clone(), source: None };
+    let finish = |cx: &mut Context<'_>, consumer: ObservedConsumer| {
+        if let Some(finding) = find(cx, &consumer) {
+            cx.report(consumer.frame(finding));
         }
     };
     match &about.origin {
@@ -39,28 +39,28 @@ pub fn report(
             cx.with_consumer(&about.client, (**id).clone(), move |cx, stored| {
                 if let Ok(known) = &stored {
                     let terms = Terms::of_consumer(&known.info.config);
-                    setting.about.is_pull = terms.is_pull;
-                    setting.about.terms = Some(Arc::new(terms));
+                    consumer.about.is_pull = terms.is_pull;
+                    consumer.about.terms = Some(Arc::new(terms));
                 }
-                finish(cx, Setting { source: Some(stored), ..setting });
+                finish(cx, ObservedConsumer { source: Some(stored), ..consumer });
             });
         }
         Origin::JetStream(id) => {
             let known = cx.account.configs.consumer(id);
             let supplied = known.filter(|known| !matches!(known.source, Source::Reply(_)));
-            finish(cx, Setting { source: supplied.cloned().map(Ok), ..setting });
+            finish(cx, ObservedConsumer { source: supplied.cloned().map(Ok), ..consumer });
         }
-        Origin::Stan(_) => finish(cx, setting),
+        Origin::Stan(_) => finish(cx, consumer),
     }
 }
 
-impl Setting {
+impl ObservedConsumer {
     pub fn terms(&self) -> Option<&Terms> {
         self.about.terms.as_deref()
     }
 
     /// `None` for NATS Streaming.
-    pub fn consumer(&self) -> Option<&ConsumerId> {
+    pub fn jetstream_id(&self) -> Option<&ConsumerId> {
         match &self.about.origin {
             Origin::JetStream(id) => Some(id),
             Origin::Stan(_) => None,
@@ -68,7 +68,7 @@ impl Setting {
     }
 
     pub fn is_stan(&self) -> bool {
-        self.consumer().is_none()
+        self.jetstream_id().is_none()
     }
 
     /// How long the server waited after that delivery, if its configuration is known.
@@ -133,7 +133,7 @@ fn partial(finding: Finding, share: Share) -> Finding {
 }
 
 /// `consumer renderer`, or `channel orders`.
-impl fmt::Display for Setting {
+impl fmt::Display for ObservedConsumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.about.origin {
             Origin::JetStream(id) => write!(f, "consumer {}", id.name),

@@ -2,19 +2,19 @@
 
 use super::Cause;
 use crate::rules::acks::mark;
+use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::acks::remedies::edit_command;
-use crate::rules::acks::setting::Setting;
 use crate::rules::finding::{Finding, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Done, NakLoop, Past, Stray};
 
-pub fn stray(setting: &Setting, stray: &Stray) -> Finding {
-    let Stray { sequence, count, .. } = *stray;
-    let finding = match stray.past {
-        Past::Acked(ack) => acked(setting, stray, ack),
+pub fn acked_or_unseen(consumer: &ObservedConsumer, copy: &Stray) -> Finding {
+    let Stray { sequence, count, .. } = *copy;
+    let finding = match copy.past {
+        Past::Acked(ack) => acked(consumer, copy, ack),
         Past::Unseen => Finding::info(
             Cause::Undecided,
-            format!("message {sequence} of {setting} arrived as delivery {count}, and what became of the one before was not seen"),
+            format!("message {sequence} of {consumer} arrived as delivery {count}, and what became of the one before was not seen"),
         )
         .note("it may have been asked for with a NAK; further copies like this one are only counted")
         .fix("to learn the cause, let all of the consumer's clients pass through natsleuth, from before the first delivery"),
@@ -22,14 +22,14 @@ pub fn stray(setting: &Setting, stray: &Stray) -> Finding {
     finding.fact("sequence", sequence).fact("deliveries", count)
 }
 
-fn acked(setting: &Setting, stray: &Stray, ack: Option<Done>) -> Finding {
-    let Stray { sequence, count, at, .. } = *stray;
+fn acked(consumer: &ObservedConsumer, copy: &Stray, ack: Option<Done>) -> Finding {
+    let Stray { sequence, count, at, .. } = *copy;
     let summary =
-        format!("message {sequence} of {setting} was delivered again although it had been acked");
+        format!("message {sequence} of {consumer} was delivered again although it had been acked");
     let finding = Finding::warning(Cause::Undecided, summary)
         .note("either the ack and the copy crossed on the way, or the server lost the ack, as it can in a restart or a change of leader")
         .fix("if acks come close to AckWait, raise it or take fewer messages at a time")
-        .fix(if setting.is_stan() {
+        .fix(if consumer.is_stan() {
             "make the handler safe to run twice, and go on acking duplicates"
         } else {
             "make the handler safe to run twice; an ack with a reply subject (AckSync, double_ack) is confirmed by the server"
@@ -38,15 +38,15 @@ fn acked(setting: &Setting, stray: &Stray, ack: Option<Done>) -> Finding {
         mark(ack.at, sequence, MarkKind::Ack, format!("{} after the delivery", spoken(ack.took)))
     });
     let copy = mark(at, sequence, MarkKind::Copy, format!("delivery {count}"));
-    setting.draw(finding, ack.into_iter().chain([copy]).collect())
+    consumer.draw(finding, ack.into_iter().chain([copy]).collect())
 }
 
-pub fn nak_loop(setting: &Setting, found: &NakLoop) -> Finding {
+pub fn nak_loop(consumer: &ObservedConsumer, found: &NakLoop) -> Finding {
     let NakLoop { sequence, naks, count, delivered, refused } = *found;
     let summary = format!(
-        "message {sequence} of {setting} was NAKed {naks} times without a delay, and each NAK brings it straight back"
+        "message {sequence} of {consumer} was NAKed {naks} times without a delay, and each NAK brings it straight back"
     );
-    let terms = setting.terms();
+    let terms = consumer.terms();
     let is_endless = terms.is_some_and(|terms| terms.max_deliver.is_none());
     let finding = Finding::warning(Cause::NakLoop, summary)
         .fact("sequence", sequence)
@@ -57,7 +57,7 @@ pub fn nak_loop(setting: &Setting, found: &NakLoop) -> Finding {
         })
         .fix("NAK with a delay that grows with the delivery count")
         .fix("terminate (+TERM) a message that can never succeed; the consumer then drops it for good")
-        .with(setting.consumer().filter(|_| is_endless), |finding, id| {
+        .with(consumer.jetstream_id().filter(|_| is_endless), |finding, id| {
             let command = edit_command(id, "--max-deliver", "10");
             finding.fix(format!("limit the attempts, after which the consumer drops the message: {command}"))
         });
@@ -65,5 +65,5 @@ pub fn nak_loop(setting: &Setting, found: &NakLoop) -> Finding {
         mark(delivered, sequence, MarkKind::Copy, format!("delivery {count}")),
         mark(refused, sequence, MarkKind::Nak, format!("number {naks} without a delay")),
     ];
-    setting.draw(finding, marks)
+    consumer.draw(finding, marks)
 }
