@@ -18,7 +18,8 @@ pub enum What {
     /// What the client calls itself, for filters.
     Identified {
         name: Option<String>,
-        user: Option<String>,
+        /// Its user, by each name that it has.
+        users: Vec<String>,
     },
     Data {
         from: Side,

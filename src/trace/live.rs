@@ -17,10 +17,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub struct LiveTracer(Arc<Shared>);
+pub struct LiveTracer(Arc<Handoff>);
 
+/// Where forwarding leaves records for the tracing thread.
 #[derive(Default)]
-struct Shared {
+struct Handoff {
     state: Mutex<State>,
     ended: Condvar,
 }
@@ -36,10 +37,10 @@ struct State {
 impl LiveTracer {
     pub fn start(options: Options, outlet: Outlet) -> io::Result<Self> {
         let tracer = Tracer::new(options, move |line| outlet.send_when_idle(line))?;
-        let shared = Arc::<Shared>::default();
-        let own = Arc::clone(&shared);
+        let handoff = Arc::<Handoff>::default();
+        let own = Arc::clone(&handoff);
         thread::Builder::new().name("trace".into()).spawn(move || own.run(tracer))?;
-        Ok(Self(shared))
+        Ok(Self(handoff))
     }
 
     pub fn record(&self, record: Record<'_>) {
@@ -59,7 +60,7 @@ impl LiveTracer {
     }
 }
 
-impl Shared {
+impl Handoff {
     fn run(&self, mut tracer: Tracer) {
         let mut batch = RecordBuffer::default();
         while self.exchange(&mut batch) {

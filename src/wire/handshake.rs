@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::{mqtt, secret};
+
 /// What a server says of itself. The default stands for an INFO that was not seen.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -70,6 +72,55 @@ impl Connect {
     pub fn parse(json: &[u8]) -> Option<Self> {
         ignoring_key_case(json)
     }
+
+    /// An MQTT login as the server reads it: the password is also tried as a token and as a JWT.
+    pub fn of_mqtt(connect: &mqtt::Connect<'_>) -> Self {
+        let text =
+            |bytes: &[u8]| (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into());
+        let field = |field: &Option<mqtt::Field<'_>>| text(field.as_ref()?.value);
+        let password: Option<String> = field(&connect.password);
+        let version = match connect.protocol_level {
+            3 => Some("3.1"),
+            mqtt::LEVEL_3_1_1 => Some("3.1.1"),
+            5 => Some("5"),
+            _ => None,
+        };
+        Self {
+            name: text(connect.client_id),
+            lang: Some("MQTT".into()),
+            version: version.map(Into::into),
+            // A token needs some user name beside it, and is often given as both.
+            user: field(&connect.user).filter(|user| password.as_ref() != Some(user)),
+            auth_token: password.clone(),
+            pass: password,
+            ..Self::default()
+        }
+    }
+
+    /// The name of the user who logs in, as far as it is safe to show: the one in the user's JWT,
+    /// or else the one that was given with a password.
+    pub fn user_name(&self) -> Option<String> {
+        let in_jwt = self.jwt.iter().chain(&self.auth_token).find_map(|jwt| name_in_jwt(jwt));
+        in_jwt.into_iter().chain(self.user.clone()).find(|name| !self.is_secret(name))
+    }
+
+    /// The client's name, unless it gives a secret away, as a device's id that is its token does.
+    pub fn client_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|name| !self.is_secret(name))
+    }
+
+    /// Whether a text of this login, such as its user or its client's name, gives a secret away.
+    pub fn is_secret(&self, text: &str) -> bool {
+        /// A shorter password may be part of a name by chance.
+        const DISTINCTIVE: usize = 12;
+        let repeats = |secret: &String| {
+            text == secret || (secret.len() >= DISTINCTIVE && text.contains(secret.as_str()))
+        };
+        // A user without a password is often a token in the wrong place, as from nats://token@host.
+        let lone_user = self.user.as_ref().filter(|_| self.pass.is_none());
+        self.pass.iter().chain(&self.auth_token).chain(lone_user).any(repeats)
+            || secret::is_in(text.as_bytes())
+    }
 }
 
 /// Reads an object as the server does: keys in any case, and null or "" as good as absent.
@@ -82,14 +133,21 @@ fn ignoring_key_case<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     serde_json::from_value(Value::Object(fields.collect())).ok()
 }
 
-/// The public key of the account that a user's JWT belongs to. The signature is not checked.
+/// The public key of the account that a user's JWT belongs to.
 pub fn account_of_jwt(jwt: &str) -> Option<String> {
+    claim(jwt, &["/nats/issuer_account", "/issuer_account", "/iss"])
+}
+
+pub fn name_in_jwt(jwt: &str) -> Option<String> {
+    claim(jwt, &["/name"])
+}
+
+/// The first of these claims that the JWT makes. Its signature is not checked.
+fn claim(jwt: &str, paths: &[&str]) -> Option<String> {
     let claims = URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
     let claims: Value = serde_json::from_slice(&claims).ok()?;
-    ["/nats/issuer_account", "/issuer_account", "/iss"]
-        .iter()
-        .find_map(|path| claims.pointer(path)?.as_str().filter(|key| !key.is_empty()))
-        .map(str::to_owned)
+    let text = |path: &&str| claims.pointer(path)?.as_str().filter(|text| !text.is_empty());
+    paths.iter().find_map(text).map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -103,6 +161,24 @@ mod tests {
         assert_eq!(connect.name.as_deref(), Some("a"));
         assert_eq!(connect.user.as_deref(), Some("b"));
         assert_eq!((connect.pass, connect.jwt), (None, None));
+    }
+
+    #[test]
+    fn a_user_is_named_unless_that_would_show_a_secret() {
+        let jwt = format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode(r#"{"iss":"ACC","name":"ann"}"#));
+        for (fields, expected) in [
+            (r#""user":"bob","pass":"pw""#, Some("bob")),
+            (r#""jwt":"JWT","user":"bob","pass":"pw""#, Some("ann")),
+            (r#""auth_token":"JWT""#, Some("ann")),
+            (r#""user":"token""#, None),
+            (r#""user":"token","pass":"token""#, None),
+            (r#""user":"id:0123456789abcdef","pass":"0123456789abcdef""#, None),
+            (r#""user":"JWT","pass":"pw""#, None),
+        ] {
+            let json = format!("{{{fields}}}").replace("JWT", &jwt);
+            let name = Connect::parse(json.as_bytes()).unwrap().user_name();
+            assert_eq!(name.as_deref(), expected, "{fields}");
+        }
     }
 
     #[test]

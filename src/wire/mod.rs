@@ -1,5 +1,6 @@
 //! Parsers over borrowed bytes. Nothing here knows of sockets, clocks or rules.
 
+pub mod class;
 mod decoder;
 mod frame;
 mod framer;
@@ -8,6 +9,7 @@ pub mod jetstream;
 pub mod mqtt;
 pub mod nats;
 mod proxy_header;
+pub mod secret;
 pub mod sniff;
 pub mod stan;
 mod streams;

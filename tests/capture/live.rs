@@ -359,3 +359,19 @@ async fn a_killed_proxy_leaves_a_capture_that_opens() {
     proxy.into_process().kill();
     analyze(&file).assert_success().expect(live.rule(), live.cause());
 }
+
+#[tokio::test]
+async fn a_filter_knows_a_user_by_the_name_in_its_jwt() {
+    let directory = tempdir().unwrap();
+    let file = directory.path().join("nats.pcapng");
+    let mut operator = Operator::generate();
+    let account = operator.account("APP", json!({}));
+    let server = Server::builder().config(operator.config()).start();
+    let proxy = capturing(&server, &file).args(["--capture-user", "ann"]).start();
+    for name in ["ann", "bob"] {
+        let client = proxy.connect_with(account.user(name).options()).await;
+        client.request(format!("from.{name}"), "".into()).await.unwrap_err();
+    }
+    proxy.stop();
+    assert!(holds(&file, "PUB from.ann") && !holds(&file, "from.bob"));
+}

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::json;
+use super::frame::{identity, mask_control, mask_message};
 use super::lane::{Claim, Lane, Out};
-use super::mask::{BLANK, Masker};
+use super::mask::Masker;
 use super::message::Messages;
 use crate::analyzer::{Ending, Input, Side};
 use crate::capture::event::{Omission, Role, What};
-use crate::wire::handshake::Connect;
+use crate::wire::class::Classifier;
 use crate::wire::nats::{Head, Op};
-use crate::wire::{Decoder, Frame, Unreadable, Visitor, mqtt, websocket};
+use crate::wire::{Decoder, Frame, Unreadable, Visitor, websocket};
 
 /// A TLS record's header and the type of its handshake message: enough to tell that it is TLS.
 const TLS_PREFIX: usize = 6;
@@ -22,6 +22,7 @@ pub struct Connection {
 
 struct State {
     lanes: [Lane; 2],
+    classifier: Classifier,
     messages: Messages,
     unreadable: Option<Unreadable>,
     /// For `keep_unparsed`: the client's opening bytes, while the decoder holds them back.
@@ -37,8 +38,13 @@ struct Masking<'a> {
 impl Connection {
     pub fn new(from_start: bool) -> Self {
         let lanes = [Side::Client, Side::Server].map(Lane::new);
+        let mut classifier = Classifier::default();
+        if !from_start {
+            classifier.missed();
+        }
         let state = State {
             lanes,
+            classifier,
             messages: Messages::default(),
             unreadable: None,
             opening: Some(Vec::new()),
@@ -46,8 +52,12 @@ impl Connection {
         Self { decoder: Decoder::new(from_start), state }
     }
 
+    /// The memory that it holds beyond what any connection does.
     pub fn held(&self) -> usize {
-        self.state.lanes.iter().map(|lane| lane.held().len()).sum()
+        let State { lanes, classifier, messages, .. } = &self.state;
+        lanes.iter().map(|lane| lane.held().len()).sum::<usize>()
+            + classifier.weight()
+            + messages.weight()
     }
 
     pub fn feed(&mut self, input: Input<'_>, may_hold: usize, masker: &Masker, out: Out<'_>) {
@@ -63,6 +73,7 @@ impl Connection {
                 let lane = &mut self.state.lanes[from as usize];
                 lane.cut(keep_unparsed, out);
                 lane.mark(Omission::Unseen, out);
+                self.state.classifier.missed();
                 self.decoder.gap(
                     from,
                     length,
@@ -109,6 +120,9 @@ impl Connection {
             lane.give_up(keep_unparsed, out);
         }
         lane.end_read(out);
+        if self.state.messages.weight() > may_hold {
+            self.state.messages.shed();
+        }
     }
 
     /// The decoder has given up, so from here on nothing can be masked.
@@ -129,9 +143,9 @@ impl Connection {
 }
 
 impl Visitor for Masking<'_> {
-    /// The lanes have every byte already.
-    fn wants_body(&mut self, _: Side, _: &Head<'_>) -> bool {
-        false
+    /// The lanes have every byte already, so this is only for the classifier.
+    fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
+        self.masker.privacy.redact_payloads && self.state.classifier.wants_body(from, head)
     }
 
     fn stream(&mut self, from: Side, position: u64, bytes: &[u8]) {
@@ -147,19 +161,19 @@ impl Visitor for Masking<'_> {
             state.unreadable = Some(why);
             return;
         }
+        let message = match &frame {
+            Frame::Nats(Op::Pub(message) | Op::Msg(message)) => {
+                Some((state.classifier.classify(from, message), message.head))
+            }
+            _ => None,
+        };
         let lane = &mut state.lanes[from as usize];
         let Claim::Intact(bytes) = lane.claim(&span, masker.privacy.keep_unparsed, out) else {
             return;
         };
-        let role = match &frame {
-            Frame::Nats(op) => mask_operation(from, op, bytes, &mut state.messages, masker),
-            Frame::Mqtt(packet) => mask_packet(packet, bytes, masker),
-            Frame::UpgradeRequest(websocket::UpgradeRequest { secrets, .. })
-            | Frame::UpgradeReply(websocket::UpgradeReply { secrets, .. }) => {
-                secrets.iter().for_each(|range| part(bytes, range).fill(BLANK));
-                Role::Handshake
-            }
-            Frame::ProxyHeader { .. } | Frame::Unreadable(_) => Role::Handshake,
+        let role = match &message {
+            Some((class, head)) => mask_message(class, head, bytes, &mut state.messages, masker),
+            None => mask_control(&frame, bytes, masker),
         };
         let length = bytes.len();
         lane.release(length, role, out);
@@ -168,81 +182,4 @@ impl Visitor for Masking<'_> {
             out(identified);
         }
     }
-}
-
-fn mask_operation(
-    from: Side,
-    op: &Op<'_>,
-    bytes: &mut [u8],
-    messages: &mut Messages,
-    masker: &Masker,
-) -> Role {
-    match *op {
-        Op::Connect(object) => {
-            let end = bytes.trim_ascii_end().len();
-            json::mask_connect(part(bytes, &(end.saturating_sub(object.len())..end)), masker);
-            Role::Handshake
-        }
-        Op::Info(_) => Role::Handshake,
-        Op::Pub(message) | Op::Msg(message) => {
-            let whole = 0..bytes.len() as u64;
-            let (headers, body) =
-                (message.head.header_span(&whole), message.head.body_span(&whole));
-            let payload = part(bytes, &(headers.start as usize..body.end as usize));
-            messages.mask(from, &message.head, payload, masker)
-        }
-        Op::Sub { sid, .. } => Role::Subscribe { id: sid.into() },
-        Op::Unsub { sid, .. } => Role::Unsubscribe { id: sid.into() },
-        Op::Ping | Op::Pong | Op::Ok | Op::Err(_) => Role::Traffic,
-    }
-}
-
-fn mask_packet(packet: &mqtt::Packet<'_>, bytes: &mut [u8], masker: &Masker) -> Role {
-    match packet {
-        mqtt::Packet::Connect(connect) => {
-            if let Some(password) = &connect.password {
-                masker.credential(part(bytes, &password.range));
-            }
-            if let Some(properties) = &connect.properties {
-                part(bytes, &properties.range).fill(BLANK);
-            }
-            if let Some(will) = &connect.will {
-                Messages::mask_opaque(part(bytes, &will.message.range), masker);
-            }
-            Role::Handshake
-        }
-        mqtt::Packet::ConnAck { .. } => Role::Handshake,
-        mqtt::Packet::Publish(publish) => {
-            let payload = bytes.len().saturating_sub(publish.payload_size)..bytes.len();
-            Messages::mask_opaque(part(bytes, &payload), masker);
-            Role::Traffic
-        }
-        mqtt::Packet::Subscribe { filters, .. } => filters
-            .first()
-            .map_or(Role::Traffic, |filter| Role::Subscribe { id: filter.topic.into() }),
-        mqtt::Packet::Unsubscribe { topics, .. } => {
-            topics.first().map_or(Role::Traffic, |&topic| Role::Unsubscribe { id: topic.into() })
-        }
-        _ => Role::Traffic,
-    }
-}
-
-fn identity(frame: &Frame<'_>) -> Option<What> {
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    match frame {
-        Frame::Nats(Op::Connect(json)) => {
-            let Connect { name, user, nkey, .. } = Connect::parse(json)?;
-            Some(What::Identified { name, user: user.or(nkey) })
-        }
-        Frame::Mqtt(mqtt::Packet::Connect(connect)) => Some(What::Identified {
-            name: Some(text(connect.client_id)),
-            user: connect.user.as_ref().map(|user| text(user.value)),
-        }),
-        _ => None,
-    }
-}
-
-/// A range that does not fit gives all of `bytes`, so that a mistake masks too much and not too little.
-fn part<'a>(bytes: &'a mut [u8], range: &Range<usize>) -> &'a mut [u8] {
-    if bytes.get(range.clone()).is_some() { &mut bytes[range.clone()] } else { bytes }
 }

@@ -9,6 +9,7 @@ use super::mask::BLANK;
 use crate::analyzer::Side;
 use crate::capture::event::{Omission, Role, What};
 use crate::wire::nats::Head;
+use crate::wire::secret;
 use crate::wire::subject::number;
 
 pub type Out<'a> = &'a mut dyn FnMut(What);
@@ -114,6 +115,7 @@ impl Lane {
             self.held()[..end].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         if words.nth(1) == Some(head.subject)
             && words.next_back().and_then(number) == Some(head.total_size as u64)
+            && !secret::is_in(&self.held()[..end])
         {
             self.announced = Some(Announced {
                 start: self.position,
@@ -145,8 +147,9 @@ impl Lane {
     /// What is held will never be completed.
     pub fn cut(&mut self, keep_unparsed: bool, out: Out<'_>) {
         let held = self.held();
-        let is_control_line =
-            MESSAGE_VERBS.iter().any(|verb| held.starts_with(verb)) && !held.contains(&b'\n');
+        let is_control_line = MESSAGE_VERBS.iter().any(|verb| held.starts_with(verb))
+            && !held.contains(&b'\n')
+            && !secret::is_in(held);
         if self.announced.is_some() || self.marked || !is_control_line {
             self.give_up(keep_unparsed, out);
         }

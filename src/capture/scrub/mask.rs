@@ -4,31 +4,29 @@ use std::io;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use memchr::memmem;
 use ring::hmac;
 use ring::rand::SystemRandom;
+use serde_json::json;
 
 use super::Privacy;
-use crate::wire::handshake::account_of_jwt;
+use crate::wire::handshake::{account_of_jwt, name_in_jwt};
+use crate::wire::secret;
 
 pub const BLANK: u8 = b'*';
-/// Safe in JSON, headers and base64 alike.
+/// Safe in JSON, headers, subjects and base64 alike.
 const ALPHABET: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-/// `{"` in base64, with which a JWT's header and its claims both start.
-const JWT_START: &[u8] = b"eyJ";
 
 pub struct Masker {
     pub privacy: Privacy,
     /// Never stored, so a hash cannot be checked against a guess.
     key: hmac::Key,
-    jwt_claims: memmem::Finder<'static>,
 }
 
 impl Masker {
     pub fn new(privacy: Privacy) -> io::Result<Self> {
         let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
             .map_err(|_| io::Error::other("the system gave no random numbers for a masking key"))?;
-        Ok(Self { privacy, key, jwt_claims: memmem::Finder::new(b".eyJ") })
+        Ok(Self { privacy, key })
     }
 
     /// Equal values stay equal, and that is all that remains of them.
@@ -41,13 +39,14 @@ impl Masker {
             .for_each(|chunk| chunk.copy_from_slice(&letters[..chunk.len()]));
     }
 
-    /// A token or a JWT, which must go on telling one account from another.
+    /// A token or a JWT, which must go on telling one account, and one user, from another.
     pub fn credential(&self, value: &mut [u8]) {
-        let account = str::from_utf8(value).ok().and_then(account_of_jwt);
-        let claims = account.map(|account| {
-            URL_SAFE_NO_PAD.encode(serde_json::json!({ "iss": account }).to_string())
+        let jwt = str::from_utf8(value).unwrap_or_default();
+        let claims = account_of_jwt(jwt).map(|account| match name_in_jwt(jwt) {
+            Some(name) if !secret::is_in(name.as_bytes()) => json!({"iss": account, "name": name}),
+            _ => json!({"iss": account}),
         });
-        match claims.map(|claims| format!(".{claims}.")) {
+        match claims.map(|claims| format!(".{}.", URL_SAFE_NO_PAD.encode(claims.to_string()))) {
             Some(kept) if kept.len() <= value.len() => {
                 value.fill(BLANK);
                 let start = (value.len() - kept.len()) / 2;
@@ -57,22 +56,10 @@ impl Masker {
         }
     }
 
-    /// Masks every JWT in `bytes`. That of an auth callout holds another client's password.
-    pub fn jwts(&self, mut bytes: &mut [u8]) {
-        let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
-        while let Some(dot) = self.jwt_claims.find(bytes) {
-            let run = dot - bytes[..dot].iter().rev().take_while(is_base64).count();
-            if let Some(header) = memmem::find(&bytes[run..dot], JWT_START) {
-                let end = dot
-                    + bytes[dot..]
-                        .iter()
-                        .take_while(|byte| is_base64(byte) || **byte == b'.')
-                        .count();
-                self.hash(&mut bytes[run + header..end]);
-                bytes = &mut bytes[end..];
-            } else {
-                bytes = &mut bytes[dot + 1..];
-            }
+    /// Masks whatever has the shape of a secret. Dots stay, so that a subject keeps its tokens.
+    pub fn secrets(&self, bytes: &mut [u8]) {
+        for found in secret::find(bytes).collect::<Vec<_>>() {
+            bytes[found].split_mut(|byte| *byte == b'.').for_each(|part| self.hash(part));
         }
     }
 }

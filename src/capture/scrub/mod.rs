@@ -4,10 +4,15 @@
 //! explains cannot be masked, so they are left out.
 
 mod connection;
+mod frame;
+mod jetstream;
 mod json;
 mod lane;
+mod login;
 mod mask;
 mod message;
+mod payload;
+mod requests;
 mod stan;
 #[cfg(test)]
 mod tests;

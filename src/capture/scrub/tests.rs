@@ -138,7 +138,7 @@ fn what_the_server_says_of_other_clients_is_masked() {
     for privacy in [Privacy::default(), REDACT] {
         let check = |reads: &[_], kept| assert_masked(privacy, reads, kept);
         check(&[deliver("$JS.EVENT.ADVISORY.API", &advisory)], acc);
-        check(&[deliver("imported.events", &advisory)], acc);
+        check(&[deliver("imported.events", &advisory)], "imported");
         check(
             &[
                 publish("$SYS.REQ.SERVER.PING.CONNZ box", ""),
@@ -170,12 +170,15 @@ fn a_stored_message_is_masked_inside_its_api_reply() {
     let data = STANDARD.encode(SECRET);
     let reply = |subject| {
         let kind = "io.nats.jetstream.api.v1.stream_msg_get_response";
-        [deliver(
-            "box",
-            &format!(
-                r#"{{"type":"{kind}","message":{{"subject":"{subject}","seq":4,"data":"{data}"}}}}"#
+        [
+            publish("$JS.API.STREAM.MSG.GET.S box", ""),
+            deliver(
+                "box",
+                &format!(
+                    r#"{{"type":"{kind}","message":{{"subject":"{subject}","seq":4,"data":"{data}"}}}}"#
+                ),
             ),
-        )]
+        ]
     };
     assert!(scrub(Privacy::default(), &reply("orders")).contains(&data));
     for written in [
@@ -195,9 +198,10 @@ fn a_stored_message_loses_the_same_secrets_as_a_delivered_one() {
         STANDARD.encode(jwt("{\"iss\":\"ACME\"}")),
     );
     for privacy in [Privacy::default(), REDACT] {
-        let written = scrub(privacy, &[deliver("box", &reply)]);
+        let written =
+            scrub(privacy, &[publish("$JS.API.STREAM.MSG.GET.S box", ""), deliver("box", &reply)]);
         let body: serde_json::Value =
-            serde_json::from_str(written.lines().nth(1).unwrap()).unwrap();
+            serde_json::from_str(written.lines().last().unwrap()).unwrap();
         let [headers, data] = ["hdrs", "data"].map(|key| {
             let plain = STANDARD.decode(body["message"][key].as_str().unwrap());
             String::from_utf8_lossy(&plain.unwrap_or_default()).into_owned()
@@ -233,14 +237,18 @@ fn redaction_takes_the_application_s_bytes_and_leaves_the_protocol_s() {
     );
     assert_masked(
         REDACT,
-        &[deliver("box", &format!(r#"{{"stream":"S","seq":1,"val":"{SECRET}"}}"#))],
+        &[
+            publish("a box", ""),
+            deliver("box", &format!(r#"{{"stream":"S","seq":1,"val":"{SECRET}"}}"#)),
+        ],
         r#""seq":1"#,
     );
     // An application's protobuf that has the shape of a STAN ack.
     assert_masked(REDACT, &[publish("a", &format!("\x0a\x0e{SECRET}\x10\x01"))], "PUB a");
-    for kept in
-        [publish("$JS.API.STREAM.CREATE.S box", r#"{"name":"S"}"#), publish("_R_.x", "-NAK 2s")]
-    {
+    for kept in [
+        publish("$JS.API.STREAM.CREATE.S box", r#"{"name":"S"}"#),
+        publish("$JS.ACK.S.c.1.1.1.1.0", "-NAK 2s"),
+    ] {
         assert_eq!(scrub(REDACT, std::slice::from_ref(&kept)), kept.1);
     }
     let written =

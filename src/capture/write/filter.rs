@@ -83,11 +83,9 @@ impl Gate {
         let mut settled = matches!(event.what, What::Finish);
         match (&mut *verdict, &event.what) {
             (Verdict::Kept, _) => out(event),
-            (Verdict::Waiting { held, .. }, What::Identified { name, user }) => {
-                let listed = |given: &Option<String>, list: &[String]| {
-                    given.as_ref().is_some_and(|it| list.contains(it))
-                };
-                settled = !listed(name, &self.filter.names) && !listed(user, &self.filter.users);
+            (Verdict::Waiting { held, .. }, What::Identified { name, users }) => {
+                settled = !name.iter().any(|name| self.filter.names.contains(name))
+                    && !users.iter().any(|user| self.filter.users.contains(user));
                 if !settled {
                     held.drain(..).for_each(out);
                     *verdict = Verdict::Kept;

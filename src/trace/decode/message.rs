@@ -7,18 +7,18 @@ use super::text;
 use crate::capture::{Masker, Messages};
 use crate::catalog;
 use crate::trace::operation::{Content, Operation, Payload};
-use crate::wire::Side;
+use crate::wire::class::{Class, Delivered, Published, Reply};
 use crate::wire::jetstream::ack::{AckBody, AckSubject};
-use crate::wire::jetstream::api::ApiSubject;
-use crate::wire::jetstream::header::KV_OPERATION;
-use crate::wire::jetstream::reply::{ApiReply, PubAck};
+
+use crate::wire::jetstream::header;
+use crate::wire::jetstream::reply::ApiReply;
 use crate::wire::nats::{Head, Headers, Message, Status};
 
 const MAX_HEADERS: usize = 16;
 const MAX_PAYLOAD: usize = 4096;
 
 /// Adds what the message means to the protocol. None of it is the application's data.
-pub fn describe(operation: Operation, message: &Message<'_>) -> Operation {
+pub fn describe(operation: Operation, class: &Class<'_>, message: &Message<'_>) -> Operation {
     let Head { subject, reply, .. } = message.head;
     let mut operation = operation
         .on(text(subject))
@@ -26,16 +26,21 @@ pub fn describe(operation: Operation, message: &Message<'_>) -> Operation {
         .with("size", message.body_size());
     operation.sent_to = operation.subject.clone();
     operation.awaits = reply.map(text);
-    match operation.from {
-        Side::Client => from_client(operation, message),
-        Side::Server => from_server(operation, message),
+    match class {
+        Class::Published(Published::Ack) => as_ack(operation, message),
+        Class::Published(published) => {
+            operation.stream = published.api().and_then(|api| api.stream).map(text);
+            operation
+        }
+        Class::Delivered(Delivered::Consumer { ack_subject }) => {
+            as_delivery(operation, ack_subject)
+        }
+        Class::Delivered(_) => as_reply(operation, message),
     }
 }
 
-fn from_client(mut operation: Operation, message: &Message<'_>) -> Operation {
+fn as_ack(mut operation: Operation, message: &Message<'_>) -> Operation {
     let Some(ack) = AckSubject::parse(message.head.subject) else {
-        operation.stream =
-            ApiSubject::parse(message.head.subject).and_then(|api| api.stream).map(text);
         return operation;
     };
     operation.stream = Some(text(ack.route.stream()));
@@ -51,28 +56,33 @@ fn from_client(mut operation: Operation, message: &Message<'_>) -> Operation {
     )
 }
 
-fn from_server(mut operation: Operation, message: &Message<'_>) -> Operation {
-    if let Some(AckSubject { route, numbers, .. }) = message.head.reply.and_then(AckSubject::parse)
-    {
-        operation.stream = Some(text(route.stream()));
-        // A delivery has the stored message's subject, which is nobody's inbox.
-        operation.sent_to = None;
-        return operation.with("sequence", numbers.stream_sequence).with("delivery", numbers.count);
+fn as_delivery(mut operation: Operation, ack_subject: &[u8]) -> Operation {
+    // A delivery has the stored message's subject, which is nobody's inbox.
+    operation.sent_to = None;
+    let Some(AckSubject { route, numbers }) = AckSubject::parse(ack_subject) else {
+        return operation;
+    };
+    operation.stream = Some(text(route.stream()));
+    operation.with("sequence", numbers.stream_sequence).with("delivery", numbers.count)
+}
+
+fn as_reply(mut operation: Operation, message: &Message<'_>) -> Operation {
+    match Reply::of(message, None) {
+        Reply::Status(status) => with_status(operation, status),
+        Reply::PubAck(ack) => {
+            operation.stream = Some(text(ack.stream.as_bytes())).filter(|name| !name.is_empty());
+            operation.error = ack.error.as_deref().map(Into::into);
+            let operation =
+                operation.with("sequence", Some(ack.seq).filter(|sequence| *sequence > 0));
+            operation.with("duplicate", ack.duplicate.then_some(true))
+        }
+        Reply::Api(json) => {
+            operation.error =
+                ApiReply::parse(json).and_then(|it| it.error.as_ref().map(Into::into));
+            operation
+        }
+        Reply::Other => operation,
     }
-    if let Some(status) = message.headers.status() {
-        return with_status(operation, status);
-    }
-    if let Some(ack) = PubAck::parse(message.body) {
-        operation.stream = Some(text(ack.stream.as_bytes())).filter(|name| !name.is_empty());
-        operation.error = ack.error.as_deref().map(Into::into);
-        let operation = operation.with("sequence", Some(ack.seq).filter(|sequence| *sequence > 0));
-        return operation.with("duplicate", ack.duplicate.then_some(true));
-    }
-    if ApiReply::is_announced_by(message.body) {
-        operation.error =
-            ApiReply::parse(message.body).and_then(|it| it.error.as_ref().map(Into::into));
-    }
-    operation
 }
 
 fn with_status(operation: Operation, Status { code, text: words }: Status<'_>) -> Operation {
@@ -87,6 +97,7 @@ fn with_status(operation: Operation, Status { code, text: words }: Status<'_>) -
 /// Adds the protocol's own headers, and the body if it is wanted, masked as in a capture.
 pub fn quote(
     mut operation: Operation,
+    class: &Class<'_>,
     message: &Message<'_>,
     with_body: bool,
     masking: &mut Messages,
@@ -96,7 +107,7 @@ pub fn quote(
     let header_size = copy.len();
     copy.extend_from_slice(message.whole_body().filter(|_| with_body).unwrap_or_default());
     let head = Head { header_size, total_size: copy.len(), ..message.head };
-    masking.mask(operation.from, &head, &mut copy, masker);
+    masking.mask(class, &head, &mut copy, masker);
 
     let (headers, body) = copy.split_at(header_size);
     let headers = Headers::new(headers).iter();
@@ -107,11 +118,7 @@ pub fn quote(
 
 /// A header block without the application's headers, which may hold anything.
 fn protocol_headers(headers: Headers<'_>) -> Vec<u8> {
-    let is_ours = |name: &[u8]| {
-        name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"Nats-"))
-            || name == KV_OPERATION.as_bytes()
-    };
-    let ours = headers.iter().filter(|(name, _)| is_ours(name)).take(MAX_HEADERS);
+    let ours = headers.iter().filter(|(name, _)| header::is_protocol(name)).take(MAX_HEADERS);
     let lines: Vec<u8> =
         ours.flat_map(|(name, value)| [name, b": ", value, b"\r\n"].concat()).collect();
     if lines.is_empty() { lines } else { [b"NATS/1.0\r\n", &lines[..], b"\r\n"].concat() }

@@ -11,6 +11,7 @@ use crate::analyzer::{Client, Ending, Input, Opened};
 use crate::capture::{Masker, Messages};
 use crate::report::text::shorten;
 use crate::time::Time;
+use crate::wire::class::Classifier;
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::mqtt::Packet;
 use crate::wire::nats::{Head, Op};
@@ -21,11 +22,12 @@ const LONGEST_NAME: usize = 512;
 
 pub struct Conversation {
     decoder: Decoder,
-    party: Party,
+    connection: Connection,
 }
 
-struct Party {
+struct Connection {
     client: Arc<Client>,
+    classifier: Classifier,
     /// Knows which replies hold secrets, exactly as for a capture file.
     masking: Messages,
     payloads: bool,
@@ -36,8 +38,14 @@ struct Party {
 impl Conversation {
     pub fn new(opened: Opened, payloads: bool) -> Self {
         let client = Arc::new(Client::new(opened.id, opened.client, opened.server));
-        let party = Party { client, masking: Messages::default(), payloads, has_spoken: false };
-        Self { decoder: Decoder::new(opened.from_start), party }
+        let connection = Connection {
+            client,
+            classifier: Classifier::default(),
+            masking: Messages::default(),
+            payloads,
+            has_spoken: false,
+        };
+        Self { decoder: Decoder::new(opened.from_start), connection }
     }
 
     pub fn feed(
@@ -47,7 +55,7 @@ impl Conversation {
         masker: &Masker,
         emit: impl FnMut(Operation),
     ) {
-        let mut reader = Reader { time, party: &mut self.party, masker, emit };
+        let mut reader = Reader { time, connection: &mut self.connection, masker, emit };
         match input {
             Input::Bytes { from, bytes } => self.decoder.feed(from, bytes, &mut reader),
             Input::Gap { from, length } => {
@@ -65,7 +73,7 @@ impl Conversation {
 
 struct Reader<'a, F> {
     time: Time,
-    party: &'a mut Party,
+    connection: &'a mut Connection,
     masker: &'a Masker,
     emit: F,
 }
@@ -73,7 +81,7 @@ struct Reader<'a, F> {
 impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
     // Secrets can be found only in a whole body.
     fn wants_body(&mut self, _: Side, _: &Head<'_>) -> bool {
-        self.party.payloads
+        self.connection.payloads
     }
 
     fn frame(&mut self, from: Side, frame: Frame<'_>, _: Range<u64>) {
@@ -81,8 +89,8 @@ impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
             Frame::Nats(op) => self.nats(from, op),
             Frame::Mqtt(packet) => {
                 if let Packet::Connect(connect) = &packet {
-                    let name = Some(text(connect.client_id)).filter(|id| !id.is_empty());
-                    Arc::make_mut(&mut self.party.client).name = name;
+                    Arc::make_mut(&mut self.connection.client)
+                        .introduce(&Connect::of_mqtt(connect));
                 }
                 mqtt::describe(&packet, |op| self.operation(from, op))
             }
@@ -91,18 +99,18 @@ impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
             }
             _ => return,
         };
-        self.party.has_spoken = true;
+        self.connection.has_spoken = true;
         (self.emit)(operation);
     }
 }
 
 impl<F: FnMut(Operation)> Reader<'_, F> {
     fn operation(&self, from: Side, op: &'static str) -> Operation {
-        Operation::new(self.time, &self.party.client, from, op)
+        Operation::new(self.time, &self.connection.client, from, op)
     }
 
     fn mention(&mut self, event: Operation) {
-        if self.party.has_spoken {
+        if self.connection.has_spoken {
             (self.emit)(event);
         }
     }
@@ -114,21 +122,22 @@ impl<F: FnMut(Operation)> Reader<'_, F> {
                 let operation = self.operation(from, "INFO");
                 let operation = operation.with("server", info.server_name.clone());
                 let operation = operation.with("version", info.version.clone());
-                Arc::make_mut(&mut self.party.client).inform(info);
+                Arc::make_mut(&mut self.connection.client).inform(info);
                 operation
             }
             // Nothing of it is shown but what a diagnosis says of its client.
             Op::Connect(json) => {
                 let connect = Connect::parse(json).unwrap_or_default();
-                Arc::make_mut(&mut self.party.client).introduce(&connect);
+                Arc::make_mut(&mut self.connection.client).introduce(&connect);
                 self.operation(from, "CONNECT")
             }
             Op::Pub(message) | Op::Msg(message) => {
                 let operation =
                     self.operation(from, if from == Side::Client { "PUB" } else { "MSG" });
-                let Party { masking, payloads, .. } = self.party;
-                let operation = message::describe(operation, &message);
-                message::quote(operation, &message, *payloads, masking, self.masker)
+                let Connection { classifier, masking, payloads, .. } = self.connection;
+                let class = classifier.classify(from, &message);
+                let operation = message::describe(operation, &class, &message);
+                message::quote(operation, &class, &message, *payloads, masking, self.masker)
             }
             Op::Sub { subject, queue, sid } => {
                 let operation = self.operation(from, "SUB").on(text(subject));

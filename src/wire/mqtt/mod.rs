@@ -67,6 +67,8 @@ pub struct Connect<'a> {
     /// MQTT 5's properties, which may hold authentication data.
     pub properties: Option<Field<'a>>,
     pub client_id: &'a [u8],
+    /// Where it lies, as for a [`Field`].
+    pub client_id_range: Range<usize>,
     pub will: Option<Will<'a>>,
     pub user: Option<Field<'a>>,
     pub password: Option<Field<'a>>,

@@ -200,7 +200,7 @@ fn connect<'a>(whole: &'a [u8], content: &'a [u8]) -> IResult<&'a [u8], Packet<'
     });
     let (rest, (properties, client_id, will, user, password)) = (
         cond(is_v5, properties.map(field)),
-        string,
+        string.map(field),
         cond(has(0x04), will),
         cond(has(0x80), string.map(field)),
         cond(has(0x40), string.map(field)),
@@ -215,7 +215,8 @@ fn connect<'a>(whole: &'a [u8], content: &'a [u8]) -> IResult<&'a [u8], Packet<'
         has_reserved_flag: has(0x01),
         keep_alive,
         properties,
-        client_id,
+        client_id: client_id.value,
+        client_id_range: client_id.range,
         will,
         user,
         password,

@@ -60,12 +60,11 @@ impl<'a> Fields<'a> {
         self.values.len()
     }
 
-    /// Where its strings are, other than those with these numbers.
-    pub fn strings_except(&self, tags: &[u32]) -> Vec<Range<usize>> {
-        let ranges = self.values.iter().filter_map(|field| match field {
-            (tag, Value::Bytes(range)) if !tags.contains(tag) => Some(range.clone()),
-            _ => None,
-        });
-        ranges.collect()
+    /// The number of each string, and where it is.
+    pub fn strings(&self) -> impl Iterator<Item = (u32, Range<usize>)> {
+        self.values.iter().filter_map(|field| match field {
+            (tag, Value::Bytes(range)) => Some((*tag, range.clone())),
+            (_, Value::Number(_)) => None,
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! The decoder, driven as its callers drive it.
 
+mod classes;
 mod mqtt_packets;
 mod nats_framing;
 mod openings;
