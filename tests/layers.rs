@@ -27,8 +27,7 @@ const LAYERS: &[(&str, Layers)] = &[(
 )];
 
 /// Folders that still have a circle.
-const TANGLED: &[&str] =
-    &["analyzer/", "capture/scrub/", "lookup/", "rules/", "trace/", "track/", "wire/"];
+const TANGLED: &[&str] = &["analyzer/", "capture/scrub/", "lookup/", "trace/", "track/", "wire/"];
 
 fn imports_of_src() -> Vec<Import> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");

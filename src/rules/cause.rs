@@ -19,16 +19,17 @@ pub trait RuleCause: Copy {
 ///
 /// Each item is a variant with the fields of a [`CauseDoc`]. A row that several rules list is a
 /// constant, and is written `Variant { ..CONSTANT }`. A cause that is never reported is dead code.
+/// A rule that is a folder declares its causes in a file of their own, and begins with `pub(super),`.
 macro_rules! causes {
-    ($($variant:ident { $($doc:tt)* }),+ $(,)?) => {
+    ($visibility:vis $(,)? $($variant:ident { $($doc:tt)* }),+ $(,)?) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
         #[allow(clippy::enum_variant_names, reason = "variants are named after their public ids")]
-        enum Cause {
+        $visibility enum Cause {
             $($variant),+
         }
 
         impl Cause {
-            const DOCS: &[$crate::rules::CauseDoc] = &[$($crate::rules::CauseDoc { $($doc)* }),+];
+            $visibility const DOCS: &[$crate::rules::CauseDoc] = &[$($crate::rules::CauseDoc { $($doc)* }),+];
         }
 
         impl $crate::rules::RuleCause for Cause {

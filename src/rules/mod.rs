@@ -1,4 +1,4 @@
-//! One file per rule: its check, its causes, its words and its reference page.
+//! One module per rule: its check, its causes, its wording and its reference page.
 
 mod catalogued;
 mod cause;
@@ -10,6 +10,7 @@ mod near_miss;
 mod ordered;
 mod rates;
 mod refusal;
+mod rule;
 
 mod acks;
 mod api_error;
@@ -21,8 +22,7 @@ mod requests;
 
 use self::cause::causes;
 pub use self::cause::{CauseDoc, RuleCause};
-use self::context::Context;
-use crate::track::event::Event;
+pub use self::rule::{Claim, Rule};
 
 /// Rules are offered each event in this order, until one claims it.
 static FAMILIES: &[&[&Rule]] = &[
@@ -38,21 +38,4 @@ static FAMILIES: &[&[&Rule]] = &[
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().copied().flatten().copied()
-}
-
-pub struct Rule {
-    pub id: &'static str,
-    /// What it reports, in one line.
-    pub about: &'static str,
-    /// Its reference page, in Markdown: how NATS behaves, and the limits of the rule.
-    pub page: &'static str,
-    pub causes: &'static [CauseDoc],
-    pub check: fn(&Event, &mut Context<'_>) -> Claim,
-}
-
-/// One symptom gives one rule, so an event goes no further than the rule that claims it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    Mine,
-    Pass,
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::mark;
+use super::facts::mark;
 use super::observed_consumer::{ObservedConsumer, report};
 use crate::prose::counted;
 use crate::rules::context::Context;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::client_and_consumer;
+use super::facts::client_and_consumer;
 use super::remedies::edit_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::client_and_consumer;
+use super::facts::client_and_consumer;
 use super::remedies::{as_flag, edit_command, rounded_up};
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;

@@ -1,4 +1,4 @@
-use super::mark;
+use super::facts::mark;
 use super::observed_consumer::{ObservedConsumer, report};
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;

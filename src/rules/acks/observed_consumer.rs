@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::consumer_facts;
+use super::facts::consumer_facts;
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::client_and_consumer;
+use super::facts::client_and_consumer;
 use super::remedies::edit_command;
 use crate::catalog::{self, PullRefusal, StatusKind};
 use crate::rules::catalogued::{self, catalogue_advice, placeholders_filled};

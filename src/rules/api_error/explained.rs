@@ -1,6 +1,7 @@
 //! Puts a refusal into the catalogue's words.
 
-use super::{Cause, values};
+use super::cause::Cause;
+use super::values;
 use crate::rules::catalogued::{self, placeholders_filled};
 
 use crate::rules::refusal::{batch_outcome, diagnostic, failed_commit, refusal_facts};

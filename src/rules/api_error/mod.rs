@@ -1,5 +1,6 @@
 //! Every JetStream error that no more specific rule has claimed.
 
+mod cause;
 mod expected;
 mod explained;
 #[cfg(test)]
@@ -10,8 +11,8 @@ use self::expected::Expectation;
 use super::context::{Context, FOLLOW_UP};
 use super::finding::Severity;
 use super::refusal::diagnostic;
-use super::{Claim, Rule, RuleCause};
-use crate::catalog::Explanation;
+use super::{Claim, Rule};
+
 use crate::track::calls::CallEvent;
 use crate::track::event::{Event, Refusal};
 
@@ -31,22 +32,6 @@ finds nothing is `info`, because it may be a deliberate check. A passing state o
     causes: &[],
     check,
 };
-
-/// The page refers to the catalogue for its causes, and has no rows.
-#[derive(Clone, Copy)]
-enum Cause {
-    Catalogued(&'static Explanation),
-    UnknownCode,
-}
-
-impl RuleCause for Cause {
-    fn id(self) -> &'static str {
-        match self {
-            Self::Catalogued(entry) => &entry.name,
-            Self::UnknownCode => "unknown-code",
-        }
-    }
-}
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {

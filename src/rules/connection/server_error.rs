@@ -1,4 +1,4 @@
-use super::connection_facts;
+use super::facts::connection_facts;
 use crate::catalog::{ErrKind, Explanation};
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};

@@ -1,4 +1,4 @@
-use super::{connection_facts, read_stall};
+use super::facts::{connection_facts, read_stall};
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};

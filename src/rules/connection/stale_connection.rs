@@ -1,4 +1,4 @@
-use super::{connection_facts, read_stall};
+use super::facts::{connection_facts, read_stall};
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;

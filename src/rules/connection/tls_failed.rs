@@ -1,4 +1,4 @@
-use super::connection_facts;
+use super::facts::connection_facts;
 use crate::catalog::ErrKind;
 use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;

@@ -1,4 +1,4 @@
-use super::device_facts;
+use super::facts::device_facts;
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
+use super::facts::{device_facts, lookup_gaps};
 use super::jetstream_fault::{self, JetStreamFault, StreamFault, listened};
 use super::remedy::Remedy;
-use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::in_force::lookup_source;

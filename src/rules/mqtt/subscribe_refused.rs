@@ -1,6 +1,6 @@
+use super::facts::{device_facts, lookup_gaps};
 use super::jetstream_fault::{self, JetStreamFault};
 use super::remedy::Remedy;
-use super::{device_facts, lookup_gaps};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};

@@ -1,6 +1,7 @@
 use super::batch_conflict::{INVALID_ROLLUP, ROLLUP_AFTER_WRITE, ROLLUP_ALL_NOT_FIRST};
+use super::batch_findings;
 use super::batch_findings::{batch_figure, frame_facts};
-use super::{Refused, batch_findings};
+use super::refused::Refused;
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};

@@ -1,7 +1,7 @@
 //! Copies of messages that the client had answered, or whose past was not seen.
 
-use super::Cause;
-use crate::rules::acks::mark;
+use super::cause::Cause;
+use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::acks::remedies::edit_command;
 use crate::rules::finding::{Finding, MarkKind};

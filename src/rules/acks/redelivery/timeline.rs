@@ -1,6 +1,6 @@
 //! What happened to a message that came back, in a few lines however many copies there were.
 
-use crate::rules::acks::mark;
+use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::finding::{Mark, MarkKind};
 use crate::time::spoken;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Cause, timeline};
+use super::cause::Cause;
+use super::timeline;
 use crate::prose::counted;
 use crate::rules::RuleCause;
 use crate::rules::acks::observed_consumer::ObservedConsumer;

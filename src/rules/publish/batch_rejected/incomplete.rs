@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use super::Cause;
+use super::cause::Cause;
 use crate::rules::Claim;
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
+use crate::rules::publish::batch_findings;
 use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
-use crate::rules::publish::{Refused, batch_findings};
+use crate::rules::publish::refused::Refused;
 use crate::time::{millis, spoken};
 use crate::track::configs::Configs;
 use crate::track::ids::StreamId;

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use crate::rules::finding::Finding;
+use crate::rules::publish::batch_findings;
 use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
-use crate::rules::publish::{Refused, batch_findings};
+use crate::rules::publish::refused::Refused;
 use crate::track::account::Account;
 use crate::track::ids::{Realm, StreamId};
 use crate::track::writes::batch::Clash;

@@ -1,10 +1,12 @@
 //! A replicated stream refuses to check a subject while a write to it is still being replicated.
 
+use super::cause::Cause;
 use super::checks::{Check, Checks};
-use super::{Cause, WRITE_NOT_YET_STORED};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
 use crate::track::writes::history::Stored;
+
+pub const WRITE_NOT_YET_STORED: u32 = 10164;
 
 /// Explains a 10164 that no clash within a batch accounts for.
 pub fn diagnose(checks: &Checks<'_>) -> Finding {

@@ -1,7 +1,8 @@
 //! The server compared the expected sequence with the actual one, and they differ.
 
+use super::cause::Cause;
 use super::checks::{Check, Checks, writes};
-use super::{Cause, in_flight};
+use super::in_flight;
 use crate::prose::listed;
 use crate::rules::command::nats_command;
 use crate::rules::finding::{Confidence, Finding, Severity};

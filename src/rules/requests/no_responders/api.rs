@@ -1,6 +1,6 @@
 //! A 503 on the JetStream API.
 
-use super::Cause;
+use super::cause::Cause;
 use super::subject::missing_bucket;
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;

@@ -1,6 +1,6 @@
 //! A 503 on an application's subject, which a stream or a service should have taken.
 
-use super::Cause;
+use super::cause::Cause;
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};

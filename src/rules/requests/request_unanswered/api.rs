@@ -1,6 +1,6 @@
 //! A JetStream API request that got no reply.
 
-use super::Cause;
+use super::cause::Cause;
 use crate::rules::command::nats_command;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;

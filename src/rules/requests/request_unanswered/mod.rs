@@ -1,5 +1,7 @@
 mod api;
+mod cause;
 
+use self::cause::Cause;
 use super::missing_reply::{
     NearStream, caller_facts, leader_election_advice, missing_stream_advice, no_longer_takes,
     stream_header, stream_taking,
@@ -10,7 +12,7 @@ use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Detail, Finding, Severity};
 use crate::rules::in_force::config_source;
 use crate::rules::near_miss::MOST_CANDIDATES;
-use crate::rules::{Claim, Rule, causes};
+use crate::rules::{Claim, Rule};
 use crate::time::{millis, spoken};
 use crate::track::calls::{Call, CallEvent, Holder, Listening, Presence};
 use crate::track::event::Event;
@@ -32,39 +34,6 @@ where no subscriber was seen to get the request.",
     causes: Cause::DOCS,
     check,
 };
-
-causes![
-    ResponderSilent {
-        id: "responder-silent",
-        means: "A subscriber got the request and did not reply.",
-        fix: "Reply on every path, errors included.",
-    },
-    NoStreamOnlySubscriber {
-        id: "no-stream-only-subscriber",
-        means: "No stream takes a JetStream publish, and a plain subscriber keeps the server from saying so.",
-        fix: "Correct the subject, or cover it with a stream.",
-    },
-    StreamWithoutAcks {
-        id: "stream-without-acks",
-        means: "The stream has `no_ack`, so it stores messages and never answers.",
-        fix: "Publish without waiting for a reply, or turn `no_ack` off.",
-    },
-    JetStreamSilent {
-        id: "jetstream-silent",
-        means: "A stream or the JetStream API did not answer, as during a leader election.",
-        fix: "Retry, with a `Nats-Msg-Id` on publishes. If it lasts, look at the cluster.",
-    },
-    UnknownApiSubject {
-        id: "unknown-api-subject",
-        means: "JetStream ignores the request, because a name in it has a dot or the server is too old for it.",
-        fix: "Use names without dots, or upgrade the server.",
-    },
-    ResponderUnseen {
-        id: "responder-unseen",
-        means: "No reply came, and whoever got the request was not seen.",
-        fix: "Put the responder behind natsleuth too.",
-    },
-];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Call(event) = event else { return Claim::Pass };
