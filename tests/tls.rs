@@ -392,3 +392,31 @@ async fn a_lookup_says_why_its_handshake_failed() {
         proxy.env("SSL_CERT_FILE", trusted.file("ca.pem")).start().expect_log(reason).await;
     }
 }
+
+#[tokio::test]
+async fn the_proxy_protocol_serves_both_kinds_of_client_of_a_server_that_takes_either() {
+    let pki = Pki::new();
+    // As `auto`, but with time for a hello on a busy machine.
+    let config = pki.tls_block("handshake_first: \"500ms\"") + "\nproxy_protocol: true";
+    let server = Server::builder().config(config).start();
+    for builder in [Proxy::builder(server.addr()), pki.both_sides(&server)] {
+        let proxy = builder.arg("--proxy-protocol").start();
+        for options in [pki.client(), pki.client().tls_first()] {
+            proxy.connect_with(options).await.flush().await.unwrap();
+        }
+        proxy.stop().assert_quiet();
+    }
+}
+
+#[tokio::test]
+async fn pem_files_may_have_a_byte_order_mark() {
+    let pki = Pki::new();
+    for name in ["proxy.pem", "proxy.key"] {
+        let text = format!("\u{feff}{}", fs::read_to_string(pki.file(name)).unwrap());
+        let saved = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        fs::write(pki.file(name), saved).unwrap();
+    }
+    let server = Server::start();
+    let proxy = pki.towards_clients(Proxy::builder(server.addr())).start();
+    proxy.connect_with(pki.client()).await.flush().await.unwrap();
+}

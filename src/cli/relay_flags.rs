@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
@@ -68,6 +68,11 @@ pub struct RelayFlags {
     #[arg(default_value = "2s")]
     dial_timeout: Duration,
 
+    /// How long a silent client keeps its place once the server has closed its connection
+    #[arg(long, env = "NATSLEUTH_HALF_CLOSE_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "10s")]
+    half_close_timeout: Duration,
+
     /// After SIGTERM, keep serving open connections for up to this long
     #[arg(long, env = "NATSLEUTH_DRAIN", value_name = "TIME", value_parser = duration)]
     #[arg(default_value = "0s")]
@@ -80,6 +85,7 @@ pub struct RelayFlags {
 impl RelayFlags {
     /// The proxy's settings, with the NATS route first. An error is one line for the user.
     pub fn config(&self, default_listen: SocketAddr) -> Result<Config> {
+        ensure!(!self.half_close_timeout.is_zero(), "--half-close-timeout must be above 0");
         let listeners = [
             (Protocol::Nats, self.listen.or(Some(default_listen)), Some(&self.upstream)),
             (Protocol::Mqtt, self.mqtt_listen, self.mqtt_upstream.as_ref()),
@@ -99,6 +105,7 @@ impl RelayFlags {
             routes,
             max_connections: self.max_connections,
             dial_timeout: self.dial_timeout,
+            half_close_timeout: self.half_close_timeout,
             drain: self.drain,
             proxy_protocol: self.proxy_protocol,
             hide_cluster_urls: self.hide_cluster_urls,

@@ -22,6 +22,8 @@ pub struct Config {
     pub max_connections: usize,
     /// For resolving a name, and again for each of its addresses.
     pub dial_timeout: Duration,
+    /// How long a connection may stand still once the server has closed it.
+    pub half_close_timeout: Duration,
     /// How long open connections are served once the proxy is told to stop.
     pub drain: Duration,
     /// Begin each NATS connection to the server with a PROXY header.

@@ -1,22 +1,26 @@
 //! The life of one connection, from the dial to the last byte.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
-use socket2::SockRef;
-use tokio::io::AsyncWriteExt;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 use super::clock::Clock;
 use super::config::Config;
 use super::dial::{Dialer, Dialled};
 use super::protocol::Protocol;
+use super::proxy_header::{ProxyHeader, unmapped};
 use super::relay::Relay;
 use super::tap::Observer;
 use super::timed_tap::TimedTap;
-use super::tls::{Legs, Negotiation, Tls};
+use super::tls::{Failure, Legs, Negotiation, Tls};
 use crate::analyzer::Opened;
+
+/// The system's default is two hours. Its interval and count of probes are left as they are.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 
 /// The settings and services that every connection's task uses.
 pub struct ConnectionContext<O> {
@@ -53,66 +57,64 @@ async fn open<O: Observer>(
     client: TcpStream,
     address: SocketAddr,
 ) -> io::Result<Option<Box<Relay<O::Tap>>>> {
-    let Some(Dialled { socket: mut server, address: server_address, upstream }) =
-        dialer.dial().await
+    let Some(Dialled { socket: server, address: server_address, upstream }) = dialer.dial().await
     else {
         return Ok(None);
     };
     prepare(&client).await?;
     prepare(&server).await?;
-    if context.config.proxy_protocol && dialer.protocol == Protocol::Nats {
-        server.write_all(proxy_header(address, client.local_addr()?).as_bytes()).await?;
-    }
+    let (config, is_nats) = (&context.config, dialer.protocol == Protocol::Nats);
+    let listener = client.local_addr()?;
+    let proxy_header =
+        (config.proxy_protocol && is_nats).then(|| ProxyHeader::new(address, listener));
 
     let id = context.next_id.fetch_add(1, Relaxed);
     let opened = Opened { id, client: unmapped(address), server: server_address, from_start: true };
     let mut tap = TimedTap::new(context.observer.open(context.clock.now(), opened), context.clock);
-    let hide_cluster_urls = context.config.hide_cluster_urls && dialer.protocol == Protocol::Nats;
-    let legs = match &context.tls {
-        Some(tls) => {
-            let negotiation = Negotiation { tls, upstream, hide_cluster_urls };
-            negotiation.run(dialer.protocol, client, server, &mut tap).await
-        }
-        None => Some(Legs::untouched(client, server)),
+    let hide_cluster_urls = config.hide_cluster_urls && is_nats;
+    let proxy_header = proxy_header.as_ref();
+    let negotiation = context.tls.as_ref().map(|tls| Negotiation {
+        tls,
+        upstream,
+        hide_cluster_urls,
+        proxy_header,
+    });
+    let legs = match negotiation.filter(Negotiation::is_needed) {
+        Some(negotiation) => negotiation.run(dialer.protocol, client, server, &mut tap).await,
+        None => pass_through(client, server, proxy_header).await,
     };
-    Ok(legs.map(|legs| Box::new(Relay::new(legs, hide_cluster_urls, tap))))
+    match legs {
+        Ok(legs) => {
+            Ok(Some(Box::new(Relay::new(legs, hide_cluster_urls, config.half_close_timeout, tap))))
+        }
+        Err(failure) => {
+            tap.feed(failure.as_input());
+            Ok(None)
+        }
+    }
+}
+
+/// The proxy takes no part in TLS, so the peers settle who speaks first.
+async fn pass_through(
+    client: TcpStream,
+    mut server: TcpStream,
+    proxy_header: Option<&ProxyHeader>,
+) -> Result<Legs, Failure> {
+    if let Some(header) = proxy_header {
+        let (mut from_client, mut from_server) = ([0], [0]);
+        tokio::select! {
+            _ = client.peek(&mut from_client) => {}
+            _ = server.peek(&mut from_server) => {}
+        }
+        header.send(&mut server).await;
+    }
+    Ok(Legs::untouched(client, server))
 }
 
 async fn prepare(socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    // Frees a half-closed connection whose remaining peer has vanished.
-    SockRef::from(socket).set_keepalive(true)?;
+    // Finds a peer whose close never arrives: its host is gone, or its FIN is stuck behind unread bytes.
+    SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
     // Until the runtime has heard from a new socket, a write to it looks blocked.
     socket.writable().await
-}
-
-/// Version 1 of the PROXY protocol.
-fn proxy_header(client: SocketAddr, listener: SocketAddr) -> String {
-    let (from, to) = (unmapped(client), unmapped(listener));
-    let family = match from.ip() {
-        IpAddr::V4(_) => "TCP4",
-        IpAddr::V6(_) => "TCP6",
-    };
-    format!("PROXY {family} {} {} {} {}\r\n", from.ip(), to.ip(), from.port(), to.port())
-}
-
-/// An IPv6 listener sees its IPv4 clients as `::ffff:a.b.c.d`.
-fn unmapped(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_proxy_header_names_the_family_that_the_client_used() {
-        let header =
-            |from: &str, to: &str| proxy_header(from.parse().unwrap(), to.parse().unwrap());
-        assert_eq!(header("[::1]:5", "[::2]:6"), "PROXY TCP6 ::1 ::2 5 6\r\n");
-        assert_eq!(
-            header("[::ffff:10.0.0.1]:5", "[::ffff:10.0.0.2]:6"),
-            "PROXY TCP4 10.0.0.1 10.0.0.2 5 6\r\n"
-        );
-    }
 }

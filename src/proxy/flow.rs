@@ -66,6 +66,8 @@ enum State {
 pub struct Flow {
     state: State,
     reads: u8,
+    /// How many bytes the sink has taken.
+    sent: u64,
     hider: Option<Box<UrlHider>>,
 }
 
@@ -76,6 +78,14 @@ impl Flow {
 
     pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Ended)
+    }
+
+    pub fn is_reading(&self) -> bool {
+        matches!(self.state, State::Reading)
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.sent
     }
 
     /// Whether the source's close has yet to be seen.
@@ -106,6 +116,7 @@ impl Flow {
                 let written = sink.stream.poll_send(cx, &mut unsent);
                 let sent = rest.len() - unsent.len();
                 rest.advance(sent);
+                self.sent += sent as u64;
                 ready!(written).map_err(|error| sink.write_failed(&error))?;
                 self.state = State::Reading;
                 tap.feed(Input::Unblocked { reader: sink.side });
@@ -191,6 +202,7 @@ impl Flow {
             tap.forwarded(read_at);
         }
         self.reads = self.reads.wrapping_add(1);
+        self.sent += (bytes.len() - rest.len()) as u64;
         tap.feed_at(read_at, Input::Bytes { from: sink.side.opposite(), bytes });
 
         match written {

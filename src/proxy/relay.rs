@@ -1,7 +1,7 @@
 //! The copy loop: one task for both directions, neither of which waits for the other.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::task::coop::unconstrained;
@@ -9,6 +9,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
 use super::flow::{Broken, Flow, Peer};
+use super::idle::IdleTimer;
 use super::tap::Tap;
 use super::timed_tap::TimedTap;
 use super::tls::Legs;
@@ -19,12 +20,16 @@ const READS_PER_TURN: usize = 4;
 /// How long the bytes that came before a reset may hold it up.
 const RESET_GRACE: Duration = Duration::from_secs(2);
 
+/// How many half-close timeouts must pass in a row where ending a connection could cost bytes.
+const CAUTIOUS_TIMEOUTS: u32 = 6;
+
 pub struct Relay<T: Tap> {
     client: Peer,
     server: Peer,
     from_client: Flow,
     from_server: Flow,
     tap: TimedTap<T>,
+    idle: IdleTimer,
 }
 
 enum Turn {
@@ -34,7 +39,12 @@ enum Turn {
 }
 
 impl<T: Tap> Relay<T> {
-    pub fn new(Legs { client, server }: Legs, hide_cluster_urls: bool, tap: TimedTap<T>) -> Self {
+    pub fn new(
+        Legs { client, server }: Legs,
+        hide_cluster_urls: bool,
+        half_close_timeout: Duration,
+        tap: TimedTap<T>,
+    ) -> Self {
         Self {
             client: Peer::new(Side::Client, client),
             server: Peer::new(Side::Server, server),
@@ -45,10 +55,11 @@ impl<T: Tap> Relay<T> {
                 Flow::default()
             },
             tap,
+            idle: IdleTimer::new(half_close_timeout),
         }
     }
 
-    /// Forwards until both sides have closed, or one has reset.
+    /// Forwards until both sides have closed, one has reset, or one has closed and the other hangs.
     pub async fn run(mut self: Box<Self>) {
         if let Err(Broken(side)) = self.copy().await {
             Box::pin(self.pass_reset(side)).await;
@@ -64,7 +75,7 @@ impl<T: Tap> Relay<T> {
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Turn, Broken>> {
-        let Self { client, server, from_client, from_server, tap } = self;
+        let Self { client, server, from_client, from_server, tap, .. } = self;
         let mut turn = Poll::Ready(Ok(Turn::Spent));
         for _ in 0..READS_PER_TURN {
             let up = from_client.poll_step(cx, client, server, tap)?;
@@ -78,7 +89,29 @@ impl<T: Tap> Relay<T> {
             }
         }
         tap.poll_timer(cx);
+        if turn.is_pending() && (from_client.has_ended() || !from_server.is_reading()) {
+            return self.poll_hung(cx);
+        }
         turn
+    }
+
+    /// Ends a connection that one side has closed and on which nothing moves.
+    ///
+    /// nats-server never half-closes, so a hung client that it has dropped would otherwise keep its
+    /// place under `--max-connections` for good.
+    fn poll_hung(&mut self, cx: &mut Context<'_>) -> Poll<Result<Turn, Broken>> {
+        let Self { server, from_client, from_server, idle, .. } = self;
+        let timeouts = ready!(idle.poll_idle(cx, from_client.sent() + from_server.sent()));
+        let is_overdue = timeouts >= CAUTIOUS_TIMEOUTS;
+        Poll::Ready(if from_server.has_ended() || (is_overdue && from_server.is_reading()) {
+            // All that the closed side sent has been passed on, so the other sees an ordinary close.
+            Ok(Turn::Ended)
+        } else if is_overdue && server.stream.is_closed_by_peer() {
+            // The client will not take the server's last bytes. A reset tells it that some are lost.
+            Err(Broken(Side::Server))
+        } else {
+            Ok(Turn::Spent)
+        })
     }
 
     /// Forwards what a side sent before its socket broke, and then resets the other.

@@ -5,7 +5,8 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,6 +20,13 @@ pub enum Stream {
 impl Stream {
     pub fn is_tls(&self) -> bool {
         matches!(self, Self::Tls(_))
+    }
+
+    pub fn is_closed_by_peer(&self) -> bool {
+        is_closed_by_peer(match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(tls) => tls.socket(),
+        })
     }
 
     /// Reads what has arrived; 0 is the end of input.
@@ -65,6 +73,11 @@ impl Stream {
         socket.set_zero_linger()?;
         timeout_at(deadline, close_when_sent(socket)).await?
     }
+}
+
+/// Whether a FIN or a reset has arrived, even behind bytes that are yet to be read.
+pub fn is_closed_by_peer(socket: &TcpStream) -> bool {
+    matches!(socket.ready(Interest::READABLE).now_or_never(), Some(Ok(ready)) if ready.is_read_closed())
 }
 
 fn poll_send(

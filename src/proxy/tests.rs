@@ -98,6 +98,7 @@ async fn relay(waits: &[Duration]) -> (TcpStream, TcpStream, Journal, JoinHandle
     let relay = Relay::new(
         Legs::untouched(to_client, to_server),
         false,
+        PATIENCE,
         TimedTap::new(tap, Clock::start()),
     );
     (client, server, Journal(journal), tokio::spawn(Box::new(relay).run()))

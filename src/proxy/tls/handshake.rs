@@ -11,7 +11,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use super::reason::reason;
 use super::reloading::Reloading;
 use super::stream::{Encrypted, transport};
-use crate::analyzer::{Ending, Side};
+use crate::analyzer::{Ending, Input, Side};
 use crate::proxy::info::{Info, LONGEST_INFO};
 use crate::proxy::stream::Stream;
 
@@ -26,6 +26,13 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn as_input(&self) -> Input<'_> {
+        match *self {
+            Self::Closed(by, how) => Input::Closed { by, how },
+            Self::Tls(with, ref reason) => Input::TlsFailed { with, reason },
+        }
+    }
+
     pub fn no_tls_offered() -> Self {
         let reason = "the server does not offer TLS, but the proxy was to use it \
                       (a tls:// upstream, an --upstream-* flag, or a client that shook hands first)";

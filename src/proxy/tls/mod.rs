@@ -11,6 +11,7 @@ mod stream;
 use anyhow::Result;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 
+pub use self::handshake::Failure;
 pub use self::negotiation::{Legs, Negotiation};
 pub use self::reason::reason;
 use self::reloading::Reloading;

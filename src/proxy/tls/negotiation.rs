@@ -12,6 +12,7 @@ use super::handshake::{Connector, Failure, accept, first_line, starts_tls};
 use crate::analyzer::{Input, Side};
 use crate::proxy::info::Info;
 use crate::proxy::protocol::Protocol;
+use crate::proxy::proxy_header::ProxyHeader;
 use crate::proxy::stream::Stream;
 use crate::proxy::tap::Tap;
 use crate::proxy::timed_tap::TimedTap;
@@ -37,29 +38,27 @@ pub struct Negotiation<'a> {
     pub tls: &'a Tls,
     pub upstream: &'a Upstream,
     pub hide_cluster_urls: bool,
+    pub proxy_header: Option<&'a ProxyHeader>,
 }
 
 impl Negotiation<'_> {
-    /// Runs the handshakes that are called for. If that fails, the tap has been told why.
+    /// Whether the proxy may have to take part in a handshake with either side.
+    pub fn is_needed(&self) -> bool {
+        self.has_certificate() || self.requires_server_tls()
+    }
+
+    /// Runs the handshakes that are called for.
     pub async fn run(
         &self,
         protocol: Protocol,
         client: TcpStream,
         server: TcpStream,
         tap: &mut TimedTap<impl Tap>,
-    ) -> Option<Legs> {
-        let legs = match protocol {
-            _ if !self.has_certificate() && !self.requires_server_tls() => {
-                Ok(Legs::untouched(client, server))
-            }
+    ) -> Result<Legs, Failure> {
+        match protocol {
             Protocol::Nats => self.around_info(client, server, tap).await,
             Protocol::Mqtt | Protocol::WebSocket => self.client_first(client, server).await,
-        };
-        legs.map_err(|failure| match failure {
-            Failure::Closed(by, how) => tap.closed(by, how),
-            Failure::Tls(with, reason) => tap.feed(Input::TlsFailed { with, reason: &reason }),
-        })
-        .ok()
+        }
     }
 
     /// NATS: TLS begins before the server's INFO, or straight after it.
@@ -83,6 +82,9 @@ impl Negotiation<'_> {
         };
         let speaker = self.in_time(Side::Server, "send INFO", who_speaks).await?;
         client_first |= speaker == Some(Side::Client);
+        if let Some(header) = self.proxy_header {
+            header.send(&mut server).await;
+        }
 
         let (server, line) = if client_first && !self.has_certificate() {
             return Ok(Legs::untouched(client, server));

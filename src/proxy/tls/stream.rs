@@ -50,6 +50,10 @@ impl Encrypted {
         })
     }
 
+    pub fn socket(&self) -> &TcpStream {
+        self.stream.get_ref().0.get_ref()
+    }
+
     pub fn into_socket(self) -> TcpStream {
         match self.stream {
             TlsStream::Client(stream) => stream.into_inner().0.into_inner(),
