@@ -9,10 +9,14 @@ use std::path::Path;
 use encoding_rs::UTF_8;
 
 /// Far more than any settings file, so that a capture named by mistake is not read whole.
-const MAX_BYTES: u64 = 64 << 20;
+const MAX_MEBIBYTES: u64 = 2;
 
 pub fn read(path: &Path) -> io::Result<String> {
-    match decode(path)? {
+    read_up_to(path, MAX_MEBIBYTES)
+}
+
+pub fn read_up_to(path: &Path, mebibytes: u64) -> io::Result<String> {
+    match decode(path, mebibytes)? {
         (text, false) => Ok(text),
         (_, true) => Err(io::Error::other("it is not text in UTF-8 or UTF-16; save it as UTF-8")),
     }
@@ -20,15 +24,15 @@ pub fn read(path: &Path) -> io::Result<String> {
 
 /// For PEM, whose blocks are ASCII and whose comments may be in any encoding.
 pub fn read_lossy(path: &Path) -> io::Result<String> {
-    Ok(decode(path)?.0)
+    Ok(decode(path, MAX_MEBIBYTES)?.0)
 }
 
 /// The text, and whether malformed bytes were replaced in it.
-fn decode(path: &Path) -> io::Result<(String, bool)> {
+fn decode(path: &Path, mebibytes: u64) -> io::Result<(String, bool)> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+    File::open(path)?.take((mebibytes << 20) + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > mebibytes << 20 {
+        return Err(io::Error::other(format!("it is larger than {mebibytes} MiB")));
     }
     let (text, _, is_malformed) = UTF_8.decode(&bytes);
     Ok((text.into_owned(), is_malformed))
