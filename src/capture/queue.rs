@@ -24,7 +24,6 @@ pub enum Item {
     Other(Record<'static>),
     /// With the flight recorder's file for it.
     Annotation(Box<(Annotation, Option<PathBuf>)>),
-    Dump(Box<PathBuf>),
 }
 
 #[derive(Default)]
@@ -78,7 +77,7 @@ impl RecordBuffer {
                 Some(Record { time, connection, step: Step::Input(input) })
             }
             Item::Other(record) => Some(record),
-            Item::Annotation(_) | Item::Dump(_) => None,
+            Item::Annotation(_) => None,
         })
     }
 

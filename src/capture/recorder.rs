@@ -107,10 +107,7 @@ impl Recorder {
 
     /// Has the flight recorder write its whole ring. False if there is none.
     pub fn dump(&self) -> bool {
-        let mut state = self.queue.state.lock();
-        let file =
-            state.schedule.as_mut().map(|schedule| schedule.name((self.queue.now)(), "dump"));
-        file.map(|file| state.buffer.push(Item::Dump(file.into()))).is_some()
+        self.queue.state.lock().schedule.as_mut().map(Schedule::request_dump).is_some()
     }
 
     /// About how much traffic has been lost so far, to a full queue or a failing disk.
@@ -153,14 +150,18 @@ impl Writer {
     fn run(mut self, queue: &Queue) {
         let mut buffer = RecordBuffer::default();
         loop {
-            let (now, due, ending) = queue.exchange(&mut buffer);
+            let Round { now, incidents, dump, is_last } = queue.exchange(&mut buffer);
             self.write(&mut buffer, now);
             let unwritten = self.sinks.capture.as_ref().map_or(0, CaptureFile::dropped);
             queue.state.lock().dropped_bytes = self.dropped + unwritten;
             if let Some(flight) = &mut self.sinks.flight {
-                due.iter().for_each(|file| flight.close(file, now));
+                incidents.iter().for_each(|file| flight.close(file, now));
+                if let Some(file) = dump {
+                    flight.dump(&file, now);
+                    queue.dump_written();
+                }
             }
-            if ending {
+            if is_last {
                 self.finish(now);
                 break;
             }
@@ -182,9 +183,6 @@ impl Writer {
                     self.scrubber.feed(record, &mut |event| self.sinks.add(event))
                 }
                 Item::Annotation(annotation) => self.sinks.annotate(annotation.0, annotation.1),
-                Item::Dump(file) => {
-                    self.sinks.flight.iter_mut().for_each(|flight| flight.dump(&file, now))
-                }
             }
         }
         if buffer.overflowed {
@@ -231,25 +229,37 @@ impl Writer {
     }
 }
 
+/// What the writer is to do once it has written a buffer.
+struct Round {
+    now: Time,
+    /// The flight recorder's files that are due.
+    incidents: Vec<PathBuf>,
+    dump: Option<PathBuf>,
+    is_last: bool,
+}
+
 impl Queue {
-    /// Swaps the empty `buffer` for the filled one. Returns the time, the
-    /// incidents that are due with it, and whether it is the last.
-    fn exchange(&self, buffer: &mut RecordBuffer) -> (Time, Vec<PathBuf>, bool) {
+    /// Swaps the empty `buffer` for the filled one.
+    fn exchange(&self, buffer: &mut RecordBuffer) -> Round {
         let mut state = self.state.lock();
         if state.phase == Phase::Running && state.buffer.weight() < WAKE_WEIGHT {
             self.changed.wait_for(&mut state, POLL_INTERVAL);
         }
         mem::swap(&mut state.buffer, buffer);
-        let (now, ending) = match state.phase {
+        let (now, is_last) = match state.phase {
             Phase::Ending(time) => (time, true),
             _ => ((self.now)(), false),
         };
-        let until = if ending { Time::MAX } else { now };
-        (
-            now,
-            state.schedule.as_mut().map(|schedule| schedule.take_due(until)).unwrap_or_default(),
-            ending,
-        )
+        let until = if is_last { Time::MAX } else { now };
+        let due = state.schedule.as_mut().map(|it| (it.take_due(until), it.take_dump(now, until)));
+        let (incidents, dump) = due.unwrap_or_default();
+        Round { now, incidents, dump, is_last }
+    }
+
+    fn dump_written(&self) {
+        if let Some(schedule) = &mut self.state.lock().schedule {
+            schedule.dump_written((self.now)());
+        }
     }
 }
 

@@ -1,15 +1,19 @@
 //! The flags that write traffic to files.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use tokio::signal::unix::Signal;
+use tokio::time::sleep;
 
 use super::values::{count, size};
 use crate::capture::{
     CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
 };
 use crate::proxy::Clock;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Recording")]
@@ -123,6 +127,8 @@ pub async fn dump_on_request(mut requests: Signal, recorder: Option<&Recorder>) 
         requests.recv().await;
         if !recorder.is_some_and(Recorder::dump) {
             tracing::warn!("SIGUSR1 writes what --flight-recorder holds, but that flag is not set");
+            // The signals of a storm share one warning.
+            sleep(WARNING_INTERVAL).await;
         }
     }
 }

@@ -18,6 +18,7 @@ mod relay_flags;
 mod report_flags;
 mod result_file;
 mod run;
+mod signals;
 mod suggest;
 mod summary_flags;
 mod tls_flags;
@@ -83,6 +84,7 @@ impl Command {
     }
 
     fn execute(self, console: &Console) -> anyhow::Result<ExitCode> {
+        signals::survive_the_file_size_limit()?;
         match self {
             Self::Proxy(args) => block_on(proxy::execute(*args, console)),
             Self::Analyze(args) => analyze::execute(&args, console),

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::{process, thread};
+use std::process;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::console::Console;
+use super::signals::ignore_first_interrupt;
 use crate::analyzer::Record;
 use crate::capture::{self, Progress, ReadSummary};
 
@@ -54,17 +54,4 @@ fn show(bar: &ProgressBar, total: Option<u64>) {
     };
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
     bar.set_draw_target(ProgressDrawTarget::stderr());
-}
-
-/// Ctrl-C on `tcpdump -w - | natsleuth analyze -` ends tcpdump, and the summary is still to come.
-fn ignore_first_interrupt(console: Console) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        runtime.block_on(interrupts.recv());
-        console.say("waiting for the input to end; interrupt again to quit without a summary");
-        runtime.block_on(interrupts.recv());
-        process::exit(130);
-    })?;
-    Ok(())
 }

@@ -32,7 +32,9 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     // Before the ports are announced, so that no early signal kills without a summary.
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    let hangups = signal(SignalKind::hangup())?;
     let live = Live::start(args.live, USUAL_PORT, Duration::ZERO, console).await?;
+    tokio::spawn(live.reloader.clone().serve(hangups));
 
     let (stop, halt) = (CancellationToken::new(), live.proxy.halt());
     let serving = live.serve(stop.clone(), console);

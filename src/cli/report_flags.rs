@@ -22,11 +22,11 @@ pub struct ReportFlags {
     /// Leave out a rule, or one of its causes; repeat the flag or separate with commas
     #[arg(long, env = "NATSLEUTH_IGNORE", value_name = "RULE[/CAUSE]", value_delimiter = ',')]
     #[arg(value_parser = ignore::parse)]
-    ignore: Vec<Ignore>,
+    pub ignore: Vec<Ignore>,
 
-    /// A TOML file of thresholds and ignores
+    /// A TOML file of thresholds and ignores; `proxy` reads it again on SIGHUP
     #[arg(long, env = "NATSLEUTH_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 
     /// Configurations that the traffic lacks, saved by `nats stream info --json` or `nats consumer
     /// info --json`; may be repeated

@@ -16,7 +16,7 @@ pub mod web;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 
 pub use self::filter::{Filter, Ignore};
@@ -42,7 +42,7 @@ type Annotate = Box<dyn Fn(&mut Diagnosis) + Send + Sync>;
 
 /// Takes diagnoses from any thread. It waits for output only if its outlet does.
 pub struct Reporter {
-    filter: Filter,
+    filter: RwLock<Filter>,
     format: Format,
     instance: Option<String>,
     outlet: Outlet,
@@ -55,7 +55,7 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(filter: Filter, format: Format, instance: Option<String>, outlet: Outlet) -> Self {
         Self {
-            filter,
+            filter: RwLock::new(filter),
             format,
             instance,
             outlet,
@@ -72,7 +72,12 @@ impl Reporter {
 
     /// From now on, keeps what is printed for the page as well.
     pub fn keep_history(&mut self) -> Arc<History> {
-        Arc::clone(self.history.insert(Arc::new(History::new(self.filter.min_severity))))
+        Arc::clone(self.history.insert(Arc::new(History::new(self.filter.get_mut().min_severity))))
+    }
+
+    /// Applies to the diagnoses from now on.
+    pub fn set_ignores(&self, ignores: Vec<Ignore>) {
+        self.filter.write().ignores = ignores;
     }
 
     /// Prints the counts of repeats that have become due.
@@ -110,11 +115,14 @@ impl Reporter {
 
 impl Sink for Reporter {
     fn diagnosis(&self, diagnosis: Diagnosis) {
-        let ignored = self.filter.ignores(&diagnosis);
+        let (ignored, min_severity) = {
+            let filter = self.filter.read();
+            (filter.ignores(&diagnosis), filter.min_severity)
+        };
         let (tally, deduplicator) = &mut *self.state.lock();
         if ignored {
             tally.count_ignored(&diagnosis);
-        } else if diagnosis.finding.severity < self.filter.min_severity {
+        } else if diagnosis.finding.severity < min_severity {
             tally.count_hidden(&diagnosis);
         } else {
             tally.count(&diagnosis);

@@ -15,7 +15,7 @@ use ahash::AHashMap;
 use self::incident::Incident;
 use self::ring::Ring;
 pub use self::schedule::Schedule;
-use self::schedule::is_ours;
+use self::schedule::{is_dump, is_ours};
 use super::annotation::Annotation;
 use super::event::Event;
 use super::write::{CreateError, Disk};
@@ -71,7 +71,7 @@ impl FlightRecorder {
     }
 
     fn write(&mut self, file: &Path, incident: Incident, now: Time) {
-        self.make_room();
+        self.make_room(file);
         // Written under another name first, so that whoever sees the file sees all of it.
         let partial = file.with_added_extension("part");
         let written = Disk::create(&partial, true).and_then(|mut disk| {
@@ -95,12 +95,18 @@ impl FlightRecorder {
     }
 
     /// Deletes the oldest recordings, also those of earlier runs. Their names sort by time.
-    fn make_room(&self) {
+    ///
+    /// Dumps or incidents go, whichever there are more of, so that neither pushes out all of the other.
+    fn make_room(&self, new: &Path) {
         let entries = fs::read_dir(&self.options.directory).into_iter().flatten().flatten();
         let mut ours: Vec<_> =
             entries.map(|entry| entry.path()).filter(|path| is_ours(path)).collect();
-        ours.sort();
-        for old in ours.iter().rev().skip(self.options.files.saturating_sub(1)) {
+        ours.sort_by(|one, other| other.cmp(one));
+        let (mut alike, mut others): (Vec<_>, Vec<_>) =
+            ours.iter().partition(|old| is_dump(old) == is_dump(new));
+        while alike.len() + others.len() >= self.options.files
+            && let Some(old) = if alike.len() >= others.len() { alike.pop() } else { others.pop() }
+        {
             if let Err(error) = fs::remove_file(old) {
                 tracing::warn!("the flight recorder cannot delete {}: {error}", old.display());
             }

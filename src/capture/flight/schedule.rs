@@ -10,6 +10,9 @@ use crate::time::Time;
 const AFTERMATH: Duration = Duration::from_secs(2);
 /// In a storm, further findings share the newest file.
 const MAX_OPEN: usize = 4;
+/// How long the disk is left to incidents after a dump. Requests in that time share the next dump.
+const DUMP_PAUSE: Duration = Duration::from_secs(5);
+const DUMP: &str = "dump";
 const PREFIX: &str = "natsleuth-";
 const SUFFIX: &str = ".pcapng";
 
@@ -18,6 +21,8 @@ pub struct Schedule {
     open: Vec<Slot>,
     /// The time in the latest name. Each name takes a later one.
     named: Time,
+    is_dump_requested: bool,
+    next_dump: Time,
 }
 
 struct Slot {
@@ -28,7 +33,13 @@ struct Slot {
 
 impl Schedule {
     pub fn new(directory: PathBuf) -> Self {
-        Self { directory, open: Vec::new(), named: Time::default() }
+        Self {
+            directory,
+            open: Vec::new(),
+            named: Time::default(),
+            is_dump_requested: false,
+            next_dump: Time::default(),
+        }
     }
 
     pub fn assign(&mut self, now: Time, client: Option<ConnectionId>, rule: &str) -> PathBuf {
@@ -46,6 +57,20 @@ impl Schedule {
         self.open.extract_if(.., |slot| slot.due <= now).map(|slot| slot.file).collect()
     }
 
+    pub fn request_dump(&mut self) {
+        self.is_dump_requested = true;
+    }
+
+    /// The file for the dump that was requested, if one may be written by `until`.
+    pub fn take_dump(&mut self, now: Time, until: Time) -> Option<PathBuf> {
+        let is_due = self.next_dump <= until && std::mem::take(&mut self.is_dump_requested);
+        is_due.then(|| self.name(now, DUMP))
+    }
+
+    pub fn dump_written(&mut self, now: Time) {
+        self.next_dump = now + DUMP_PAUSE;
+    }
+
     /// As in `natsleuth-20260105T100000.123456Z-wrong-last-sequence.pcapng`.
     pub fn name(&mut self, now: Time, label: &str) -> PathBuf {
         self.named = now.max(self.named + Duration::from_micros(1));
@@ -61,4 +86,8 @@ pub fn is_ours(path: &Path) -> bool {
     middle
         .and_then(|middle| middle.split_once('-'))
         .is_some_and(|(stamp, _)| stamp.parse::<jiff::Timestamp>().is_ok())
+}
+
+pub fn is_dump(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(&format!("-{DUMP}{SUFFIX}"))
 }

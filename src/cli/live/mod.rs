@@ -1,6 +1,7 @@
 //! The wiring of a live run: sockets to the analyzer, and the analyzer to its outputs.
 
 mod observer;
+mod reload;
 mod snapshots;
 
 use std::net::SocketAddr;
@@ -12,6 +13,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
 use self::observer::{Mirrors, Observer};
+use self::reload::Reloader;
 use super::capture_flags::{CaptureFlags, dump_on_request};
 use super::closing;
 use super::console::Console;
@@ -49,6 +51,7 @@ pub struct LiveFlags {
 /// A proxy whose ports are bound.
 pub struct Live {
     pub proxy: Proxy,
+    pub reloader: Reloader,
     observer: Observer,
     reporter: Arc<Reporter>,
     lookups: lookup::Service,
@@ -64,6 +67,7 @@ impl Live {
         least_drain: Duration,
         console: &Console,
     ) -> anyhow::Result<Self> {
+        let dump_requests = signal(SignalKind::user_defined1())?;
         if flags.report.format == Format::Json {
             flags.report.instance.get_or_insert_with(host_name);
         }
@@ -75,7 +79,7 @@ impl Live {
         let proxy = Proxy::bind(config).await?;
         let summary = flags.report.summary.open()?;
         let clock = Clock::start();
-        let dump_requests = signal(SignalKind::user_defined1())?;
+
         let recorder = flags.capture.start(clock)?;
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
@@ -103,7 +107,12 @@ impl Live {
             flags.web.start(source, console)?;
         }
         proxy.routes().iter().for_each(|route| announce(route, console));
-        Ok(Self { proxy, observer, reporter, lookups, clock, dump_requests, summary })
+        let reloader = Reloader {
+            file: flags.report.config,
+            ignores: flags.report.ignore,
+            reporter: reporter.clone(),
+        };
+        Ok(Self { proxy, reloader, observer, reporter, lookups, clock, dump_requests, summary })
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
@@ -112,7 +121,7 @@ impl Live {
         stop: CancellationToken,
         console: &Console,
     ) -> anyhow::Result<(Totals, Tally)> {
-        let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary } = self;
+        let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary, .. } = self;
         let Observer { analyzer, mirrors } = observer.clone();
         let backlog = Arc::clone(&lookups.backlog);
         let mut looking_up = Box::pin(lookups.serve(&analyzer, || clock.now()));
