@@ -8,13 +8,13 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::{Input, Opened};
 use crate::time::Time;
-use crate::track::budget::Lease;
-use crate::track::client::Client;
-use crate::track::context::Context;
-use crate::track::counters::Traffic;
+use crate::track::base::budget::Lease;
+use crate::track::base::client::Client;
+use crate::track::base::counters::Traffic;
+use crate::track::base::roster::ClientMeter;
 use crate::track::event::Event;
+use crate::track::followers::context::Context;
 use crate::track::latency::figures::Kind;
-use crate::track::roster::Seat;
 use crate::track::session::Session;
 use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
@@ -22,7 +22,7 @@ use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 pub struct Connection {
     decoder: Decoder,
     analysis: Analysis,
-    seat: Seat,
+    meter: ClientMeter,
     is_understood: bool,
     has_panicked: bool,
 }
@@ -38,18 +38,23 @@ struct Analysis {
 
 impl Connection {
     pub(super) fn new(now: Time, opened: Opened, engine: Arc<Engine>) -> Self {
-        engine.shared.counters.update(|totals| {
+        engine.resources.counters.update(|totals| {
             totals.connections += 1;
             totals.open_connections += 1;
             totals.joined_midway += u64::from(!opened.from_start);
         });
-        engine.shared.latencies.connected(now);
+        engine.resources.latencies.connected(now);
         let client = Client::new(opened.id, opened.client, opened.server);
-        let session =
-            Session::new(Context::new(now, client, opened.from_start, Arc::clone(&engine.shared)));
+        let session = Session::new(Context::new(
+            now,
+            client,
+            opened.from_start,
+            Arc::clone(&engine.resources),
+            Arc::clone(&engine.accounts),
+        ));
         Self {
             decoder: Decoder::new(opened.from_start),
-            seat: engine.roster.enter(now, &session.cx.client),
+            meter: engine.roster.enter(now, &session.cx.client),
             analysis: Analysis { session, engine, operations: 0, bodies: [None, None] },
             is_understood: false,
             has_panicked: false,
@@ -60,10 +65,10 @@ impl Connection {
         self.guarded(now, |decoder, analysis| analysis.feed(decoder, input));
         if let Input::Bytes { from, bytes } = input {
             let operations = std::mem::take(&mut self.analysis.operations);
-            let counters = &self.analysis.engine.shared.counters;
+            let counters = &self.analysis.engine.resources.counters;
             let traffic = Traffic { bytes: bytes.len() as u64, operations };
             counters.read(from, traffic);
-            self.seat.count(now, &self.analysis.session.cx.client, from, traffic);
+            self.meter.count(now, &self.analysis.session.cx.client, from, traffic);
             if operations > 0 && !std::mem::replace(&mut self.is_understood, true) {
                 counters.update(|totals| totals.understood_connections += 1);
             }
@@ -73,7 +78,7 @@ impl Connection {
     /// The proxy took this long to pass on one read.
     pub fn forwarded(&self, took: Duration) {
         let cx = &self.analysis.session.cx;
-        cx.shared.latencies.meter(Kind::ProxyDelay, "").record(cx.now, took);
+        cx.resources.latencies.meter(Kind::ProxyDelay, "").record(cx.now, took);
     }
 
     /// When it next wants [`Input::Tick`].
@@ -84,8 +89,8 @@ impl Connection {
     /// Nothing more will be seen of it.
     pub fn finish(mut self, now: Time) {
         self.guarded(now, |_, analysis| analysis.session.finish());
-        self.analysis.engine.roster.leave(&self.seat, self.analysis.session.cx.close);
-        self.analysis.engine.shared.counters.update(|totals| totals.open_connections -= 1);
+        self.analysis.engine.roster.leave(&self.meter, self.analysis.session.cx.close);
+        self.analysis.engine.resources.counters.update(|totals| totals.open_connections -= 1);
     }
 
     /// A panic ends the analysis of this connection, and nothing else.
@@ -115,7 +120,7 @@ impl Analysis {
                 self.bodies[from as usize].take_if(|_| decoder.unfinished(from).is_none());
             }
             Input::Gap { from, length } => {
-                self.engine.shared.counters.update(|totals| totals.gaps += 1);
+                self.engine.resources.counters.update(|totals| totals.gaps += 1);
                 self.session.gap(from);
                 decoder.gap(from, length, self);
             }
@@ -145,7 +150,7 @@ impl Analysis {
     }
 
     fn give_up(&mut self) {
-        self.engine.shared.counters.update(|totals| totals.unanalysed_connections += 1);
+        self.engine.resources.counters.update(|totals| totals.unanalysed_connections += 1);
         // The account must learn that acks may now pass unseen. That could panic again, to no further harm.
         let _ = catch_unwind(AssertUnwindSafe(|| self.session.gap(Side::Client)));
         let cx = &mut self.session.cx;
@@ -160,11 +165,11 @@ impl Visitor for Analysis {
         if !self.session.wants_body(from, head) {
             return false;
         }
-        let shared = &self.engine.shared;
+        let resources = &self.engine.resources;
         let fits =
-            self.bodies[from as usize].insert(shared.body_budget.lease()).take(head.total_size);
+            self.bodies[from as usize].insert(resources.body_budget.lease()).take(head.total_size);
         if !fits {
-            shared.counters.evicted("large_bodies");
+            resources.counters.evicted("large_bodies");
         }
         fits
     }
@@ -186,7 +191,7 @@ impl Visitor for Analysis {
     fn frame(&mut self, from: Side, frame: Frame<'_>, _span: Range<u64>) {
         match &frame {
             Frame::Nats(_) | Frame::Mqtt(_) => self.operations += 1,
-            Frame::Unreadable(why) => self.engine.shared.counters.update(|totals| match why {
+            Frame::Unreadable(why) => self.engine.resources.counters.update(|totals| match why {
                 Unreadable::Tls => totals.tls_connections += 1,
                 _ => totals.unanalysed_connections += 1,
             }),

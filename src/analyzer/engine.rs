@@ -12,14 +12,15 @@ use super::{Diagnosis, Lookups, Sink};
 use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
 use crate::time::Time;
-use crate::track::account::{AccountHandle, AccountRef};
-use crate::track::configs::{Sighting, Source};
-use crate::track::context::Shared;
+use crate::track::account::lock::{AccountLock, AccountRef};
+use crate::track::account::registry::Accounts;
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::{Lookup, LookupRequest, NoAnswer};
+use crate::track::base::roster::Roster;
+use crate::track::base::table::{Limit, Table};
+use crate::track::configs::{Provenance, Source};
 use crate::track::event::Event;
-use crate::track::ids::Realm;
-use crate::track::lookup::{Lookup, LookupRequest, NoAnswer};
-use crate::track::roster::Roster;
-use crate::track::table::{Limit, Table};
+use crate::track::resources::Resources;
 use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
@@ -33,7 +34,8 @@ static SAID_ONCE: Limit = Limit {
 
 /// An account's lock may be held while taking the schedule's, never the other way round.
 pub struct Engine {
-    pub shared: Arc<Shared>,
+    pub resources: Arc<Resources>,
+    pub accounts: Arc<Accounts>,
     pub roster: Roster,
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
@@ -46,13 +48,15 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(
-        shared: Shared,
+        resources: Resources,
+        accounts: Accounts,
         rules: Vec<&'static Rule>,
         sink: Arc<dyn Sink>,
         lookups: Option<Arc<dyn Lookups>>,
     ) -> Self {
         Self {
-            shared: Arc::new(shared),
+            resources: Arc::new(resources),
+            accounts: Arc::new(accounts),
             roster: Roster::default(),
             rules,
             sink,
@@ -68,11 +72,11 @@ impl Engine {
     }
 
     /// Offers each event to the rules in turn, until one claims it.
-    pub fn judge(&self, now: Time, account: &AccountHandle, events: &mut Vec<Event>) {
+    pub fn judge(&self, now: Time, account: &AccountLock, events: &mut Vec<Event>) {
         for event in std::mem::take(events) {
             let weight = event.weight();
             for rule in &self.rules {
-                let mut cx = Context::new(now, account, &self.shared.thresholds);
+                let mut cx = Context::new(now, account, &self.resources.thresholds);
                 let claim = (rule.check)(&event, &mut cx);
                 self.carry_out(now, rule.id, weight, account, cx);
                 if claim == Claim::Mine {
@@ -83,7 +87,7 @@ impl Engine {
     }
 
     /// Unlocks an account, first booking a tick if it now needs one sooner.
-    pub fn release(&self, account: &mut AccountHandle) {
+    pub fn release(&self, account: &mut AccountLock) {
         if !account.is_locked() {
             return;
         }
@@ -115,10 +119,14 @@ impl Engine {
         self.guarded(now, Arc::clone(&pending.account), |account| {
             for answer in &lookup.answers {
                 let source = Source::Lookup { assumed: lookup.assumed };
-                let sighting =
-                    Sighting { at: answer.asked, realm: &pending.realm, source, is_change: false };
+                let provenance = Provenance {
+                    at: answer.asked,
+                    realm: &pending.realm,
+                    source,
+                    is_change: false,
+                };
                 if let Some(reply) = ApiReply::parse(&answer.json) {
-                    account.configs.learn(reply, &sighting, &self.shared.counters);
+                    account.configs.learn(reply, &provenance, &self.resources.counters);
                 }
             }
         });
@@ -130,10 +138,10 @@ impl Engine {
 
     pub fn finish(&self, now: Time) {
         self.tick(now);
-        for account in self.shared.accounts.all() {
+        for account in self.accounts.all() {
             self.guarded(now, account, |account| {
                 let mut events = Vec::new();
-                account.finish(now, &self.shared, &mut events);
+                account.finish(now, &self.resources, &mut events);
                 self.judge(now, account, &mut events);
             });
         }
@@ -152,7 +160,7 @@ impl Engine {
                 return;
             }
             let mut events = Vec::new();
-            account.tick(now, &self.shared, &mut events);
+            account.tick(now, &self.resources, &mut events);
             self.judge(now, account, &mut events);
             account.next_tick = None;
             debug_assert!(
@@ -164,15 +172,15 @@ impl Engine {
 
     fn resume(&self, now: Time, pending: Pending) {
         self.guarded(now, pending.account, |account| {
-            let mut cx = Context::new(pending.event_at, account, &self.shared.thresholds);
+            let mut cx = Context::new(pending.event_at, account, &self.resources.thresholds);
             (pending.then)(&mut cx, &pending.lookup);
             self.carry_out(now, pending.rule, pending.weight, account, cx);
         });
     }
 
     /// Works on an account outside any connection. A panic costs that piece of work and no more.
-    fn guarded(&self, now: Time, account: AccountRef, work: impl FnOnce(&mut AccountHandle)) {
-        let mut account = AccountHandle::new(account);
+    fn guarded(&self, now: Time, account: AccountRef, work: impl FnOnce(&mut AccountLock)) {
+        let mut account = AccountLock::new(account);
         match catch_unwind(AssertUnwindSafe(|| work(&mut account))) {
             Ok(()) => self.release(&mut account),
             Err(_) => {
@@ -187,7 +195,7 @@ impl Engine {
         now: Time,
         rule: &'static str,
         weight: usize,
-        account: &AccountHandle,
+        account: &AccountLock,
         cx: Context<'_>,
     ) {
         let event_at = cx.at;
@@ -224,7 +232,7 @@ impl Engine {
         let mut said = self.said_once.lock();
         let is_first = said.touch(now, &key).is_none();
         if is_first {
-            said.insert(now, key, (), &self.shared.counters);
+            said.insert(now, key, (), &self.resources.counters);
         }
         is_first
     }
@@ -232,13 +240,13 @@ impl Engine {
     fn put_off(
         &self,
         now: Time,
-        account: &AccountHandle,
+        account: &AccountLock,
         mut pending: Pending,
         pending_lookup: Option<PendingLookup>,
     ) {
         if self.schedule.lock().is_full() {
-            self.shared.counters.evicted("pending_verdicts");
-            let mut cx = Context::new(pending.event_at, account, &self.shared.thresholds);
+            self.resources.counters.evicted("pending_verdicts");
+            let mut cx = Context::new(pending.event_at, account, &self.resources.thresholds);
             (pending.then)(
                 &mut cx,
                 &NoAnswer::Failed("too many findings were waiting to look it up".into()).into(),

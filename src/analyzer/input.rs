@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use crate::time::Time;
-use crate::track::client::ConnectionId;
-use crate::track::ending::Ending;
+use crate::track::base::client::ConnectionId;
+use crate::track::base::ending::Ending;
 use crate::wire::Side;
 
 /// A connection that has come into view.

@@ -27,24 +27,25 @@ pub use self::input::{Input, Opened, Record, Step};
 pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
 use crate::time::Time;
-pub use crate::track::client::{Client, ConnectionId};
-pub use crate::track::configs::Given;
-use crate::track::context::Shared;
-pub use crate::track::counters::Totals;
+use crate::track::account::registry::Accounts;
+pub use crate::track::base::client::{Client, ConnectionId};
+pub use crate::track::base::counters::Totals;
+pub use crate::track::base::ending::Ending;
+pub use crate::track::base::lookup::{Lookup, LookupRequest};
+pub use crate::track::base::roster::Clients;
+pub use crate::track::base::thresholds::Thresholds;
+pub use crate::track::configs::SuppliedConfigs;
 pub use crate::track::deliveries::stats::{ConsumerStats, Consumers};
-pub use crate::track::ending::Ending;
-use crate::track::latency::Latencies;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
-pub use crate::track::lookup::{Lookup, LookupRequest};
-pub use crate::track::roster::Clients;
-pub use crate::track::thresholds::Thresholds;
+use crate::track::latency::series::Latencies;
+use crate::track::resources::Resources;
 pub use crate::wire::Side;
 
 #[derive(Default)]
 pub struct Settings {
     pub thresholds: Thresholds,
     /// Configurations that the traffic may lack.
-    pub given: Given,
+    pub given: SuppliedConfigs,
     pub lookups: Option<Arc<dyn Lookups>>,
     /// How much of the start the latency figures leave out.
     pub warm_up: Duration,
@@ -76,8 +77,15 @@ impl Analyzer {
     pub fn new(settings: Settings, sink: Arc<dyn Sink>) -> Self {
         crate::catalog::load();
         let latencies = Latencies::new(settings.warm_up);
-        let shared = Shared { latencies, ..Shared::new(settings.thresholds, settings.given) };
-        Self(Arc::new(Engine::new(shared, crate::rules::all().collect(), sink, settings.lookups)))
+        let resources = Resources { latencies, ..Resources::new(settings.thresholds) };
+        let accounts = Accounts::new(settings.given);
+        Self(Arc::new(Engine::new(
+            resources,
+            accounts,
+            crate::rules::all().collect(),
+            sink,
+            settings.lookups,
+        )))
     }
 
     pub fn open(&self, now: Time, opened: Opened) -> Connection {
@@ -103,15 +111,15 @@ impl Analyzer {
     }
 
     pub fn stats(&self) -> Stats {
-        let totals = self.0.shared.counters.totals();
+        let totals = self.0.resources.counters.totals();
         let mut consumers = Consumers::default();
-        for account in self.0.shared.accounts.all() {
+        for account in self.0.accounts.all() {
             account.lock().deliveries.list_in(&mut consumers);
         }
         Stats {
             consumers,
             clients: self.0.roster.list(),
-            latency: self.0.shared.latencies.figures(&totals),
+            latency: self.0.resources.latencies.figures(&totals),
             totals,
         }
     }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::rules::context::Continuation;
 use crate::time::Time;
-use crate::track::account::AccountRef;
-use crate::track::budget::MIB;
-use crate::track::ids::Realm;
-use crate::track::lookup::Lookup;
+use crate::track::account::lock::AccountRef;
+use crate::track::base::budget::MIB;
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::Lookup;
 
 /// A verdict that a rule has put off.
 pub struct Pending {

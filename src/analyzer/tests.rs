@@ -4,11 +4,12 @@ use serde_json::json;
 
 use super::engine::Engine;
 use super::simulation::Simulation;
-use super::{Analyzer, Given, Side, Thresholds};
+use super::{Analyzer, Side, SuppliedConfigs, Thresholds};
 use crate::rules::context::SETTLING;
 use crate::rules::{self, Claim, Rule};
-use crate::track::context::Shared;
+use crate::track::account::registry::Accounts;
 use crate::track::event::Event;
+use crate::track::resources::Resources;
 
 /// Panics at once for one client, and in a deferred verdict for another.
 static BUGGY: Rule = Rule {
@@ -30,8 +31,9 @@ static BUGGY: Rule = Rule {
 
 fn with_buggy_rule() -> Simulation {
     let rules = [&BUGGY].into_iter().chain(rules::all()).collect();
-    let shared = Shared::new(Thresholds::default(), Given::default());
-    Simulation::with(|sink| Analyzer(Arc::new(Engine::new(shared, rules, sink, None))))
+    let resources = Resources::new(Thresholds::default());
+    let accounts = Accounts::new(SuppliedConfigs::default());
+    Simulation::with(|sink| Analyzer(Arc::new(Engine::new(resources, accounts, rules, sink, None))))
 }
 
 fn be_refused(sim: &mut Simulation, client: u64) {

@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer as _, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use crate::analyzer::Given;
+use crate::analyzer::SuppliedConfigs;
 use crate::text_file;
 
 const MAX_FILE_MEBIBYTES: u64 = 64;
@@ -25,7 +25,7 @@ const MAX_DEPTH: usize = 4;
 const EXPECTED: &str =
     "expected the output of `nats stream info --json` or `nats consumer info --json`";
 
-pub fn load(paths: &[PathBuf]) -> anyhow::Result<Given> {
+pub fn load(paths: &[PathBuf]) -> anyhow::Result<SuppliedConfigs> {
     let mut loader = Loader::default();
     for path in paths {
         loader.add_file(path).with_context(|| format!("cannot use --known {}", path.display()))?;
@@ -35,7 +35,7 @@ pub fn load(paths: &[PathBuf]) -> anyhow::Result<Given> {
 
 #[derive(Default)]
 struct Loader {
-    given: Given,
+    given: SuppliedConfigs,
     descriptions: usize,
     config_bytes: usize,
 }

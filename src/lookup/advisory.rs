@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::call::Call;
 use crate::time::Time;
-use crate::track::lookup::Overheard;
+use crate::track::base::lookup::Overheard;
 use crate::track::mqtt::streams;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::reply::ApiError;

@@ -2,7 +2,7 @@
 
 use super::call::Domain;
 use crate::analyzer::{Client, LookupRequest};
-use crate::track::scope::Identity;
+use crate::track::base::login::Identity;
 use crate::wire::subject::Name;
 
 /// What is known of a lookup's place in the system.
@@ -81,7 +81,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::track::ids::Realm;
+    use crate::track::base::ids::Realm;
     use crate::wire::handshake::Info;
 
     fn seat(user: &str, account: Option<&str>) -> Seat {

@@ -154,7 +154,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::track::scope::Identity;
+    use crate::track::base::login::Identity;
 
     fn target(settings: Value) -> Result<Target> {
         serde_json::from_value::<Settings>(settings).unwrap().target()

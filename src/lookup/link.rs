@@ -18,7 +18,7 @@ use super::reply::Reply;
 use super::{Clock, Target};
 use crate::analyzer::Client;
 use crate::time::Time;
-use crate::track::lookup::{Overheard, Survey};
+use crate::track::base::lookup::{Overheard, Survey};
 use crate::wire::handshake::Info;
 
 /// For a call and all its pages. The analyzer waits a little longer.

@@ -27,7 +27,7 @@ use self::link::Link;
 pub use self::target::Target;
 use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
 use crate::time::Time;
-use crate::track::lookup::{NoAnswer, Question};
+use crate::track::base::lookup::{NoAnswer, Question};
 
 /// How many requests may wait, and how many more may be in hand. Most share a few answers.
 const QUEUE: usize = 4096;
@@ -137,7 +137,7 @@ async fn survey(link: &Link<'_>, domain: &Domain) -> Lookup {
 mod tests {
     use super::*;
     use crate::analyzer::Stats;
-    use crate::track::ids::Realm;
+    use crate::track::base::ids::Realm;
 
     #[test]
     fn requests_beyond_the_queue_are_counted() {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::IgnoredAny;
 
 use crate::time::Time;
-use crate::track::lookup::{Answer, NoAnswer};
+use crate::track::base::lookup::{Answer, NoAnswer};
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::jetstream::usage::{AccountInfo, StreamPage, StreamUse};
 

@@ -13,7 +13,7 @@ use url::Url;
 use super::call::Domain;
 use super::choice::Seat;
 use super::outage;
-use crate::track::scope::Identity;
+use crate::track::base::login::Identity;
 use crate::wire::handshake::{Connect, account_of_jwt};
 
 /// Advisories that may wait to be read. Each holds a whole API reply.

@@ -4,7 +4,7 @@ use super::RuleCause;
 use super::command::{nats_command, shell};
 use super::finding::{Detail, Finding, Severity};
 use crate::catalog::Explanation;
-use crate::track::ids::StreamId;
+use crate::track::base::ids::StreamId;
 
 /// `what` leads the summary, as in `creating stream ORDERS failed`.
 pub fn finding(

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::track::ids::Realm;
+use crate::track::base::ids::Realm;
 
 /// A name from the wire as one shell word, since fixes get pasted into terminals.
 pub fn shell(word: &str) -> Cow<'_, str> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::finding::Finding;
 use crate::time::Time;
-pub use crate::track::SETTLING;
-use crate::track::account::Account;
-use crate::track::client::Client;
-use crate::track::ids::Realm;
-use crate::track::lookup::{Lookup, Question};
-use crate::track::thresholds::Thresholds;
+use crate::track::account::state::Account;
+use crate::track::base::client::Client;
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::{Lookup, Question};
+pub use crate::track::base::thresholds::SETTLING;
+use crate::track::base::thresholds::Thresholds;
 
 /// How long a client is given to create what it did not find. Libraries take one round trip.
 pub const FOLLOW_UP: Duration = Duration::from_millis(1500);

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::cause::RuleCause;
 use crate::time::Time;
-use crate::track::client::{Client, ConnectionId};
+use crate::track::base::client::{Client, ConnectionId};
 
 #[derive(
     Clone,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::context::Context;
 use super::finding::{Confidence, Detail};
 use crate::time::Time;
-use crate::track::client::Client;
+use crate::track::base::client::Client;
+use crate::track::base::ids::{ConsumerId, StreamId};
+use crate::track::base::lookup::{Lookup, NoAnswer, Question};
 use crate::track::configs::{Known, Source};
-use crate::track::ids::{ConsumerId, StreamId};
-use crate::track::lookup::{Lookup, NoAnswer, Question};
 use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 
 /// The configuration at the time of an event. If it was not seen, why no lookup supplied it.

@@ -3,7 +3,7 @@
 use super::finding::Detail;
 use crate::prose::counted;
 use crate::time::{Time, millis, spoken};
-use crate::track::window::Rate;
+use crate::track::base::rate::Rate;
 
 /// As in `50 times in 1.2 s`.
 pub fn how_often(rate: Rate, now: Time) -> String {

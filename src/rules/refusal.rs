@@ -4,8 +4,8 @@ use super::finding::{Confidence, Detail, ServerError};
 use crate::catalog::code::MESSAGE_TOO_LARGE;
 use crate::catalog::{self, Diagnostic};
 use crate::track::event::Refusal;
-use crate::track::writes::RefusedPublish;
 use crate::track::writes::batch::Batch;
+use crate::track::writes::event::RefusedPublish;
 use crate::wire::jetstream::reply::ApiError;
 
 impl From<&ApiError> for ServerError {

@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::client::Client;
-use super::counters::Counters;
-use super::filters::FilterIndex;
-use super::ids::{ConsumerId, Realm, StreamId};
-use super::table::{Limit, Table, bytes_in};
+use super::base::client::Client;
+use super::base::counters::Counters;
+use super::base::filters::FilterIndex;
+use super::base::ids::{ConsumerId, Realm, StreamId};
+use super::base::table::{Limit, Table, bytes_in};
 use crate::time::Time;
 use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 use crate::wire::jetstream::reply::ApiReply;
@@ -29,7 +29,7 @@ pub enum Source {
     Reply(Arc<Client>),
     /// `assumed` when it is not certain that the lookup is in the client's account.
     Lookup { assumed: bool },
-    /// A file given on the command line.
+    /// A file supplied on the command line.
     File,
 }
 
@@ -56,12 +56,12 @@ enum Entry<T> {
 
 /// Configurations supplied from outside the traffic. They hold for every account, by name.
 #[derive(Debug, Default)]
-pub struct Given {
+pub struct SuppliedConfigs {
     streams: HashMap<Name, Known<StreamInfo>>,
     consumers: HashMap<(Name, Name), Known<ConsumerInfo>>,
 }
 
-impl Given {
+impl SuppliedConfigs {
     pub fn add_stream(&mut self, info: StreamInfo) {
         self.streams.insert(info.config.name.clone(), from_file(info));
     }
@@ -76,7 +76,7 @@ fn from_file<T>(info: T) -> Known<T> {
 }
 
 /// How a description came to be seen.
-pub struct Sighting<'a> {
+pub struct Provenance<'a> {
     pub at: Time,
     pub realm: &'a Realm,
     pub source: Source,
@@ -93,19 +93,19 @@ pub struct Configs {
     index_room: usize,
     /// The latest other JetStream domains in which a stream was seen, oldest first.
     domains: Vec<Name>,
-    given: Arc<Given>,
+    supplied: Arc<SuppliedConfigs>,
     revision: u64,
 }
 
 impl Configs {
-    pub fn new(given: Arc<Given>) -> Self {
+    pub fn new(supplied: Arc<SuppliedConfigs>) -> Self {
         Self {
             streams: Table::new(&STREAMS),
             consumers: Table::new(&CONSUMERS),
             by_subject: FilterIndex::default(),
             index_room: 0,
             domains: Vec::new(),
-            given,
+            supplied,
             revision: 0,
         }
     }
@@ -118,14 +118,14 @@ impl Configs {
     pub fn stream(&self, id: &StreamId) -> Option<&Known<StreamInfo>> {
         match self.streams.get(id) {
             Some(entry) => entry.known(),
-            None => self.given.streams.get(&id.name),
+            None => self.supplied.streams.get(&id.name),
         }
     }
 
     pub fn consumer(&self, id: &ConsumerId) -> Option<&Known<ConsumerInfo>> {
         match self.consumers.get(id) {
             Some(entry) => entry.known(),
-            None => self.given.consumers.get(&(id.stream.name.clone(), id.name.clone())),
+            None => self.supplied.consumers.get(&(id.stream.name.clone(), id.name.clone())),
         }
     }
 
@@ -142,12 +142,12 @@ impl Configs {
         realm: &'a Realm,
     ) -> impl Iterator<Item = &'a Known<StreamInfo>> {
         let seen = self.streams.iter().rev().filter(move |(id, _)| id.realm == *realm);
-        let given = self.given.streams.values().filter(|known| self.is_unseen(realm, known));
-        seen.filter_map(|(_, entry)| entry.known()).chain(given)
+        let supplied = self.supplied.streams.values().filter(|known| self.is_unseen(realm, known));
+        seen.filter_map(|(_, entry)| entry.known()).chain(supplied)
     }
 
-    fn is_unseen(&self, realm: &Realm, given: &Known<StreamInfo>) -> bool {
-        let name = given.info.config.name.clone();
+    fn is_unseen(&self, realm: &Realm, supplied: &Known<StreamInfo>) -> bool {
+        let name = supplied.info.config.name.clone();
         self.streams.get(&StreamId { realm: realm.clone(), name }).is_none()
     }
 
@@ -160,8 +160,9 @@ impl Configs {
         let takes = |stream: &&Known<StreamInfo>| stream.info.config.takes(subject);
         let candidates = self.by_subject.candidates(subject).filter(|id| id.realm == *realm);
         let seen = candidates.filter_map(|id| self.streams.get(id)?.known()).filter(takes);
-        let mut given = self.given.streams.values().filter(takes);
-        seen.max_by_key(|known| known.seen).or_else(|| given.find(|it| self.is_unseen(realm, it)))
+        let mut supplied = self.supplied.streams.values().filter(takes);
+        seen.max_by_key(|known| known.seen)
+            .or_else(|| supplied.find(|it| self.is_unseen(realm, it)))
     }
 
     pub fn other_domains(&self) -> &[Name] {
@@ -177,10 +178,10 @@ impl Configs {
         }
     }
 
-    pub fn learn(&mut self, reply: ApiReply, sighting: &Sighting<'_>, counters: &Counters) {
+    pub fn learn(&mut self, reply: ApiReply, provenance: &Provenance<'_>, counters: &Counters) {
         let stream_id =
-            |name: &Name| StreamId { realm: sighting.realm.clone(), name: name.clone() };
-        if let Some(domain) = sighting.realm.domain().filter(|_| !reply.streams.is_empty()) {
+            |name: &Name| StreamId { realm: provenance.realm.clone(), name: name.clone() };
+        if let Some(domain) = provenance.realm.domain().filter(|_| !reply.streams.is_empty()) {
             self.learn_domain(&domain);
         }
         for info in reply.streams {
@@ -193,13 +194,13 @@ impl Configs {
             {
                 self.index(&id, subjects);
             }
-            store(&mut self.streams, id, info, (size, parsed), sighting, counters);
+            store(&mut self.streams, id, info, (size, parsed), provenance, counters);
             self.revision += 1;
         }
         for info in reply.consumers {
             let id = ConsumerId { stream: stream_id(&info.stream_name), name: info.name.clone() };
             let sizes = (info.config.json_size(), size_of_val(&*info.config.backoff));
-            store(&mut self.consumers, id, info, sizes, sighting, counters);
+            store(&mut self.consumers, id, info, sizes, provenance, counters);
             self.revision += 1;
         }
     }
@@ -247,7 +248,7 @@ fn store<K: Hash + Eq, T>(
     id: K,
     info: T,
     (size, parsed): (usize, usize),
-    sighting: &Sighting<'_>,
+    provenance: &Provenance<'_>,
     counters: &Counters,
 ) {
     let (last_seen, last_changed) = match table.get(&id) {
@@ -256,17 +257,21 @@ fn store<K: Hash + Eq, T>(
         None => (Time::default(), None),
     };
     // A cached lookup, or a reply analysed late, must not undo what was learned since.
-    if sighting.at < last_seen {
+    if provenance.at < last_seen {
         return;
     }
     if size > LARGEST_CONFIG {
         table.remove(&id);
         return counters.skipped("oversized_config");
     }
-    let changed = if sighting.is_change { Some(sighting.at) } else { last_changed };
-    let known =
-        Known { info: Arc::new(info), source: sighting.source.clone(), seen: sighting.at, changed };
+    let changed = if provenance.is_change { Some(provenance.at) } else { last_changed };
+    let known = Known {
+        info: Arc::new(info),
+        source: provenance.source.clone(),
+        seen: provenance.at,
+        changed,
+    };
     let source = if let Source::Reply(client) = &known.source { client.weight() } else { 0 };
     let bytes = size_of::<T>() + size + parsed + source;
-    table.insert_holding(sighting.at, id, Entry::Known(known), bytes, counters);
+    table.insert_holding(provenance.at, id, Entry::Known(known), bytes, counters);
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::calls::CallEvent;
-use super::client::Client;
-use super::context::Context;
+use super::base::client::Client;
+use super::base::ids::StreamId;
+use super::deliveries::context::ConsumerEvents;
 use super::deliveries::event::ConsumerEvent;
-use super::deliveries::jetstream::event::SupplyEvent;
-use super::health::HealthEvent;
-use super::ids::StreamId;
-use super::mqtt::MqttEvent;
-use super::request::Request;
-use super::stan::event::StanEvent;
-use super::writes::{RefusedPublish, WriteEvent};
+use super::deliveries::fault::ConsumerFaultEvent;
+use super::health::event::HealthEvent;
+use super::mqtt::event::MqttEvent;
+use super::requests::event::RequestEvent;
+use super::requests::request::Request;
+use super::stan::StanEvent;
+use super::writes::event::{RefusedPublish, WriteEvent};
 use crate::time::Time;
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::{Side, Unreadable};
@@ -36,9 +36,9 @@ pub enum Event {
     Informed(Arc<Client>),
     Refused(Refusal),
     Consumer(Box<ConsumerEvent>),
-    Supply(Box<SupplyEvent>),
+    ConsumerFault(Box<ConsumerFaultEvent>),
     Stan(Box<StanEvent>),
-    Call(Box<CallEvent>),
+    Request(Box<RequestEvent>),
     Health(Box<HealthEvent>),
     Mqtt(MqttEvent),
     Write(WriteEvent),
@@ -52,8 +52,8 @@ impl Event {
                 let publish = publish.as_ref().map_or(0, |publish| publish.weight());
                 request.weight() + error.description.len() + publish
             }
-            Self::Call(event) => match &**event {
-                CallEvent::NoResponders(call) => call.request.weight(),
+            Self::Request(event) => match &**event {
+                RequestEvent::NoResponders(call) => call.request.weight(),
                 _ => 0,
             },
             Self::Write(WriteEvent::Duplicate { write, .. }) => write.weight(),
@@ -75,8 +75,44 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub fn new(cx: &Context, request: Request, error: ApiError) -> Self {
+    pub fn new(at: Time, client: &Arc<Client>, request: Request, error: ApiError) -> Self {
         let stream = request.api.as_ref().and_then(|call| call.stream_id());
-        Self { at: cx.now, client: Arc::clone(&cx.client), request, error, stream, publish: None }
+        Self { at, client: Arc::clone(client), request, error, stream, publish: None }
+    }
+}
+
+impl From<RequestEvent> for Event {
+    fn from(event: RequestEvent) -> Self {
+        Self::Request(Box::new(event))
+    }
+}
+
+impl From<WriteEvent> for Event {
+    fn from(event: WriteEvent) -> Self {
+        Self::Write(event)
+    }
+}
+
+impl From<MqttEvent> for Event {
+    fn from(event: MqttEvent) -> Self {
+        Self::Mqtt(event)
+    }
+}
+
+impl ConsumerEvents for Vec<Event> {
+    fn raise(&mut self, event: ConsumerEvent) {
+        self.push(Event::Consumer(Box::new(event)));
+    }
+}
+
+impl From<HealthEvent> for Event {
+    fn from(event: HealthEvent) -> Self {
+        Self::Health(Box::new(event))
+    }
+}
+
+impl From<ConsumerFaultEvent> for Event {
+    fn from(event: ConsumerFaultEvent) -> Self {
+        Self::ConsumerFault(Box::new(event))
     }
 }

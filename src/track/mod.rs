@@ -1,41 +1,26 @@
 //! What is going on: clients, requests, configurations, batches and deliveries.
 //!
-//! A [`session::Session`] hands each operation of one connection to the
-//! [`follower::Follower`]s. They keep what is the connection's own in themselves and
-//! what connections share in the [`account::Account`], and they raise
-//! [`event::Event`]s for the rules to put into words.
+//! The modules are layers, each of which uses only those above it in this list:
+//!
+//! 1. [`base`]: identities, bounded tables, budgets and coverage.
+//! 2. [`configs`], [`latency`] and [`requests`], and the [`resources`] that all connections draw on.
+//! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
+//!    and events. They know of no connection and of no other family.
+//! 4. [`event`], which is any family's event, and [`account`], which holds every family's state.
+//! 5. [`followers`], which turn one connection's operations into changes of that state.
+//! 6. [`session`], which hands each operation to the followers.
 
 pub mod account;
-pub mod api;
-pub mod budget;
-pub mod calls;
-pub mod client;
+pub mod base;
 pub mod configs;
-pub mod context;
-pub mod counters;
 pub mod deliveries;
-pub mod ending;
 pub mod event;
-mod filters;
-pub mod follower;
+pub mod followers;
 pub mod health;
-pub mod ids;
 pub mod latency;
-pub mod lookup;
 pub mod mqtt;
-pub mod request;
 pub mod requests;
-pub mod roster;
-pub mod scope;
+pub mod resources;
 pub mod session;
 pub mod stan;
-pub mod subscriptions;
-pub mod table;
-pub mod thresholds;
-pub mod window;
 pub mod writes;
-
-use std::time::Duration;
-
-/// Connections are analysed on different threads, so another's events can arrive this late.
-pub const SETTLING: Duration = Duration::from_millis(100);

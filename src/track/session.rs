@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use super::api;
-use super::calls::{Caller, Rates, Responder};
-use super::context::Context;
-use super::deliveries::jetstream::Consuming;
-use super::ending::{Close, Ending};
+use super::base::ending::{Close, Ending};
 use super::event::Event;
-use super::follower::{Follower, Silence, Taken};
-use super::health::{Denials, Vitals};
-use super::latency::stopwatch::Stopwatch;
-use super::mqtt::Mqtt;
-use super::request::{Reply, ReplyKind, Request};
-use super::requests::Answered;
-use super::stan::Stan;
+use super::followers::api_usage::ApiUsage;
+use super::followers::caller::Caller;
+use super::followers::consuming::Consuming;
+use super::followers::context::Context;
+use super::followers::denials::Denials;
+use super::followers::follower::{Follower, Silence, Taken};
+use super::followers::health::Health;
+use super::followers::mqtt::Mqtt;
+use super::followers::replies::read_reply;
+use super::followers::responder::Responder;
+use super::followers::stan::Stan;
+use super::followers::stopwatch::Stopwatch;
+use super::followers::writes::Writes;
+use super::requests::open::Answered;
+use super::requests::request::{Reply, ReplyKind, Request};
 use crate::time::{Time, earliest};
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::jetstream::api::ApiSubject;
@@ -32,18 +36,8 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers = list![
-    Stopwatch,
-    Vitals,
-    Denials,
-    Consuming,
-    Stan,
-    super::writes::Writes,
-    Caller,
-    Rates,
-    Responder,
-    Mqtt,
-];
+type Followers =
+    list![Stopwatch, Health, Denials, Consuming, Stan, Writes, Caller, ApiUsage, Responder, Mqtt,];
 
 pub struct Session {
     pub cx: Context,
@@ -93,7 +87,7 @@ impl Session {
         let cx = &mut self.cx;
         let mut request = cx.requests.boxed(Request::new(cx.now, &cx.client, message));
         self.followers.requested(cx, &mut request, message);
-        cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.shared.counters);
+        cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.resources.counters);
     }
 
     #[inline]
@@ -109,7 +103,7 @@ impl Session {
         let cx = &mut self.cx;
         let inbox = cx.requests.inbox(message.head.subject);
         if let Some(mut request) = cx.requests.close(inbox) {
-            let reply = Reply { message, kind: api::read_reply(cx, &mut request, message) };
+            let reply = Reply { message, kind: read_reply(cx, &mut request, message) };
             self.followers.answered(cx, &request, &reply);
             let stored_in = match reply.kind {
                 ReplyKind::PubAck(ack) => Some(ack.stream),
@@ -126,21 +120,21 @@ impl Session {
         let cx = &mut self.cx;
         match (from, op) {
             (Side::Server, Op::Info(json)) if json.len() > LARGEST_INFO => {
-                cx.shared.counters.skipped("info")
+                cx.resources.counters.skipped("info")
             }
             (Side::Server, Op::Info(json)) => match Info::parse(json) {
                 Some(info) => {
                     cx.update_client(|client| client.inform(info));
                     cx.raise(Event::Informed(Arc::clone(&cx.client)));
                 }
-                None => cx.shared.counters.skipped("info"),
+                None => cx.resources.counters.skipped("info"),
             },
             (Side::Client, Op::Connect(json)) => match Connect::parse(json) {
                 Some(connect) => cx.update_client(|client| client.introduce(&connect)),
-                None => cx.shared.counters.skipped("connect"),
+                None => cx.resources.counters.skipped("connect"),
             },
             (Side::Client, Op::Sub { subject, queue, sid }) => {
-                cx.subscriptions.add(cx.now, sid, subject, *queue, &cx.shared.counters);
+                cx.subscriptions.add(cx.now, sid, subject, *queue, &cx.resources.counters);
             }
             _ => {}
         }
@@ -171,18 +165,18 @@ impl Session {
 
     pub fn deadline(&self) -> Option<Time> {
         earliest([
-            self.cx.requests.deadline(self.cx.shared.thresholds.request_timeout),
+            self.cx.requests.deadline(self.cx.resources.thresholds.request_timeout),
             self.followers.deadline(),
         ])
     }
 
     pub fn tick(&mut self) {
-        let (now, timeout) = (self.cx.now, self.cx.shared.thresholds.request_timeout);
+        let (now, timeout) = (self.cx.now, self.cx.resources.thresholds.request_timeout);
         let mut judged = 0..MOST_OVERDUE_AT_ONCE;
         while let Some(request) = self.cx.requests.next_overdue(now, timeout) {
             match judged.next() {
                 Some(_) => self.give_up_on(&request, Silence::Overdue),
-                None => self.cx.shared.counters.evicted("overdue_requests"),
+                None => self.cx.resources.counters.evicted("overdue_requests"),
             }
         }
         self.cx.requests.expire(now, timeout);

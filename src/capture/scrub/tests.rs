@@ -6,7 +6,7 @@ use memchr::memmem;
 use super::*;
 use crate::analyzer::Side::{Client, Server};
 use crate::analyzer::{Ending, Opened};
-use crate::track::scope::Identity;
+use crate::track::base::login::Identity;
 use crate::wire::handshake::Connect;
 
 const SECRET: &str = "hunter2hunter2";

@@ -7,7 +7,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
-use crate::track::deliveries::event::{Near, What};
+use crate::track::deliveries::event::{AckFinding, LateAck};
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -36,7 +36,7 @@ causes![
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
-    let What::NearDeadline(near) = event.what else { return Claim::Pass };
+    let AckFinding::NearDeadline(near) = event.what else { return Claim::Pass };
     report(cx, &event.about, move |cx, consumer| {
         let wait = consumer.terms().filter(|terms| terms.needs_acks())?.wait_after(near.count);
         let percent = (near.acked - near.since).as_nanos() * 100 / wait.as_nanos().max(1);
@@ -46,7 +46,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn explain(consumer: &ObservedConsumer, near: &Near, wait: Duration, percent: u128) -> Finding {
+fn explain(consumer: &ObservedConsumer, near: &LateAck, wait: Duration, percent: u128) -> Finding {
     let (sequence, took) = (near.sequence, near.acked - near.since);
     let (start, since) = match near.is_since_progress {
         true => (MarkKind::InProgress, "its last +WPI"),

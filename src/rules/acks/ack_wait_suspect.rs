@@ -6,9 +6,9 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
-use crate::track::deliveries::jetstream::event::Fault;
+use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::event::Event;
-use crate::track::ids::ConsumerId;
 
 pub static RULE: Rule = Rule {
     id: "ack-wait-suspect",
@@ -33,13 +33,13 @@ causes![
 ];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Supply(event) = event else { return Claim::Pass };
+    let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
     let (finding, ack_wait) = match event.fault {
-        Fault::AckWaitOverridden { requested, ack_wait } => {
+        ConsumerFault::AckWaitOverridden { requested, ack_wait } => {
             (overridden(id, requested, ack_wait), ack_wait)
         }
-        Fault::AckWaitTooShort { ack_wait, is_backoff } => {
+        ConsumerFault::AckWaitTooShort { ack_wait, is_backoff } => {
             (too_short(id, ack_wait, is_backoff), ack_wait)
         }
         _ => return Claim::Pass,

@@ -5,7 +5,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
-use crate::track::deliveries::event::{Stall, What};
+use crate::track::deliveries::event::{AckFinding, ConsumerStall};
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -35,13 +35,13 @@ causes![
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
-    let What::Stalled(stall) = event.what else { return Claim::Pass };
+    let AckFinding::Stalled(stall) = event.what else { return Claim::Pass };
     report(cx, &event.about, move |cx, consumer| explain(cx.at, consumer, &stall));
     Claim::Mine
 }
 
-fn explain(now: Time, consumer: &ObservedConsumer, stall: &Stall) -> Option<Finding> {
-    let Stall { sequence, since, unsettled, delayed, waiting, pulls } = *stall;
+fn explain(now: Time, consumer: &ObservedConsumer, stall: &ConsumerStall) -> Option<Finding> {
+    let ConsumerStall { sequence, since, unsettled, delayed, waiting, pulls } = *stall;
     let what = format!(
         "{consumer} has delivered nothing for {} with {} waiting: its max_ack_pending of {unsettled} is used up by",
         spoken(now - since),

@@ -7,9 +7,10 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, spoken};
-use crate::track::deliveries::jetstream::event::{Fault, Lapse, Sign};
+use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::fault::{ConsumerFault, Symptom};
+use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::event::Event;
-use crate::track::ids::ConsumerId;
 
 pub static RULE: Rule = Rule {
     id: "consumer-vanished",
@@ -41,10 +42,10 @@ causes![
 ];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Supply(event) = event else { return Claim::Pass };
+    let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
     let finding = match event.fault {
-        Fault::Expired { lapse, sent, sign } => {
+        ConsumerFault::Expired { lapse, sent, sign } => {
             // An ack and the pull behind it both find nobody.
             let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
             cx.report_once(
@@ -54,8 +55,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             );
             return Claim::Mine;
         }
-        Fault::AckUnheard { sequence, deleted } => unheard(id, sequence, deleted),
-        Fault::HeartbeatsStopped { last_heard, interval, deleted } => {
+        ConsumerFault::AckUnheard { sequence, deleted } => unheard(id, sequence, deleted),
+        ConsumerFault::HeartbeatsStopped { last_heard, interval, deleted } => {
             silent(id, cx.at - last_heard, interval, deleted)
                 .seen(last_heard, "the consumer was last heard from")
         }
@@ -70,14 +71,16 @@ fn no_responders(to: &str) -> ServerError {
     ServerError { code: Some(503), err_code: None, description, context }
 }
 
-fn found_gone(finding: Finding, idle: Time, sent: Time, sign: Sign) -> Finding {
+fn found_gone(finding: Finding, idle: Time, sent: Time, sign: Symptom) -> Finding {
     let finding = finding.seen(idle, "the last pull, delivery or ack before the pause");
     match sign {
-        Sign::PullBounced => {
+        Symptom::PullBounced => {
             finding.seen(sent, "the next pull").server_error(no_responders("pull"))
         }
-        Sign::AckBounced => finding.seen(sent, "the next ack").server_error(no_responders("ack")),
-        Sign::PullUnanswered => finding
+        Symptom::AckBounced => {
+            finding.seen(sent, "the next ack").server_error(no_responders("ack"))
+        }
+        Symptom::PullUnanswered => finding
             .seen(sent, "the next pull")
             .note("the pull was not answered, not even when it should have timed out"),
     }
@@ -102,7 +105,7 @@ fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
     .fix("make the handler safe to run twice: the message was not settled, and may come again")
 }
 
-fn expired(id: &ConsumerId, lapse: &Lapse) -> Finding {
+fn expired(id: &ConsumerId, lapse: &IdlePeriod) -> Finding {
     let (pause, threshold) = (lapse.until - lapse.since, lapse.threshold);
     let summary = format!(
         "consumer {} expired during a pause of {}, which is longer than its inactive_threshold of {}",

@@ -2,8 +2,8 @@
 
 use crate::rules::finding::{Detail, Mark, MarkKind};
 use crate::time::Time;
-use crate::track::deliveries::jetstream::event::SupplyEvent;
-use crate::track::ids::ConsumerId;
+use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::fault::ConsumerFaultEvent;
 
 pub fn mark(time: Time, sequence: u64, what: MarkKind, label: impl Into<String>) -> Mark {
     Mark { time, sequence, what, label: label.into() }
@@ -13,6 +13,6 @@ pub fn consumer_facts(id: &ConsumerId) -> impl Detail {
     move |finding| finding.fact("stream", &id.stream.name).fact("consumer", &id.name)
 }
 
-pub fn client_and_consumer(event: &SupplyEvent) -> impl Detail {
+pub fn client_and_consumer(event: &ConsumerFaultEvent) -> impl Detail {
     move |finding| finding.client(&event.client).and(consumer_facts(&event.id))
 }

@@ -5,7 +5,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
-use crate::track::deliveries::event::{Exhausted, What};
+use crate::track::deliveries::event::{AckFinding, Exhausted};
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -34,7 +34,7 @@ causes![
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
-    let What::Exhausted(found) = event.what else { return Claim::Pass };
+    let AckFinding::Exhausted(found) = event.what else { return Claim::Pass };
     report(cx, &event.about, move |_, consumer| explain(consumer, &found));
     Claim::Mine
 }

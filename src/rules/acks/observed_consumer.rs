@@ -10,14 +10,14 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::time::millis;
+use crate::track::base::ids::ConsumerId;
 use crate::track::configs::Source;
-use crate::track::deliveries::event::{About, Share};
-use crate::track::deliveries::terms::{Origin, Terms};
-use crate::track::ids::ConsumerId;
+use crate::track::deliveries::event::{ConsumerSnapshot, SeenShare};
+use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin};
 use crate::wire::jetstream::info::ConsumerInfo;
 
 pub struct ObservedConsumer {
-    pub about: About,
+    pub about: ConsumerSnapshot,
     /// Where its configuration came from, or why there is none. `None` if it was seen on the wire.
     source: Option<ConfigInForce<ConsumerInfo>>,
 }
@@ -25,7 +25,7 @@ pub struct ObservedConsumer {
 /// Reports what `find` makes of a consumer, after looking up its configuration if that was not seen.
 pub fn report(
     cx: &mut Context<'_>,
-    about: &About,
+    about: &ConsumerSnapshot,
     find: impl FnOnce(&Context<'_>, &ObservedConsumer) -> Option<Finding> + Send + 'static,
 ) {
     let mut consumer = ObservedConsumer { about: about.clone(), source: None };
@@ -35,35 +35,35 @@ pub fn report(
         }
     };
     match &about.origin {
-        Origin::JetStream(id) if about.terms.is_none() => {
+        ConsumerOrigin::JetStream(id) if about.settings.is_none() => {
             cx.with_consumer(&about.client, (**id).clone(), move |cx, stored| {
                 if let Ok(known) = &stored {
-                    let terms = Terms::of_consumer(&known.info.config);
+                    let terms = AckSettings::of_consumer(&known.info.config);
                     consumer.about.is_pull = terms.is_pull;
-                    consumer.about.terms = Some(Arc::new(terms));
+                    consumer.about.settings = Some(Arc::new(terms));
                 }
                 finish(cx, ObservedConsumer { source: Some(stored), ..consumer });
             });
         }
-        Origin::JetStream(id) => {
+        ConsumerOrigin::JetStream(id) => {
             let known = cx.account.configs.consumer(id);
             let supplied = known.filter(|known| !matches!(known.source, Source::Reply(_)));
             finish(cx, ObservedConsumer { source: supplied.cloned().map(Ok), ..consumer });
         }
-        Origin::Stan(_) => finish(cx, consumer),
+        ConsumerOrigin::Stan(_) => finish(cx, consumer),
     }
 }
 
 impl ObservedConsumer {
-    pub fn terms(&self) -> Option<&Terms> {
-        self.about.terms.as_deref()
+    pub fn terms(&self) -> Option<&AckSettings> {
+        self.about.settings.as_deref()
     }
 
     /// `None` for NATS Streaming.
     pub fn jetstream_id(&self) -> Option<&ConsumerId> {
         match &self.about.origin {
-            Origin::JetStream(id) => Some(id),
-            Origin::Stan(_) => None,
+            ConsumerOrigin::JetStream(id) => Some(id),
+            ConsumerOrigin::Stan(_) => None,
         }
     }
 
@@ -97,12 +97,12 @@ impl ObservedConsumer {
     /// Adds what every finding about a consumer has, with the names ahead of the other facts.
     fn frame(&self, mut finding: Finding) -> Finding {
         let own_facts = std::mem::take(&mut finding.facts);
-        let window = self.terms().and_then(|terms| terms.window);
+        let window = self.terms().and_then(|terms| terms.max_ack_pending);
         finding = match &self.about.origin {
-            Origin::JetStream(id) => {
+            ConsumerOrigin::JetStream(id) => {
                 finding.and(consumer_facts(id)).fact("max_ack_pending", window)
             }
-            Origin::Stan(id) => finding
+            ConsumerOrigin::Stan(id) => finding
                 .fact("channel", &id.channel)
                 .fact("queue_group", &id.queue)
                 .fact("durable", &id.durable)
@@ -124,7 +124,7 @@ impl ObservedConsumer {
     }
 }
 
-fn partial(finding: Finding, share: Share) -> Finding {
+fn partial(finding: Finding, share: SeenShare) -> Finding {
     finding.fact("seen_percent", share.percent()).note(format!(
         "this is a partial view: {} of {} passed here, and other clients may have had the rest",
         share.seen,
@@ -136,8 +136,8 @@ fn partial(finding: Finding, share: Share) -> Finding {
 impl fmt::Display for ObservedConsumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.about.origin {
-            Origin::JetStream(id) => write!(f, "consumer {}", id.name),
-            Origin::Stan(id) => write!(f, "channel {}", id.channel),
+            ConsumerOrigin::JetStream(id) => write!(f, "consumer {}", id.name),
+            ConsumerOrigin::Stan(id) => write!(f, "channel {}", id.channel),
         }
     }
 }

@@ -10,9 +10,9 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{millis, spoken};
-use crate::track::deliveries::jetstream::event::{Fault, SentPull};
+use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::fault::{ConsumerFault, SentPull};
 use crate::track::event::Event;
-use crate::track::ids::ConsumerId;
 use crate::wire::jetstream::pull::PullRequest;
 
 pub static RULE: Rule = Rule {
@@ -109,10 +109,10 @@ causes![
 ];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Supply(event) = event else { return Claim::Pass };
+    let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
     let finding = match &event.fault {
-        Fault::PullRefused { pull, code, text } => {
+        ConsumerFault::PullRefused { pull, code, text } => {
             let context = Some("in reply to a pull; some libraries report it as a timeout".into());
             let error = ServerError {
                 code: Some(*code),
@@ -122,7 +122,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             };
             refused(id, &pull.request, *code, text).server_error(error)
         }
-        Fault::PullDropped { pull } => dropped(id, pull),
+        ConsumerFault::PullDropped { pull } => dropped(id, pull),
         _ => return Claim::Pass,
     };
     cx.report(

@@ -6,7 +6,7 @@ use super::observed_consumer::ObservedConsumer;
 use crate::rules::command::nats_command;
 use crate::rules::finding::Finding;
 use crate::time::{millis, spoken};
-use crate::track::ids::ConsumerId;
+use crate::track::base::ids::ConsumerId;
 
 /// The streaming server's heartbeats give up on a client after this long, by default.
 const STAN_FAILOVER: Duration = Duration::from_secs(330);

@@ -2,7 +2,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
-use crate::track::stan::event::{Call, Failure, Kind};
+use crate::track::stan::{StanFailure, StanOperation, StanRequest};
 use crate::wire::subject::Name;
 
 pub static RULE: Rule = Rule {
@@ -78,9 +78,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         context: Some(format!("in reply to {}", action(call.kind))),
     };
     let finding = match &event.failure {
-        Failure::Refused(text) => refused(call, text).server_error(said(None, text)),
-        Failure::NoResponders => absent(call).server_error(said(Some(503), "no responders")),
-        Failure::Silence => absent(call)
+        StanFailure::Refused(text) => refused(call, text).server_error(said(None, text)),
+        StanFailure::NoResponders => absent(call).server_error(said(Some(503), "no responders")),
+        StanFailure::Silence => absent(call)
             .at_most(Confidence::Likely)
             .seen(call.sent, "the connect request was sent, and never answered"),
     };
@@ -95,15 +95,15 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn action(kind: Kind) -> &'static str {
+fn action(kind: StanOperation) -> &'static str {
     match kind {
-        Kind::Connect => "a connect",
-        Kind::Subscribe => "a subscribe",
-        Kind::Unsubscribe => "an unsubscribe",
-        Kind::CloseSubscription => "the close of a subscription",
-        Kind::Publish => "a publish",
-        Kind::Ping => "a ping",
-        Kind::Close => "a close",
+        StanOperation::Connect => "a connect",
+        StanOperation::Subscribe => "a subscribe",
+        StanOperation::Unsubscribe => "an unsubscribe",
+        StanOperation::CloseSubscription => "the close of a subscription",
+        StanOperation::Publish => "a publish",
+        StanOperation::Ping => "a ping",
+        StanOperation::Close => "a close",
     }
 }
 
@@ -111,8 +111,8 @@ fn shown(name: Option<&Name>) -> &str {
     name.map_or("(not seen)", |name| if name.is_empty() { "(empty)" } else { name })
 }
 
-fn absent(call: &Call) -> Finding {
-    if call.kind != Kind::Connect {
+fn absent(call: &StanRequest) -> Finding {
+    if call.kind != StanOperation::Connect {
         let summary = format!("no NATS Streaming server was there to take {}", action(call.kind));
         return Finding::error(Cause::ServerGone, summary)
             .fix("check that the streaming server runs and is connected to this NATS server")
@@ -126,7 +126,7 @@ fn absent(call: &Call) -> Finding {
         .fix("or start the streaming server, and check that it is connected to this NATS server and account")
 }
 
-fn refused(call: &Call, text: &str) -> Finding {
+fn refused(call: &StanRequest, text: &str) -> Finding {
     let (client_id, channel) = (shown(call.client_id.as_ref()), shown(call.channel.as_ref()));
     let subscription = format!("the subscription to channel {channel} was refused");
     let (ack_wait, max_in_flight) = call.asked.unwrap_or_default();

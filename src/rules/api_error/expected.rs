@@ -8,9 +8,9 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::near_miss::{MOST_CANDIDATES, is_slip_for};
 use crate::rules::ordered;
-use crate::track::account::Account;
-use crate::track::calls::Change;
+use crate::track::account::state::Account;
 use crate::track::event::Refusal;
+use crate::track::requests::activity::ApiChange;
 use crate::wire::jetstream::api::Operation;
 
 pub enum Expectation {
@@ -60,8 +60,8 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
 /// Whether somebody has since tried to create what was missing. If that failed, it has its own report.
 pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
     let (Some(stream), Some(call)) = (&refusal.stream, &refusal.request.api) else { return false };
-    let follows = |change| account.directory.asked(stream, change) > Some(refusal.request.sent);
-    if refusal.error.err_code == STREAM_NOT_FOUND && follows(Change::StreamCreate) {
+    let follows = |change| account.activity.asked(stream, change) > Some(refusal.request.sent);
+    if refusal.error.err_code == STREAM_NOT_FOUND && follows(ApiChange::StreamCreate) {
         return true;
     }
     let consumer = match call.operation {
@@ -72,8 +72,8 @@ pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
         _ => call.consumer_id().map(|id| Some(id.name)),
     };
     let successor = call.consumer.as_deref().and_then(ordered::successor);
-    consumer.is_some_and(|name| follows(Change::ConsumerCreate(name)))
-        || successor.is_some_and(|name| follows(Change::ConsumerCreate(Some(name))))
+    consumer.is_some_and(|name| follows(ApiChange::ConsumerCreate(name)))
+        || successor.is_some_and(|name| follows(ApiChange::ConsumerCreate(Some(name))))
 }
 
 fn has_existed_since(refusal: &Refusal, account: &Account) -> bool {
@@ -110,7 +110,7 @@ pub fn with_last_known(finding: Finding, refusal: &Refusal, cx: &Context<'_>) ->
             None => finding,
         };
     }
-    let deleted = cx.account.directory.asked(id, Change::StreamDelete);
+    let deleted = cx.account.activity.asked(id, ApiChange::StreamDelete);
     if let Some(at) = deleted.filter(|at| *at < refusal.request.sent) {
         return finding.seen(at, format!("a client asked to delete {}", id.name));
     }

@@ -8,9 +8,9 @@ use crate::rules::refusal::{batch_outcome, diagnostic, failed_commit, refusal_fa
 
 use crate::catalog::{Explanation, Status};
 use crate::rules::finding::{Detail, Finding, ServerError, Severity};
-use crate::track::calls::Call;
 use crate::track::event::Refusal;
-use crate::track::request::Request;
+use crate::track::requests::event::FailedRequest;
+use crate::track::requests::request::Request;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
 
@@ -53,7 +53,7 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
 }
 
 /// A direct get, and a stream that is overrun, are refused with a status line instead of JSON.
-pub fn declined(call: &Call, entry: &'static Status, text: &str) -> Finding {
+pub fn declined(call: &FailedRequest, entry: &'static Status, text: &str) -> Finding {
     let api = call.request.api.as_deref();
     let stream = api.and_then(|api| api.stream_id());
     let name = stream.as_ref().map(|id| &id.name).or(call.history.stored_in.as_ref());

@@ -13,8 +13,8 @@ use super::finding::Severity;
 use super::refusal::diagnostic;
 use super::{Claim, Rule};
 
-use crate::track::calls::CallEvent;
 use crate::track::event::{Event, Refusal};
+use crate::track::requests::event::RequestEvent;
 
 pub const RULES: &[&Rule] = &[&RULE];
 
@@ -36,8 +36,8 @@ finds nothing is `info`, because it may be a deliberate check. A passing state o
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {
         Event::Refused(refusal) => refused(refusal.clone(), cx),
-        Event::Call(event) => match &**event {
-            CallEvent::Declined { call, entry, text } => {
+        Event::Request(event) => match &**event {
+            RequestEvent::Declined { call, entry, text } => {
                 cx.report(explained::declined(call, entry, text));
             }
             _ => return Claim::Pass,

@@ -10,8 +10,8 @@ use crate::rules::finding::{Evidence, Finding};
 use crate::rules::in_force::config_source_or_gap;
 use crate::rules::refusal::{diagnostic, failed_commit};
 use crate::time::spoken;
+use crate::track::base::ids::Realm;
 use crate::track::event::Refusal;
-use crate::track::ids::Realm;
 use crate::wire::jetstream::info::as_duration;
 use crate::wire::subject::name;
 
@@ -99,7 +99,7 @@ pub fn report_with_limit(
                 // The account can limit a stream's consumers too.
                 let limits = cx
                     .account
-                    .directory
+                    .activity
                     .limits
                     .clone()
                     .filter(|_| is_own && !finding.facts.contains_key("limit"));
@@ -120,7 +120,7 @@ pub fn report_with_limit(
             });
         }
         (Limit::Account(key), ..) if is_own => {
-            cx.report(match &cx.account.directory.limits {
+            cx.report(match &cx.account.activity.limits {
                 Some(limits) => with_setting(finding, "the account", key, limits.clone()),
                 None => finding.note("the account's limits were not seen"),
             });

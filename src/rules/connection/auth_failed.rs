@@ -6,9 +6,9 @@ use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
-use crate::track::client::Client;
+use crate::track::base::client::Client;
 use crate::track::event::Event;
-use crate::track::health::{Credentials, Login, Trouble};
+use crate::track::health::event::{ConnectionFault, Credentials, Login};
 
 pub static RULE: Rule = Rule {
     id: "auth-failed",
@@ -50,7 +50,7 @@ causes![
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let (Trouble::LoginRefused(login), Some(complaint)) = (&event.trouble, &event.complaint) else {
+    let (ConnectionFault::LoginRefused(login), Some(complaint)) = (&event.fault, &event.err) else {
         return Claim::Pass;
     };
     let client = &event.client;

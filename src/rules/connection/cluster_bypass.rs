@@ -3,7 +3,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
-use crate::track::client::Client;
+use crate::track::base::client::Client;
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {

@@ -6,7 +6,7 @@ use crate::rules::rates::{how_often, rate_facts};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
-use crate::track::health::Trouble;
+use crate::track::health::event::ConnectionFault;
 
 pub static RULE: Rule = Rule {
     id: "connection-churn",
@@ -29,7 +29,7 @@ causes![ConnectPerOperation {
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let Trouble::Churn { rate, longest } = event.trouble else { return Claim::Pass };
+    let ConnectionFault::Churn { rate, longest } = event.fault else { return Claim::Pass };
     let (address, often) = (event.client.address.ip(), how_often(rate, cx.at));
     let (cause, did) = (Cause::ConnectPerOperation, "connected and disconnected");
     let is_command =

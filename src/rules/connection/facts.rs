@@ -2,9 +2,10 @@
 
 use crate::rules::finding::{Detail, ServerError};
 use crate::time::millis;
-use crate::track::health::{HealthEvent, Stall};
+use crate::track::health::event::HealthEvent;
+use crate::track::health::reader::ReadStall;
 
-pub fn read_stall(stall: Stall) -> impl Detail {
+pub fn read_stall(stall: ReadStall) -> impl Detail {
     move |finding| {
         finding
             .fact("blocked_ms", millis(stall.length))
@@ -15,7 +16,7 @@ pub fn read_stall(stall: Stall) -> impl Detail {
 /// Adds the client, and the server's `-ERR` if it sent one.
 pub fn connection_facts(event: &HealthEvent) -> impl Detail {
     move |finding| {
-        let HealthEvent { client, complaint, .. } = event;
+        let HealthEvent { client, err: complaint, .. } = event;
         finding.client(client).fact("client_name", &client.name).fact("user", &client.user).with(
             complaint.as_ref(),
             |finding, complaint| {

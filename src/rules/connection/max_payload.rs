@@ -3,9 +3,9 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Possible;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
-use crate::track::client::Client;
+use crate::track::base::client::Client;
 use crate::track::event::Event;
-use crate::track::health::{Oversized, Trouble};
+use crate::track::health::event::{ConnectionFault, Oversized};
 
 pub static RULE: Rule = Rule {
     id: "max-payload",
@@ -35,12 +35,10 @@ const OBJECT_STORE: &str =
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let Trouble::TooLarge(message) = &event.trouble else { return Claim::Pass };
+    let ConnectionFault::TooLarge(message) = &event.fault else { return Claim::Pass };
     let finding = message.as_ref().map_or_else(|| unseen(&event.client), oversized);
-    let finding = finding
-        .fix(RAISE)
-        .and(connection_facts(event))
-        .when(event.complaint.is_none(), |finding| {
+    let finding =
+        finding.fix(RAISE).and(connection_facts(event)).when(event.err.is_none(), |finding| {
             finding.note("the server then closed the connection; its -ERR was not seen")
         });
     cx.report(finding);

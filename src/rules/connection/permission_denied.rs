@@ -6,9 +6,9 @@ use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
-use crate::track::calls::is_inbox;
+use crate::track::base::inbox::{before_generated, is_inbox};
 use crate::track::event::Event;
-use crate::track::health::{Complaint, Denial, Trouble, before_generated};
+use crate::track::health::event::{ConnectionFault, Denial, ErrReply};
 use crate::wire::jetstream::ack::AckSubject;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::subject::name;
@@ -49,7 +49,7 @@ causes![
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let (Trouble::Denied(denial), Some(complaint)) = (&event.trouble, &event.complaint) else {
+    let (ConnectionFault::Denied(denial), Some(complaint)) = (&event.fault, &event.err) else {
         return Claim::Pass;
     };
     let who = match &event.client.user {
@@ -138,7 +138,7 @@ fn denied_subscription(
     who: &str,
     subject: &str,
     queue: Option<&str>,
-    complaint: &Complaint,
+    complaint: &ErrReply,
 ) -> Finding {
     let summary = match complaint.entry.map(|entry| entry.kind) {
         Some(ErrKind::Permission(PermissionError::TooManyTokens)) => {

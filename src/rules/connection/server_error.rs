@@ -4,7 +4,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule, RuleCause, catalogued};
 use crate::track::event::Event;
-use crate::track::health::Trouble;
+use crate::track::health::event::ConnectionFault;
 
 pub static RULE: Rule = Rule {
     id: "server-error",
@@ -33,7 +33,7 @@ impl RuleCause for Cause {
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let (Trouble::Other { subject }, Some(complaint)) = (&event.trouble, &event.complaint) else {
+    let (ConnectionFault::Other { subject }, Some(complaint)) = (&event.fault, &event.err) else {
         return Claim::Pass;
     };
     let client = &event.client;

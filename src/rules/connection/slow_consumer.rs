@@ -5,7 +5,7 @@ use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;
-use crate::track::health::{Trouble, WRITE_DEADLINE};
+use crate::track::health::event::{ConnectionFault, WRITE_DEADLINE};
 
 pub static RULE: Rule = Rule {
     id: "slow-consumer",
@@ -47,19 +47,19 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
     let client = &event.client;
     let advice = if client.speaks_mqtt { &FOR_MQTT } else { &FOR_NATS };
-    let (finding, stall) = match event.trouble {
-        Trouble::CutOff(stall) => {
+    let (finding, stall) = match event.fault {
+        ConnectionFault::CutOff(stall) => {
             let pause = stall.map(|it| format!(" for {}", spoken(it.length))).unwrap_or_default();
             let summary =
                 format!("{client} stopped reading{pause}, and the server closed the connection");
             let finding = Finding::error(Cause::ClientNotReading, summary)
-                .when(event.complaint.is_none(), |finding| {
+                .when(event.err.is_none(), |finding| {
                     finding.at_most(Likely).note("the server tells a slow consumer nothing; its log says \"Slow Consumer Detected\"")
                 })
                 .note(advice.loss);
             (finding, stall)
         }
-        Trouble::Outrun(lag) => {
+        ConnectionFault::Outrun(lag) => {
             let summary = format!(
                 "{client} read more slowly than its messages came, and the server closed the connection"
             );
@@ -71,7 +71,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .note(advice.loss);
             (finding, None)
         }
-        Trouble::NotReading(stall) => {
+        ConnectionFault::NotReading(stall) => {
             let severity =
                 if stall.length >= WRITE_DEADLINE { Severity::Warning } else { Severity::Info };
             let summary = format!(

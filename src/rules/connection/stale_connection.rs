@@ -5,7 +5,7 @@ use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
-use crate::track::health::Trouble;
+use crate::track::health::event::ConnectionFault;
 
 pub static RULE: Rule = Rule {
     id: "stale-connection",
@@ -25,7 +25,7 @@ causes![PingsUnanswered {
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
-    let Trouble::Stale { pings, stall } = event.trouble else { return Claim::Pass };
+    let ConnectionFault::Stale { pings, stall } = event.fault else { return Claim::Pass };
     let missed = pings.map_or("the server's PINGs unanswered".to_owned(), |pings| {
         format!("{} unanswered for {}", counted(pings.count, "PING"), spoken(cx.at - pings.first))
     });

@@ -4,7 +4,7 @@ use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
-use crate::track::client::Client;
+use crate::track::base::client::Client;
 use crate::track::event::Event;
 use crate::wire::Side;
 
@@ -75,7 +75,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         Event::TlsFailed { client, with, reason } => {
             handshake(client, *with, reason).client(client)
         }
-        Event::Health(event) => match event.complaint.as_ref().and_then(|it| it.entry) {
+        Event::Health(event) => match event.err.as_ref().and_then(|it| it.entry) {
             Some(entry) if entry.kind == ErrKind::TlsRequired => Finding::error(
                 Cause::Client,
                 format!("the server requires TLS, and {} did not start it in time", event.client),

@@ -3,9 +3,11 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
+use crate::track::base::login::Identity;
 use crate::track::event::Event;
-use crate::track::mqtt::{Attempt, Contest, Flaw, MqttEvent, Turnover, Unanswered};
-use crate::track::scope::Identity;
+use crate::track::mqtt::event::{
+    ClientIdClash, ConnectAttempt, ConnectFlaw, MqttEvent, Takeover, UnansweredConnect,
+};
 
 pub static RULE: Rule = Rule {
     id: "mqtt-connect-refused",
@@ -61,7 +63,8 @@ const OWN_ID: &str = "give each device, and each replica of a service, a client 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let finding = match event {
         Event::Mqtt(
-            MqttEvent::Refused { attempt, .. } | MqttEvent::Unanswered(Unanswered { attempt, .. }),
+            MqttEvent::Refused { attempt, .. }
+            | MqttEvent::Unanswered(UnansweredConnect { attempt, .. }),
         ) if attempt.is_fallback => return Claim::Mine,
         Event::Mqtt(MqttEvent::Contested(contest)) => contested(contest, cx.at),
         Event::Mqtt(MqttEvent::Refused { attempt, return_code }) => refused(attempt, *return_code)
@@ -80,7 +83,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn refused(attempt: &Attempt, return_code: u8) -> Finding {
+fn refused(attempt: &ConnectAttempt, return_code: u8) -> Finding {
     match return_code {
         1 => unsupported_version(attempt),
         2 => rejected_id(attempt),
@@ -100,7 +103,7 @@ fn refused(attempt: &Attempt, return_code: u8) -> Finding {
     }
 }
 
-fn dropped(unanswered: &Unanswered) -> Option<Finding> {
+fn dropped(unanswered: &UnansweredConnect) -> Option<Finding> {
     let attempt = &unanswered.attempt;
     let malformed = |what| {
         Finding::error(
@@ -109,21 +112,21 @@ fn dropped(unanswered: &Unanswered) -> Option<Finding> {
         )
     };
     Some(match &attempt.flaw {
-        Some(Flaw::Version) => unsupported_version(attempt),
-        Some(Flaw::SessionWithoutId) => rejected_id(attempt),
-        Some(Flaw::StrayWillFlags) => {
+        Some(ConnectFlaw::Version) => unsupported_version(attempt),
+        Some(ConnectFlaw::SessionWithoutId) => rejected_id(attempt),
+        Some(ConnectFlaw::StrayWillFlags) => {
             malformed("that sets a will QoS or will retain, but has no will".to_owned())
                 .fix("set a will topic, or leave the will's QoS at 0 and its retain flag off")
         }
-        Some(Flaw::UndefinedFlags) => {
+        Some(ConnectFlaw::UndefinedFlags) => {
             malformed("that sets the reserved flag, or a will QoS of 3".to_owned())
                 .fix("leave the lowest bit of the connect flags off, and give a will QoS 0, 1 or 2")
         }
-        Some(Flaw::PasswordWithoutUser) => {
+        Some(ConnectFlaw::PasswordWithoutUser) => {
             malformed("that has a password but no user name".to_owned())
                 .fix("set a user name too; beside a token or a JWT, any name will do")
         }
-        Some(Flaw::WillTopic(topic)) => {
+        Some(ConnectFlaw::WillTopic(topic)) => {
             malformed(format!("whose will topic \"{topic}\" cannot be published to"))
                 .fact("will_topic", topic)
                 .fix("use a will topic that is not empty, and has no +, # or white space")
@@ -132,7 +135,7 @@ fn dropped(unanswered: &Unanswered) -> Option<Finding> {
     })
 }
 
-fn unsupported_version(attempt: &Attempt) -> Finding {
+fn unsupported_version(attempt: &ConnectAttempt) -> Finding {
     let version = match attempt.protocol_level {
         3 => "MQTT 3.1".to_owned(),
         5 => "MQTT 5".to_owned(),
@@ -144,7 +147,7 @@ fn unsupported_version(attempt: &Attempt) -> Finding {
         .fix("set the client to MQTT 3.1.1: `-V mqttv311` for mosquitto's tools, `protocol=MQTTv311` for paho, `protocolVersion: 4` for MQTT.js")
 }
 
-fn rejected_id(attempt: &Attempt) -> Finding {
+fn rejected_id(attempt: &ConnectAttempt) -> Finding {
     let id = &attempt.client_id;
     if id.is_empty() {
         return Finding::error(Cause::ClientIdRejected, "the MQTT client id is empty, which is allowed only with a clean session")
@@ -160,7 +163,7 @@ fn rejected_id(attempt: &Attempt) -> Finding {
         .fix("use another id, of letters, digits, - and _; a session stored under the old id does not carry over")
 }
 
-fn not_authorized(attempt: &Attempt) -> Finding {
+fn not_authorized(attempt: &ConnectAttempt) -> Finding {
     let client = &attempt.client;
     let (what, fix) = match (&client.login, &client.user) {
         (Identity::Account(_), _) => (
@@ -181,17 +184,17 @@ fn not_authorized(attempt: &Attempt) -> Finding {
     Finding::error(Cause::NotAuthorized, format!("the server did not accept {what}")).fix(fix)
 }
 
-fn duplicate_id(attempt: &Attempt, (at, turnover): &(Time, Turnover)) -> Finding {
+fn duplicate_id(attempt: &ConnectAttempt, (at, turnover): &(Time, Takeover)) -> Finding {
     let id = &attempt.client_id;
     let summary = format!(
         "MQTT client id {id} is in use by another connection, which has just taken it over"
     );
     let finding = Finding::error(Cause::DuplicateClientId, summary);
     match turnover {
-        Turnover::Accepted(other) => finding
+        Takeover::Accepted(other) => finding
             .involving(other)
             .seen(*at, format!("the server accepted {id} from {}", other.address)),
-        Turnover::Dropped(other) => finding
+        Takeover::Dropped(other) => finding
             .involving(other)
             .at_most(Confidence::Likely)
             .seen(*at, format!("the server closed the connection of {id} from {}", other.address))
@@ -200,8 +203,8 @@ fn duplicate_id(attempt: &Attempt, (at, turnover): &(Time, Turnover)) -> Finding
     .fix(OWN_ID)
 }
 
-fn contested(contest: &Contest, closed: Time) -> Finding {
-    let Contest { evicted, client_id, rival: (at, address), takeovers } = contest;
+fn contested(contest: &ClientIdClash, closed: Time) -> Finding {
+    let ClientIdClash { evicted, client_id, rival: (at, address), takeovers } = contest;
     let summary = format!(
         "connections with MQTT client id {client_id} have evicted each other {takeovers} times in a row"
     );

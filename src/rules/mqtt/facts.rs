@@ -2,8 +2,8 @@
 
 use crate::rules::finding::Detail;
 use crate::time::Time;
-use crate::track::client::Client;
-use crate::track::lookup::{Lookup, NoAnswer};
+use crate::track::base::client::Client;
+use crate::track::base::lookup::{Lookup, NoAnswer};
 use std::sync::Arc;
 
 /// The last step: names the device, and puts what was seen in order, ahead of the notes.

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::time::Time;
-use crate::track::lookup::{Overheard, Survey};
-use crate::track::mqtt::streams::{self, MESSAGES, MqttStream, OUTGOING, RETAINED, SESSIONS};
+use crate::track::base::lookup::{Overheard, Survey};
+use crate::track::mqtt::streams;
+use crate::track::mqtt::streams::{MESSAGES, MqttStream, OUTGOING, RETAINED, SESSIONS};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::usage::{StreamUse, Tier};
 use crate::wire::subject::{Name, overlap};

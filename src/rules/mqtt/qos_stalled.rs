@@ -5,7 +5,7 @@ use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;
-use crate::track::mqtt::{Ack, MqttEvent, Stall};
+use crate::track::mqtt::event::{MqttEvent, QosPacket, QosStall};
 use crate::wire::Side;
 
 pub static RULE: Rule = Rule {
@@ -44,10 +44,10 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Mqtt(MqttEvent::Stalled(stall)) = event else { return Claim::Pass };
     let (cause, missing, previous, qos) = match stall.missing {
-        Ack::Puback => (Cause::PubackMissing, "PUBACK", "PUBLISH", 1),
-        Ack::Pubrec => (Cause::PubrecMissing, "PUBREC", "PUBLISH", 2),
-        Ack::Pubrel => (Cause::PubrelMissing, "PUBREL", "PUBREC", 2),
-        Ack::Pubcomp => (Cause::PubcompMissing, "PUBCOMP", "PUBREL", 2),
+        QosPacket::Puback => (Cause::PubackMissing, "PUBACK", "PUBLISH", 1),
+        QosPacket::Pubrec => (Cause::PubrecMissing, "PUBREC", "PUBLISH", 2),
+        QosPacket::Pubrel => (Cause::PubrelMissing, "PUBREL", "PUBREC", 2),
+        QosPacket::Pubcomp => (Cause::PubcompMissing, "PUBCOMP", "PUBREL", 2),
     };
     let (debtor, peer) = match stall.owed_by {
         Side::Client => ("client", "server"),
@@ -77,9 +77,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 /// What follows from the stall, and what to do.
-fn advice(stall: &Stall) -> (&'static str, &'static str) {
+fn advice(stall: &QosStall) -> (&'static str, &'static str) {
     match (stall.owed_by, stall.missing) {
-        (Side::Client, Ack::Pubrel) => (
+        (Side::Client, QosPacket::Pubrel) => (
             "the server delivers a QoS 2 message to nobody until it is released",
             "keep the client's network loop running until the publish has completed, or publish at QoS 1",
         ),
@@ -87,7 +87,7 @@ fn advice(stall: &Stall) -> (&'static str, &'static str) {
             "the server sends it again after its ack_wait (30 s by default), and stops delivering at max_ack_pending",
             "do not block the client's network loop in a message handler; with manual acks, ack every message",
         ),
-        (Side::Server, Ack::Pubrel) => (
+        (Side::Server, QosPacket::Pubrel) => (
             "many clients hand a QoS 2 message to the application only once it is released",
             "the server sends PUBREL through a stream: check `nats stream info '$MQTT_out'` and the server's log",
         ),

@@ -8,10 +8,10 @@ use crate::rules::finding::{Confidence, Finding};
 use crate::rules::in_force::lookup_source;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, millis, spoken};
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::{Lookup, NoAnswer, Question, Survey};
 use crate::track::event::Event;
-use crate::track::ids::Realm;
-use crate::track::lookup::{Lookup, NoAnswer, Question, Survey};
-use crate::track::mqtt::MqttEvent;
+use crate::track::mqtt::event::MqttEvent;
 
 pub static RULE: Rule = Rule {
     id: "mqtt-setup-failed",
@@ -104,7 +104,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         sent: unanswered.attempt.sent,
         waited,
         took_a_second: unanswered.was_held_for_a_second(),
-        others_are_connected: unanswered.has_company,
+        others_are_connected: unanswered.has_connected_devices,
         barred_in_id: unanswered.attempt.barred_in_id(),
     };
     let device = client.clone();

@@ -5,10 +5,10 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::{Lookup, Question};
 use crate::track::event::Event;
-use crate::track::ids::Realm;
-use crate::track::lookup::{Lookup, Question};
-use crate::track::mqtt::{MqttEvent, RefusedFilters, Wanted};
+use crate::track::mqtt::event::{MqttEvent, RefusedFilters, TopicFilter};
 
 pub static RULE: Rule = Rule {
     id: "mqtt-subscribe-refused",
@@ -83,12 +83,12 @@ fn described(finding: Finding, refusal: &RefusedFilters, at: Time) -> Finding {
         .and(device_facts(client))
 }
 
-fn headline(Wanted { filter, qos }: &Wanted) -> String {
+fn headline(TopicFilter { filter, qos }: &TopicFilter) -> String {
     format!("the server refused the QoS {qos} subscription to \"{filter}\"")
 }
 
 /// The causes that need no lookup.
-fn evident(wanted: &Wanted) -> Option<Finding> {
+fn evident(wanted: &TopicFilter) -> Option<Finding> {
     let filter = &wanted.filter;
     let (flaw, fix) = if filter.contains(|c: char| c.is_ascii_whitespace()) {
         ("has white space", "nats-server allows none in topics: rename the topic")
@@ -112,7 +112,7 @@ fn evident(wanted: &Wanted) -> Option<Finding> {
     )
 }
 
-fn looked_up(wanted: &Wanted, sent: Time, lookup: &Lookup) -> Finding {
+fn looked_up(wanted: &TopicFilter, sent: Time, lookup: &Lookup) -> Finding {
     let headline = headline(wanted);
     let found = lookup.survey.as_ref().and_then(|survey| {
         let found = jetstream_fault::to_subscription(survey, sent, wanted.qos)?;

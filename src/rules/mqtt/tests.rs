@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::analyzer::Side::{Client, Server};
 use crate::analyzer::simulation::Simulation;
 use crate::analyzer::{Analyzer, ConnectionId, Input, Lookup, LookupRequest, Lookups, Settings};
-use crate::track::lookup::{Overheard, Survey};
+use crate::track::base::lookup::{Overheard, Survey};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
 

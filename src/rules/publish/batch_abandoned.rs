@@ -4,10 +4,10 @@ use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
-use crate::track::ending::Ending;
+use crate::track::base::ending::Ending;
+use crate::track::base::ids::Realm;
 use crate::track::event::Event;
-use crate::track::ids::Realm;
-use crate::track::writes::WriteEvent;
+use crate::track::writes::event::WriteEvent;
 use crate::track::writes::open_batches::Stage;
 use crate::wire::Side;
 

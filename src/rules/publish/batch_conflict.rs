@@ -2,10 +2,10 @@ use super::batch_findings;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Severity};
 use crate::rules::{CauseDoc, Claim, Rule, causes};
+use crate::track::base::ids::Realm;
 use crate::track::event::Event;
-use crate::track::ids::Realm;
-use crate::track::writes::WriteEvent;
 use crate::track::writes::batch::Clash;
+use crate::track::writes::event::WriteEvent;
 
 pub static RULE: Rule = Rule {
     id: "batch-conflict",

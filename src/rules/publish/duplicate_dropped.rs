@@ -2,7 +2,7 @@ use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
-use crate::track::writes::WriteEvent;
+use crate::track::writes::event::WriteEvent;
 use crate::track::writes::write::hash_id;
 
 pub static RULE: Rule = Rule {

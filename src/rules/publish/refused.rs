@@ -3,7 +3,7 @@
 use crate::rules::finding::Finding;
 use crate::rules::refusal::{batch_outcome, refusal_facts};
 use crate::track::event::{Event, Refusal};
-use crate::track::writes::RefusedPublish;
+use crate::track::writes::event::RefusedPublish;
 use std::sync::Arc;
 
 /// A refused publish, held so that a verdict can be put off.

@@ -7,10 +7,10 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::rules::{Claim, Rule, causes};
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::event::Event;
-use crate::track::ids::{Realm, StreamId};
-use crate::track::writes::WriteEvent;
 use crate::track::writes::batch::Clash;
+use crate::track::writes::event::WriteEvent;
 use crate::track::writes::write::Write;
 use crate::wire::jetstream::info::StreamInfo;
 

@@ -2,7 +2,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
-use crate::track::writes::WriteEvent;
+use crate::track::writes::event::WriteEvent;
 use crate::track::writes::features::Feature;
 
 pub static RULE: Rule = Rule {

@@ -2,8 +2,8 @@ use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::rates::{how_often, rate_facts};
 use crate::rules::{Claim, Rule, causes};
-use crate::track::calls::CallEvent;
 use crate::track::event::Event;
+use crate::track::requests::event::RequestEvent;
 
 pub static RULE: Rule = Rule {
     id: "api-polling",
@@ -30,8 +30,10 @@ causes![
 ];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Call(event) = event else { return Claim::Pass };
-    let CallEvent::Polled { client, stream, consumer, rate } = &**event else { return Claim::Pass };
+    let Event::Request(event) = event else { return Claim::Pass };
+    let RequestEvent::Polled { client, stream, consumer, rate } = &**event else {
+        return Claim::Pass;
+    };
     let (stream, often) = (&stream.name, how_often(*rate, cx.at));
     let finding = match consumer {
         Some(consumer) => Finding::warning(

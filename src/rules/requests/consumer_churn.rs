@@ -2,8 +2,8 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::rates::{how_often, rate_facts};
 use crate::rules::{Claim, Rule, causes};
-use crate::track::calls::CallEvent;
 use crate::track::event::Event;
+use crate::track::requests::event::RequestEvent;
 
 pub static RULE: Rule = Rule {
     id: "consumer-churn",
@@ -25,8 +25,8 @@ causes![CreatePerOperation {
 }];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Call(event) = event else { return Claim::Pass };
-    let CallEvent::ConsumersCreated { client, stream, rate, are_disposable } = &**event else {
+    let Event::Request(event) = event else { return Claim::Pass };
+    let RequestEvent::ConsumersCreated { client, stream, rate, are_disposable } = &**event else {
         return Claim::Pass;
     };
     let stream = &stream.name;

@@ -5,15 +5,16 @@ use crate::rules::context::Context;
 use crate::rules::finding::Detail;
 use crate::rules::in_force::config_source;
 use crate::rules::near_miss::{self, Miss};
-use crate::track::calls::{Call, Change};
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::configs::Known;
-use crate::track::ids::{Realm, StreamId};
+use crate::track::requests::activity::ApiChange;
+use crate::track::requests::event::FailedRequest;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::info::StreamInfo;
 use crate::wire::subject::Name;
 
 /// The header that shows a publish to be meant for a stream.
-pub fn stream_header(call: &Call) -> Option<Name> {
+pub fn stream_header(call: &FailedRequest) -> Option<Name> {
     let directs = |key: &[u8]| {
         key.starts_with(b"Nats-Expected-")
             || [header::MSG_ID, header::BATCH_ID, header::ROLLUP, header::KV_OPERATION]
@@ -24,16 +25,16 @@ pub fn stream_header(call: &Call) -> Option<Name> {
     Some(crate::wire::subject::name(key))
 }
 
-pub fn stream_taking(call: &Call, cx: &Context<'_>) -> Option<Known<StreamInfo>> {
+pub fn stream_taking(call: &FailedRequest, cx: &Context<'_>) -> Option<Known<StreamInfo>> {
     cx.account.configs.stream_taking(&Realm::own(&call.client), &call.request.subject).cloned()
 }
 
 /// Whether a stream that took the subject before was seen to be deleted, or to drop the subject.
-pub fn no_longer_takes(call: &Call, stream: &Name, cx: &Context<'_>) -> bool {
+pub fn no_longer_takes(call: &FailedRequest, stream: &Name, cx: &Context<'_>) -> bool {
     let id = StreamId { realm: Realm::own(&call.client), name: stream.clone() };
     match cx.account.configs.stream(&id) {
         Some(_) => stream_taking(call, cx).is_none(),
-        None => cx.account.directory.asked(&id, Change::StreamDelete) > call.history.stored_at,
+        None => cx.account.activity.asked(&id, ApiChange::StreamDelete) > call.history.stored_at,
     }
 }
 
@@ -45,7 +46,7 @@ pub struct NearStream {
 }
 
 impl NearStream {
-    pub fn find(call: &Call, cx: &Context<'_>) -> Option<Self> {
+    pub fn find(call: &FailedRequest, cx: &Context<'_>) -> Option<Self> {
         let realm = Realm::own(&call.client);
         let filters = cx.account.configs.streams_in(&realm).flat_map(|stream| {
             stream.info.config.subjects.iter().map(move |filter| (filter.as_str(), stream))
@@ -56,7 +57,7 @@ impl NearStream {
 }
 
 /// Adds who asked, and on which subject.
-pub fn caller_facts(call: &Call) -> impl Detail {
+pub fn caller_facts(call: &FailedRequest) -> impl Detail {
     move |finding| finding.client(&call.client).fact("subject", call.request.subject())
 }
 

@@ -3,9 +3,9 @@ use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule, causes};
-use crate::track::calls::CallEvent;
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::event::Event;
-use crate::track::ids::{Realm, StreamId};
+use crate::track::requests::event::RequestEvent;
 use crate::wire::subject::matches;
 
 pub static RULE: Rule = Rule {
@@ -27,8 +27,9 @@ causes![StreamCoversSubject {
 }];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Call(event) = event else { return Claim::Pass };
-    let CallEvent::Intercepted { call, stream, stored, served, was_stream_first } = &**event else {
+    let Event::Request(event) = event else { return Claim::Pass };
+    let RequestEvent::Intercepted { call, stream, stored, served, was_stream_first } = &**event
+    else {
         return Claim::Pass;
     };
     let subject = call.request.subject();

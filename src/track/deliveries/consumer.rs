@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use ahash::RandomState;
 
-use super::Scene;
-use super::answers::Verb;
+use super::answers::AckKind;
 use super::case::Case;
+use super::context::ConsumerContext;
 use super::copies::Strays;
 use super::crossing::Overdue;
 use super::deadlines::Deadlines;
-use super::event::About;
+use super::event::ConsumerSnapshot;
 use super::holder::{Episode, Holder, Presence};
-use super::lapse::Lapse;
-use super::stall::Stillness;
-use super::stats::Tally;
-use super::terms::{Origin, Terms};
-use super::view::View;
-use super::window::{Held, State, Told, Window};
+use super::inactivity::IdlePeriod;
+use super::pending::{AckState, CopyRole, PendingAck, PendingAcks};
+use super::sequence::ConsumerSequence;
+use super::settings::{AckSettings, ConsumerOrigin};
+use super::stall::StallWatch;
+use super::stats::DeliveryCounts;
 use crate::time::{Time, earliest};
 use crate::wire::jetstream::info::AckPolicy;
 
@@ -40,17 +40,17 @@ pub struct Delivery {
 }
 
 pub struct Consumer {
-    pub origin: Origin,
-    pub terms: Option<Arc<Terms>>,
-    pub(super) window: Window,
+    pub origin: ConsumerOrigin,
+    pub settings: Option<Arc<AckSettings>>,
+    pub(super) pending: PendingAcks,
     pub(super) holders: Vec<Holder>,
-    pub(super) view: View,
-    pub(super) tally: Tally,
+    pub view: ConsumerSequence,
+    pub(super) tally: DeliveryCounts,
     pub(super) deadlines: Deadlines,
-    pub(super) stillness: Stillness,
+    pub(super) stall: StallWatch,
     pub(super) strays: Strays,
     /// Answers that were analysed before their deliveries, by sequence and count.
-    pub(super) early: HashMap<(u64, u64), Verb, RandomState>,
+    pub(super) early: HashMap<(u64, u64), AckKind, RandomState>,
     pub(super) last_early: Time,
     pub(super) highest_acked: u64,
     /// Holders that have a case open.
@@ -60,20 +60,20 @@ pub struct Consumer {
     pub last_delivery: Option<Time>,
     /// The latest delivery, verb, pull or end of a pull.
     pub last_active: Time,
-    pub(super) lapse: Option<Lapse>,
+    pub lapse: Option<IdlePeriod>,
 }
 
 impl Consumer {
-    pub(super) fn new(now: Time, origin: Origin) -> Self {
+    pub(super) fn new(now: Time, origin: ConsumerOrigin) -> Self {
         Self {
             origin,
-            terms: None,
-            window: Window::default(),
+            settings: None,
+            pending: PendingAcks::default(),
             holders: Vec::new(),
-            view: View::default(),
-            tally: Tally::default(),
+            view: ConsumerSequence::default(),
+            tally: DeliveryCounts::default(),
             deadlines: Deadlines::default(),
-            stillness: Stillness::default(),
+            stall: StallWatch::default(),
             strays: Strays::default(),
             early: HashMap::default(),
             last_early: now,
@@ -91,20 +91,20 @@ impl Consumer {
     pub(super) fn weight(&self) -> usize {
         const HOLDER: usize =
             size_of::<Holder>() + size_of::<Case>() + size_of::<Episode>() + size_of::<Overdue>();
-        self.window.weight()
+        self.pending.weight()
             + self.tally.weight()
             + self.holders.capacity() * HOLDER
-            + self.early.capacity() * size_of::<((u64, u64), Verb)>()
+            + self.early.capacity() * size_of::<((u64, u64), AckKind)>()
     }
 
     /// Finds or makes a client's place among the holders.
-    pub(super) fn admit(&mut self, presence: &Arc<Presence>, terms: Option<Arc<Terms>>) -> u32 {
+    pub fn admit(&mut self, presence: &Arc<Presence>, settings: Option<Arc<AckSettings>>) -> u32 {
         let is_same = |holder: &Holder| Arc::ptr_eq(&holder.presence, presence);
         if let Some(index) = self.holders.iter().position(is_same) {
             return index as u32;
         }
-        self.terms = terms.clone().or(self.terms.take());
-        let holder = Holder::new(Arc::clone(presence), terms);
+        self.settings = settings.clone().or(self.settings.take());
+        let holder = Holder::new(Arc::clone(presence), settings);
         if let Some((index, vacant)) =
             self.holders.iter_mut().enumerate().find(|(_, holder)| holder.is_vacant())
         {
@@ -118,7 +118,7 @@ impl Consumer {
     }
 
     /// Indices come from [`admit`](Self::admit), and holders are never removed.
-    pub(super) fn holder(&self, index: u32) -> &Holder {
+    pub fn holder(&self, index: u32) -> &Holder {
         &self.holders[index as usize]
     }
 
@@ -126,22 +126,22 @@ impl Consumer {
         &mut self.holders[index as usize]
     }
 
-    pub(super) fn terms_of(&self, holder: u32) -> Option<&Arc<Terms>> {
-        self.holder(holder).terms.as_ref().or(self.terms.as_ref())
+    pub(super) fn settings_of(&self, holder: u32) -> Option<&Arc<AckSettings>> {
+        self.holder(holder).settings.as_ref().or(self.settings.as_ref())
     }
 
-    pub(super) fn about(&self, holder: u32) -> About {
+    pub(super) fn about(&self, holder: u32) -> ConsumerSnapshot {
         let holding = self.holders.iter().filter(|it| it.holding > 0).take(MOST_PEERS);
-        let peers = holding.map(|it| it.presence.client.connection).chain(self.stillness.puller);
-        About {
+        let peers = holding.map(|it| it.presence.client.connection).chain(self.stall.puller);
+        ConsumerSnapshot {
             peers: peers.collect(),
             origin: self.origin.clone(),
             client: Arc::clone(&self.holder(holder).presence.client),
-            terms: self.terms_of(holder).cloned(),
+            settings: self.settings_of(holder).cloned(),
             is_pull: self
-                .terms
+                .settings
                 .as_ref()
-                .map_or(self.stillness.puller.is_some(), |terms| terms.is_pull),
+                .map_or(self.stall.puller.is_some(), |settings| settings.is_pull),
             share: self.view.share(),
         }
     }
@@ -156,22 +156,22 @@ impl Consumer {
         self.wake = earliest([self.wake, due]);
     }
 
-    pub(super) fn configure(&mut self, now: Time, terms: Terms) {
-        match terms.policy {
+    pub(super) fn configure(&mut self, now: Time, settings: AckSettings) {
+        match settings.policy {
             AckPolicy::Explicit => {}
             AckPolicy::All => drop(self.settle_through(self.highest_acked)),
             AckPolicy::None | AckPolicy::Other => self.start_again(),
         }
-        if terms.max_deliver.is_some() && self.window.len() > 0 {
+        if settings.max_deliver.is_some() && self.pending.len() > 0 {
             self.look_for_expiry_by(now);
         }
-        (self.terms, self.lapse) = (Some(Arc::new(terms)), None);
+        (self.settings, self.lapse) = (Some(Arc::new(settings)), None);
     }
 
     /// The consumer is gone, or is a new one of the same name.
     pub fn start_again(&mut self) {
-        self.window = Window::default();
-        self.view = View::default();
+        self.pending = PendingAcks::default();
+        self.view = ConsumerSequence::default();
         self.strays.forget_all();
         self.early = HashMap::default();
         self.highest_acked = 0;
@@ -181,8 +181,8 @@ impl Consumer {
     }
 
     #[inline]
-    pub fn delivered(&mut self, scene: &mut Scene<'_>, to: u32, delivery: &Delivery) {
-        let now = scene.now;
+    pub fn delivered(&mut self, cx: &mut ConsumerContext<'_>, to: u32, delivery: &Delivery) {
+        let now = cx.now;
         if delivery.number.is_some_and(|number| self.is_echo(now, to, number)) {
             return;
         }
@@ -196,22 +196,22 @@ impl Consumer {
             self.holder_mut(to).last_number = number;
             self.view.saw(now, number);
         }
-        if self.terms.as_ref().is_some_and(|terms| !terms.needs_acks()) {
+        if self.settings.as_ref().is_some_and(|settings| !settings.needs_acks()) {
             return;
         }
         let mut held = self.line_up(now, to, delivery);
         if delivery.count > 1 {
-            self.copied(scene, &mut held);
+            self.copied(cx, &mut held);
         } else {
             self.strays.vouch_for(delivery.sequence);
         }
-        self.hold(scene, held);
+        self.hold(cx, held);
         self.expect_expiry(&held);
-        self.stillness.delivered(now, delivery.waiting);
+        self.stall.delivered(now, delivery.waiting);
         if !self.early.is_empty() {
-            self.catch_up(scene, to, delivery);
+            self.catch_up(cx, to, delivery);
         }
-        self.expect_stall(scene);
+        self.expect_stall(cx);
     }
 
     /// A wildcard subscriber is sent the very deliveries that the worker is.
@@ -223,10 +223,10 @@ impl Consumer {
     }
 
     #[inline]
-    fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> Held {
+    fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> PendingAck {
         let holder = self.holder_mut(to);
         holder.places = holder.places.wrapping_add(1);
-        Held {
+        PendingAck {
             sequence: delivery.sequence,
             first: now,
             since: now,
@@ -238,40 +238,40 @@ impl Consumer {
             finished_before: holder.finished,
             unanswered: 1,
             naks: 0,
-            state: State::Waiting,
-            told: Told::No,
+            state: AckState::Waiting,
+            role: CopyRole::No,
             has_one_place: delivery.count == 1,
         }
     }
 
     #[inline]
-    fn hold(&mut self, scene: &Scene<'_>, held: Held) {
+    fn hold(&mut self, cx: &ConsumerContext<'_>, held: PendingAck) {
         self.holder_mut(held.holder).holding += 1;
-        if let Some(replaced) = self.window.insert(held) {
+        if let Some(replaced) = self.pending.insert(held) {
             self.holder_mut(replaced.holder).holding -= 1;
         }
-        if self.window.len() <= MOST_UNSETTLED_ON_TRUST {
+        if self.pending.len() <= MOST_UNSETTLED_ON_TRUST {
             return;
         }
         let takes_acks = self.takes_acks();
-        if (self.window.len() > MOST_UNSETTLED || !takes_acks)
-            && let Some(&Held { sequence, .. }) = self.window.oldest()
+        if (self.pending.len() > MOST_UNSETTLED || !takes_acks)
+            && let Some(&PendingAck { sequence, .. }) = self.pending.oldest()
         {
             self.forget(sequence);
             if takes_acks {
                 self.tally.forgotten += 1;
-                scene.shared.counters.evicted("unsettled_messages");
+                cx.resources.counters.evicted("unsettled_messages");
             }
         }
     }
 
     pub fn holds(&mut self, sequence: u64) -> bool {
-        self.window.get_mut(sequence).is_some()
+        self.pending.get_mut(sequence).is_some()
     }
 
     pub(super) fn takes_acks(&self) -> bool {
         let shows_it = self.highest_acked > 0 || self.tally.redelivered > 0;
-        self.terms.as_ref().map_or(shows_it, |terms| terms.needs_acks())
+        self.settings.as_ref().map_or(shows_it, |settings| settings.needs_acks())
     }
 
     /// Lets go of a message that was not acked.
@@ -281,25 +281,25 @@ impl Consumer {
     }
 
     #[inline]
-    pub(super) fn release(&mut self, sequence: u64) -> Option<Held> {
-        let held = self.window.remove(sequence)?;
+    pub(super) fn release(&mut self, sequence: u64) -> Option<PendingAck> {
+        let held = self.pending.remove(sequence)?;
         self.holder_mut(held.holder).holding -= 1;
         Some(held)
     }
 
-    pub(super) fn tick(&mut self, scene: &mut Scene<'_>) {
+    pub(super) fn tick(&mut self, cx: &mut ConsumerContext<'_>) {
         self.wake = None;
-        self.review_cases(scene);
-        self.review_deadlines(scene);
-        self.review_stall(scene);
+        self.review_cases(cx);
+        self.review_deadlines(cx);
+        self.review_stall(cx);
     }
 
     /// The input has ended.
-    pub(super) fn conclude(&mut self, scene: &mut Scene<'_>) {
+    pub(super) fn conclude(&mut self, cx: &mut ConsumerContext<'_>) {
         for holder in self.cases.clone() {
-            self.conclude_case(scene, holder);
+            self.conclude_case(cx, holder);
         }
-        self.tell_stray(scene);
-        self.tell_near(scene);
+        self.tell_stray(cx);
+        self.tell_near(cx);
     }
 }

@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use super::Scene;
 use super::case::Case;
 use super::consumer::Consumer;
+use super::context::ConsumerContext;
 use super::event::Verdict;
-use super::window::{Held, Told};
+use super::pending::{CopyRole, PendingAck};
 use crate::time::Time;
 
 /// A copy that follows an ack this closely was on its way already.
@@ -17,7 +17,7 @@ const CROSSING: Duration = Duration::from_millis(250);
 
 /// What to say of a holder's latest overdue ack, should a copy cross it.
 pub struct Overdue {
-    held: Held,
+    held: PendingAck,
     acked: Time,
     case: Case,
     verdict: Verdict,
@@ -29,7 +29,7 @@ pub fn is_overdue(took: Duration, wait: Duration) -> bool {
 }
 
 impl Consumer {
-    pub(super) fn note_overdue(&mut self, now: Time, held: &Held, wait: Option<Duration>) {
+    pub(super) fn note_overdue(&mut self, now: Time, held: &PendingAck, wait: Option<Duration>) {
         if wait.is_none_or(|wait| is_overdue(now - held.timer, wait)) {
             let holder = self.holder_mut(held.holder);
             let (case, verdict) = Case::overdue(now, held, holder, wait);
@@ -43,20 +43,20 @@ impl Consumer {
     }
 
     /// Accounts for a copy of a settled message, if it crossed an overdue ack.
-    pub(super) fn crossed(&mut self, scene: &mut Scene<'_>, copy: &mut Held) -> bool {
+    pub(super) fn crossed(&mut self, cx: &mut ConsumerContext<'_>, copy: &mut PendingAck) -> bool {
         let is_it = |it: &mut Box<Overdue>| {
-            it.held.sequence == copy.sequence && scene.now - it.acked < CROSSING
+            it.held.sequence == copy.sequence && cx.now - it.acked < CROSSING
         };
         let found = self.holders.iter_mut().find_map(|holder| holder.overdue.take_if(is_it));
         let Some(Overdue { held, mut case, verdict, .. }) = found.map(|found| *found) else {
             return false;
         };
         self.deadlines.cancel_near();
-        copy.told = Told::Counted;
-        if !self.join_case(&held) && !self.join_episode(scene, &held) {
-            case.trace.copies.first = scene.now;
+        copy.role = CopyRole::Counted;
+        if !self.join_case(&held) && !self.join_episode(cx, &held) {
+            case.trace.copies.first = cx.now;
             self.add_copy(&mut case, held.holder, copy);
-            self.decide(scene, held.holder, Box::new(case), verdict);
+            self.decide(cx, held.holder, Box::new(case), verdict);
         }
         true
     }

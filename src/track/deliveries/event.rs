@@ -3,48 +3,48 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::terms::{Origin, Terms};
+use super::settings::{AckSettings, ConsumerOrigin};
 use crate::time::Time;
-use crate::track::client::{Client, ConnectionId};
+use crate::track::base::client::{Client, ConnectionId};
 
 pub struct ConsumerEvent {
-    pub about: About,
-    pub what: What,
+    pub about: ConsumerSnapshot,
+    pub what: AckFinding,
 }
 
 #[derive(Clone, Debug)]
-pub struct About {
-    pub origin: Origin,
+pub struct ConsumerSnapshot {
+    pub origin: ConsumerOrigin,
     /// Whoever held the message.
     pub client: Arc<Client>,
     /// Some of the other connections that hold or ask for its messages.
     pub peers: Vec<ConnectionId>,
-    pub terms: Option<Arc<Terms>>,
+    pub settings: Option<Arc<AckSettings>>,
     pub is_pull: bool,
     /// Set when some of the consumer's deliveries were not seen.
-    pub share: Option<Share>,
+    pub share: Option<SeenShare>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct SeenShare {
     pub seen: u64,
     pub of: u64,
 }
 
-impl Share {
+impl SeenShare {
     pub fn percent(self) -> u64 {
         self.seen.saturating_mul(100) / self.of.max(1)
     }
 }
 
-pub enum What {
-    Redelivered(Verdict, Trace),
+pub enum AckFinding {
+    Redelivered(Verdict, RedeliveryTrace),
     /// A copy of a message that was not waiting for an ack, as far as was seen.
-    Stray(Stray),
+    UnexpectedCopy(UnexpectedCopy),
     NakLoop(NakLoop),
-    NearDeadline(Near),
+    NearDeadline(LateAck),
     Exhausted(Exhausted),
-    Stalled(Stall),
+    Stalled(ConsumerStall),
 }
 
 /// Why a message came back. A verdict that is not `clear` is only the best of several.
@@ -72,7 +72,7 @@ impl Verdict {
 
 /// An ack, a NAK or a `+TERM` that ended a client's work on a message.
 #[derive(Clone, Copy, Debug)]
-pub struct Done {
+pub struct Completion {
     pub sequence: u64,
     pub at: Time,
     /// Since the message was delivered.
@@ -81,7 +81,7 @@ pub struct Done {
 
 /// What happened to one message that came back, and around it.
 #[derive(Clone, Debug)]
-pub struct Trace {
+pub struct RedeliveryTrace {
     pub sequence: u64,
     /// The earliest delivery that is known to have gone unanswered.
     pub delivered: Time,
@@ -93,7 +93,7 @@ pub struct Trace {
     pub gap: Duration,
     pub copies: Copies,
     /// The last message that the holder finished before the first copy.
-    pub lead: Option<Done>,
+    pub lead: Option<Completion>,
     /// Messages that the holder finished between the delivery and the first copy.
     pub finished_meanwhile: u64,
     /// Messages that the holder had yet to finish at the first copy, this one included.
@@ -141,19 +141,19 @@ pub struct Copies {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stray {
+pub struct UnexpectedCopy {
     pub sequence: u64,
     pub count: u64,
     pub at: Time,
-    pub past: Past,
+    pub past: PreviousDelivery,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Past {
+pub enum PreviousDelivery {
     /// Its previous delivery, or the answer to that, may have passed unseen.
     Unseen,
     /// It had been acked; the ack is still on record if it was its client's latest.
-    Acked(Option<Done>),
+    Acked(Option<Completion>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -168,21 +168,21 @@ pub struct NakLoop {
 
 /// An ack that used up most of AckWait. Where that is unknown, an ack that took a while.
 #[derive(Clone, Copy, Debug)]
-pub struct Near {
+pub struct LateAck {
     pub sequence: u64,
     pub count: u64,
     /// The delivery, or the last `+WPI`.
     pub since: Time,
     pub is_since_progress: bool,
     pub acked: Time,
-    pub queued: Option<Queue>,
+    pub queued: Option<Backlog>,
 }
 
 /// The messages that a client finished while another waited.
 #[derive(Clone, Copy, Debug)]
-pub struct Queue {
+pub struct Backlog {
     pub ahead: u64,
-    pub last: Done,
+    pub last: Completion,
     /// Those that it still held afterwards.
     pub behind: u64,
 }
@@ -197,7 +197,7 @@ pub struct Exhausted {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stall {
+pub struct ConsumerStall {
     /// The oldest message that holds a slot.
     pub sequence: u64,
     pub since: Time,

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use super::case::Case;
 use super::crossing::Overdue;
-use super::event::{Done, Trace, Verdict};
-use super::terms::Terms;
-use super::window::Held;
+use super::event::{Completion, RedeliveryTrace, Verdict};
+use super::pending::PendingAck;
+use super::settings::AckSettings;
 use crate::time::Time;
-use crate::track::client::Client;
-use crate::track::context::Context;
-use crate::track::ending::Close;
+use crate::track::base::client::Client;
+use crate::track::base::ending::Close;
 use crate::wire::Side;
 
 /// Whether a client is still there and still in view. Its follower writes this without
@@ -28,10 +27,10 @@ pub struct Presence {
 }
 
 impl Presence {
-    pub fn new(cx: &Context) -> Arc<Self> {
+    pub fn new(client: &Arc<Client>, is_whole: bool) -> Arc<Self> {
         Arc::new(Self {
-            client: Arc::clone(&cx.client),
-            is_whole: cx.last_gap.is_none(),
+            client: Arc::clone(client),
+            is_whole,
             left: AtomicU64::new(Time::MAX.unix_nanos()),
             was_dropped: AtomicBool::new(false),
             last_gap: AtomicU64::new(0),
@@ -73,7 +72,7 @@ impl Presence {
 pub struct Holder {
     pub presence: Arc<Presence>,
     /// Members of a NATS Streaming queue group each have their own.
-    pub terms: Option<Arc<Terms>>,
+    pub settings: Option<Arc<AckSettings>>,
     pub holding: u32,
     /// The number that the consumer gave its latest delivery to this client.
     pub last_number: u64,
@@ -82,9 +81,9 @@ pub struct Holder {
     pub furthest: u32,
     /// Acks, NAKs and `+TERM`s, those of copies included. It wraps.
     pub finished: u32,
-    pub last_done: Option<Done>,
+    pub last_done: Option<Completion>,
     /// The latest message that it finished with none ahead of it, which shows the handler's own time.
-    pub last_unqueued: Option<Done>,
+    pub last_unqueued: Option<Completion>,
     /// Its latest verb of any kind.
     pub last_sign: Option<Time>,
     /// Its latest `+WPI`, and for which message.
@@ -99,10 +98,10 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub fn new(presence: Arc<Presence>, terms: Option<Arc<Terms>>) -> Self {
+    pub fn new(presence: Arc<Presence>, settings: Option<Arc<AckSettings>>) -> Self {
         Self {
             presence,
-            terms,
+            settings,
             holding: 0,
             last_number: 0,
             places: 0,
@@ -130,13 +129,13 @@ impl Holder {
         self.furthest.wrapping_sub(place).cast_signed().max(0).cast_unsigned()
     }
 
-    pub fn finished_since(&self, held: &Held) -> u32 {
+    pub fn finished_since(&self, held: &PendingAck) -> u32 {
         self.finished.wrapping_sub(held.finished_before)
     }
 
     /// Handlers that run side by side ack one after another, as a queue does. But a message that
     /// came apart from this one, with none ahead of it, then took about as long.
-    pub fn works_abreast(&self, now: Time, held: &Held) -> bool {
+    pub fn works_abreast(&self, now: Time, held: &PendingAck) -> bool {
         let took = now - held.since;
         self.last_unqueued.is_some_and(|alone| {
             alone.took >= took - took / 3 && held.since - (alone.at - alone.took) > took / 10
@@ -153,7 +152,7 @@ impl Holder {
 /// follow look queued or slow, whatever put it behind, so they get no verdict of their own.
 pub struct Episode {
     pub verdict: Verdict,
-    pub trace: Trace,
+    pub trace: RedeliveryTrace,
     /// AckWait, or its estimate.
     pub wait: Duration,
     pub decided: Time,
@@ -163,7 +162,7 @@ pub struct Episode {
 }
 
 impl Episode {
-    pub fn covers(&self, held: &Held) -> bool {
+    pub fn covers(&self, held: &PendingAck) -> bool {
         let handler = self.trace.late.map_or(Duration::ZERO, |late| late.at - self.trace.delivered);
         let lull = self.trace.gap.max(handler).saturating_mul(2);
         held.since <= self.ended.unwrap_or(self.last_copy.max(self.decided) + lull)

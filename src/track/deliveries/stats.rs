@@ -6,16 +6,17 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::Scene;
 use super::consumer::Consumer;
-use super::event::Share;
-use super::terms::Origin;
+use super::context::ConsumerContext;
+use super::event::SeenShare;
+use super::settings::ConsumerOrigin;
 use crate::time::{Time, millis};
+use crate::track::latency::distribution::Distribution;
 use crate::track::latency::figures::Kind;
-use crate::track::latency::{Distribution, Part};
+use crate::track::latency::pool::Part;
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct DeliveryCounts {
     pub delivered: u64,
     pub redelivered: u64,
     /// Unsettled messages that were evicted.
@@ -24,7 +25,7 @@ pub(super) struct Tally {
     ack_times: Option<Part>,
 }
 
-impl Tally {
+impl DeliveryCounts {
     #[inline]
     pub fn count(&mut self, is_copy: bool) {
         self.delivered += 1;
@@ -33,10 +34,10 @@ impl Tally {
 
     /// A message that was first delivered at `delivered` has just been acked.
     #[inline]
-    pub fn record(&mut self, scene: &Scene<'_>, origin: &Origin, delivered: Time) {
-        let series = || scene.shared.latencies.meter(Kind::DeliveryToAck, &origin.to_string());
+    pub fn record(&mut self, cx: &ConsumerContext<'_>, origin: &ConsumerOrigin, delivered: Time) {
+        let series = || cx.resources.latencies.meter(Kind::DeliveryToAck, &origin.to_string());
         let times = self.ack_times.get_or_insert_with(|| Part::of(series()));
-        times.record(delivered, scene.now - delivered);
+        times.record(delivered, cx.now - delivered);
     }
 
     #[inline]
@@ -47,7 +48,7 @@ impl Tally {
 
 #[derive(Clone, Debug)]
 pub struct ConsumerStats {
-    pub origin: Origin,
+    pub origin: ConsumerOrigin,
     pub account: Option<String>,
     /// Deliveries seen, copies included.
     pub delivered: u64,
@@ -62,15 +63,15 @@ pub struct ConsumerStats {
     /// From a message's first unanswered delivery to its ack.
     pub ack_times: Distribution,
     /// Set when some of its deliveries were not seen.
-    pub share: Option<Share>,
+    pub share: Option<SeenShare>,
 }
 
 /// With the keys that facts use. What is unknown is left out.
 impl Serialize for ConsumerStats {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let names = match &self.origin {
-            Origin::JetStream(id) => json!({"stream": id.stream.name, "consumer": id.name}),
-            Origin::Stan(id) => {
+            ConsumerOrigin::JetStream(id) => json!({"stream": id.stream.name, "consumer": id.name}),
+            ConsumerOrigin::Stan(id) => {
                 json!({"channel": id.channel, "queue_group": id.queue, "durable": id.durable})
             }
         };
@@ -84,7 +85,7 @@ impl Serialize for ConsumerStats {
             "ack_p50_us": micros(0.5),
             "ack_p99_us": micros(0.99),
             "ack_max_us": micros(1.0),
-            "seen_percent": self.share.map(Share::percent),
+            "seen_percent": self.share.map(SeenShare::percent),
         });
         let fields = [&names, &numbers].into_iter().filter_map(|part| part.as_object()).flatten();
         serializer.collect_map(fields.filter(|(_, value)| !value.is_null()))
@@ -119,15 +120,15 @@ impl Consumers {
 
 impl Consumer {
     fn stats(&self) -> ConsumerStats {
-        let terms = self.terms.as_ref().filter(|terms| terms.needs_acks());
+        let settings = self.settings.as_ref().filter(|settings| settings.needs_acks());
         ConsumerStats {
             origin: self.origin.clone(),
             account: self.holders.first().and_then(|holder| holder.presence.client.account.clone()),
             delivered: self.tally.delivered,
             redelivered: self.tally.redelivered,
-            unsettled: self.takes_acks().then_some(self.window.len() as u64),
+            unsettled: self.takes_acks().then_some(self.pending.len() as u64),
             has_forgotten: self.tally.forgotten > 0,
-            ack_wait: terms.map(|terms| terms.ack_wait),
+            ack_wait: settings.map(|settings| settings.ack_wait),
             ack_times: self.tally.ack_times.as_ref().map(Part::times).unwrap_or_default(),
             share: self.view.share(),
         }

@@ -7,18 +7,15 @@ use std::time::Duration;
 
 use ahash::RandomState;
 
-use super::Scene;
 use super::consumer::Consumer;
-use super::holder::Presence;
+use super::context::ConsumerContext;
+use super::settings::{AckSettings, ConsumerOrigin, StanId};
 use super::stats::Consumers;
-use super::terms::{Origin, StanId, Terms};
 use crate::time::Time;
-use crate::track::account::Account;
-use crate::track::budget::Lease;
+use crate::track::base::budget::Lease;
+use crate::track::base::ids::ConsumerId;
+use crate::track::base::table::{Limit, Table, bytes_in};
 use crate::track::configs::{Configs, Source};
-use crate::track::context::Context;
-use crate::track::ids::ConsumerId;
-use crate::track::table::{Limit, Table, bytes_in};
 use crate::wire::subject::Name;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -38,28 +35,28 @@ static SERIAL: AtomicU64 = AtomicU64::new(0);
 
 /// A consumer as its traffic names it. The short ack subject says nothing of the API prefix.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Key {
+pub enum ConsumerKey {
     JetStream { stream: Name, consumer: Name, domain: Option<Name> },
     Stan(Arc<StanId>),
 }
 
 /// A way to a consumer without hashing. It leads nowhere once the consumer has been evicted.
 #[derive(Clone, Copy)]
-pub struct Handle {
+pub struct ConsumerHandle {
     index: usize,
     serial: u64,
 }
 
 /// A client's place at a consumer.
 #[derive(Clone, Copy)]
-pub struct Seat {
-    pub consumer: Handle,
+pub struct HolderRef {
+    pub consumer: ConsumerHandle,
     pub holder: u32,
 }
 
 struct Slot {
     consumer: Consumer,
-    key: Key,
+    key: ConsumerKey,
     serial: u64,
     /// Of the configurations, when its terms were last read from them.
     revision: Option<u64>,
@@ -74,7 +71,7 @@ struct Slot {
 pub struct Deliveries {
     slots: Vec<Option<Box<Slot>>>,
     vacant: Vec<usize>,
-    index: HashMap<Key, usize, RandomState>,
+    index: HashMap<ConsumerKey, usize, RandomState>,
     wakes: BTreeSet<(Time, usize)>,
     /// Where the search for an idle consumer goes on.
     hand: usize,
@@ -97,24 +94,12 @@ impl Default for Deliveries {
     }
 }
 
-/// Works on a consumer, unless it has been evicted.
-#[inline]
-pub fn visit<T>(
-    cx: &mut Context,
-    handle: Handle,
-    work: impl FnOnce(&mut Consumer, &mut Scene<'_>) -> T,
-) -> Option<T> {
-    let Account { deliveries, configs, .. } = &mut *cx.account;
-    let mut scene = Scene { now: cx.now, shared: &cx.shared, events: &mut cx.events };
-    deliveries.visit(handle, configs, &mut scene, work)
-}
-
 impl Deliveries {
-    pub fn find(&self, key: &Key) -> Option<Handle> {
+    pub fn find(&self, key: &ConsumerKey) -> Option<ConsumerHandle> {
         self.handle(*self.index.get(key)?)
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Consumer> {
+    pub fn get(&self, key: &ConsumerKey) -> Option<&Consumer> {
         Some(&self.slot(*self.index.get(key)?)?.consumer)
     }
 
@@ -122,11 +107,16 @@ impl Deliveries {
         self.slots.get(index)?.as_deref()
     }
 
-    fn handle(&self, index: usize) -> Option<Handle> {
-        Some(Handle { index, serial: self.slot(index)?.serial })
+    fn handle(&self, index: usize) -> Option<ConsumerHandle> {
+        Some(ConsumerHandle { index, serial: self.slot(index)?.serial })
     }
 
-    pub fn open(&mut self, key: &Key, origin: impl FnOnce() -> Origin, now: Time) -> Handle {
+    pub fn open(
+        &mut self,
+        key: &ConsumerKey,
+        origin: impl FnOnce() -> ConsumerOrigin,
+        now: Time,
+    ) -> ConsumerHandle {
         if let Some(handle) = self.find(key) {
             return handle;
         }
@@ -146,7 +136,7 @@ impl Deliveries {
             charged: 0,
         }));
         self.index.insert(key.clone(), index);
-        Handle { index, serial }
+        ConsumerHandle { index, serial }
     }
 
     /// Runs for each new consumer, and lets go of up to two so that it keeps ahead.
@@ -164,31 +154,32 @@ impl Deliveries {
     }
 
     /// A pull shows under which API prefix the consumer's configuration is to be found.
-    pub fn locate(&mut self, handle: Handle, id: &Arc<ConsumerId>) {
+    pub fn locate(&mut self, handle: ConsumerHandle, id: &Arc<ConsumerId>) {
         if let Some(Some(slot)) = self.slots.get_mut(handle.index)
             && slot.described.is_none()
-            && !matches!(&slot.consumer.origin, Origin::JetStream(known) if known == id)
+            && !matches!(&slot.consumer.origin, ConsumerOrigin::JetStream(known) if known == id)
         {
-            (slot.consumer.origin, slot.revision) = (Origin::JetStream(Arc::clone(id)), None);
+            (slot.consumer.origin, slot.revision) =
+                (ConsumerOrigin::JetStream(Arc::clone(id)), None);
         }
     }
 
     #[inline]
-    fn visit<T>(
+    pub fn visit<T>(
         &mut self,
-        handle: Handle,
+        handle: ConsumerHandle,
         configs: &Configs,
-        scene: &mut Scene<'_>,
-        work: impl FnOnce(&mut Consumer, &mut Scene<'_>) -> T,
+        cx: &mut ConsumerContext<'_>,
+        work: impl FnOnce(&mut Consumer, &mut ConsumerContext<'_>) -> T,
     ) -> Option<T> {
         let slot = self.slots.get_mut(handle.index)?.as_mut()?;
         if slot.serial != handle.serial {
             return None;
         }
         if slot.revision != Some(configs.revision()) {
-            slot.read_terms(scene.now, configs);
+            slot.read_settings(cx.now, configs);
         }
-        let result = work(&mut slot.consumer, scene);
+        let result = work(&mut slot.consumer, cx);
         if slot.consumer.wake != slot.booked {
             if let Some(booked) = std::mem::replace(&mut slot.booked, slot.consumer.wake) {
                 self.wakes.remove(&(booked, handle.index));
@@ -197,23 +188,23 @@ impl Deliveries {
         }
         let (weight, charged) = (slot.overhead + slot.consumer.weight(), slot.charged);
         if weight != charged {
-            self.charge(handle.index, charged, weight, scene);
+            self.charge(handle.index, charged, weight, cx);
         }
         Some(result)
     }
 
     /// Evicts idle consumers until this one fits, or else this one.
     #[cold]
-    fn charge(&mut self, index: usize, charged: usize, weight: usize, scene: &Scene<'_>) {
+    fn charge(&mut self, index: usize, charged: usize, weight: usize, cx: &ConsumerContext<'_>) {
         loop {
-            let lease = self.lease.get_or_insert_with(|| scene.shared.delivery_budget.lease());
+            let lease = self.lease.get_or_insert_with(|| cx.resources.delivery_budget.lease());
             if weight < charged {
                 break lease.give_back(charged - weight);
             } else if lease.take(weight - charged) {
                 break;
             }
             let victim = self.idlest(Some(index)).map_or(index, |(victim, _)| victim);
-            scene.shared.counters.evicted("consumers");
+            cx.resources.counters.evicted("consumers");
             self.remove(victim);
             if victim == index {
                 return;
@@ -252,15 +243,15 @@ impl Deliveries {
         self.wakes.first().map(|(due, _)| *due)
     }
 
-    pub fn tick(&mut self, configs: &Configs, scene: &mut Scene<'_>) {
-        let due = self.wakes.range(..=(scene.now, usize::MAX));
+    pub fn tick(&mut self, configs: &Configs, cx: &mut ConsumerContext<'_>) {
+        let due = self.wakes.range(..=(cx.now, usize::MAX));
         for handle in due.filter_map(|(_, index)| self.handle(*index)).collect::<Vec<_>>() {
-            self.visit(handle, configs, scene, Consumer::tick);
+            self.visit(handle, configs, cx, Consumer::tick);
         }
     }
 
-    pub fn finish(&mut self, scene: &mut Scene<'_>) {
-        self.slots.iter_mut().flatten().for_each(|slot| slot.consumer.conclude(scene));
+    pub fn finish(&mut self, cx: &mut ConsumerContext<'_>) {
+        self.slots.iter_mut().flatten().for_each(|slot| slot.consumer.conclude(cx));
     }
 
     pub fn list_in(&self, list: &mut Consumers) {
@@ -268,38 +259,13 @@ impl Deliveries {
     }
 }
 
-impl Seat {
-    /// `None` if there is no room for the consumer.
-    pub fn take(
-        cx: &mut Context,
-        key: &Key,
-        origin: Origin,
-        presence: &Arc<Presence>,
-        terms: Option<Arc<Terms>>,
-    ) -> Option<Self> {
-        let consumer = cx.account.deliveries.open(key, || origin, cx.now);
-        let holder = visit(cx, consumer, |consumer, _| consumer.admit(presence, terms))?;
-        Some(Self { consumer, holder })
-    }
-
-    /// Nothing more will be seen of the client.
-    pub fn vacate(self, cx: &mut Context, presence: &Arc<Presence>) {
-        visit(cx, self.consumer, |consumer, scene| {
-            // The place of a client that has left may already be another's.
-            if Arc::ptr_eq(&consumer.holder(self.holder).presence, presence) {
-                consumer.conclude_case(scene, self.holder);
-            }
-        });
-    }
-}
-
 impl Slot {
     #[cold]
-    fn read_terms(&mut self, now: Time, configs: &Configs) {
+    fn read_settings(&mut self, now: Time, configs: &Configs) {
         let is_first_use =
             self.revision.replace(configs.revision()).is_none() && self.consumer.last_active == now;
         let consumer = &mut self.consumer;
-        let Origin::JetStream(id) = &consumer.origin else { return };
+        let ConsumerOrigin::JetStream(id) = &consumer.origin else { return };
         let last_delivery = consumer.last_delivery.unwrap_or_default();
         let Some(known) = configs.consumer(id) else {
             if configs.consumer_deleted(id).is_some_and(|at| at > last_delivery) {
@@ -322,6 +288,6 @@ impl Slot {
             let used = if is_first_use { changed } else { consumer.last_active };
             consumer.last_active = used.max(changed);
         }
-        consumer.configure(now, Terms::of_consumer(&known.info.config));
+        consumer.configure(now, AckSettings::of_consumer(&known.info.config));
     }
 }

@@ -1,13 +1,15 @@
 //! Counts the connections that clients close again at once.
 
 use std::net::IpAddr;
+use std::ops::Range;
 use std::time::Duration;
 
-use super::{Trouble, raise};
+use super::event::ConnectionFault;
 use crate::time::Time;
-use crate::track::context::Context;
-use crate::track::table::{Limit, Table};
-use crate::track::window::Window;
+use crate::track::base::client::Client;
+use crate::track::base::rate::RateWindow;
+use crate::track::base::table::{Limit, Table};
+use crate::track::resources::Resources;
 
 const SHORT: Duration = Duration::from_secs(1);
 static CLIENTS: Limit = Limit {
@@ -17,31 +19,35 @@ static CLIENTS: Limit = Limit {
     lifetime: Duration::from_secs(60),
 };
 
-/// The starts and lengths of an account's short connections, by address and client name.
-pub struct ShortLives(Table<(IpAddr, Option<String>), Lives>);
-type Lives = Window<(Time, Duration)>;
+/// The lifetimes of an account's short connections, by address and client name.
+pub struct ShortConnections(Table<(IpAddr, Option<String>), RateWindow<Range<Time>>>);
 
-impl Default for ShortLives {
+impl Default for ShortConnections {
     fn default() -> Self {
         Self(Table::new(&CLIENTS))
     }
 }
 
-/// The client has closed a connection on which it had logged in.
-pub(super) fn left(cx: &mut Context) {
-    let life = cx.now - cx.opened;
-    if life > SHORT {
-        return;
+impl ShortConnections {
+    pub fn is_short(lifetime: &Range<Time>) -> bool {
+        lifetime.end - lifetime.start <= SHORT
     }
-    let key = (cx.client.address.ip(), cx.client.name.clone());
-    let (thresholds, counters) = (&cx.shared.thresholds, &cx.shared.counters);
-    let window = cx.account.short_lives.0.touch_or_insert(cx.now, &key, counters, Window::default);
-    let (count, period) = (thresholds.connection_churn_count, thresholds.rate_window);
-    let filled = window.and_then(|window| window.add(cx.now, (cx.opened, life), count, period));
-    if let Some((mut rate, lives)) = filled {
+
+    /// Returns the churn that this connection completes, if any.
+    pub fn add(
+        &mut self,
+        client: &Client,
+        lifetime: Range<Time>,
+        resources: &Resources,
+    ) -> Option<ConnectionFault> {
+        let Resources { thresholds, counters, .. } = resources;
+        let (now, key) = (lifetime.end, (client.address.ip(), client.name.clone()));
+        let window = self.0.touch_or_insert(now, &key, counters, RateWindow::default)?;
+        let (mut rate, lifetimes) =
+            window.add(now, lifetime, thresholds.connection_churn_count, thresholds.rate_window)?;
         // Connections that were open side by side can all close in an instant.
-        rate.since = lives.iter().map(|(opened, _)| *opened).min().unwrap_or(rate.since);
-        let longest = lives.iter().map(|(_, life)| *life).max().unwrap_or(life);
-        raise(cx, Trouble::Churn { rate, longest }, None);
+        rate.since = lifetimes.iter().map(|it| it.start).min()?;
+        let longest = lifetimes.iter().map(|it| it.end - it.start).max()?;
+        Some(ConnectionFault::Churn { rate, longest })
     }
 }

@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Meter;
 use super::distribution::Distribution;
 use crate::time::Time;
 
-type Held = Arc<Mutex<Distribution>>;
+type OwnTimes = Arc<Mutex<Distribution>>;
 
 /// One series: what was recorded straight into it or by parts that are gone, and the live parts.
 #[derive(Default)]
 pub(super) struct Pool {
     pub base: Mutex<Distribution>,
     /// By address. Its lock is taken before any other here.
-    parts: Mutex<HashMap<usize, Held>>,
+    parts: Mutex<HashMap<usize, OwnTimes>>,
 }
 
 impl Pool {
@@ -37,14 +36,14 @@ impl Pool {
 
 /// One owner's times. They stay in the series when it is dropped, so that no count ever falls.
 pub struct Part {
-    own: Held,
+    own: OwnTimes,
     series: Meter,
     weight: usize,
 }
 
 impl Part {
     pub fn of(series: Meter) -> Self {
-        let own = Held::default();
+        let own = OwnTimes::default();
         series.pool.parts.lock().insert(Arc::as_ptr(&own).addr(), Arc::clone(&own));
         Self { own, series, weight: 0 }
     }
@@ -73,5 +72,22 @@ impl Drop for Part {
         let mut parts = self.series.pool.parts.lock();
         parts.remove(&Arc::as_ptr(&self.own).addr());
         self.series.pool.base.lock().add(&self.own.lock());
+    }
+}
+
+/// A way to one series that needs no lookup.
+#[derive(Clone)]
+pub struct Meter {
+    pub(super) pool: Arc<Pool>,
+    pub(super) warm_at: Time,
+}
+
+impl Meter {
+    /// What began during the warm-up is left out, whenever it ended.
+    #[inline]
+    pub fn record(&self, began: Time, took: Duration) {
+        if began >= self.warm_at {
+            self.pool.base.lock().record(took);
+        }
     }
 }

@@ -19,9 +19,9 @@ const ALLOWANCE: u32 = 256;
 const STEP: u32 = 32;
 
 #[derive(Clone, Copy)]
-pub struct Lot(u64);
+pub struct SampleKey(u64);
 
-impl Lot {
+impl SampleKey {
     /// From the start, the middle and the end, which is where counters and ids tend to be.
     #[inline]
     pub fn of_bytes(bytes: &[u8]) -> Self {
@@ -67,7 +67,7 @@ impl Default for Sampler {
 
 /// How much is known of messages with a chosen lot.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Watched {
+pub enum Sampled {
     /// All of them have been chosen for as long as anything is remembered.
     Throughout,
     /// An identical message may have passed unnoticed a moment ago.
@@ -76,19 +76,23 @@ pub enum Watched {
 
 impl Sampler {
     #[inline]
-    pub fn choose(&self, now: Time, lot: Lot) -> Option<Watched> {
+    pub fn choose(&self, now: Time, sample_key: SampleKey) -> Option<Sampled> {
         let is_due = now.unix_nanos() >= self.restart_at.load(Relaxed);
-        if lot.0 < self.bar.load(Relaxed) || is_due { self.count(now, lot) } else { None }
+        if sample_key.0 < self.bar.load(Relaxed) || is_due {
+            self.count(now, sample_key)
+        } else {
+            None
+        }
     }
 
     #[cold]
-    fn count(&self, now: Time, lot: Lot) -> Option<Watched> {
+    fn count(&self, now: Time, sample_key: SampleKey) -> Option<Sampled> {
         let mut pace = self.pace.lock();
         if now.unix_nanos() >= self.restart_at.load(Relaxed) {
             self.restart_at.store((now + MEMORY).unix_nanos(), Relaxed);
             pace.previous_bar = self.bar.swap(u64::MAX, Relaxed);
         }
-        let bar = Some(self.bar.load(Relaxed)).filter(|bar| lot.0 < *bar)?;
+        let bar = Some(self.bar.load(Relaxed)).filter(|bar| sample_key.0 < *bar)?;
         if now >= pace.second_ends {
             (pace.second_ends, pace.sightings) = (now + Duration::from_secs(1), 0);
         }
@@ -97,6 +101,6 @@ impl Sampler {
             pace.sightings = ALLOWANCE;
             self.bar.store(bar / 2, Relaxed);
         }
-        Some(if lot.0 < pace.previous_bar { Watched::Throughout } else { Watched::Lately })
+        Some(if sample_key.0 < pace.previous_bar { Sampled::Throughout } else { Sampled::Lately })
     }
 }

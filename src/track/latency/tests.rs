@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::figures::{Bucket, Kind, OVERFLOW, Series};
-use super::{Latencies, MOST_SERIES, Part};
+use super::pool::Part;
+use super::series::{Latencies, MOST_SERIES};
 use crate::analyzer::simulation::Simulation;
 use crate::analyzer::{Analyzer, ConnectionId, Input, Opened, Settings, Side, Totals};
 use crate::time::Time;

@@ -1,9 +1,10 @@
 //! Publish features that older servers ignore without a word.
 
-use super::atomic::BATCHES_SINCE;
 use super::write::CHECKED_SUBJECT_SINCE;
 use crate::wire::handshake::Release;
 use crate::wire::jetstream::header;
+
+pub const BATCHES_SINCE: Release = Release(2, 12);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {

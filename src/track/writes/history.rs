@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::time::Time;
-use crate::track::budget::Lease;
-use crate::track::client::Client;
-use crate::track::context::Shared;
-use crate::track::ids::StreamId;
-use crate::track::table::{Limit, Table};
+use crate::track::base::budget::Lease;
+use crate::track::base::client::Client;
+use crate::track::base::ids::StreamId;
+use crate::track::base::table::{Limit, Table};
+use crate::track::resources::Resources;
 use crate::wire::subject::{Name, has_wildcard, matches};
 
 static STREAMS: Limit = Limit {
@@ -23,7 +23,7 @@ const WRITES_PER_STREAM: usize = 8192;
 const READS_PER_STREAM: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredMessage {
     pub sequence: u64,
     pub subject: Name,
     pub writer: Arc<Client>,
@@ -37,44 +37,44 @@ pub struct Stored {
     pub digest: Option<u64>,
 }
 
-impl Stored {
+impl StoredMessage {
     fn weight(&self) -> usize {
         size_of::<Self>() + self.subject.len() + usize::from(self.writer_weight)
     }
 }
 
 /// A KV entry that a client read back after its create was refused.
-pub struct Read {
+pub struct KvRead {
     pub subject: Name,
     pub sequence: u64,
     pub is_marker: bool,
 }
 
-impl Read {
+impl KvRead {
     fn weight(&self) -> usize {
         size_of::<Self>() + self.subject.len()
     }
 }
 
 /// A sliding window, so what drops out of it is not counted as evicted.
-pub struct History {
+pub struct StreamHistory {
     /// By sequence.
-    writes: VecDeque<Stored>,
-    reads: VecDeque<Read>,
+    writes: VecDeque<StoredMessage>,
+    reads: VecDeque<KvRead>,
     lease: Lease,
 }
 
-impl History {
-    pub fn at(&self, sequence: u64) -> Option<&Stored> {
+impl StreamHistory {
+    pub fn at(&self, sequence: u64) -> Option<&StoredMessage> {
         self.writes.get(self.writes.binary_search_by_key(&sequence, |write| write.sequence).ok()?)
     }
 
-    pub fn newest_first(&self) -> impl Iterator<Item = &Stored> {
+    pub fn newest_first(&self) -> impl Iterator<Item = &StoredMessage> {
         self.writes.iter().rev()
     }
 
     /// Newest first.
-    pub fn matching<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Stored> {
+    pub fn matching<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a StoredMessage> {
         // This runs for every refused check, and most name one subject, which is quick to compare.
         let is_pattern = has_wildcard(filter.as_bytes());
         self.newest_first().filter(move |write| {
@@ -88,15 +88,15 @@ impl History {
     pub fn was_marker(&self, subject: &str, sequence: u64) -> Option<bool> {
         self.at(sequence).map(|write| write.is_marker).or_else(|| {
             let is_it =
-                |read: &&Read| read.sequence >= sequence && subject.ends_with(&*read.subject);
+                |read: &&KvRead| read.sequence >= sequence && subject.ends_with(&*read.subject);
             self.reads.iter().find(is_it).map(|read| read.is_marker)
         })
     }
 
     #[inline]
-    pub fn record(&mut self, write: Stored) {
+    pub fn record(&mut self, write: StoredMessage) {
         let goes_backwards =
-            |newest: &Stored| newest.sequence >= write.sequence && newest.acked < write.sent;
+            |newest: &StoredMessage| newest.sequence >= write.sequence && newest.acked < write.sent;
         if self.writes.back().is_some_and(goes_backwards) {
             // The stream was deleted and created again out of sight.
             while self.drop_oldest() {}
@@ -118,7 +118,7 @@ impl History {
         self.writes.insert(self.writes.len() - later, write);
     }
 
-    pub fn record_read(&mut self, read: Read) {
+    pub fn record_read(&mut self, read: KvRead) {
         if self.reads.len() == READS_PER_STREAM {
             self.drop_oldest_read();
         }
@@ -136,7 +136,7 @@ impl History {
     }
 }
 
-pub struct Histories(Table<StreamId, History>);
+pub struct Histories(Table<StreamId, StreamHistory>);
 
 impl Default for Histories {
     fn default() -> Self {
@@ -145,7 +145,7 @@ impl Default for Histories {
 }
 
 impl Histories {
-    pub fn of(&self, stream: &StreamId) -> Option<&History> {
+    pub fn of(&self, stream: &StreamId) -> Option<&StreamHistory> {
         self.0.get(stream)
     }
 
@@ -153,19 +153,19 @@ impl Histories {
         &mut self,
         now: Time,
         stream: &StreamId,
-        shared: &Shared,
-        change: impl FnOnce(&mut History),
+        resources: &Resources,
+        change: impl FnOnce(&mut StreamHistory),
     ) {
         if let Some(history) = self.0.touch(now, stream) {
             return change(history);
         }
-        let mut history = History {
+        let mut history = StreamHistory {
             writes: VecDeque::new(),
             reads: VecDeque::new(),
-            lease: shared.write_budget.lease(),
+            lease: resources.write_budget.lease(),
         };
         change(&mut history);
-        self.0.insert(now, stream.clone(), history, &shared.counters);
+        self.0.insert(now, stream.clone(), history, &resources.counters);
     }
 
     pub fn forget(&mut self, stream: &StreamId) {

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
-use super::history::Read;
+use super::history::KvRead;
 use super::write::is_marker;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::{header, kv};
@@ -13,20 +13,20 @@ use crate::wire::subject::{Name, name, number};
 
 #[derive(Deserialize)]
 struct MessageGetReply {
-    message: StoredMessage,
+    message: Entry,
 }
 
 #[derive(Deserialize)]
-struct StoredMessage {
+struct Entry {
     subject: Name,
     seq: u64,
     #[serde(default)]
     hdrs: String,
 }
 
-pub fn read(operation: Operation, reply: &Message<'_>) -> Option<Read> {
+pub fn read(operation: Operation, reply: &Message<'_>) -> Option<KvRead> {
     match operation {
-        Operation::DirectGet => Some(Read {
+        Operation::DirectGet => Some(KvRead {
             subject: name(reply.headers.get("Nats-Subject")?),
             sequence: number(reply.headers.get("Nats-Sequence")?)?,
             is_marker: marks_removal(reply.headers),
@@ -34,14 +34,14 @@ pub fn read(operation: Operation, reply: &Message<'_>) -> Option<Read> {
         Operation::MessageGet => {
             let MessageGetReply { message } = serde_json::from_slice(reply.whole_body()?).ok()?;
             let is_marker = marks_removal(Headers::new(&STANDARD.decode(message.hdrs).ok()?));
-            Some(Read { subject: message.subject, sequence: message.seq, is_marker })
+            Some(KvRead { subject: message.subject, sequence: message.seq, is_marker })
         }
         _ => None,
     }
 }
 
 /// Whether the entry's subject is in the bucket that this stream holds.
-pub fn is_of(read: &Read, stream: &str) -> bool {
+pub fn is_of(read: &KvRead, stream: &str) -> bool {
     kv::bucket_of(&read.subject).is_some_and(|bucket| kv::stream_of(bucket) == stream)
 }
 

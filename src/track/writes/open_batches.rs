@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 use super::batch::{Batch, Conflict, FirstUses};
 use super::write::Write;
 use crate::time::Time;
-use crate::track::budget::Lease;
-use crate::track::client::ConnectionId;
+use crate::track::base::budget::Lease;
+use crate::track::base::client::ConnectionId;
+use crate::track::base::ids::Realm;
+use crate::track::base::table::{Limit, Table};
 use crate::track::configs::Configs;
-use crate::track::context::Shared;
-use crate::track::ids::Realm;
-use crate::track::table::{Limit, Table};
+use crate::track::resources::Resources;
 use crate::wire::subject::Name;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -26,7 +26,7 @@ const MOST_SHARING_AN_ID: usize = 50;
 
 /// Tells batches apart when ids are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Serial(u64);
+pub struct BatchSerial(u64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -52,11 +52,11 @@ pub struct OpenBatch {
 
 impl OpenBatch {
     /// Returns the batch's first clash, if this frame brings it.
-    pub fn add(&mut self, write: Write, shared: &Shared) -> Option<Conflict> {
+    pub fn add(&mut self, write: Write, resources: &Resources) -> Option<Conflict> {
         // The subject and the id are held again as keys.
         if !self.lease.take(2 * write.weight()) {
             if std::mem::replace(&mut self.batch.is_whole, false) {
-                shared.counters.evicted("batch_frames");
+                resources.counters.evicted("batch_frames");
             }
             return None;
         }
@@ -66,7 +66,7 @@ impl OpenBatch {
 }
 
 /// A frame that is looking for its batch.
-pub struct Arrival<'a> {
+pub struct IncomingFrame<'a> {
     pub now: Time,
     pub realm: &'a Realm,
     pub id: &'a Name,
@@ -75,9 +75,9 @@ pub struct Arrival<'a> {
 }
 
 pub struct OpenBatches {
-    batches: Table<Serial, OpenBatch>,
+    batches: Table<BatchSerial, OpenBatch>,
     /// Those that can still take frames.
-    by_id: Table<(Realm, Name), SmallVec<[Serial; 2]>>,
+    by_id: Table<(Realm, Name), SmallVec<[BatchSerial; 2]>>,
     last_serial: u64,
 }
 
@@ -88,22 +88,22 @@ impl Default for OpenBatches {
 }
 
 impl OpenBatches {
-    pub fn get(&self, serial: Serial) -> Option<&OpenBatch> {
+    pub fn get(&self, serial: BatchSerial) -> Option<&OpenBatch> {
         self.batches.get(&serial)
     }
 
-    pub fn get_mut(&mut self, now: Time, serial: Serial) -> Option<&mut OpenBatch> {
+    pub fn get_mut(&mut self, now: Time, serial: BatchSerial) -> Option<&mut OpenBatch> {
         self.batches.touch(now, &serial)
     }
 
-    pub fn remove(&mut self, serial: Serial) -> Option<OpenBatch> {
+    pub fn remove(&mut self, serial: BatchSerial) -> Option<OpenBatch> {
         self.batches.remove(&serial)
     }
 
     pub fn last_written_by(
         &self,
         connection: ConnectionId,
-    ) -> impl Iterator<Item = (Serial, &OpenBatch)> {
+    ) -> impl Iterator<Item = (BatchSerial, &OpenBatch)> {
         self.batches
             .iter()
             .filter(move |(_, open)| open.last_writer == connection)
@@ -111,7 +111,12 @@ impl OpenBatches {
     }
 
     /// The batch that a frame belongs to, which is begun if there is none.
-    pub fn admit(&mut self, frame: &Arrival<'_>, configs: &Configs, shared: &Shared) -> Serial {
+    pub fn admit(
+        &mut self,
+        frame: &IncomingFrame<'_>,
+        configs: &Configs,
+        resources: &Resources,
+    ) -> BatchSerial {
         let key = (frame.realm.clone(), frame.id.clone());
         let mut sharing = self.by_id.remove(&key).unwrap_or_default();
         sharing.retain(|serial| self.batches.get(serial).is_some());
@@ -120,22 +125,22 @@ impl OpenBatches {
         } else {
             self.continued(&sharing, frame, configs)
         };
-        let serial = continued.unwrap_or_else(|| self.begin(&mut sharing, frame, shared));
+        let serial = continued.unwrap_or_else(|| self.begin(&mut sharing, frame, resources));
         if frame.write.commit.is_some() {
             sharing.retain(|other| *other != serial);
         }
         if !sharing.is_empty() {
-            self.by_id.insert(frame.now, key, sharing, &shared.counters);
+            self.by_id.insert(frame.now, key, sharing, &resources.counters);
         }
         serial
     }
 
     fn begin(
         &mut self,
-        sharing: &mut SmallVec<[Serial; 2]>,
-        frame: &Arrival<'_>,
-        shared: &Shared,
-    ) -> Serial {
+        sharing: &mut SmallVec<[BatchSerial; 2]>,
+        frame: &IncomingFrame<'_>,
+        resources: &Resources,
+    ) -> BatchSerial {
         let mut reuses_id = false;
         sharing.retain(|serial| match self.batches.touch(frame.now, serial) {
             Some(other) if other.stage != Stage::Failed => {
@@ -151,7 +156,7 @@ impl OpenBatches {
             sharing.remove(0);
         }
         self.last_serial += 1;
-        let serial = Serial(self.last_serial);
+        let serial = BatchSerial(self.last_serial);
         sharing.push(serial);
         let open = OpenBatch {
             batch: Batch {
@@ -166,19 +171,19 @@ impl OpenBatches {
             is_staged: false,
             asked_for_reply: false,
             first_uses: FirstUses::default(),
-            lease: shared.batch_budget.lease(),
+            lease: resources.batch_budget.lease(),
         };
-        self.batches.insert(frame.now, serial, open, &shared.counters);
+        self.batches.insert(frame.now, serial, open, &resources.counters);
         serial
     }
 
     /// Narrows the batches that share the frame's id down to one. If several fit, none is trusted any more.
     fn continued(
         &mut self,
-        sharing: &[Serial],
-        frame: &Arrival<'_>,
+        sharing: &[BatchSerial],
+        frame: &IncomingFrame<'_>,
         configs: &Configs,
-    ) -> Option<Serial> {
+    ) -> Option<BatchSerial> {
         let stream_of = |write: &Write| {
             configs
                 .stream_taking(frame.realm, write.subject.as_bytes())
@@ -189,9 +194,9 @@ impl OpenBatches {
             &|open| open.batch.frames.first().and_then(stream_of) == stream_of(frame.write),
             &|open| frame.write.batch_sequence == open.batch.messages().checked_add(1),
         ];
-        let mut fitting = SmallVec::<[Serial; 2]>::from_slice(sharing);
+        let mut fitting = SmallVec::<[BatchSerial; 2]>::from_slice(sharing);
         for prefers in preferences {
-            let is_preferred = |serial: &Serial| self.batches.get(serial).is_some_and(prefers);
+            let is_preferred = |serial: &BatchSerial| self.batches.get(serial).is_some_and(prefers);
             if fitting.len() > 1 && fitting.iter().any(is_preferred) {
                 fitting.retain(|serial| is_preferred(serial));
             }

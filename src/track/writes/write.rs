@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use ahash::RandomState;
 
 use crate::time::Time;
-use crate::track::request::Request;
+use crate::track::requests::request::Request;
 use crate::wire::handshake::{Info, Release};
 use crate::wire::jetstream::header;
 use crate::wire::nats::{Headers, Message, SMALL_PAYLOAD};
@@ -38,7 +38,7 @@ pub struct Write {
 
 /// What a stream's history keeps of a publish's headers and body.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Marks {
+pub struct WriteDigest {
     pub is_marker: bool,
     /// A keyed hash of its `Nats-Msg-Id`.
     pub msg_id: Option<u64>,
@@ -99,9 +99,9 @@ impl Write {
         Self::new(request.sent, &request.subject, request.headers(), request.marks.digest, server)
     }
 
-    pub fn marks(&self) -> Marks {
+    pub fn marks(&self) -> WriteDigest {
         let msg_id = self.msg_id.as_ref().map(hash_id);
-        Marks { is_marker: self.is_marker, msg_id, digest: self.digest }
+        WriteDigest { is_marker: self.is_marker, msg_id, digest: self.digest }
     }
 
     /// The subject or wildcard whose sequence it checks, if it checks one.
@@ -131,7 +131,7 @@ impl Write {
     }
 }
 
-impl Marks {
+impl WriteDigest {
     /// From the values of `Nats-Msg-Id` and `KV-Operation`.
     pub fn new(message: &Message<'_>, msg_id: Option<&[u8]>, operation: Option<&[u8]>) -> Self {
         let msg_id = msg_id.filter(|id| !id.is_empty());

@@ -6,13 +6,13 @@ use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::acks::remedies::edit_command;
 use crate::rules::finding::{Finding, MarkKind};
 use crate::time::spoken;
-use crate::track::deliveries::event::{Done, NakLoop, Past, Stray};
+use crate::track::deliveries::event::{Completion, NakLoop, PreviousDelivery, UnexpectedCopy};
 
-pub fn acked_or_unseen(consumer: &ObservedConsumer, copy: &Stray) -> Finding {
-    let Stray { sequence, count, .. } = *copy;
+pub fn acked_or_unseen(consumer: &ObservedConsumer, copy: &UnexpectedCopy) -> Finding {
+    let UnexpectedCopy { sequence, count, .. } = *copy;
     let finding = match copy.past {
-        Past::Acked(ack) => acked(consumer, copy, ack),
-        Past::Unseen => Finding::info(
+        PreviousDelivery::Acked(ack) => acked(consumer, copy, ack),
+        PreviousDelivery::Unseen => Finding::info(
             Cause::Undecided,
             format!("message {sequence} of {consumer} arrived as delivery {count}, and what became of the one before was not seen"),
         )
@@ -22,8 +22,8 @@ pub fn acked_or_unseen(consumer: &ObservedConsumer, copy: &Stray) -> Finding {
     finding.fact("sequence", sequence).fact("deliveries", count)
 }
 
-fn acked(consumer: &ObservedConsumer, copy: &Stray, ack: Option<Done>) -> Finding {
-    let Stray { sequence, count, at, .. } = *copy;
+fn acked(consumer: &ObservedConsumer, copy: &UnexpectedCopy, ack: Option<Completion>) -> Finding {
+    let UnexpectedCopy { sequence, count, at, .. } = *copy;
     let summary =
         format!("message {sequence} of {consumer} was delivered again although it had been acked");
     let finding = Finding::warning(Cause::Undecided, summary)

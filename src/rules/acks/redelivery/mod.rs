@@ -7,7 +7,7 @@ use self::cause::Cause;
 use super::observed_consumer::report;
 use crate::rules::context::Context;
 use crate::rules::{Claim, Rule};
-use crate::track::deliveries::event::What;
+use crate::track::deliveries::event::AckFinding;
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -27,14 +27,14 @@ earlier delivery did not pass through natsleuth is only a notice.",
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     match event.what {
-        What::Redelivered(verdict, ref trace) => {
+        AckFinding::Redelivered(verdict, ref trace) => {
             let trace = trace.clone();
             report(cx, &event.about, move |_, it| Some(verdicts::explain(it, verdict, &trace)));
         }
-        What::Stray(copy) => {
+        AckFinding::UnexpectedCopy(copy) => {
             report(cx, &event.about, move |_, it| Some(after_answer::acked_or_unseen(it, &copy)))
         }
-        What::NakLoop(found) => {
+        AckFinding::NakLoop(found) => {
             report(cx, &event.about, move |_, it| Some(after_answer::nak_loop(it, &found)));
         }
         _ => return Claim::Pass,

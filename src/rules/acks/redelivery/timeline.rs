@@ -4,9 +4,9 @@ use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::finding::{Mark, MarkKind};
 use crate::time::spoken;
-use crate::track::deliveries::event::{Copies, Trace, Verdict};
+use crate::track::deliveries::event::{Copies, RedeliveryTrace, Verdict};
 
-pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &Trace) -> Vec<Mark> {
+pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTrace) -> Vec<Mark> {
     let own = |time, what, label: &str| mark(time, trace.sequence, what, label);
     let holder = &consumer.about.client;
     let delivery = match trace.count {
@@ -33,7 +33,7 @@ pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &Trace) -> Ve
 }
 
 /// The ack before the trouble, where it has a part in the story.
-fn lead(verdict: Verdict, trace: &Trace) -> Option<Mark> {
+fn lead(verdict: Verdict, trace: &RedeliveryTrace) -> Option<Mark> {
     let lead = trace.lead?;
     let label = match (verdict, trace.finished_meanwhile) {
         (Verdict::HolderLeft, _) => return None,
@@ -46,7 +46,7 @@ fn lead(verdict: Verdict, trace: &Trace) -> Option<Mark> {
     Some(mark(lead.at, lead.sequence, MarkKind::Ack, label))
 }
 
-fn copies(trace: &Trace) -> String {
+fn copies(trace: &RedeliveryTrace) -> String {
     let Copies { first, last, seen, untimed, taker, .. } = &trace.copies;
     if *seen <= 1 {
         return taker.as_ref().map_or("to the same client".into(), |taker| format!("to {taker}"));
@@ -61,7 +61,7 @@ fn copies(trace: &Trace) -> String {
     which + &taker.as_ref().map(|taker| format!(", some to {taker}")).unwrap_or_default()
 }
 
-fn next_ack(trace: &Trace) -> Option<Mark> {
+fn next_ack(trace: &RedeliveryTrace) -> Option<Mark> {
     let ((at, sequence), late) = trace.next_ack.zip(trace.late)?;
     let of = if sequence == trace.sequence { "of a copy" } else { "the next one" };
     Some(mark(at, sequence, MarkKind::Ack, format!("{of}, {} later", spoken(at - late.at))))

@@ -11,16 +11,16 @@ use crate::rules::acks::remedies::STAN_HEARTBEATS;
 use crate::rules::context::SETTLING;
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::{millis, spoken};
-use crate::track::deliveries::event::{Trace, Verdict};
+use crate::track::deliveries::event::{RedeliveryTrace, Verdict};
 
 struct Redelivery<'a> {
     consumer: &'a ObservedConsumer,
-    trace: &'a Trace,
+    trace: &'a RedeliveryTrace,
     /// AckWait, or its estimate.
     wait: Duration,
 }
 
-pub fn explain(consumer: &ObservedConsumer, verdict: Verdict, trace: &Trace) -> Finding {
+pub fn explain(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTrace) -> Finding {
     let wait = consumer.wait_after(trace.count).unwrap_or(trace.gap);
     let redelivery = Redelivery { consumer, trace, wait };
     let is_cut_short = trace.late.is_some_and(|late| late.is_for_unseen);
@@ -115,9 +115,10 @@ impl Redelivery<'_> {
             self.limit()
         );
         let is_over = trace.left.is_some() || trace.late.is_some();
-        let is_blocking = self.consumer.terms().is_some_and(|terms| terms.window == Some(1))
-            && trace.late.is_none()
-            && trace.copy_answered.is_none();
+        let is_blocking =
+            self.consumer.terms().is_some_and(|terms| terms.max_ack_pending == Some(1))
+                && trace.late.is_none()
+                && trace.copy_answered.is_none();
         Finding::warning(Cause::Undecided, summary)
             .fact("candidates", &candidates)
             .when(is_blocking, |finding| {
@@ -136,7 +137,7 @@ impl Redelivery<'_> {
     }
 
     fn holder_left(&self) -> Finding {
-        let Trace { copies, left, holding, was_dropped, .. } = self.trace;
+        let RedeliveryTrace { copies, left, holding, was_dropped, .. } = self.trace;
         let idle = spoken(copies.first - left.unwrap_or(copies.first));
         let (message, client) = (self.message(), &self.consumer.about.client);
         let summary = if *was_dropped {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::analyzer::{Analyzer, Given, Input, Settings, Severity};
+use crate::analyzer::{Analyzer, Input, Settings, Severity, SuppliedConfigs};
 
 const EXPIRED: &str = "max-deliver-exhausted/last-attempt-expired";
 
@@ -231,7 +231,7 @@ fn a_full_window_with_a_pull_waiting_is_no_stall() {
 
 #[test]
 fn a_configuration_from_outside_the_traffic_is_used_and_named() {
-    let mut given = Given::default();
+    let mut given = SuppliedConfigs::default();
     let config = json!({"ack_policy": "explicit", "ack_wait": SECOND.as_nanos()});
     let info = json!({"stream_name": "S", "name": "c", "config": config});
     given.add_consumer(serde_json::from_str(&info.to_string()).unwrap());

@@ -12,9 +12,9 @@ use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::{Claim, Rule};
 use crate::track::event::Event;
-use crate::track::writes::WriteEvent;
 use crate::track::writes::batch::{Batch, Clash};
-use crate::track::writes::history::History;
+use crate::track::writes::event::WriteEvent;
+use crate::track::writes::history::StreamHistory;
 use crate::track::writes::write::hash_id;
 use crate::wire::jetstream::header;
 
@@ -129,12 +129,12 @@ fn framing(refused: &Refused) -> Option<Finding> {
 }
 
 /// The server stops at the first id that the stream already has or that the batch repeats.
-fn duplicate(batch: &Batch, history: Option<&History>) -> Option<Finding> {
+fn duplicate(batch: &Batch, history: Option<&StreamHistory>) -> Option<Finding> {
     let committed = batch.frames.last()?.sent;
     let repeat = batch.first_conflict(&[Clash::DuplicateId]);
     let stored: HashMap<u64, _> = history
         .into_iter()
-        .flat_map(History::newest_first)
+        .flat_map(StreamHistory::newest_first)
         .filter(|write| write.sent <= committed)
         .filter_map(|write| Some((write.msg_id?, write)))
         .collect();

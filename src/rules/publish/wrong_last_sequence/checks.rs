@@ -6,10 +6,10 @@ use crate::rules::finding::Finding;
 use crate::rules::publish::batch_findings;
 use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
 use crate::rules::publish::refused::Refused;
-use crate::track::account::Account;
-use crate::track::ids::{Realm, StreamId};
+use crate::track::account::state::Account;
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::writes::batch::Clash;
-use crate::track::writes::history::{History, Stored};
+use crate::track::writes::history::{StoredMessage, StreamHistory};
 use crate::track::writes::write::{Expected, Write};
 use crate::wire::jetstream::info::StreamSettings;
 use crate::wire::subject::matches;
@@ -27,7 +27,7 @@ pub struct Check<'a> {
 /// A refused publish, beside what is known of its stream.
 pub struct Checks<'a> {
     pub refused: &'a Refused,
-    pub history: Option<&'a History>,
+    pub history: Option<&'a StreamHistory>,
     pub config: Option<&'a StreamSettings>,
     account: &'a Account,
 }
@@ -127,7 +127,7 @@ impl<'a> Checks<'a> {
     }
 
     /// The acknowledged writes that a check would have met, newest first.
-    pub fn met_by(&self, check: &Check<'a>) -> impl Iterator<Item = &'a Stored> + use<'a> {
+    pub fn met_by(&self, check: &Check<'a>) -> impl Iterator<Item = &'a StoredMessage> + use<'a> {
         let filter = check.subject.unwrap_or(">");
         self.history.into_iter().flat_map(move |history| history.matching(filter))
     }
@@ -138,7 +138,7 @@ impl<'a> Checks<'a> {
     }
 
     /// The write at a sequence, if it was seen.
-    pub fn stored_at(&self, sequence: u64) -> Option<&'a Stored> {
+    pub fn stored_at(&self, sequence: u64) -> Option<&'a StoredMessage> {
         self.history?.at(sequence)
     }
 
@@ -182,7 +182,7 @@ impl<'a> Checks<'a> {
     }
 
     /// An imported bucket is read under the API prefix that its writes begin with.
-    fn imported_history(&self, subject: &str) -> Option<&'a History> {
+    fn imported_history(&self, subject: &str) -> Option<&'a StreamHistory> {
         let (prefix, _) = subject.split_once(".$KV.")?;
         let refusal = &self.refused.refusal;
         let realm = Realm::behind_prefix(&refusal.client, prefix.as_bytes());
@@ -223,7 +223,7 @@ impl<'a> Checks<'a> {
     }
 
     /// Says who made a write, and names them if it was another connection.
-    pub fn with_writer(&self, finding: Finding, write: &Stored) -> Finding {
+    pub fn with_writer(&self, finding: Finding, write: &StoredMessage) -> Finding {
         let is_other = write.writer.connection != self.refused.refusal.client.connection;
         let writer = if is_other { write.writer.to_string() } else { "this client".into() };
         finding

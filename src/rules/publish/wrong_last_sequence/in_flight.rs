@@ -4,7 +4,7 @@ use super::cause::Cause;
 use super::checks::{Check, Checks};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
-use crate::track::writes::history::Stored;
+use crate::track::writes::history::StoredMessage;
 
 pub const WRITE_NOT_YET_STORED: u32 = 10164;
 
@@ -53,7 +53,7 @@ pub fn overtaken<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Option<Finding> 
 }
 
 /// A write to the checked subject that was sent before the check was refused, and acknowledged after it was sent.
-fn racing_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Option<&'a Stored> {
+fn racing_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Option<&'a StoredMessage> {
     let sent = checks.refused.publish.write.sent;
     checks
         .met_by(check)
@@ -62,7 +62,11 @@ fn racing_write<'a>(checks: &Checks<'a>, check: &Check<'a>) -> Option<&'a Stored
         .last()
 }
 
-fn overlapping<'a>(checks: &Checks<'a>, check: &Check<'a>, write: &Stored) -> Option<Finding> {
+fn overlapping<'a>(
+    checks: &Checks<'a>,
+    check: &Check<'a>,
+    write: &StoredMessage,
+) -> Option<Finding> {
     if write.writer.connection != checks.refused.refusal.client.connection {
         Some(checks.with_writer(others_write(checks, check), write))
     } else {

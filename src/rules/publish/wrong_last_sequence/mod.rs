@@ -12,10 +12,10 @@ use super::refused::Refused;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule};
-use crate::track::calls::Change;
 use crate::track::event::Event;
-use crate::track::writes::KV_READ_PATIENCE;
+use crate::track::requests::activity::ApiChange;
 use crate::track::writes::batch::Clash;
+use crate::track::writes::event::KV_READ_PATIENCE;
 use crate::wire::jetstream::header;
 
 pub static RULE: Rule = Rule {
@@ -93,7 +93,7 @@ fn is_blocking_entry_known(refused: &Refused, cx: &Context<'_>) -> bool {
 
 fn was_deleted_since(refused: &Refused, cx: &Context<'_>) -> bool {
     let stream = refused.refusal.stream.as_ref();
-    stream.and_then(|stream| cx.account.directory.asked(stream, Change::StreamDelete))
+    stream.and_then(|stream| cx.account.activity.asked(stream, ApiChange::StreamDelete))
         >= Some(refused.refusal.at)
 }
 

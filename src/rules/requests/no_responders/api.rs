@@ -8,13 +8,13 @@ use crate::rules::finding::Confidence::{self, Likely, Possible};
 use crate::rules::finding::Finding;
 use crate::rules::in_force::config_source;
 use crate::rules::requests::missing_reply::leader_election_advice;
-use crate::track::calls::Call;
-use crate::track::ids::StreamId;
-use crate::track::request::ApiCall;
+use crate::track::base::ids::StreamId;
+use crate::track::requests::event::FailedRequest;
+use crate::track::requests::request::ApiCall;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::kv;
 
-pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
+pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding {
     let server = &call.client.server;
     let has_answered = cx.account.configs.streams_in(&api.realm).next().is_some();
     if let Some(finding) = bucket_write(call, api, has_answered, cx) {
@@ -53,13 +53,13 @@ pub fn finding(call: &Call, api: &ApiCall, cx: &Context<'_>) -> Finding {
 }
 
 /// Without INFO, a missing JetStream, a wrong domain and a missing stream can look alike.
-fn confidence_from_info(call: &Call) -> Confidence {
+fn confidence_from_info(call: &FailedRequest) -> Confidence {
     if call.client.server.version.is_some() { Likely } else { Possible }
 }
 
 /// A client with a JetStream domain sends its key-value writes under that domain's API prefix.
 fn bucket_write(
-    call: &Call,
+    call: &FailedRequest,
     api: &ApiCall,
     has_answered: bool,
     cx: &Context<'_>,
@@ -89,7 +89,7 @@ fn bucket_write(
     }
 }
 
-fn wrong_domain(call: &Call, domain: &str) -> Finding {
+fn wrong_domain(call: &FailedRequest, domain: &str) -> Finding {
     let server = &call.client.server;
     let (own, fix) = match &server.domain {
         Some(own) => (
@@ -118,7 +118,7 @@ fn wrong_domain(call: &Call, domain: &str) -> Finding {
     ))
 }
 
-fn direct_get(call: &Call, id: &StreamId, cx: &Context<'_>) -> Finding {
+fn direct_get(call: &FailedRequest, id: &StreamId, cx: &Context<'_>) -> Finding {
     let name = &id.name;
     let known = cx.account.configs.stream(id);
     let allows =

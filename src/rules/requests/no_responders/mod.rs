@@ -8,10 +8,10 @@ use super::missing_reply::caller_facts;
 use crate::rules::context::{Context, FOLLOW_UP, SETTLING};
 use crate::rules::finding::{Finding, ServerError};
 use crate::rules::{Claim, Rule};
-use crate::track::calls::{Call, CallEvent};
+use crate::track::base::ids::{ConsumerId, Realm};
+use crate::track::base::lookup::Question;
 use crate::track::event::Event;
-use crate::track::ids::{ConsumerId, Realm};
-use crate::track::lookup::Question;
+use crate::track::requests::event::{FailedRequest, RequestEvent};
 use crate::wire::jetstream::api::Operation;
 
 pub static RULE: Rule = Rule {
@@ -29,8 +29,8 @@ finds nothing is `info`.",
 };
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Call(event) = event else { return Claim::Pass };
-    let CallEvent::NoResponders(call) = &**event else { return Claim::Pass };
+    let Event::Request(event) = event else { return Claim::Pass };
+    let RequestEvent::NoResponders(call) = &**event else { return Claim::Pass };
     let (client, call) = (&call.client, call.clone());
     let pulled = call.request.api.as_ref().filter(|api| api.operation == Operation::Pull);
     if let Some(id) =
@@ -51,14 +51,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 /// Whether there is a JetStream where the client looks for the consumer.
-fn is_reachable(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> bool {
+fn is_reachable(call: &FailedRequest, id: &ConsumerId, cx: &Context<'_>) -> bool {
     let server = &call.client.server;
     let is_own = id.stream.realm == Realm::own(&call.client);
     (is_own && (server.jetstream || server.version.is_none()))
         || cx.account.configs.consumer(id).is_some()
 }
 
-fn report(finding: Finding, call: &Call, cx: &mut Context<'_>) {
+fn report(finding: Finding, call: &FailedRequest, cx: &mut Context<'_>) {
     let status =
         ServerError { code: Some(503), description: "no responders".into(), ..Default::default() };
     cx.report(finding.and(caller_facts(call)).server_error(status));

@@ -7,22 +7,23 @@ use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
-use crate::track::calls::{Call, Change};
-use crate::track::ids::ConsumerId;
+use crate::track::base::ids::ConsumerId;
+use crate::track::requests::activity::ApiChange;
+use crate::track::requests::event::FailedRequest;
 
 /// A pull loop takes a moment to stop after its consumer is deleted.
 const WINDING_DOWN: Duration = Duration::from_secs(1);
 
-pub fn finding(call: &Call, id: &ConsumerId, cx: &Context<'_>) -> Finding {
+pub fn finding(call: &FailedRequest, id: &ConsumerId, cx: &Context<'_>) -> Finding {
     let (ConsumerId { stream, name }, sent) = (id, call.request.sent);
     let which = format!("consumer {name} of stream {}", stream.name);
     let known = cx.account.configs.consumer(id);
     let deleted = cx.account.configs.consumer_deleted(id).filter(|at| *at < cx.at);
     let is_durable = known.is_some_and(|known| known.info.config.durable_name.is_some());
-    let replacement = Change::ConsumerCreate(is_durable.then(|| name.clone()));
-    let replaced = cx.account.directory.asked(stream, replacement).filter(|at| *at > sent);
+    let replacement = ApiChange::ConsumerCreate(is_durable.then(|| name.clone()));
+    let replaced = cx.account.activity.asked(stream, replacement).filter(|at| *at > sent);
     let info = nats_command(&stream.realm, ["consumer", "info", &stream.name, name]);
-    let dismissed = cx.account.directory.dismissed(call.client.connection);
+    let dismissed = cx.account.activity.closed_after_503(call.client.connection);
     let finding = if let Some(at) = dismissed.filter(|_| deleted.is_none()) {
         let summary = format!("{which} did not answer a pull while its server was stopping");
         Finding::new(Severity::Info, Cause::StreamUnavailable, summary)

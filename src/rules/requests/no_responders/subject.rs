@@ -11,13 +11,14 @@ use crate::rules::requests::missing_reply::{
     NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
 };
 use crate::time::spoken;
-use crate::track::calls::{Call, Change, Presence, Subscriber};
-use crate::track::ids::{Realm, StreamId};
-use crate::track::lookup::NoAnswer;
+use crate::track::base::ids::{Realm, StreamId};
+use crate::track::base::lookup::NoAnswer;
+use crate::track::requests::activity::{ApiChange, Interest, Subscriber};
+use crate::track::requests::event::FailedRequest;
 use crate::wire::jetstream::kv;
 use crate::wire::subject::matches;
 
-pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
+pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
     if let Some(finding) = known_stream(call, cx) {
         return finding;
     }
@@ -56,7 +57,7 @@ pub fn finding(call: &Call, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> F
         .and(missing_stream_advice(&subject, near))
 }
 
-fn lacks_jetstream(call: &Call) -> bool {
+fn lacks_jetstream(call: &FailedRequest) -> bool {
     let server = &call.client.server;
     // In a cluster, other nodes may have it.
     server.version.is_some() && !server.jetstream && server.cluster.is_none()
@@ -68,7 +69,11 @@ fn without_jetstream(finding: Finding) -> Finding {
         .fix("unless the streams are behind a leaf node link, start nats-server with `-js` or a `jetstream` block")
 }
 
-fn allow_for_election(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer>) -> Finding {
+fn allow_for_election(
+    finding: Finding,
+    call: &FailedRequest,
+    no_lookup: Option<&NoAnswer>,
+) -> Finding {
     finding.when(no_lookup.is_some() && call.client.server.cluster.is_some(), |finding| {
         finding
             .at_most(Possible)
@@ -78,7 +83,7 @@ fn allow_for_election(finding: Finding, call: &Call, no_lookup: Option<&NoAnswer
 }
 
 /// A mirror takes no writes, and not every library sends them to its origin instead.
-fn mirror_bucket(call: &Call, subject: &str, cx: &Context<'_>) -> Option<Finding> {
+fn mirror_bucket(call: &FailedRequest, subject: &str, cx: &Context<'_>) -> Option<Finding> {
     let bucket = kv::bucket_of(subject)?;
     let id = StreamId { realm: Realm::own(&call.client), name: kv::stream_of(bucket) };
     let known = cx.account.configs.stream(&id)?;
@@ -95,7 +100,11 @@ fn mirror_bucket(call: &Call, subject: &str, cx: &Context<'_>) -> Option<Finding
 }
 
 /// Some libraries open a bucket without asking whether it exists.
-pub fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) -> Option<Finding> {
+pub fn missing_bucket(
+    call: &FailedRequest,
+    subject: &str,
+    no_lookup: Option<&NoAnswer>,
+) -> Option<Finding> {
     let (kind, command, rest) = match subject.split_once('.')? {
         ("$KV", rest) => ("key-value bucket", "kv", rest),
         ("$O", rest) => ("object store", "object", rest),
@@ -111,7 +120,7 @@ pub fn missing_bucket(call: &Call, subject: &str, no_lookup: Option<&NoAnswer>) 
 }
 
 /// A stream is known to take the subject, or has taken it before.
-fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
+fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
     let known = stream_taking(call, cx);
     let name = known.as_ref().map(|it| &it.info.config.name).or(call.history.stored_in.as_ref())?;
@@ -120,8 +129,8 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     let changed = cx.account.configs.stream(&id).and_then(|stream| stream.changed);
     let deleted = cx
         .account
-        .directory
-        .asked(&id, Change::StreamDelete)
+        .activity
+        .asked(&id, ApiChange::StreamDelete)
         .filter(|at| Some(*at) > call.history.stored_at);
     let missed = |why: String| {
         Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}: {why}"))
@@ -163,10 +172,10 @@ fn known_stream(call: &Call, cx: &Context<'_>) -> Option<Finding> {
 }
 
 /// A subscriber to the subject, or to nearly it, has been seen.
-fn known_service(call: &Call, cx: &Context<'_>) -> Option<Finding> {
+fn known_service(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     let subject = call.request.subject();
     let subscribers = || {
-        let all = cx.account.directory.subscribers().take(MOST_CANDIDATES);
+        let all = cx.account.activity.subscribers().take(MOST_CANDIDATES);
         // A subscriber to everything is a listener, and says nothing of the subject.
         all.map(|(filter, subscriber)| (filter.as_str(), subscriber)).filter(|(it, _)| *it != ">")
     };
@@ -175,7 +184,7 @@ fn known_service(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     {
         return absent(call, filter, subscriber);
     }
-    let present = subscribers().filter(|(_, it)| it.presence == Presence::Subscribed);
+    let present = subscribers().filter(|(_, it)| it.interest == Interest::Subscribed);
     let (miss, filter, Subscriber { client, since, .. }) = nearest(&subject, present)?;
     let summary = format!("nobody is subscribed to {subject}; {client} takes {filter}");
     Some(
@@ -188,18 +197,18 @@ fn known_service(call: &Call, cx: &Context<'_>) -> Option<Finding> {
     )
 }
 
-fn absent(call: &Call, filter: &str, subscriber: &Subscriber) -> Option<Finding> {
-    let Subscriber { client, presence, since } = subscriber;
+fn absent(call: &FailedRequest, filter: &str, subscriber: &Subscriber) -> Option<Finding> {
+    let Subscriber { client, interest, since } = subscriber;
     let sent = call.request.sent;
-    let (did, when, fix) = match presence {
-        Presence::Subscribed if *since < sent => return None,
-        Presence::Subscribed => (
+    let (did, when, fix) = match interest {
+        Interest::Subscribed if *since < sent => return None,
+        Interest::Subscribed => (
             "subscribed",
             format!("only {} after", spoken(*since - sent)),
             "have the service flush after subscribing and before it counts as ready, or retry the request".to_owned(),
         ),
-        Presence::Unsubscribed | Presence::Disconnected => (
-            if *presence == Presence::Unsubscribed { "unsubscribed" } else { "disconnected" },
+        Interest::Unsubscribed | Interest::Disconnected => (
+            if *interest == Interest::Unsubscribed { "unsubscribed" } else { "disconnected" },
             format!("{} before", spoken(sent - *since)),
             format!("start {client} again; two instances in a queue group keep the subject served while one restarts"),
         ),
@@ -218,7 +227,7 @@ fn absent(call: &Call, filter: &str, subscriber: &Subscriber) -> Option<Finding>
     )
 }
 
-fn no_service(call: &Call) -> Finding {
+fn no_service(call: &FailedRequest) -> Finding {
     let subject = call.request.subject();
     let (severity, fix) = match subject.split('.').next() {
         Some("$SRV") => {

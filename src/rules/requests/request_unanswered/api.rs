@@ -5,18 +5,18 @@ use crate::rules::command::nats_command;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::requests::missing_reply::leader_election_advice;
-use crate::track::calls::Call;
-use crate::track::request::ApiCall;
+use crate::track::requests::event::FailedRequest;
+use crate::track::requests::request::ApiCall;
 use crate::wire::handshake::Release;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::subject::tokens;
 
-pub fn finding(call: &Call, api: &ApiCall, waited: &str) -> Finding {
+pub fn finding(call: &FailedRequest, api: &ApiCall, waited: &str) -> Finding {
     unknown_api_subject(call, api).unwrap_or_else(|| api_silent(call, api, waited))
 }
 
 /// The server takes all of `$JS.API.>`, and drops what matches none of its operations.
-fn unknown_api_subject(call: &Call, api: &ApiCall) -> Option<Finding> {
+fn unknown_api_subject(call: &FailedRequest, api: &ApiCall) -> Option<Finding> {
     let (subject, operation) = (call.request.subject(), api.operation.tokens());
     let ignored = |why: String| {
         Finding::error(Cause::UnknownApiSubject, format!("JetStream ignores {subject}: {why}"))
@@ -42,7 +42,7 @@ fn unknown_api_subject(call: &Call, api: &ApiCall) -> Option<Finding> {
     Some(finding.fix(format!("upgrade to nats-server {since} or later")))
 }
 
-fn api_silent(call: &Call, api: &ApiCall, waited: &str) -> Finding {
+fn api_silent(call: &FailedRequest, api: &ApiCall, waited: &str) -> Finding {
     let summary = format!("JetStream did not answer {} within {waited}", call.request.subject());
     let finding = Finding::warning(Cause::JetStreamSilent, summary).fact("consumer", &api.consumer);
     let server = &call.client.server;

@@ -14,9 +14,10 @@ use crate::rules::in_force::config_source;
 use crate::rules::near_miss::MOST_CANDIDATES;
 use crate::rules::{Claim, Rule};
 use crate::time::{millis, spoken};
-use crate::track::calls::{Call, CallEvent, Holder, Listening, Presence};
+use crate::track::base::ids::Realm;
 use crate::track::event::Event;
-use crate::track::ids::Realm;
+use crate::track::requests::activity::{HeldRequest, Interest};
+use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
 use crate::wire::subject::matches;
 
 pub static RULE: Rule = Rule {
@@ -36,8 +37,8 @@ where no subscriber was seen to get the request.",
 };
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Event::Call(event) = event else { return Claim::Pass };
-    let CallEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
+    let Event::Request(event) = event else { return Claim::Pass };
+    let RequestEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
     let (call, listening) = (call.clone(), *listening);
     // A subscriber is known to be sitting on a request once it has for half the timeout.
     let known_at = call.request.sent + cx.thresholds.request_timeout / 2 + 2 * SETTLING;
@@ -49,7 +50,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn report(call: &Call, listening: Listening, cx: &mut Context<'_>) {
+fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
     let waited = match listening {
         Listening::Until(at) => at - call.request.sent,
         _ => cx.thresholds.request_timeout,
@@ -80,11 +81,11 @@ fn report(call: &Call, listening: Listening, cx: &mut Context<'_>) {
     cx.report(finding.fact("waited_ms", millis(waited)));
 }
 
-fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
+fn finding(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
     if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
         return api::finding(call, api, waited);
     }
-    let holder = cx.account.directory.holder(&call.request.reply);
+    let holder = cx.account.activity.holder(&call.request.reply);
     let holder = holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent);
     // A service on one subject may only be listening on another.
     let is_service = call.history.stored_in.is_none()
@@ -106,7 +107,7 @@ fn finding(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
 }
 
 /// Why a publish is thought to be meant for a stream.
-fn stream_sign(call: &Call, is_near_miss: bool) -> Option<String> {
+fn stream_sign(call: &FailedRequest, is_near_miss: bool) -> Option<String> {
     match (stream_header(call), &call.history.stored_in) {
         (Some(header), _) => {
             Some(format!("it was sent with a {header} header, so it is meant for a stream"))
@@ -120,7 +121,7 @@ fn stream_sign(call: &Call, is_near_miss: bool) -> Option<String> {
     }
 }
 
-fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding> {
+fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option<Finding> {
     let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
     // A stream that was set up after the request says nothing about it.
     let known =
@@ -131,7 +132,7 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
     let finding = if config.is_some_and(|config| config.no_ack) {
         // An audit stream over a service's subjects is not who the caller is waiting for.
         if stream_header(call).is_none()
-            && cx.account.directory.holder(&call.request.reply).is_some()
+            && cx.account.activity.holder(&call.request.reply).is_some()
         {
             return None;
         }
@@ -167,7 +168,12 @@ fn stream_silent(call: &Call, waited: &str, cx: &Context<'_>) -> Option<Finding>
     }))
 }
 
-fn only_subscriber(call: &Call, sign: String, holder: Option<&Holder>, waited: &str) -> Finding {
+fn only_subscriber(
+    call: &FailedRequest,
+    sign: String,
+    holder: Option<&HeldRequest>,
+    waited: &str,
+) -> Finding {
     let subject = call.request.subject();
     let summary = format!("no stream answered a publish to {subject} within {waited}");
     let finding =
@@ -183,7 +189,7 @@ fn only_subscriber(call: &Call, sign: String, holder: Option<&Holder>, waited: &
     }
 }
 
-fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
+fn responder_silent(call: &FailedRequest, holder: &HeldRequest, waited: &str) -> Finding {
     let (subject, responder) = (call.request.subject(), &holder.client);
     let (outcome, fix) = match holder.closed {
         Some(_) => (
@@ -209,12 +215,12 @@ fn responder_silent(call: &Call, holder: &Holder, waited: &str) -> Finding {
     .fix(fix)
 }
 
-fn responder_unseen(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
+fn responder_unseen(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
     let summary = format!("a request on {} got no reply within {waited}", call.request.subject());
     let finding = Finding::info(Cause::ResponderUnseen, summary);
     let subscriber =
-        cx.account.directory.subscribers().take(MOST_CANDIDATES).find(|(filter, it)| {
-            it.presence == Presence::Subscribed && matches(filter.as_bytes(), &call.request.subject)
+        cx.account.activity.subscribers().take(MOST_CANDIDATES).find(|(filter, it)| {
+            it.interest == Interest::Subscribed && matches(filter.as_bytes(), &call.request.subject)
         });
     if let Some((filter, subscriber)) = subscriber {
         return finding
@@ -229,9 +235,9 @@ fn responder_unseen(call: &Call, waited: &str, cx: &Context<'_>) -> Finding {
         .fix("put the responder behind natsleuth too, to see whether the request reaches it")
 }
 
-fn delivery_to(holder: &Holder) -> impl Detail {
+fn delivery_to(holder: &HeldRequest) -> impl Detail {
     move |finding| {
-        let Holder { client, delivered, closed, .. } = holder;
+        let HeldRequest { client, delivered, closed, .. } = holder;
         finding
             .involving(client)
             .fact("responder", &client.name)

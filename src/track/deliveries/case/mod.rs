@@ -9,17 +9,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::watch::{Suspicion, Watch};
-use super::SETTLING;
-use super::answers::{Answer, Verb};
+use super::answers::{AckKind, ClientAck};
 use super::crossing::is_overdue;
-use super::event::{Copies, LateAnswer, Trace, Verdict};
+use super::event::{Copies, LateAnswer, RedeliveryTrace, Verdict};
 use super::holder::Holder;
-use super::window::Held;
+use super::pending::PendingAck;
 use crate::time::Time;
-use crate::track::client::Client;
+use crate::track::base::client::Client;
+use crate::track::base::thresholds::SETTLING;
 
 pub struct Case {
-    pub trace: Trace,
+    pub trace: RedeliveryTrace,
     /// AckWait, or else the gap before the first copy.
     pub wait: Duration,
     place: u32,
@@ -43,9 +43,9 @@ pub enum Outcome {
 }
 
 /// An answer, and what the consumer made of it.
-pub struct Heard<'a> {
+pub struct SeenAck<'a> {
     pub at: Time,
-    pub answer: &'a Answer,
+    pub answer: &'a ClientAck,
     /// It was for a message that had already been settled.
     pub is_duplicate: bool,
     /// It settles all earlier messages too.
@@ -54,11 +54,11 @@ pub struct Heard<'a> {
 
 impl Case {
     /// `held` is the message as it was before the copy that came `now`.
-    pub fn open(now: Time, held: &Held, holder: &Holder, ack_wait: Option<Duration>) -> Self {
+    pub fn open(now: Time, held: &PendingAck, holder: &Holder, ack_wait: Option<Duration>) -> Self {
         let gap = now - held.timer;
         let wait = ack_wait.unwrap_or(gap);
         let earlier_copies = held.unanswered.saturating_sub(1);
-        let trace = Trace {
+        let trace = RedeliveryTrace {
             sequence: held.sequence,
             delivered: held.since,
             count: u64::from(held.count.saturating_sub(earlier_copies.into())).max(1),
@@ -107,7 +107,7 @@ impl Case {
     /// The case of a message that was acked `now`, too late, before any copy had come.
     pub fn overdue(
         now: Time,
-        held: &Held,
+        held: &PendingAck,
         holder: &Holder,
         ack_wait: Option<Duration>,
     ) -> (Self, Verdict) {
@@ -158,26 +158,26 @@ impl Case {
     }
 
     /// Whether the answer is for the delivery that went unanswered, whichever connection it is on.
-    pub fn is_answered_by(&self, answer: &Answer) -> bool {
+    pub fn is_answered_by(&self, answer: &ClientAck) -> bool {
         answer.sequence == self.trace.sequence
             && answer.count.is_some_and(|count| count <= self.trace.count)
     }
 
     /// A NAK on one connection can be analysed after the copy that it asked for on another.
-    pub fn was_asked_for(&self, at: Time, answer: &Answer) -> bool {
-        matches!(answer.verb, Verb::Nak { .. })
+    pub fn was_asked_for(&self, at: Time, answer: &ClientAck) -> bool {
+        matches!(answer.kind, AckKind::Nak { .. })
             && self.is_answered_by(answer)
             && at < self.trace.copies.first + SETTLING
     }
 
     /// The holder answered this message or another. `holder` is as it was before that.
-    pub fn heard(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
-        let Heard { at, answer, .. } = *heard;
+    pub fn heard(&mut self, heard: &SeenAck<'_>, holder: &Holder) -> Outcome {
+        let SeenAck { at, answer, .. } = *heard;
         let is_same = answer.sequence == self.trace.sequence;
         let is_covered = heard.is_cumulative && answer.sequence > self.trace.sequence;
-        match answer.verb {
-            Verb::InProgress if is_same && self.watch.is_none() => self.progressed(at, holder),
-            Verb::InProgress | Verb::Ignored => Outcome::Open,
+        match answer.kind {
+            AckKind::InProgress if is_same && self.watch.is_none() => self.progressed(at, holder),
+            AckKind::InProgress | AckKind::Ignored => Outcome::Open,
             _ if self.watch.is_some() => self.watched(heard, holder),
             _ if !is_same && !is_covered => Outcome::Open,
             _ if answer.count.is_some_and(|count| count >= self.trace.copies.count) => {
@@ -202,10 +202,10 @@ impl Case {
         Outcome::Open
     }
 
-    fn answered_late(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
+    fn answered_late(&mut self, heard: &SeenAck<'_>, holder: &Holder) -> Outcome {
         let (at, wait) = (heard.at, self.wait);
         let own_time = self.own_time(at, holder);
-        let is_nak = matches!(heard.answer.verb, Verb::Nak { .. });
+        let is_nak = matches!(heard.answer.kind, AckKind::Nak { .. });
         let is_for_unseen = match heard.answer.count {
             Some(count) => count < self.trace.count,
             None => self.trace.count > 1 && !holder.presence.is_whole,
@@ -222,7 +222,7 @@ impl Case {
     }
 
     fn queued(&self, own_time: Duration, holder: &Holder) -> Option<Verdict> {
-        let Trace { late, finished_meanwhile, overtaken, .. } = self.trace;
+        let RedeliveryTrace { late, finished_meanwhile, overtaken, .. } = self.trace;
         let was_behind =
             late.is_some_and(|late| late.is_for_unseen) && finished_meanwhile > 0 && !overtaken;
         // Without the handler's own time, slow ones that run side by side look the same.
@@ -233,7 +233,7 @@ impl Case {
 
     /// Only one message was ahead of it, and both took about as long.
     fn keeps_pace(&self, own_time: Duration) -> bool {
-        let Trace { lead, finished_meanwhile, overtaken, delivered, .. } = self.trace;
+        let RedeliveryTrace { lead, finished_meanwhile, overtaken, delivered, .. } = self.trace;
         let pace = lead.map_or(Duration::ZERO, |lead| lead.at - delivered);
         finished_meanwhile == 1
             && !overtaken
@@ -267,7 +267,7 @@ impl Case {
 }
 
 /// Whether the holder is busy, lively, and not yet at this message.
-fn is_working_towards(now: Time, held: &Held, holder: &Holder, wait: Duration) -> bool {
+fn is_working_towards(now: Time, held: &PendingAck, holder: &Holder, wait: Duration) -> bool {
     let is_recent = |at: Time| at > held.since && now - at <= wait / 2;
     // A pool of workers finishes a few later messages first.
     let passed = holder.beyond(held.place);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Case, Heard, Outcome};
+use super::{Case, Outcome, SeenAck};
 use crate::time::Time;
 use crate::track::deliveries::event::Verdict;
 use crate::track::deliveries::holder::Holder;
@@ -47,7 +47,7 @@ impl Case {
     /// Decides at once if no later ack could change the verdict.
     pub(super) fn begin_watch(
         &mut self,
-        heard: &Heard<'_>,
+        heard: &SeenAck<'_>,
         own_time: Duration,
         holder: &Holder,
     ) -> Outcome {
@@ -98,7 +98,7 @@ impl Case {
         }
     }
 
-    pub(super) fn watched(&mut self, heard: &Heard<'_>, holder: &Holder) -> Outcome {
+    pub(super) fn watched(&mut self, heard: &SeenAck<'_>, holder: &Holder) -> Outcome {
         let (wait, trace) = (self.wait, &mut self.trace);
         let Some(watch) = &mut self.watch else { return Outcome::Open };
         let pause = heard.at - std::mem::replace(&mut watch.last_ack, heard.at);

@@ -1,0 +1,116 @@
+//! Who is on a connection.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::login::{Identity, Scope, shortened};
+use crate::wire::handshake::{Connect, Info};
+use crate::wire::subject::Name;
+
+pub type ConnectionId = u64;
+
+/// A client as diagnoses name it. It holds no secret.
+#[derive(Clone, Debug, Serialize)]
+pub struct Client {
+    pub connection: ConnectionId,
+    pub address: SocketAddr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Language and version, as in `python3 2.17.0`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// Who it logged in as.
+    #[serde(skip)]
+    pub login: Identity,
+    /// Whether it asked to be told when a request has no responders; `None` if CONNECT was not seen.
+    #[serde(skip)]
+    pub hears_no_responders: Option<bool>,
+    #[serde(skip)]
+    pub speaks_mqtt: bool,
+    #[serde(skip)]
+    pub server_address: SocketAddr,
+    /// The latest INFO that it was sent.
+    #[serde(skip)]
+    pub server: Arc<Info>,
+}
+
+impl Client {
+    pub fn new(connection: ConnectionId, address: SocketAddr, server_address: SocketAddr) -> Self {
+        Self {
+            connection,
+            address,
+            name: None,
+            library: None,
+            user: None,
+            account: None,
+            login: Identity::Unseen,
+            hears_no_responders: None,
+            speaks_mqtt: false,
+            server_address,
+            server: Arc::default(),
+        }
+    }
+
+    pub fn introduce(&mut self, connect: &Connect) {
+        self.name = connect.name.as_deref().map(shortened);
+        self.library = connect.lang.as_ref().map(|lang| {
+            shortened(
+                format!("{lang} {}", connect.version.as_deref().unwrap_or_default()).trim_end(),
+            )
+        });
+        // A user without a password is often a token in the wrong place, from a URL like nats://token@host.
+        self.user = connect.user.as_deref().filter(|_| connect.pass.is_some()).map(shortened);
+        self.hears_no_responders = Some(connect.no_responders);
+        self.login = Identity::of(connect);
+        if let (None, Identity::Account(account)) = (&self.account, &self.login) {
+            self.account = Some(shortened(account));
+        }
+    }
+
+    pub fn inform(&mut self, info: Info) {
+        // Only one INFO names the account; those that follow a change of topology leave it out.
+        if let Some(account) = &info.remote_account {
+            self.account = Some(shortened(account));
+        }
+        self.server = Arc::new(info);
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope {
+            identity: self
+                .account
+                .as_ref()
+                .map_or_else(|| self.login.clone(), |name| Identity::Account(name.into())),
+            domain: self.server.domain.as_ref().map(Name::from),
+        }
+    }
+
+    /// Roughly how much memory a table keeps alive by holding on to it.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.name, &self.library, &self.user, &self.account].into_iter().flatten();
+        let texts = texts.chain(&self.server.connect_urls).map(|it| size_of_val(it) + it.len());
+        size_of::<(Self, Info)>() + texts.sum::<usize>()
+    }
+
+    /// False when the login was not seen, so that the account could be any.
+    pub fn is_identified(&self) -> bool {
+        self.account.is_some() || self.login != Identity::Unseen
+    }
+}
+
+/// Its name, or its address if it gave none.
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => f.write_str(name),
+            None => self.address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Recognises reply subjects, and the random tokens that libraries put in them.
+
+use std::sync::LazyLock;
+
+use ahash::RandomState;
+
+/// A keyed hash that is the same on every connection.
+pub fn fingerprint(bytes: &[u8]) -> u64 {
+    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEYS.hash_one(bytes)
+}
+
+/// Whether a subject has the prefix that libraries give their reply subjects by default.
+pub fn is_inbox(subject: &[u8]) -> bool {
+    subject.starts_with(b"_INBOX")
+}
+
+/// What comes before the first random token, with its dot, as `_INBOX.` does in an inbox.
+pub fn before_generated(subject: &str) -> Option<&str> {
+    let mut start = 0;
+    for token in subject.split('.') {
+        if is_generated(token) {
+            return subject.get(..start);
+        }
+        start += token.len() + 1;
+    }
+    None
+}
+
+/// A NUID or a UUID, and not a long word.
+fn is_generated(token: &str) -> bool {
+    let count = |is_it: fn(&u8) -> bool| token.bytes().filter(is_it).count();
+    let rarer_case = count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase));
+    let is_nuid = count(u8::is_ascii_alphanumeric) == token.len()
+        && (count(u8::is_ascii_digit) > 0 || rarer_case >= 5);
+    let is_uuid = token.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    token.len() >= 16 && (is_nuid || is_uuid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_words_are_not_generated() {
+        for (subject, before) in [
+            ("acme.inbox.5Wc5sAVGMdUT03t042vIok.*", Some("acme.inbox.")),
+            ("r.xWgcfJaMLJbtlvLcAYdTeE", Some("r.")),
+            ("r.0f8fad5b-d9cb-469f-a165-70867728950e", Some("r.")),
+            ("billing.delivery_failure_reports_v2", None),
+            ("billing.DeliveryFailureReports", None),
+        ] {
+            assert_eq!(before_generated(subject), before, "{subject}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! What everything else in `track` is made of: identities, bounded tables, and what was seen.
+
+pub mod budget;
+pub mod client;
+pub mod counters;
+pub mod ending;
+pub mod filters;
+pub mod ids;
+pub mod inbox;
+pub mod login;
+pub mod lookup;
+pub mod rate;
+pub mod roster;
+pub mod subscriptions;
+pub mod table;
+pub mod thresholds;

@@ -1,0 +1,22 @@
+//! When something happens to a consumer, and where its events go.
+
+use super::event::{AckFinding, ConsumerEvent, ConsumerSnapshot};
+use crate::time::Time;
+use crate::track::resources::Resources;
+
+pub struct ConsumerContext<'a> {
+    pub now: Time,
+    pub resources: &'a Resources,
+    pub events: &'a mut dyn ConsumerEvents,
+}
+
+/// Takes a consumer's events, so that this family need not know the events of the others.
+pub trait ConsumerEvents {
+    fn raise(&mut self, event: ConsumerEvent);
+}
+
+impl ConsumerContext<'_> {
+    pub fn raise(&mut self, about: ConsumerSnapshot, what: AckFinding) {
+        self.events.raise(ConsumerEvent { about, what });
+    }
+}

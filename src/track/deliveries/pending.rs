@@ -1,0 +1,127 @@
+//! The messages that a consumer has delivered and that are not yet settled.
+
+use std::collections::VecDeque;
+
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug)]
+pub struct PendingAck {
+    pub sequence: u64,
+    /// The earliest delivery that is still unanswered, to any holder that has not left.
+    pub first: Time,
+    /// The earliest delivery to this holder that is still unanswered.
+    pub since: Time,
+    /// The latest delivery.
+    pub delivered: Time,
+    /// The latest delivery or `+WPI`, from which the server counts.
+    pub timer: Time,
+    pub count: u32,
+    pub holder: u32,
+    /// Its place in the holder's line, and how many the holder had finished by then. Both wrap.
+    pub place: u32,
+    pub finished_before: u32,
+    /// Deliveries in a row that are known to have drawn no verb.
+    pub unanswered: u16,
+    /// NAKs without a delay.
+    pub naks: u16,
+    pub state: AckState,
+    pub role: CopyRole,
+    /// It has had no other holder, so `place` is the only one that an ack can refer to.
+    pub has_one_place: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AckState {
+    Waiting,
+    Refused,
+    /// NAKed with a delay.
+    Postponed,
+    Settled,
+}
+
+/// Whether its copies are accounted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyRole {
+    No,
+    /// As one of the other messages in an episode.
+    Counted,
+    /// As the subject of a case, which this holder has or had.
+    Followed,
+}
+
+/// Sorted by sequence. Messages mostly come and go in order, at the two ends. One that is settled
+/// out of turn stays in place until those outnumber the rest, so nothing is shifted per ack.
+#[derive(Default)]
+pub struct PendingAcks {
+    messages: VecDeque<PendingAck>,
+    unsettled: usize,
+}
+
+impl PendingAcks {
+    pub fn len(&self) -> usize {
+        self.unsettled
+    }
+
+    pub fn weight(&self) -> usize {
+        self.messages.capacity() * size_of::<PendingAck>()
+    }
+
+    #[inline]
+    fn position(&self, sequence: u64) -> Result<usize, usize> {
+        match (self.messages.front(), self.messages.back()) {
+            (Some(first), _) if first.sequence == sequence => Ok(0),
+            (_, Some(last)) if last.sequence >= sequence => {
+                self.messages.binary_search_by_key(&sequence, |held| held.sequence)
+            }
+            _ => Err(self.messages.len()),
+        }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, sequence: u64) -> Option<&mut PendingAck> {
+        let at = self.position(sequence).ok()?;
+        self.messages.get_mut(at).filter(|held| held.state != AckState::Settled)
+    }
+
+    /// Returns the unsettled entry that it replaces.
+    #[inline]
+    pub fn insert(&mut self, held: PendingAck) -> Option<PendingAck> {
+        let replaced = match self.position(held.sequence) {
+            Ok(at) => self.messages.get_mut(at).map(|old| std::mem::replace(old, held)),
+            Err(at) if at == self.messages.len() => {
+                self.messages.push_back(held);
+                None
+            }
+            Err(at) => {
+                self.messages.insert(at, held);
+                None
+            }
+        };
+        let replaced = replaced.filter(|old| old.state != AckState::Settled);
+        self.unsettled += usize::from(replaced.is_none());
+        replaced
+    }
+
+    #[inline]
+    pub fn remove(&mut self, sequence: u64) -> Option<PendingAck> {
+        let entry = self.get_mut(sequence)?;
+        let held = *entry;
+        entry.state = AckState::Settled;
+        self.unsettled -= 1;
+        while self.messages.front().is_some_and(|held| held.state == AckState::Settled) {
+            self.messages.pop_front();
+        }
+        if self.messages.len() > 2 * self.unsettled + 16 {
+            self.messages.retain(|held| held.state != AckState::Settled);
+        }
+        Some(held)
+    }
+
+    pub fn oldest(&self) -> Option<&PendingAck> {
+        self.messages.front()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &PendingAck> {
+        self.messages.iter().filter(|held| held.state != AckState::Settled)
+    }
+}

@@ -1,0 +1,191 @@
+//! Follows a client's use of the JetStream API: what it asks for, and how often.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::follower::Follower;
+use crate::track::base::ids::{Realm, StreamId};
+use crate::track::base::inbox::fingerprint;
+use crate::track::base::rate::RateWindow;
+use crate::track::base::table::{Limit, Table};
+use crate::track::requests::activity::ApiChange;
+use crate::track::requests::event::RequestEvent;
+use crate::track::requests::request::{ApiCall, Reply, ReplyKind, Request};
+use crate::wire::Side;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::nats::{Message, Op, SMALL_PAYLOAD};
+use crate::wire::subject::Name;
+
+const MINUTE: Duration = Duration::from_secs(60);
+static POLLED: Limit =
+    Limit { name: "polled_objects", capacity: 512, mebibytes: 8, lifetime: MINUTE };
+static CREATED: Limit =
+    Limit { name: "churned_streams", capacity: 512, mebibytes: 8, lifetime: MINUTE };
+
+struct Creation {
+    /// A hash of its durable name, or else of its filters.
+    purpose: u64,
+    /// An ephemeral pull consumer, which a client can drop without a word.
+    is_ephemeral_pull: bool,
+    before: Endings,
+}
+
+/// Running counts of the ways in which a client shows that it is done with a consumer.
+#[derive(Clone, Copy, Default)]
+struct Endings {
+    /// Deletes, and unsubscribes from an ephemeral push consumer.
+    discards: u64,
+    /// Of any kind. Many libraries send one after each fetch.
+    unsubscribes: u64,
+}
+
+pub struct ApiUsage {
+    polls: Table<(StreamId, Option<Name>), RateWindow>,
+    creations: Table<StreamId, RateWindow<Creation>>,
+    /// The deliver subjects of the latest ephemeral push consumers, as fingerprints.
+    pushed_to: VecDeque<u64>,
+    endings: Endings,
+}
+
+impl Default for ApiUsage {
+    fn default() -> Self {
+        Self {
+            polls: Table::new(&POLLED),
+            creations: Table::new(&CREATED),
+            pushed_to: VecDeque::new(),
+            endings: Endings::default(),
+        }
+    }
+}
+
+impl ApiUsage {
+    const MOST_PUSHED_TO: usize = 64;
+
+    fn polled(&mut self, cx: &mut Context, call: &ApiCall) -> Option<RequestEvent> {
+        let (thresholds, key) =
+            (&cx.resources.thresholds, (call.stream_id()?, call.consumer.clone()));
+        let window = self.polls.touch_or_insert(
+            cx.now,
+            &key,
+            &cx.resources.counters,
+            RateWindow::default,
+        )?;
+        let (rate, _) =
+            window.add(cx.now, (), thresholds.api_polling_count, thresholds.rate_window)?;
+        let (stream, consumer) = key;
+        Some(RequestEvent::Polled { client: Arc::clone(&cx.client), stream, consumer, rate })
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &ApiCall) -> Option<RequestEvent> {
+        let (stream, request) = (call.stream_id()?, call.json()?);
+        let purpose = purpose(&stream, &request)?;
+        let field = |key: &str| request["config"][key].as_str().filter(|text| !text.is_empty());
+        let (durable, pushed_to) = (field("durable_name"), field("deliver_subject"));
+        if let (None, Some(subject)) = (durable, pushed_to) {
+            self.pushed_to.truncate(Self::MOST_PUSHED_TO - 1);
+            self.pushed_to.push_front(fingerprint(subject.as_bytes()));
+        }
+        let is_ephemeral_pull = durable.is_none() && pushed_to.is_none();
+        let creation = Creation { purpose, is_ephemeral_pull, before: self.endings };
+        let (thresholds, counters) = (&cx.resources.thresholds, &cx.resources.counters);
+        let window =
+            self.creations.touch_or_insert(cx.now, &stream, counters, RateWindow::default)?;
+        let (rate, creations) = window.add(
+            cx.now,
+            creation,
+            thresholds.consumer_churn_count,
+            thresholds.rate_window,
+        )?;
+        let half = rate.count / 2;
+        let purposes: HashSet<u64> = creations.iter().map(|creation| creation.purpose).collect();
+        let before = creations.first()?.before;
+        let pulled = creations.iter().filter(|creation| creation.is_ephemeral_pull).count() as u64;
+        let discards = (self.endings.discards - before.discards)
+            .max(pulled.min(self.endings.unsubscribes - before.unsubscribes));
+        Some(RequestEvent::ConsumersCreated {
+            client: Arc::clone(&cx.client),
+            stream,
+            rate,
+            are_disposable: purposes.len() <= half || discards >= half as u64,
+        })
+    }
+}
+
+/// `None` for a create that a client cannot do without.
+fn purpose(stream: &StreamId, request: &Value) -> Option<u64> {
+    let config = request.get("config")?;
+    let filter = config["filter_subject"].as_str().unwrap_or_default();
+    // An object store hands out an object's chunks only through a consumer.
+    let reads_object = stream.name.starts_with("OBJ_") && filter.split('.').nth(2) == Some("C");
+    if reads_object || request["action"] == "update" {
+        return None;
+    }
+    let purpose = match config["durable_name"].as_str() {
+        Some(durable) if !durable.is_empty() => durable.to_owned(),
+        _ => format!("{filter} {}", config["filter_subjects"]),
+    };
+    Some(fingerprint(purpose.as_bytes()))
+}
+
+fn learn_limits(cx: &mut Context, reply: &Message<'_>) -> Option<()> {
+    let body = reply.whole_body().filter(|body| body.len() <= SMALL_PAYLOAD)?;
+    let info: Value = serde_json::from_slice(body).ok()?;
+    // With several tiers there is no one limit to name.
+    let holder = match info["tiers"].as_object() {
+        Some(tiers) if tiers.len() > 1 => return None,
+        tiers => tiers.and_then(|tiers| tiers.values().next()).unwrap_or(&info),
+    };
+    cx.account.activity.limits = holder["limits"].as_object().cloned();
+    Some(())
+}
+
+impl Follower for ApiUsage {
+    #[inline]
+    fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
+        let Some(call) = &request.api else { return };
+        let (change, named) = match call.operation {
+            Operation::StreamCreate => (ApiChange::StreamCreate, None),
+            Operation::StreamDelete => (ApiChange::StreamDelete, None),
+            Operation::ConsumerCreate => {
+                let named = call.consumer_id().map(|id| ApiChange::ConsumerCreate(Some(id.name)));
+                (ApiChange::ConsumerCreate(None), named)
+            }
+            Operation::ConsumerDelete => return self.endings.discards += 1,
+            _ => return,
+        };
+        let Some(stream) = call.stream_id() else { return };
+        for change in named.into_iter().chain([change]) {
+            cx.account.activity.ask(cx.now, stream.clone(), change, &cx.resources.counters);
+        }
+    }
+
+    #[inline]
+    fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        let (Some(call), ReplyKind::Api(error)) = (&request.api, &reply.kind) else { return };
+        let event = match (call.operation, error) {
+            (Operation::StreamInfo | Operation::ConsumerInfo, _) => self.polled(cx, call),
+            (Operation::ConsumerCreate, None) => self.created(cx, call),
+            (Operation::AccountInfo, None) if call.realm == Realm::own(&cx.client) => {
+                learn_limits(cx, reply.message);
+                None
+            }
+            _ => None,
+        };
+        cx.events.extend(event.map(Into::into));
+    }
+
+    fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
+        let Op::Unsub { sid, max: None } = op else { return };
+        self.endings.unsubscribes += 1;
+        if !self.pushed_to.is_empty()
+            && let Some(subscription) = cx.subscriptions.get(sid)
+            && self.pushed_to.contains(&fingerprint(subscription.subject.as_bytes()))
+        {
+            self.endings.discards += 1;
+        }
+    }
+}

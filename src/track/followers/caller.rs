@@ -1,0 +1,215 @@
+//! Follows a client's requests to their outcome.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::Context;
+use super::follower::{Follower, Silence};
+use crate::catalog;
+use crate::time::Time;
+use crate::track::base::ending::Close;
+use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
+use crate::track::base::subscriptions::Subscription;
+use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
+use crate::track::requests::open::Answered;
+use crate::track::requests::request::{Reply, ReplyKind, Request};
+use crate::track::requests::responders::Responders;
+use crate::wire::Side;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::fast::FastReply;
+use crate::wire::jetstream::header;
+use crate::wire::jetstream::reply::PubAck;
+use crate::wire::nats::{Head, Message, Op, Status};
+use crate::wire::subject::{self, Name, name};
+
+const NO_RESPONDERS: u16 = 503;
+const TOO_MANY_REQUESTS: u16 = 429;
+/// The shortest default timeout is nats-py's 0.5 s. A client that leaves sooner was not waiting.
+const SHORTEST_WAIT: Duration = Duration::from_millis(400);
+
+#[derive(Default)]
+pub struct Caller {
+    answers: Responders,
+    /// One-reply inboxes that it closed, as an old-style request does when it times out.
+    abandoned: VecDeque<(u64, Time)>,
+    /// The inbox of all its requests, if it closed that while some were open, as a drain does.
+    drained: Option<Box<(Name, Time)>>,
+    /// How many requests it was found to have left open.
+    left_open: u8,
+    has_found_nobody: bool,
+}
+
+impl Caller {
+    const MOST_ABANDONED: usize = 32;
+    /// A client may leave with thousands open, and they all tell the same story.
+    const MOST_LEFT_OPEN: u8 = 16;
+
+    fn call(&self, cx: &Context, request: &Request) -> FailedRequest {
+        let history = self.answers.history(&request.subject);
+        FailedRequest { client: Arc::clone(&cx.client), request: request.clone(), history }
+    }
+
+    fn status(&mut self, cx: &mut Context, request: &Request, status: Status<'_>) {
+        if status.code == NO_RESPONDERS {
+            self.has_found_nobody = true;
+            return cx.raise(RequestEvent::NoResponders(self.call(cx, request)));
+        }
+        // Any service can send a status line, and only JetStream's are in the catalogue.
+        let is_jetstream = match &request.api {
+            Some(call) => call.is_confirmed && call.operation != Operation::Pull,
+            None => {
+                status.code == TOO_MANY_REQUESTS
+                    && self.answers.history(&request.subject).only_streams_answer
+            }
+        };
+        let text = name(status.text);
+        if is_jetstream
+            && let Some(entry) = catalog::status(status.code, &text)
+            && entry.explanation.rule.as_deref() == Some("api-error")
+        {
+            cx.raise(RequestEvent::Declined {
+                call: self.call(cx, request),
+                entry,
+                text: text.into(),
+            });
+        }
+    }
+
+    /// `None` when the reply was for someone else, or the time for gathering replies is over.
+    fn listening(
+        &mut self,
+        cx: &Context,
+        request: &Request,
+        silence: Silence,
+    ) -> Option<Listening> {
+        let inbox = fingerprint(&request.reply);
+        let abandoned =
+            self.abandoned.iter().find(|(known, at)| *known == inbox && *at >= request.sent);
+        let abandoned = abandoned.map(|(_, at)| *at);
+        if silence == Silence::Overdue && abandoned.is_some() {
+            return abandoned.map(Listening::Until);
+        }
+        if let Some(left) = abandoned.or_else(|| self.left(cx, request)) {
+            if left - request.sent < SHORTEST_WAIT || self.left_open == Self::MOST_LEFT_OPEN {
+                return None;
+            }
+            self.left_open += 1;
+            return Some(Listening::Until(left));
+        }
+        if silence == Silence::Ended || cx.close.is_some() {
+            return None;
+        }
+        let listening =
+            cx.subscriptions.receiving(&request.reply).map(
+                |(_, subscription)| match is_for_replies(subscription) && !request.shares_inbox {
+                    true => Listening::Inbox,
+                    false => Listening::Standing,
+                },
+            );
+        listening.min()
+    }
+
+    /// When it drained or closed its connection, if it was waiting for this one reply until then.
+    fn left(&self, cx: &Context, request: &Request) -> Option<Time> {
+        if request.shares_inbox {
+            return None;
+        }
+        if let Some((inbox, at)) = self.drained.as_deref()
+            && subject::matches(inbox.as_bytes(), &request.reply)
+        {
+            return Some(*at);
+        }
+        let close = cx.close.filter(|close| close.by == Side::Client)?;
+        let mut receiving = cx.subscriptions.receiving(&request.reply);
+        receiving.any(|(_, it)| it.is_limited || is_shared_inbox(it)).then_some(close.at)
+    }
+}
+
+impl Follower for Caller {
+    #[inline]
+    fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        match &reply.kind {
+            ReplyKind::PubAck(ack) => self.answers.stored(cx.now, &request.subject, &ack.stream),
+            ReplyKind::Status(status) => self.status(cx, request, *status),
+            ReplyKind::Other if request.api.is_none() && reply.message.head.total_size > 0 => {
+                self.answers.served(&request.subject);
+            }
+            _ => {}
+        }
+    }
+
+    fn answered_again(&mut self, cx: &mut Context, first: &Answered, message: &Message<'_>) {
+        let request = &first.request;
+        if request.shares_inbox || is_batched(request) || message.headers.status().is_some() {
+            return;
+        }
+        let second = message.whole_body().and_then(PubAck::parse);
+        let (stream, stored, served) = match (&first.stored_in, second) {
+            (Some(stream), None) => (stream.clone(), first.at, cx.now),
+            (None, Some(ack)) => (ack.stream, cx.now, first.at),
+            _ => return,
+        };
+        let (call, was_stream_first) = (self.call(cx, request), first.stored_in.is_some());
+        cx.raise(RequestEvent::Intercepted { call, stream, stored, served, was_stream_first });
+    }
+
+    fn unanswered(&mut self, cx: &mut Context, request: &Request, silence: Silence) {
+        if is_owed_a_reply(request)
+            && let Some(listening) = self.listening(cx, request, silence)
+        {
+            cx.raise(RequestEvent::Unanswered(self.call(cx, request), listening));
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
+        if self.has_found_nobody && close.by == Side::Server {
+            cx.account.activity.note_close_after_503(
+                close.at,
+                cx.client.connection,
+                &cx.resources.counters,
+            );
+        }
+    }
+
+    fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
+        let Op::Unsub { sid, max: None } = op else { return };
+        let Some(inbox) = cx.subscriptions.get(sid) else { return };
+        if inbox.is_limited {
+            self.abandoned.truncate(Self::MOST_ABANDONED - 1);
+            self.abandoned.push_front((fingerprint(inbox.subject.as_bytes()), cx.now));
+        } else if is_shared_inbox(inbox) {
+            let is_in_it =
+                |request: &Request| subject::matches(inbox.subject.as_bytes(), &request.reply);
+            if cx.requests.waiting().rev().take(Self::MOST_LEFT_OPEN.into()).any(is_in_it) {
+                self.drained = Some(Box::new((inbox.subject.clone(), cx.now)));
+            }
+        }
+    }
+}
+
+/// A library's inbox has a random token, whatever its prefix.
+fn is_for_replies(subscription: &Subscription) -> bool {
+    let filter = &subscription.subject;
+    subscription.is_limited || is_inbox(filter.as_bytes()) || before_generated(filter).is_some()
+}
+
+/// The inbox in which a library gives each request a token. One without a wildcard gathers replies.
+fn is_shared_inbox(subscription: &Subscription) -> bool {
+    subscription.subject.ends_with(".*") && is_for_replies(subscription)
+}
+
+/// A stream answers only some messages of a batch, and some of them twice.
+fn is_batched(request: &Request) -> bool {
+    request.headers().get(header::BATCH_ID).is_some() || FastReply::parse(&request.reply).is_some()
+}
+
+fn is_owed_a_reply(request: &Request) -> bool {
+    /// Acks, flow control, and questions to whoever may be there.
+    const OPTIONAL: [&[u8]; 5] = [b"$JS.ACK.", b"$JS.FC.", b"$SRV.", b"$SYS.", b"_STAN."];
+    // Libraries wait for the answer to a batch's first message before they send the rest.
+    let opens_batch = || request.headers().get(header::BATCH_SEQUENCE) == Some(b"1");
+    (!is_batched(request) || opens_batch())
+        && !OPTIONAL.iter().any(|prefix| request.subject.starts_with(prefix))
+        && request.api.as_ref().is_none_or(|call| call.operation != Operation::Pull)
+}

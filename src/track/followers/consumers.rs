@@ -1,0 +1,47 @@
+//! How a follower reaches a consumer in its account.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use crate::track::account::state::Account;
+use crate::track::deliveries::consumer::Consumer;
+use crate::track::deliveries::context::ConsumerContext;
+use crate::track::deliveries::holder::Presence;
+use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin};
+use crate::track::deliveries::store::{ConsumerHandle, ConsumerKey, HolderRef};
+
+/// Works on a consumer, unless it has been evicted.
+#[inline]
+pub fn visit<T>(
+    cx: &mut Context,
+    handle: ConsumerHandle,
+    work: impl FnOnce(&mut Consumer, &mut ConsumerContext<'_>) -> T,
+) -> Option<T> {
+    let Account { deliveries, configs, .. } = &mut *cx.account;
+    let mut consumer_cx =
+        ConsumerContext { now: cx.now, resources: &cx.resources, events: &mut cx.events };
+    deliveries.visit(handle, configs, &mut consumer_cx, work)
+}
+
+/// Makes the client a holder of the consumer. `None` if there is no room for that.
+pub fn join(
+    cx: &mut Context,
+    key: &ConsumerKey,
+    origin: ConsumerOrigin,
+    presence: &Arc<Presence>,
+    settings: Option<Arc<AckSettings>>,
+) -> Option<HolderRef> {
+    let consumer = cx.account.deliveries.open(key, || origin, cx.now);
+    let holder = visit(cx, consumer, |consumer, _| consumer.admit(presence, settings))?;
+    Some(HolderRef { consumer, holder })
+}
+
+/// Nothing more will be seen of the client.
+pub fn leave(cx: &mut Context, holder_ref: HolderRef, presence: &Arc<Presence>) {
+    visit(cx, holder_ref.consumer, |consumer, consumer_cx| {
+        // The place of a client that has left may already be another's.
+        if Arc::ptr_eq(&consumer.holder(holder_ref.holder).presence, presence) {
+            consumer.conclude_case(consumer_cx, holder_ref.holder);
+        }
+    });
+}

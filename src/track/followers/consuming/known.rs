@@ -1,0 +1,41 @@
+//! What the account knows of a JetStream consumer, and how a fault of one is raised.
+
+use std::sync::Arc;
+
+use crate::time::Time;
+use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::fault::{ConsumerFault, ConsumerFaultEvent};
+use crate::track::deliveries::inactivity::IdlePeriod;
+use crate::track::deliveries::store::ConsumerKey;
+use crate::track::followers::context::Context;
+
+/// The status of heartbeats and of flow control requests.
+pub const CONTROL: u16 = 100;
+
+pub const NO_RESPONDERS: u16 = 503;
+
+/// The short ack subject names no domain, so a consumer of another domain may be under either key.
+pub fn key_of(cx: &Context, id: &ConsumerId) -> ConsumerKey {
+    let (stream, consumer) = (&id.stream.name, &id.name);
+    let key = |domain| ConsumerKey::JetStream {
+        stream: stream.clone(),
+        consumer: consumer.clone(),
+        domain,
+    };
+    let qualified = id.stream.realm.domain().map(|domain| key(Some(domain)));
+    qualified.filter(|key| cx.account.deliveries.find(key).is_some()).unwrap_or_else(|| key(None))
+}
+
+/// False if the consumer was deleted before it could, or may have been used unseen.
+pub fn may_have_expired(cx: &Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
+    let deleted = cx.account.configs.consumer_deleted(id);
+    deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.saw_all_since(lapse.since)
+}
+
+pub fn last_delivery(cx: &Context, id: &ConsumerId) -> Option<Time> {
+    cx.account.deliveries.get(&key_of(cx, id))?.last_delivery
+}
+
+pub fn raise(cx: &mut Context, id: &ConsumerId, fault: ConsumerFault) {
+    cx.raise(ConsumerFaultEvent { client: Arc::clone(&cx.client), id: id.clone(), fault });
+}

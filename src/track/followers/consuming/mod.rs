@@ -1,0 +1,156 @@
+//! Follows a client as it consumes from JetStream: deliveries and acks, pulls, heartbeats.
+
+mod confirmation;
+mod descriptions;
+mod heartbeats;
+mod known;
+mod links;
+mod pulls;
+
+use self::confirmation::Confirmation;
+use self::descriptions::Deletions;
+use self::heartbeats::Heartbeats;
+use self::known::{CONTROL, NO_RESPONDERS};
+use self::links::Links;
+use self::pulls::Pulls;
+use super::context::Context;
+use super::follower::{Follower, Taken};
+use crate::time::{Time, earliest};
+use crate::track::base::ending::Close;
+use crate::track::requests::request::{Reply, Request};
+use crate::wire::Side;
+use crate::wire::jetstream::ack;
+use crate::wire::nats::{Head, Message, Op};
+
+#[derive(Default)]
+pub struct Consuming(Option<Box<Parts>>);
+
+/// Kept out of line until a client first needs them.
+#[derive(Default)]
+struct Parts {
+    links: Links,
+    confirmation: Confirmation,
+    pulls: Pulls,
+    heartbeats: Heartbeats,
+    deletions: Deletions,
+}
+
+impl Consuming {
+    #[inline]
+    fn parts(&mut self) -> &mut Parts {
+        self.0.get_or_insert_default()
+    }
+
+    fn status(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let Some(status) = message.headers.status() else { return Taken::No };
+        let Parts { confirmation, pulls, heartbeats, deletions, .. } = self.parts();
+        if status.code == NO_RESPONDERS && confirmation.bounced(cx, message.head.subject, deletions)
+        {
+            return Taken::Yes;
+        }
+        match pulls.status(cx, message, status, deletions) {
+            Some(taken) => taken,
+            None if status.code == CONTROL && heartbeats.beat(cx, message.head.subject) => {
+                Taken::Yes
+            }
+            None => Taken::No,
+        }
+    }
+}
+
+impl Follower for Consuming {
+    #[inline]
+    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let Head { subject, reply, .. } = message.head;
+        if subject.starts_with(ack::PREFIX) {
+            let Parts { links, confirmation, .. } = self.parts();
+            let ack = links.answered(cx, subject, message.body);
+            if let Some(inbox) = reply {
+                confirmation.expect(inbox, ack);
+            }
+            return Taken::Yes;
+        }
+        match reply {
+            Some(inbox) if pulls::is_shape_of(subject) => {
+                self.parts().pulls.sent(cx, subject, inbox, message.body)
+            }
+            _ => Taken::No,
+        }
+    }
+
+    #[inline]
+    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let head = &message.head;
+        if let Some(reply) = head.reply.filter(|reply| reply.starts_with(ack::PREFIX)) {
+            let Parts { links, heartbeats, .. } = self.parts();
+            links.delivered(cx, head.subject, reply, |cx, id| heartbeats.watch(cx, id));
+            Taken::Yes
+        } else if head.header_size > 0 && head.body_size() == 0 {
+            self.status(cx, message)
+        } else {
+            Taken::No
+        }
+    }
+
+    #[inline]
+    fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
+        if let Some(call) = request.api.as_deref().filter(|call| Deletions::is_one(call)) {
+            self.parts().deletions.note(cx.now, call);
+        }
+    }
+
+    #[inline]
+    fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        if request.api.is_some()
+            && let Some(id) = descriptions::read(cx, request, reply)
+        {
+            self.parts().heartbeats.watch(cx, &id);
+        }
+    }
+
+    fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
+        if let (Side::Server, Op::Err(text)) = (from, op) {
+            let parts = self.parts();
+            parts.links.complained(cx, text);
+            parts.pulls.distrust_silence();
+        }
+    }
+
+    fn blocked(&mut self, cx: &mut Context, _reader: Side, is_blocked: bool) {
+        if let Some(parts) = &mut self.0 {
+            parts.heartbeats.excuse_until(if is_blocked { Time::MAX } else { cx.now });
+            parts.pulls.expect_nothing();
+        }
+    }
+
+    fn gap(&mut self, cx: &mut Context, from: Side) {
+        if let Some(parts) = self.0.as_mut().filter(|_| from == Side::Client) {
+            parts.links.missed(cx.now);
+        }
+    }
+
+    fn closed(&mut self, _cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
+        if let Some(parts) = &mut self.0 {
+            parts.links.left(close);
+        }
+    }
+
+    fn finished(&mut self, cx: &mut Context) {
+        if let Some(mut parts) = self.0.take() {
+            parts.links.finished(cx);
+        }
+    }
+
+    #[inline]
+    fn deadline(&self) -> Option<Time> {
+        let parts = self.0.as_ref()?;
+        earliest([parts.pulls.deadline(), parts.heartbeats.deadline()])
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if let Some(parts) = &mut self.0 {
+            parts.pulls.tick(cx);
+            parts.heartbeats.tick(cx, &parts.deletions);
+        }
+    }
+}

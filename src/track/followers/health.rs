@@ -1,0 +1,216 @@
+//! Keeps what is needed to explain the end of a connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::Context;
+use super::follower::{Follower, Taken};
+use crate::time::Time;
+use crate::track::base::ending::Close;
+use crate::track::health::churn::ShortConnections;
+use crate::track::health::event::{
+    ConnectionFault, Credentials, ErrReply, HealthEvent, Login, Oversized, Pings, WRITE_DEADLINE,
+};
+use crate::track::health::reader::Reader;
+use crate::wire::Side;
+use crate::wire::handshake::Connect;
+use crate::wire::nats::{Head, Message, Op};
+use crate::wire::subject::{self, Name, name};
+
+/// The server refuses a message as soon as it reads the control line, so a later close has another cause.
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Health {
+    login: Login,
+    pings: Option<Pings>,
+    reader: Reader,
+    /// When the stall in progress is worth a warning, unless it has had one.
+    warn_at: Option<Time>,
+    oversized: Option<Box<Oversized>>,
+    /// The server has refused a message that is still on its way, and is known only at the close.
+    refused_size: Option<ErrReply>,
+    /// The server has said why it closes the connection.
+    is_explained: bool,
+}
+
+impl Health {
+    #[inline]
+    fn measure(&mut self, cx: &Context, head: &Head<'_>) {
+        if let Some(max_payload) = cx.client.server.max_payload
+            && head.total_size > max_payload
+        {
+            self.keep_oversized(cx.now, head, max_payload);
+        }
+    }
+
+    /// Of several in a row, the server sees only the first.
+    #[cold]
+    fn keep_oversized(&mut self, at: Time, head: &Head<'_>, max_payload: usize) {
+        if self.oversized.as_ref().is_none_or(|earlier| at - earlier.at > REFUSAL_TIME) {
+            let Head { header_size, total_size, .. } = *head;
+            let subject = name(head.subject);
+            self.oversized =
+                Some(Box::new(Oversized { at, subject, header_size, total_size, max_payload }));
+        }
+    }
+
+    fn complained(&mut self, cx: &mut Context, err: ErrReply) {
+        self.is_explained |= err.entry.is_some_and(|entry| entry.closes);
+        let stall = self.reader.recent(cx.now, cx.resources.thresholds.slow_reader);
+        let fault = match err.rule() {
+            Some("permission-denied") => return,
+            Some("max-payload") if self.oversized.is_none() && cx.close.is_none() => {
+                return self.refused_size = Some(err);
+            }
+            Some("max-payload") => ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)),
+            Some("auth-failed") => {
+                let opened = cx.saw_all_since(cx.opened).then_some(cx.opened);
+                ConnectionFault::LoginRefused(Login { opened, ..self.login })
+            }
+            Some("stale-connection") => {
+                let pings = self.pings.filter(|pings| cx.saw_all_since(pings.first));
+                ConnectionFault::Stale { pings, stall }
+            }
+            Some("slow-consumer") => ConnectionFault::CutOff(stall),
+            _ if err.name() == "invalid-subject" => {
+                ConnectionFault::Other { subject: take_invalid_subscription(cx) }
+            }
+            _ => ConnectionFault::Other { subject: None },
+        };
+        raise(cx, fault, Some(err));
+    }
+
+    /// A reset can overtake the `-ERR`, and a slow consumer is never sent one.
+    fn closed_without_a_word(&mut self, cx: &mut Context) {
+        if let Some(oversized) = self.oversized.take().filter(|it| cx.now - it.at <= REFUSAL_TIME) {
+            raise(cx, ConnectionFault::TooLarge(Some(*oversized)), None);
+        } else if let Some(stall) = self.reader.recent(cx.now, cx.resources.thresholds.slow_reader)
+            && !cx.client.server.ldm
+        {
+            raise(cx, ConnectionFault::CutOff(Some(stall)), None);
+        } else if let Some(lag) = self.reader.lagging(cx.now, cx.resources.thresholds.slow_reader)
+            && !cx.client.server.ldm
+        {
+            raise(cx, ConnectionFault::Outrun(lag), None);
+        } else {
+            return;
+        }
+        self.is_explained = true;
+    }
+
+    fn settle_size(&mut self, cx: &mut Context) {
+        if let Some(err) = self.refused_size.take() {
+            raise(cx, ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)), Some(err));
+        }
+    }
+
+    fn settle_stall(&mut self, cx: &mut Context) {
+        if self.warn_at.take().is_some()
+            && !self.is_explained
+            && let Some(stall) = self.reader.current(cx.now, cx.resources.thresholds.slow_reader)
+        {
+            raise(cx, ConnectionFault::NotReading(stall), None);
+        }
+    }
+}
+
+/// The server does not say which subject it means, and has not subscribed to it.
+fn take_invalid_subscription(cx: &mut Context) -> Option<Name> {
+    let is_invalid = |filter: &[u8]| {
+        subject::tokens(filter).any(<[u8]>::is_empty)
+            || subject::tokens(filter).rev().skip(1).any(|token| token == b">")
+    };
+    let invalid = cx.subscriptions.iter().filter(|(_, it)| is_invalid(it.subject.as_bytes()));
+    let (sid, subscription) = invalid.min_by_key(|(_, subscription)| subscription.since)?;
+    let (sid, subject) = (sid.clone(), subscription.subject.clone());
+    cx.subscriptions.remove(sid.as_bytes());
+    Some(subject)
+}
+
+impl Follower for Health {
+    #[inline]
+    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        self.measure(cx, &message.head);
+        Taken::No
+    }
+
+    #[inline]
+    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        self.reader.took(cx.now, message.head.total_size);
+        Taken::No
+    }
+
+    fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
+        match (from, op) {
+            (Side::Client, Op::Connect(json)) => {
+                self.login.credentials = Connect::parse(json).as_ref().map(Credentials::of);
+            }
+            (Side::Client, Op::Pong) => self.pings = None,
+            (Side::Server, Op::Ping) => {
+                self.pings.get_or_insert(Pings { count: 0, first: cx.now }).count += 1;
+            }
+            (Side::Server, Op::Pong) => self.login.was_accepted = true,
+            (Side::Server, Op::Err(text)) => self.complained(cx, ErrReply::new(text)),
+            _ => {}
+        }
+    }
+
+    fn blocked(&mut self, cx: &mut Context, reader: Side, is_blocked: bool) {
+        let shortest = cx.resources.thresholds.slow_reader;
+        match (reader, is_blocked) {
+            (Side::Client, true) if self.reader.blocked_since().is_none() => {
+                self.reader.block(cx.now);
+                self.warn_at = Some(cx.now + WRITE_DEADLINE.max(shortest));
+            }
+            (Side::Client, false) => {
+                self.reader.unblock(cx.now, shortest);
+                self.warn_at = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, close: Close, unfinished: Option<Head<'_>>) {
+        if let Some(head) = unfinished {
+            self.measure(cx, &head);
+        }
+        self.settle_size(cx);
+        match close.by {
+            _ if self.is_explained => {}
+            Side::Server => self.closed_without_a_word(cx),
+            Side::Client if self.login.credentials.is_some() => count_if_short(cx),
+            Side::Client => {}
+        }
+        self.settle_stall(cx);
+    }
+
+    fn finished(&mut self, cx: &mut Context) {
+        self.settle_size(cx);
+        self.settle_stall(cx);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.warn_at
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.warn_at.is_some_and(|due| due <= cx.now) {
+            self.settle_stall(cx);
+        }
+    }
+}
+
+pub(super) fn raise(cx: &mut Context, fault: ConnectionFault, err: Option<ErrReply>) {
+    cx.raise(HealthEvent { client: Arc::clone(&cx.client), fault, err });
+}
+
+/// The client has closed a connection on which it had logged in.
+fn count_if_short(cx: &mut Context) {
+    let lifetime = cx.opened..cx.now;
+    if ShortConnections::is_short(&lifetime)
+        && let Some(churn) = cx.account.short_connections.add(&cx.client, lifetime, &cx.resources)
+    {
+        raise(cx, churn, None);
+    }
+}

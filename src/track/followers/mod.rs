@@ -1,0 +1,18 @@
+//! Each follower turns one connection's operations into changes of state, and into events.
+//!
+//! It keeps what is the connection's own in itself, and what connections share in the account.
+
+pub mod api_usage;
+pub mod caller;
+mod consumers;
+pub mod consuming;
+pub mod context;
+pub mod denials;
+pub mod follower;
+pub mod health;
+pub mod mqtt;
+pub mod replies;
+pub mod responder;
+pub mod stan;
+pub mod stopwatch;
+pub mod writes;

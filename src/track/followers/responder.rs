@@ -1,0 +1,128 @@
+//! Follows a client as one that others call: what it subscribes to, and which requests it sits on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::RandomState;
+use hashlink::LinkedHashMap;
+
+use super::context::Context;
+use super::follower::{Follower, Taken};
+use crate::time::Time;
+use crate::track::base::budget::Lease;
+use crate::track::base::ending::Close;
+use crate::track::base::inbox::{fingerprint, is_inbox};
+use crate::track::requests::activity::{HeldRequest, Interest};
+use crate::wire::Side;
+use crate::wire::nats::{Head, Message, Op};
+use crate::wire::subject::name;
+
+#[derive(Default)]
+pub struct Responder {
+    /// When each request was delivered, by the fingerprint of its reply subject. Oldest first.
+    held: LinkedHashMap<u64, Time, RandomState>,
+    lease: Option<Lease>,
+    /// Most replies come at once. Only requests held for this long are worth the account's lock.
+    patience: Duration,
+    has_replied: bool,
+}
+
+impl Responder {
+    const WEIGHT: usize = 64;
+    const MOST_HELD: usize = 16 * 1024;
+
+    fn hold(&mut self, cx: &Context, reply: &[u8]) {
+        self.patience = cx.resources.thresholds.request_timeout / 2;
+        let lease = self.lease.get_or_insert_with(|| cx.resources.request_budget.lease());
+        if self.held.len() >= Self::MOST_HELD || !lease.take(Self::WEIGHT) {
+            cx.resources.counters.evicted("delivered_requests");
+            if self.held.pop_front().is_none() {
+                return;
+            }
+        }
+        if self.held.insert(fingerprint(reply), cx.now).is_some() {
+            lease.give_back(Self::WEIGHT);
+        }
+    }
+
+    fn release(&mut self) {
+        if let Some(lease) = &mut self.lease {
+            lease.give_back(Self::WEIGHT);
+        }
+    }
+
+    /// Tells the account of the requests delivered up to a time, so that their callers can find them.
+    fn disclose(&mut self, cx: &mut Context, until: Time) {
+        while self.held.front().is_some_and(|(_, delivered)| *delivered <= until) {
+            let Some((reply, delivered)) = self.held.pop_front() else { break };
+            self.release();
+            if cx.saw_all_since(delivered) {
+                let holder = HeldRequest {
+                    client: Arc::clone(&cx.client),
+                    delivered,
+                    has_replied: self.has_replied,
+                    closed: cx.close.map(|close| close.at),
+                };
+                cx.account.activity.hold(cx.now, reply, holder, &cx.resources.counters);
+            }
+        }
+        if self.held.is_empty() {
+            (self.held, self.lease) = (LinkedHashMap::default(), None);
+        }
+    }
+}
+
+impl Follower for Responder {
+    #[inline]
+    fn published(&mut self, _cx: &mut Context, message: &Message<'_>) -> Taken {
+        if !self.held.is_empty() && self.held.remove(&fingerprint(message.head.subject)).is_some() {
+            self.has_replied = true;
+            self.release();
+        }
+        Taken::No
+    }
+
+    #[inline]
+    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        if let Some(reply) = message.head.reply
+            && !reply.starts_with(b"$JS.")
+        {
+            self.hold(cx, reply);
+        }
+        Taken::No
+    }
+
+    fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
+        let (filter, interest) = match op {
+            Op::Sub { subject, .. } => (name(subject), Interest::Subscribed),
+            Op::Unsub { sid, max: None | Some(0) } => match cx.subscriptions.get(sid) {
+                Some(subscription) => (subscription.subject.clone(), Interest::Unsubscribed),
+                None => return,
+            },
+            _ => return,
+        };
+        if !is_inbox(filter.as_bytes()) {
+            cx.account.activity.note(cx.now, filter, &cx.client, interest, &cx.resources.counters);
+        }
+    }
+
+    fn closed(&mut self, cx: &mut Context, _close: Close, _unfinished: Option<Head<'_>>) {
+        let filters = cx.subscriptions.iter().map(|(_, subscription)| &subscription.subject);
+        for filter in filters.filter(|filter| !is_inbox(filter.as_bytes())) {
+            let (activity, counters) = (&mut cx.account.activity, &cx.resources.counters);
+            activity.note(cx.now, filter.clone(), &cx.client, Interest::Disconnected, counters);
+        }
+    }
+
+    fn finished(&mut self, cx: &mut Context) {
+        self.disclose(cx, Time::MAX);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.held.front().map(|(_, delivered)| *delivered + self.patience)
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        self.disclose(cx, cx.now - self.patience);
+    }
+}

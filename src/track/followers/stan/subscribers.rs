@@ -1,0 +1,260 @@
+//! One connection's NATS Streaming subscriptions, whose deliveries and acks feed the timing model.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message as _;
+
+use crate::time::Time;
+use crate::track::base::ending::Close;
+use crate::track::base::table::{Limit, Table, bytes_in};
+use crate::track::deliveries::answers::{AckKind, ClientAck};
+use crate::track::deliveries::consumer::Delivery;
+use crate::track::deliveries::holder::Presence;
+use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin, StanId};
+use crate::track::deliveries::store::{ConsumerKey, HolderRef};
+use crate::track::followers::consumers::{join, leave, visit};
+use crate::track::followers::context::Context;
+use crate::track::followers::follower::Taken;
+use crate::wire::nats::Message;
+use crate::wire::stan::{Ack, MsgProto, SubscriptionRequest};
+use crate::wire::subject::{Name, name};
+
+static SUBSCRIBERS: Limit =
+    Limit { name: "stan_subscriptions", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
+static ACK_INBOXES: Limit =
+    Limit { name: "stan_ack_inboxes", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
+
+pub struct StanSubscribers {
+    by_inbox: Table<Box<[u8]>, Subscriber>,
+    inbox_of_ack_inbox: Table<Box<[u8]>, Box<[u8]>>,
+}
+
+struct Subscriber {
+    id: Arc<StanId>,
+    client_id: Option<Name>,
+    settings: Option<Arc<AckSettings>>,
+    presence: Arc<Presence>,
+    holder_ref: Option<HolderRef>,
+    ack_inbox: Option<Box<[u8]>>,
+}
+
+impl Default for StanSubscribers {
+    fn default() -> Self {
+        Self { by_inbox: Table::new(&SUBSCRIBERS), inbox_of_ack_inbox: Table::new(&ACK_INBOXES) }
+    }
+}
+
+/// Whether a body that begins as a delivery does is one, going by a believable time of storing.
+pub fn is_delivery(now: Time, message: &Message<'_>) -> bool {
+    const YEAR_2016: u64 = 1_451_606_400_000_000_000;
+    let latest = now + Duration::from_secs(365 * 24 * 3600);
+    let stored_at = message.whole_body().and_then(|body| MsgProto::decode(body).ok());
+    let stored_at = stored_at.and_then(|delivery| u64::try_from(delivery.stored_at).ok());
+    stored_at.is_some_and(|nanos| (YEAR_2016..latest.unix_nanos()).contains(&nanos))
+}
+
+pub fn optional(text: &str) -> Option<Name> {
+    (!text.is_empty()).then(|| text.into())
+}
+
+impl StanSubscribers {
+    pub fn has_inbox(&self, subject: &[u8]) -> bool {
+        self.by_inbox.get(subject).is_some()
+    }
+
+    /// At the request, because a resumed durable's messages may come ahead of the reply.
+    pub fn subscribe(
+        &mut self,
+        cx: &Context,
+        request: &SubscriptionRequest,
+        cluster: Option<Name>,
+    ) {
+        let (queue, durable) = (optional(&request.queue), optional(&request.durable));
+        let owner = match (&queue, &durable) {
+            (Some(_), _) => None,
+            (None, Some(_)) => optional(&request.client_id),
+            (None, None) => Some(name(&request.inbox)),
+        };
+        let id =
+            StanId { cluster, channel: request.channel.as_str().into(), queue, durable, owner };
+        let ack_wait = Duration::from_secs(request.ack_wait_seconds.unsigned_abs().into());
+        let settings = AckSettings::of_stan(ack_wait, request.max_in_flight.unsigned_abs().into());
+        let bytes = size_of::<(StanId, AckSettings)>() + bytes_in(&(&id, &request.client_id));
+        let subscriber = Subscriber {
+            client_id: optional(&request.client_id),
+            settings: Some(Arc::new(settings)),
+            ..Subscriber::new(cx, id)
+        };
+        self.by_inbox.insert_holding(
+            cx.now,
+            request.inbox[..].into(),
+            subscriber,
+            bytes,
+            &cx.resources.counters,
+        );
+    }
+
+    /// A delivery came on an inbox whose subscription was not seen.
+    pub fn infer(&mut self, cx: &mut Context, message: &Message<'_>, channel: &[u8]) {
+        let inbox = message.head.subject;
+        let id = StanId { channel: name(channel), owner: Some(name(inbox)), ..StanId::default() };
+        let bytes = size_of_val(&id) + bytes_in(&id);
+        self.by_inbox.insert_holding(
+            cx.now,
+            inbox.into(),
+            Subscriber::new(cx, id),
+            bytes,
+            &cx.resources.counters,
+        );
+        self.delivered(cx, message);
+    }
+
+    pub fn name_ack_inbox(&mut self, cx: &Context, inbox: &[u8], ack_inbox: &[u8]) {
+        if let Some(subscriber) = self.by_inbox.touch(cx.now, inbox) {
+            subscriber.ack_inbox = Some(ack_inbox.into());
+            let counters = &cx.resources.counters;
+            self.inbox_of_ack_inbox.insert_holding(
+                cx.now,
+                ack_inbox.into(),
+                inbox.into(),
+                inbox.len(),
+                counters,
+            );
+        }
+    }
+
+    /// `inbox` may be either of the two.
+    pub fn end(&mut self, cx: &mut Context, inbox: &[u8]) {
+        let inbox = self.inbox_of_ack_inbox.get(inbox).map_or(inbox, |inbox| inbox);
+        let Some(subscriber) = self.by_inbox.touch(cx.now, inbox) else { return };
+        subscriber.leave(cx);
+    }
+
+    /// Several clients can share a NATS connection. Those that are not known by id go with any.
+    pub fn close(&mut self, cx: &mut Context, client_id: &Name) {
+        for (_, subscriber) in self.by_inbox.iter() {
+            if subscriber.client_id.as_ref().is_none_or(|id| id == client_id) {
+                subscriber.leave(cx);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let Some(subscriber) = self.by_inbox.touch(cx.now, message.head.subject) else {
+            return Taken::No;
+        };
+        if let Some(proto) = decode::<MsgProto>(cx, message).filter(|proto| proto.sequence > 0) {
+            let (sequence, count) = (proto.sequence, proto.count());
+            // First deliveries go in the channel's order, so what is skipped went unseen.
+            let number = (count == 1).then_some(sequence);
+            subscriber.deliver(cx, &Delivery { sequence, count, number, waiting: 0 });
+        }
+        Taken::Yes
+    }
+
+    #[inline]
+    pub fn acked(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+        let ack_inbox = message.head.subject;
+        let is_known = self.inbox_of_ack_inbox.get(ack_inbox).is_some();
+        let Some(Ack { channel, sequence }) = Ack::parse(message.body) else {
+            if is_known {
+                cx.resources.counters.skipped("stan_message");
+            }
+            return Taken::No;
+        };
+        if !is_known {
+            self.infer_ack_inbox(cx, ack_inbox, channel, sequence);
+        }
+        let inbox = self.inbox_of_ack_inbox.get(ack_inbox);
+        let Some(holder_ref) = inbox.and_then(|inbox| self.by_inbox.get(inbox)?.holder_ref) else {
+            return Taken::No;
+        };
+        let answer = ClientAck { sequence, count: None, kind: AckKind::Ack };
+        visit(cx, holder_ref.consumer, |consumer, consumer_cx| {
+            consumer.answered(consumer_cx, holder_ref.holder, &answer)
+        });
+        Taken::Yes
+    }
+
+    /// Of several subscriptions to the channel, it is the one that has waited longest for this ack.
+    #[cold]
+    fn infer_ack_inbox(
+        &mut self,
+        cx: &mut Context,
+        ack_inbox: &[u8],
+        channel: &[u8],
+        sequence: u64,
+    ) {
+        let candidates: Vec<_> = (self.by_inbox.iter())
+            .filter(|(_, it)| it.ack_inbox.is_none() && it.id.channel.as_bytes() == channel)
+            .collect();
+        let mut holds_it = |subscriber: &Subscriber| {
+            let holder_ref = subscriber.holder_ref;
+            holder_ref.and_then(|holder_ref| {
+                visit(cx, holder_ref.consumer, |consumer, _| consumer.holds(sequence))
+            })
+        };
+        let found = match candidates[..] {
+            [only] => Some(only),
+            _ => candidates.into_iter().find(|(_, subscriber)| holds_it(subscriber) == Some(true)),
+        };
+        if let Some(inbox) = found.map(|(inbox, _)| inbox.clone()) {
+            self.name_ack_inbox(cx, &inbox, ack_inbox);
+        }
+    }
+
+    pub fn missed(&self, now: Time) {
+        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.miss(now));
+    }
+
+    pub fn disconnected(&self, close: Close) {
+        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.disconnect(close));
+    }
+
+    pub fn finished(&self, cx: &mut Context) {
+        for (_, Subscriber { holder_ref, presence, .. }) in self.by_inbox.iter() {
+            holder_ref.iter().for_each(|holder_ref| leave(cx, *holder_ref, presence));
+        }
+        if cx.close.is_none() {
+            self.missed(Time::MAX);
+        }
+    }
+}
+
+impl Subscriber {
+    fn new(cx: &Context, id: StanId) -> Self {
+        let (id, presence) = (Arc::new(id), Presence::new(&cx.client, cx.last_gap.is_none()));
+        Self { id, client_id: None, settings: None, presence, holder_ref: None, ack_inbox: None }
+    }
+
+    #[inline]
+    fn deliver(&mut self, cx: &mut Context, delivery: &Delivery) {
+        let attend = |cx: &mut Context, holder_ref: Option<HolderRef>| {
+            let HolderRef { consumer, holder } = holder_ref?;
+            visit(cx, consumer, |consumer, consumer_cx| {
+                consumer.delivered(consumer_cx, holder, delivery)
+            })
+        };
+        if attend(cx, self.holder_ref).is_none() {
+            let (key, origin) =
+                (ConsumerKey::Stan(self.id.clone()), ConsumerOrigin::Stan(self.id.clone()));
+            self.holder_ref = join(cx, &key, origin, &self.presence, self.settings.clone());
+            attend(cx, self.holder_ref);
+        }
+    }
+
+    fn leave(&self, cx: &mut Context) {
+        self.presence.leave(cx.now);
+        self.holder_ref.iter().for_each(|holder_ref| leave(cx, *holder_ref, &self.presence));
+    }
+}
+
+pub fn decode<T: prost::Message + Default>(cx: &Context, message: &Message<'_>) -> Option<T> {
+    let decoded = message.whole_body().and_then(|body| T::decode(body).ok());
+    if decoded.is_none() {
+        cx.resources.counters.skipped("stan_message");
+    }
+    decoded
+}

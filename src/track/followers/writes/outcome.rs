@@ -1,0 +1,80 @@
+//! Records what a stream answered to a publish.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::time::Time;
+use crate::track::base::ids::{Realm, StreamId};
+use crate::track::event::{Event, Refusal};
+use crate::track::followers::context::Context;
+use crate::track::requests::request::Request;
+use crate::track::writes::batch::Batch;
+use crate::track::writes::event::RefusedPublish;
+use crate::track::writes::history::StoredMessage;
+use crate::track::writes::write::{Write, WriteDigest};
+use crate::wire::jetstream::reply::{ApiError, PubAck};
+use crate::wire::subject::Name;
+
+pub fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
+    StreamId {
+        realm: Realm::in_domain(&cx.client, ack.domain.as_ref().map(|domain| domain.as_bytes())),
+        name: ack.stream.clone(),
+    }
+}
+
+pub fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
+    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.marks());
+}
+
+pub fn keep(
+    cx: &mut Context,
+    ack: &PubAck,
+    sequence: u64,
+    sent: Time,
+    subject: Name,
+    marks: WriteDigest,
+) {
+    const NEWCOMER: Duration = Duration::from_secs(1);
+    let writer_weight = if cx.now - cx.opened < NEWCOMER { cx.client.weight() } else { 0 };
+    let WriteDigest { is_marker, msg_id, digest } = marks;
+    let stored = StoredMessage {
+        writer_weight: writer_weight.try_into().unwrap_or(u16::MAX),
+        sequence,
+        subject,
+        writer: Arc::clone(&cx.client),
+        sent,
+        acked: cx.now,
+        is_marker,
+        msg_id,
+        digest,
+    };
+    let stream = stream_of(cx, ack);
+    cx.account.histories.update(cx.now, &stream, &cx.resources, |history| history.record(stored));
+}
+
+pub fn refused(
+    cx: &mut Context,
+    request: &Request,
+    ack: &PubAck,
+    error: &ApiError,
+    batch: Option<Batch>,
+) {
+    const MOST_UNACKNOWLEDGED: usize = 256;
+    let earlier = cx.requests.waiting().take_while(|open| open.number < request.number);
+    let publish = RefusedPublish {
+        write: Write::of(request, &cx.client.server),
+        batch,
+        fast: None,
+        unacknowledged: earlier
+            .filter(|open| cx.saw_all_since(open.sent))
+            .take(MOST_UNACKNOWLEDGED)
+            .map(|open| (open.subject(), open.sent))
+            .collect(),
+    };
+    let (stream, publish) = (Some(stream_of(cx, ack)), Some(Arc::new(publish)));
+    cx.raise(Event::Refused(Refusal {
+        stream,
+        publish,
+        ..Refusal::new(cx.now, &cx.client, request.clone(), error.clone())
+    }));
+}

@@ -1,0 +1,137 @@
+//! What the clients of one account were seen to do that explains the requests of the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::time::Time;
+use crate::track::base::client::{Client, ConnectionId};
+use crate::track::base::counters::Counters;
+use crate::track::base::ids::StreamId;
+use crate::track::base::inbox::fingerprint;
+use crate::track::base::table::{Limit, Table};
+use crate::wire::subject::Name;
+
+const HOUR: Duration = Duration::from_secs(3600);
+static SUBSCRIBERS: Limit =
+    Limit { name: "subscribers", capacity: 4096, mebibytes: 8, lifetime: HOUR };
+static HOLDERS: Limit = Limit {
+    name: "held_requests",
+    capacity: 16 * 1024,
+    mebibytes: 8,
+    lifetime: Duration::from_secs(300),
+};
+static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, mebibytes: 8, lifetime: HOUR };
+static CLOSES_AFTER_503: Limit =
+    Limit { name: "dismissals", capacity: 4096, mebibytes: 1, lifetime: Duration::from_secs(10) };
+
+/// The client that last subscribed to a subject, or left it.
+pub struct Subscriber {
+    pub client: Arc<Client>,
+    pub interest: Interest,
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    Subscribed,
+    Unsubscribed,
+    Disconnected,
+}
+
+/// A subscriber that was given a request and has not replied.
+pub struct HeldRequest {
+    pub client: Arc<Client>,
+    pub delivered: Time,
+    /// It has replied to others, so it is a service and not just a listener.
+    pub has_replied: bool,
+    pub closed: Option<Time>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum ApiChange {
+    StreamCreate,
+    StreamDelete,
+    /// Without a name, of any consumer.
+    ConsumerCreate(Option<Name>),
+}
+
+pub struct Activity {
+    subscribers: Table<Name, Subscriber>,
+    holders: Table<u64, HeldRequest>,
+    changes: Table<(StreamId, ApiChange), Time>,
+    closes_after_503: Table<ConnectionId, Time>,
+    /// The account's JetStream limits, as a client was last told them.
+    pub limits: Option<Map<String, Value>>,
+}
+
+impl Default for Activity {
+    fn default() -> Self {
+        Self {
+            subscribers: Table::new(&SUBSCRIBERS),
+            holders: Table::new(&HOLDERS),
+            changes: Table::new(&CHANGES),
+            closes_after_503: Table::new(&CLOSES_AFTER_503),
+            limits: None,
+        }
+    }
+}
+
+impl Activity {
+    /// With their subjects, latest first.
+    pub fn subscribers(&self) -> impl Iterator<Item = (&Name, &Subscriber)> {
+        self.subscribers.iter().rev()
+    }
+
+    pub fn holder(&self, reply_subject: &[u8]) -> Option<&HeldRequest> {
+        self.holders.get(&fingerprint(reply_subject))
+    }
+
+    /// When a change was last asked for, whatever came of it.
+    pub fn asked(&self, stream: &StreamId, change: ApiChange) -> Option<Time> {
+        self.changes.get(&(stream.clone(), change)).copied()
+    }
+
+    /// When the server closed a connection on which it had answered "no responders".
+    pub fn closed_after_503(&self, connection: ConnectionId) -> Option<Time> {
+        self.closes_after_503.get(&connection).copied()
+    }
+
+    pub fn note_close_after_503(
+        &mut self,
+        now: Time,
+        connection: ConnectionId,
+        counters: &Counters,
+    ) {
+        self.closes_after_503.insert(now, connection, now, counters);
+    }
+
+    pub fn ask(&mut self, now: Time, stream: StreamId, change: ApiChange, counters: &Counters) {
+        self.changes.insert(now, (stream, change), now, counters);
+    }
+
+    pub fn note(
+        &mut self,
+        now: Time,
+        filter: Name,
+        client: &Arc<Client>,
+        interest: Interest,
+        counters: &Counters,
+    ) {
+        const LONGEST_FILTER: usize = 256;
+        if filter.len() <= LONGEST_FILTER {
+            let subscriber = Subscriber { client: Arc::clone(client), interest, since: now };
+            self.subscribers.insert_holding(now, filter, subscriber, client.weight(), counters);
+        }
+    }
+
+    /// Of several subscribers that were given one request, a service is kept rather than a listener.
+    pub fn hold(&mut self, now: Time, reply: u64, holder: HeldRequest, counters: &Counters) {
+        if holder.has_replied || !self.holders.get(&reply).is_some_and(|other| other.has_replied) {
+            // Only a client that has gone is kept alive by this.
+            let bytes = holder.closed.map_or(0, |_| holder.client.weight());
+            self.holders.insert_holding(now, reply, holder, bytes, counters);
+        }
+    }
+}

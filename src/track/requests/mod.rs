@@ -1,0 +1,7 @@
+//! Requests: those that are open, who was there to answer them, and what became of them.
+
+pub mod activity;
+pub mod event;
+pub mod open;
+pub mod request;
+pub mod responders;

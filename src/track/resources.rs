@@ -1,0 +1,40 @@
+//! What all connections and accounts draw on: thresholds, counters and memory budgets.
+
+use super::base::budget::{Budget, MIB};
+use super::base::counters::Counters;
+use super::base::thresholds::Thresholds;
+use super::latency::series::Latencies;
+use super::latency::timings::MessageTimings;
+
+pub struct Resources {
+    pub thresholds: Thresholds,
+    pub counters: Counters,
+    pub latencies: Latencies,
+    pub timings: MessageTimings,
+
+    pub request_budget: Budget,
+    pub subscription_budget: Budget,
+    pub batch_budget: Budget,
+    pub write_budget: Budget,
+    pub delivery_budget: Budget,
+    /// For large bodies that are kept until their end arrives.
+    pub body_budget: Budget,
+}
+
+impl Resources {
+    pub fn new(thresholds: Thresholds) -> Self {
+        Self {
+            thresholds,
+            counters: Counters::default(),
+            latencies: Latencies::default(),
+            timings: MessageTimings::default(),
+
+            request_budget: Budget::new(32 * MIB),
+            subscription_budget: Budget::new(32 * MIB),
+            batch_budget: Budget::new(16 * MIB),
+            delivery_budget: Budget::new(64 * MIB),
+            body_budget: Budget::new(64 * MIB),
+            write_budget: Budget::new(16 * MIB),
+        }
+    }
+}
