@@ -14,6 +14,7 @@ use serde::{Serialize, Serializer};
 pub struct Time(u64);
 
 impl Time {
+    pub const MIN: Self = Self(0);
     pub const MAX: Self = Self(u64::MAX);
 
     pub const fn from_unix_nanos(nanos: u64) -> Self {

@@ -11,6 +11,7 @@ use crate::time::Time;
 use crate::track::base::budget::Lease;
 use crate::track::base::client::Client;
 use crate::track::base::counters::Traffic;
+use crate::track::base::coverage::Coverage;
 use crate::track::base::roster::ClientMeter;
 use crate::track::event::Event;
 use crate::track::followers::context::Context;
@@ -34,6 +35,10 @@ struct Analysis {
     operations: u64,
     /// For the large body that each side is in the middle of.
     bodies: [Option<Lease>; 2],
+    /// When each side last sent something that was seen. A gap lies after that.
+    last_read: [Time; 2],
+    /// Whether the decoder may still be searching each side for the start of an operation.
+    is_searching: [bool; 2],
 }
 
 impl Connection {
@@ -44,18 +49,27 @@ impl Connection {
             totals.joined_midway += u64::from(!opened.from_start);
         });
         engine.resources.latencies.connected(now);
-        let client = Client::new(opened.id, opened.client, opened.server);
+        let mut client = Client::new(opened.id, opened.client, opened.server);
+        if !opened.from_start {
+            client.coverage = Arc::new(Coverage::since(now));
+        }
         let session = Session::new(Context::new(
             now,
             client,
-            opened.from_start,
             Arc::clone(&engine.resources),
             Arc::clone(&engine.accounts),
         ));
         Self {
             decoder: Decoder::new(opened.from_start),
             meter: engine.roster.enter(now, &session.cx.client),
-            analysis: Analysis { session, engine, operations: 0, bodies: [None, None] },
+            analysis: Analysis {
+                session,
+                engine,
+                operations: 0,
+                bodies: [None, None],
+                last_read: [now; 2],
+                is_searching: [!opened.from_start; 2],
+            },
             is_understood: false,
             has_panicked: false,
         }
@@ -117,11 +131,16 @@ impl Analysis {
         match input {
             Input::Bytes { from, bytes } => {
                 decoder.feed(from, bytes, self);
+                self.last_read[from as usize] = self.session.cx.now;
+                if self.is_searching[from as usize] {
+                    self.note_search(decoder, from);
+                }
                 self.bodies[from as usize].take_if(|_| decoder.unfinished(from).is_none());
             }
             Input::Gap { from, length } => {
                 self.engine.resources.counters.update(|totals| totals.gaps += 1);
-                self.session.gap(from);
+                self.session.gap(from, self.last_read[from as usize]);
+                self.is_searching[from as usize] = true;
                 decoder.gap(from, length, self);
             }
             Input::Blocked { reader } => self.session.blocked(reader, true),
@@ -141,6 +160,15 @@ impl Analysis {
         }
     }
 
+    /// What the decoder passes over while it searches is as unread as a gap.
+    #[cold]
+    fn note_search(&mut self, decoder: &Decoder, from: Side) {
+        self.is_searching[from as usize] = !decoder.is_in_step(from);
+        if self.is_searching[from as usize] {
+            self.session.gap(from, self.session.cx.now);
+        }
+    }
+
     #[inline]
     fn judge(&mut self) {
         let cx = &mut self.session.cx;
@@ -152,7 +180,7 @@ impl Analysis {
     fn give_up(&mut self) {
         self.engine.resources.counters.update(|totals| totals.unanalysed_connections += 1);
         // The account must learn that acks may now pass unseen. That could panic again, to no further harm.
-        let _ = catch_unwind(AssertUnwindSafe(|| self.session.gap(Side::Client)));
+        let _ = catch_unwind(AssertUnwindSafe(|| self.session.lose_sight()));
         let cx = &mut self.session.cx;
         cx.events = vec![Event::Panicked { client: Some(Arc::clone(&cx.client)) }];
         let _ = catch_unwind(AssertUnwindSafe(|| self.judge()));

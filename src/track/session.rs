@@ -68,7 +68,7 @@ impl Session {
             }
             Frame::Unreadable(why) => {
                 self.cx.raise(Event::Unreadable { client: Arc::clone(&self.cx.client), why });
-                self.gap(from);
+                self.lose_sight();
             }
             _ => {}
         }
@@ -146,9 +146,16 @@ impl Session {
         }
     }
 
-    pub fn gap(&mut self, from: Side) {
-        self.cx.last_gap = Some(self.cx.now);
-        self.followers.gap(&mut self.cx, from);
+    /// Some of what a side has sent since that time was not read.
+    pub fn gap(&mut self, from: Side, since: Time) {
+        self.cx.client.coverage.lose(from, since..=self.cx.now);
+        self.followers.gap(&mut self.cx);
+    }
+
+    /// Neither direction will be read any more, although the connection goes on.
+    pub fn lose_sight(&mut self) {
+        self.cx.client.coverage.end(self.cx.now);
+        self.followers.gap(&mut self.cx);
     }
 
     pub fn blocked(&mut self, reader: Side, is_blocked: bool) {
@@ -159,6 +166,7 @@ impl Session {
         if self.cx.close.is_none() {
             let close = Close { at: self.cx.now, by, how };
             self.cx.close = Some(close);
+            self.cx.client.coverage.closed(close);
             self.followers.closed(&mut self.cx, close, unfinished);
         }
     }
@@ -188,10 +196,13 @@ impl Session {
             self.give_up_on(&request, Silence::Ended);
         }
         self.followers.finished(&mut self.cx);
+        if self.cx.close.is_none() {
+            self.cx.client.coverage.end(self.cx.now);
+        }
     }
 
     fn give_up_on(&mut self, request: &Request, silence: Silence) {
-        if self.cx.saw_all_since(request.sent) {
+        if self.cx.covers(request.sent..) {
             self.followers.unanswered(&mut self.cx, request, silence);
         }
     }

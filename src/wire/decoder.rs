@@ -63,6 +63,11 @@ impl Decoder {
         }
     }
 
+    /// Whether it knows where this side's frames begin.
+    pub fn is_in_step(&self, from: Side) -> bool {
+        self.streams.frame_start(from).is_some()
+    }
+
     /// The NATS message whose control line is in, but whose payload is not.
     pub fn unfinished(&self, from: Side) -> Option<nats::Head<'_>> {
         self.streams.unfinished(from)

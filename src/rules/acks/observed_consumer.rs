@@ -111,7 +111,8 @@ impl ObservedConsumer {
         };
         finding = finding.fact("ack_wait_ms", self.terms().map(|terms| millis(terms.ack_wait)));
         finding.facts.extend(own_facts);
-        finding.involved.extend(&self.about.peers);
+        finding = self.about.peers.iter().fold(finding, |finding, peer| finding.involving(peer));
+        finding.involved.extend(self.about.puller);
         finding
             .client(&self.about.client)
             .with(self.source.as_ref(), |finding, source| {

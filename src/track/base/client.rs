@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::coverage::Coverage;
 use super::login::{Identity, Scope, shortened};
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::subject::Name;
@@ -39,6 +40,9 @@ pub struct Client {
     /// The latest INFO that it was sent.
     #[serde(skip)]
     pub server: Arc<Info>,
+    /// What was seen of its connection. All copies of a client share it.
+    #[serde(skip)]
+    pub coverage: Arc<Coverage>,
 }
 
 impl Client {
@@ -55,6 +59,7 @@ impl Client {
             speaks_mqtt: false,
             server_address,
             server: Arc::default(),
+            coverage: Arc::new(Coverage::whole()),
         }
     }
 
@@ -96,7 +101,7 @@ impl Client {
     pub fn weight(&self) -> usize {
         let texts = [&self.name, &self.library, &self.user, &self.account].into_iter().flatten();
         let texts = texts.chain(&self.server.connect_urls).map(|it| size_of_val(it) + it.len());
-        size_of::<(Self, Info)>() + texts.sum::<usize>()
+        size_of::<(Self, Info, Coverage)>() + texts.sum::<usize>()
     }
 
     /// False when the login was not seen, so that the account could be any.

@@ -3,6 +3,7 @@
 pub mod budget;
 pub mod client;
 pub mod counters;
+pub mod coverage;
 pub mod ending;
 pub mod filters;
 pub mod ids;

@@ -1,183 +1,104 @@
-//! One consumer, or one NATS Streaming subscription or queue group: its deliveries and their answers.
+//! One consumer, or one NATS Streaming subscription or queue group.
+//!
+//! It keeps the [`Ledger`] current, and shows each delivery, ack and pull to the watches.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ahash::RandomState;
-
-use super::answers::AckKind;
-use super::case::Case;
+use super::ack::{AckKind, ClientAck, Delivery};
+use super::case::{Case, SeenAck};
 use super::context::ConsumerContext;
-use super::copies::Strays;
-use super::crossing::Overdue;
-use super::deadlines::Deadlines;
-use super::event::ConsumerSnapshot;
-use super::holder::{Episode, Holder, Presence};
-use super::inactivity::IdlePeriod;
-use super::pending::{AckState, CopyRole, PendingAck, PendingAcks};
-use super::sequence::ConsumerSequence;
+use super::counts::DeliveryCounts;
+use super::crossing::OverdueAck;
+use super::holder::{Episode, Holder};
+use super::inactivity::Inactivity;
+use super::ledger::Ledger;
+use super::margin::MarginWatch;
+use super::max_deliver::MaxDeliverWatch;
+use super::naks::apply_nak;
+use super::pending::{AckState, CopyRole, PendingAck};
+use super::redeliveries::Redeliveries;
 use super::settings::{AckSettings, ConsumerOrigin};
 use super::stall::StallWatch;
-use super::stats::DeliveryCounts;
-use crate::time::{Time, earliest};
+use crate::time::Time;
+use crate::track::base::client::ConnectionId;
 use crate::wire::jetstream::info::AckPolicy;
 
-const MOST_UNSETTLED: usize = 65_000;
+const MOST_PENDING: usize = 65_000;
 /// Until a consumer shows that it takes acks. Many never do, and would fill any table.
-const MOST_UNSETTLED_ON_TRUST: usize = 2000;
+const MOST_PENDING_ON_TRUST: usize = 2000;
 const ECHO_LIFETIME: Duration = Duration::from_secs(1);
-const MOST_PEERS: usize = 16;
-
-pub struct Delivery {
-    pub sequence: u64,
-    /// As the server counts, this delivery included.
-    pub count: u64,
-    /// Grows by one with each delivery to any client, where the protocol has such a number.
-    pub number: Option<u64>,
-    /// Messages that have yet to be delivered, or zero if the protocol does not say.
-    pub waiting: u64,
-}
 
 pub struct Consumer {
-    pub origin: ConsumerOrigin,
-    pub settings: Option<Arc<AckSettings>>,
-    pub(super) pending: PendingAcks,
-    pub(super) holders: Vec<Holder>,
-    pub view: ConsumerSequence,
-    pub(super) tally: DeliveryCounts,
-    pub(super) deadlines: Deadlines,
-    pub(super) stall: StallWatch,
-    pub(super) strays: Strays,
-    /// Answers that were analysed before their deliveries, by sequence and count.
-    pub(super) early: HashMap<(u64, u64), AckKind, RandomState>,
-    pub(super) last_early: Time,
-    pub(super) highest_acked: u64,
-    /// Holders that have a case open.
-    pub(super) cases: Vec<u32>,
-    /// When the consumer next wants a tick.
-    pub(super) wake: Option<Time>,
+    pub ledger: Ledger,
+    pub counts: DeliveryCounts,
+    pub inactivity: Inactivity,
     pub last_delivery: Option<Time>,
-    /// The latest delivery, verb, pull or end of a pull.
-    pub last_active: Time,
-    pub lapse: Option<IdlePeriod>,
+    highest_acked: u64,
+    redeliveries: Redeliveries,
+    margin: MarginWatch,
+    max_deliver: MaxDeliverWatch,
+    stall: StallWatch,
 }
 
 impl Consumer {
-    pub(super) fn new(now: Time, origin: ConsumerOrigin) -> Self {
+    pub fn new(now: Time, origin: ConsumerOrigin) -> Self {
         Self {
-            origin,
-            settings: None,
-            pending: PendingAcks::default(),
-            holders: Vec::new(),
-            view: ConsumerSequence::default(),
-            tally: DeliveryCounts::default(),
-            deadlines: Deadlines::default(),
-            stall: StallWatch::default(),
-            strays: Strays::default(),
-            early: HashMap::default(),
-            last_early: now,
-            highest_acked: 0,
-            cases: Vec::new(),
-            wake: None,
+            ledger: Ledger::new(origin),
+            counts: DeliveryCounts::default(),
+            inactivity: Inactivity::since(now),
             last_delivery: None,
-            last_active: now,
-            lapse: None,
+            highest_acked: 0,
+            redeliveries: Redeliveries::default(),
+            margin: MarginWatch::default(),
+            max_deliver: MaxDeliverWatch::default(),
+            stall: StallWatch::default(),
         }
     }
 
     /// Roughly how much memory it holds. Any holder may come to have a case, an episode and an overdue ack.
     #[inline]
-    pub(super) fn weight(&self) -> usize {
-        const HOLDER: usize =
-            size_of::<Holder>() + size_of::<Case>() + size_of::<Episode>() + size_of::<Overdue>();
-        self.pending.weight()
-            + self.tally.weight()
-            + self.holders.capacity() * HOLDER
-            + self.early.capacity() * size_of::<((u64, u64), AckKind)>()
+    pub fn weight(&self) -> usize {
+        const HOLDER: usize = size_of::<(Holder, Case, Episode, OverdueAck)>();
+        let Ledger { pending, holders, early, .. } = &self.ledger;
+        pending.weight() + self.counts.weight() + holders.capacity() * HOLDER + early.weight()
     }
 
-    /// Finds or makes a client's place among the holders.
-    pub fn admit(&mut self, presence: &Arc<Presence>, settings: Option<Arc<AckSettings>>) -> u32 {
-        let is_same = |holder: &Holder| Arc::ptr_eq(&holder.presence, presence);
-        if let Some(index) = self.holders.iter().position(is_same) {
-            return index as u32;
+    /// Returns the holder's index, by which its deliveries and acks name it.
+    pub fn admit(&mut self, holder: Holder) -> u32 {
+        let (index, is_new) = self.ledger.admit(holder);
+        if is_new {
+            self.redeliveries.overdue.forget(index);
         }
-        self.settings = settings.clone().or(self.settings.take());
-        let holder = Holder::new(Arc::clone(presence), settings);
-        if let Some((index, vacant)) =
-            self.holders.iter_mut().enumerate().find(|(_, holder)| holder.is_vacant())
-        {
-            *vacant = holder;
-            return index as u32;
-        }
-        // Most consumers have one client for life.
-        self.holders.reserve_exact(usize::from(self.holders.is_empty()));
-        self.holders.push(holder);
-        self.holders.len() as u32 - 1
+        index
     }
 
-    /// Indices come from [`admit`](Self::admit), and holders are never removed.
-    pub fn holder(&self, index: u32) -> &Holder {
-        &self.holders[index as usize]
+    /// Nothing more will be seen of this holder.
+    pub fn release(&mut self, cx: &mut ConsumerContext<'_>, index: u32) {
+        self.redeliveries.conclude(cx, &mut self.ledger, index);
     }
 
-    pub(super) fn holder_mut(&mut self, index: u32) -> &mut Holder {
-        &mut self.holders[index as usize]
-    }
-
-    pub(super) fn settings_of(&self, holder: u32) -> Option<&Arc<AckSettings>> {
-        self.holder(holder).settings.as_ref().or(self.settings.as_ref())
-    }
-
-    pub(super) fn about(&self, holder: u32) -> ConsumerSnapshot {
-        let holding = self.holders.iter().filter(|it| it.holding > 0).take(MOST_PEERS);
-        let peers = holding.map(|it| it.presence.client.connection).chain(self.stall.puller);
-        ConsumerSnapshot {
-            peers: peers.collect(),
-            origin: self.origin.clone(),
-            client: Arc::clone(&self.holder(holder).presence.client),
-            settings: self.settings_of(holder).cloned(),
-            is_pull: self
-                .settings
-                .as_ref()
-                .map_or(self.stall.puller.is_some(), |settings| settings.is_pull),
-            share: self.view.share(),
-        }
-    }
-
-    /// Whether an answer since that time may have passed unseen.
-    pub(super) fn is_blind_since(&self, time: Time) -> bool {
-        self.view.is_partial_since(time)
-            || self.holders.iter().any(|holder| holder.presence.was_missed_since(time))
-    }
-
-    pub(super) fn wake_by(&mut self, due: Option<Time>) {
-        self.wake = earliest([self.wake, due]);
-    }
-
-    pub(super) fn configure(&mut self, now: Time, settings: AckSettings) {
+    pub fn configure(&mut self, now: Time, settings: AckSettings) {
         match settings.policy {
             AckPolicy::Explicit => {}
-            AckPolicy::All => drop(self.settle_through(self.highest_acked)),
+            AckPolicy::All => drop(self.ledger.settle_through(self.highest_acked)),
             AckPolicy::None | AckPolicy::Other => self.start_again(),
         }
-        if settings.max_deliver.is_some() && self.pending.len() > 0 {
-            self.look_for_expiry_by(now);
+        if settings.max_deliver.is_some() && self.ledger.pending.len() > 0 {
+            self.max_deliver.look_by(&mut self.ledger, now);
         }
-        (self.settings, self.lapse) = (Some(Arc::new(settings)), None);
+        (self.ledger.settings, self.inactivity.idle) = (Some(Arc::new(settings)), None);
     }
 
     /// The consumer is gone, or is a new one of the same name.
     pub fn start_again(&mut self) {
-        self.pending = PendingAcks::default();
-        self.view = ConsumerSequence::default();
-        self.strays.forget_all();
-        self.early = HashMap::default();
+        self.ledger.forget_all();
         self.highest_acked = 0;
-        for holder in &mut self.holders {
-            (holder.holding, holder.last_number) = (0, 0);
-        }
+    }
+
+    pub fn takes_acks(&self) -> bool {
+        let shows_it = self.highest_acked > 0 || self.counts.redelivered > 0;
+        self.ledger.settings.as_ref().map_or(shows_it, |settings| settings.needs_acks())
     }
 
     #[inline]
@@ -188,118 +109,185 @@ impl Consumer {
         }
         self.last_delivery = Some(now);
         self.responded(now);
-        self.tally.count(delivery.count > 1);
+        self.counts.count(delivery.count > 1);
         if let Some(number) = delivery.number {
-            if number <= self.holder(to).last_number || self.view.starts_again_at(number) {
+            if number <= self.ledger.holder(to).last_number
+                || self.ledger.sequence.starts_again_at(number)
+            {
                 self.start_again();
             }
-            self.holder_mut(to).last_number = number;
-            self.view.saw(now, number);
+            self.ledger.holder_mut(to).last_number = number;
+            self.ledger.sequence.saw(now, number);
         }
-        if self.settings.as_ref().is_some_and(|settings| !settings.needs_acks()) {
+        if self.ledger.ignores_acks() {
             return;
         }
-        let mut held = self.line_up(now, to, delivery);
-        if delivery.count > 1 {
-            self.copied(cx, &mut held);
-        } else {
-            self.strays.vouch_for(delivery.sequence);
+        let mut held = self.ledger.line_up(now, to, delivery);
+        if delivery.count <= 1 {
+            self.ledger.pending.track(delivery.sequence);
+        } else if self.redeliveries.copied(cx, &mut self.ledger, &mut held) {
+            self.margin.cancel();
         }
-        self.hold(cx, held);
-        self.expect_expiry(&held);
+        self.ledger.hold(held);
+        if self.ledger.pending.len() > MOST_PENDING_ON_TRUST {
+            self.make_room(cx);
+        }
+        self.max_deliver.delivered(&mut self.ledger, &held);
         self.stall.delivered(now, delivery.waiting);
-        if !self.early.is_empty() {
-            self.catch_up(cx, to, delivery);
+        if let Some(ack) = self.ledger.early.take(now, delivery) {
+            self.acked_early(cx, to, &ack);
         }
-        self.expect_stall(cx);
+        self.stall.schedule(cx, &mut self.ledger);
     }
 
     /// A wildcard subscriber is sent the very deliveries that the worker is.
     #[inline]
     fn is_echo(&self, now: Time, to: u32, number: u64) -> bool {
-        self.view.has_seen(number)
-            && number >= self.holder(to).last_number
+        self.ledger.sequence.has_seen(number)
+            && number >= self.ledger.holder(to).last_number
             && self.last_delivery.is_some_and(|last| now - last < ECHO_LIFETIME)
     }
 
-    #[inline]
-    fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> PendingAck {
-        let holder = self.holder_mut(to);
-        holder.places = holder.places.wrapping_add(1);
-        PendingAck {
-            sequence: delivery.sequence,
-            first: now,
-            since: now,
-            delivered: now,
-            timer: now,
-            count: u32::try_from(delivery.count).unwrap_or(u32::MAX),
-            holder: to,
-            place: holder.places,
-            finished_before: holder.finished,
-            unanswered: 1,
-            naks: 0,
-            state: AckState::Waiting,
-            role: CopyRole::No,
-            has_one_place: delivery.count == 1,
-        }
-    }
-
-    #[inline]
-    fn hold(&mut self, cx: &ConsumerContext<'_>, held: PendingAck) {
-        self.holder_mut(held.holder).holding += 1;
-        if let Some(replaced) = self.pending.insert(held) {
-            self.holder_mut(replaced.holder).holding -= 1;
-        }
-        if self.pending.len() <= MOST_UNSETTLED_ON_TRUST {
-            return;
-        }
+    fn make_room(&mut self, cx: &ConsumerContext<'_>) {
         let takes_acks = self.takes_acks();
-        if (self.pending.len() > MOST_UNSETTLED || !takes_acks)
-            && let Some(&PendingAck { sequence, .. }) = self.pending.oldest()
+        if (self.ledger.pending.len() > MOST_PENDING || !takes_acks)
+            && let Some(&PendingAck { sequence, .. }) = self.ledger.pending.oldest()
         {
-            self.forget(sequence);
+            self.ledger.forget(sequence);
             if takes_acks {
-                self.tally.forgotten += 1;
+                self.counts.forgotten += 1;
                 cx.resources.counters.evicted("unsettled_messages");
             }
         }
     }
 
-    pub fn holds(&mut self, sequence: u64) -> bool {
-        self.pending.get_mut(sequence).is_some()
-    }
-
-    pub(super) fn takes_acks(&self) -> bool {
-        let shows_it = self.highest_acked > 0 || self.tally.redelivered > 0;
-        self.settings.as_ref().map_or(shows_it, |settings| settings.needs_acks())
-    }
-
-    /// Lets go of a message that was not acked.
-    pub(super) fn forget(&mut self, sequence: u64) {
-        self.release(sequence);
-        self.strays.forget(sequence);
+    /// Keeps the handling of an ack out of the inlined path of a delivery.
+    #[cold]
+    fn acked_early(&mut self, cx: &mut ConsumerContext<'_>, from: u32, ack: &ClientAck) {
+        self.acked(cx, from, ack);
     }
 
     #[inline]
-    pub(super) fn release(&mut self, sequence: u64) -> Option<PendingAck> {
-        let held = self.pending.remove(sequence)?;
-        self.holder_mut(held.holder).holding -= 1;
-        Some(held)
+    pub fn acked(&mut self, cx: &mut ConsumerContext<'_>, from: u32, ack: &ClientAck) {
+        let (now, ledger) = (cx.now, &mut self.ledger);
+        self.inactivity.used(now, ledger.settings.as_deref());
+        if ledger.ignores_acks() {
+            return;
+        }
+        let held = ledger.pending.get_mut(ack.sequence).copied();
+        if let Some(count) = ack.count
+            && held.is_none_or(|held| count > held.count.into())
+        {
+            ledger.early.keep(now, ack.sequence, count, ack.kind);
+        }
+        let by = ledger.worker_behind(from, held.as_ref());
+        let is_cumulative = matches!(ack.kind, AckKind::Ack | AckKind::Terminate)
+            && ledger.settings.as_ref().is_some_and(|settings| settings.policy == AckPolicy::All);
+        if self.redeliveries.has_cases() {
+            let seen =
+                SeenAck { at: now, answer: ack, is_duplicate: held.is_none(), is_cumulative };
+            self.redeliveries.acked(cx, ledger, by, &seen);
+        }
+        match (ack.kind, held) {
+            (AckKind::Ignored, _) => return ledger.holder_mut(by).sent_ignored_body = true,
+            (AckKind::InProgress, _) => self.extend(now, by, ack.sequence),
+            (AckKind::Nak { is_delayed }, Some(held)) => {
+                apply_nak(cx, ledger, &held, ack, is_delayed)
+            }
+            (AckKind::Nak { .. }, None) => {}
+            (AckKind::Ack | AckKind::Terminate, _) => self.settle(cx, by, ack, is_cumulative),
+        }
+        let holder = self.ledger.holder_mut(by);
+        if ack.kind != AckKind::InProgress {
+            holder.finish(now, held.as_ref().filter(|held| held.holder == by));
+        }
+        holder.last_sign = Some(now);
+        self.stall.moved(now);
+        self.stall.schedule(cx, &mut self.ledger);
     }
 
-    pub(super) fn tick(&mut self, cx: &mut ConsumerContext<'_>) {
-        self.wake = None;
-        self.review_cases(cx);
-        self.review_deadlines(cx);
-        self.review_stall(cx);
+    fn extend(&mut self, now: Time, by: u32, sequence: u64) {
+        self.ledger.holder_mut(by).last_progress = Some((now, sequence));
+        if let Some(held) = self.ledger.pending.get_mut(sequence) {
+            (held.timer, held.unanswered) = (now, 1);
+        }
+    }
+
+    #[inline]
+    fn settle(
+        &mut self,
+        cx: &mut ConsumerContext<'_>,
+        by: u32,
+        ack: &ClientAck,
+        is_cumulative: bool,
+    ) {
+        // Settings that come later may show a `+TERM` to have been cumulative too.
+        self.highest_acked = self.highest_acked.max(ack.sequence);
+        let ledger = &mut self.ledger;
+        let settled = if is_cumulative {
+            ledger.settle_through(ack.sequence)
+        } else {
+            ledger.settle(ack.sequence)
+        };
+        let Some(held) = settled else { return };
+        if held.state != AckState::Waiting {
+            return ledger.pending.untrack(held.sequence);
+        }
+        self.counts.record(cx, &ledger.origin, held.first);
+        let is_for_another_delivery = ack.sequence == held.sequence
+            && ack.count.is_some_and(|count| count != u64::from(held.count));
+        let is_first_try =
+            held.role == CopyRole::No && held.unanswered == 1 && !is_for_another_delivery;
+        // Whoever acks in the holder's place was probably sent a copy that was not seen.
+        if is_first_try && by == held.holder && MarginWatch::is_near(cx, ledger, &held) {
+            self.redeliveries.overdue.acked(cx.now, ledger, &held);
+            if !self.redeliveries.is_behind(ledger, by) {
+                self.margin.acked(cx.now, ledger, &held);
+            }
+        }
+    }
+
+    /// The server refused a publish to an ack subject.
+    pub fn ack_denied(&mut self, now: Time) {
+        self.ledger.last_denial = Some(now);
+        self.redeliveries.drop_cases(&mut self.ledger);
+    }
+
+    pub fn pulled(&mut self, cx: &ConsumerContext<'_>, by: ConnectionId) {
+        self.inactivity.used(cx.now, self.ledger.settings.as_deref());
+        self.ledger.puller = Some(by);
+        self.stall.pulled(cx, &mut self.ledger, by);
+    }
+
+    /// The consumer sent something, so it had not expired.
+    #[inline]
+    pub fn responded(&mut self, now: Time) {
+        self.inactivity = Inactivity::since(now);
+    }
+
+    /// A pull got a heartbeat.
+    pub fn pull_served(&mut self, now: Time) {
+        self.responded(now);
+        self.ledger.last_served = Some(now);
+    }
+
+    pub fn pull_ended(&mut self, cx: &ConsumerContext<'_>) {
+        self.pull_served(cx.now);
+        self.stall.pull_was_empty(cx, &mut self.ledger);
+    }
+
+    pub fn tick(&mut self, cx: &mut ConsumerContext<'_>) {
+        let ledger = &mut self.ledger;
+        ledger.wake = None;
+        self.redeliveries.tick(cx, ledger);
+        self.margin.tick(cx, ledger);
+        self.max_deliver.tick(cx, ledger);
+        self.stall.tick(cx, ledger, self.counts.forgotten == 0);
     }
 
     /// The input has ended.
-    pub(super) fn conclude(&mut self, cx: &mut ConsumerContext<'_>) {
-        for holder in self.cases.clone() {
-            self.conclude_case(cx, holder);
-        }
-        self.tell_stray(cx);
-        self.tell_near(cx);
+    pub fn conclude(&mut self, cx: &mut ConsumerContext<'_>) {
+        self.redeliveries.conclude_all(cx, &mut self.ledger);
+        self.margin.report(cx, &self.ledger);
     }
 }

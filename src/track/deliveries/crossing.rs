@@ -3,61 +3,53 @@
 //! A pull consumer keeps its copy until the next pull, which a worker sends right behind its ack.
 //! For one that takes a message at a time, this is how most late acks end.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::case::Case;
-use super::consumer::Consumer;
-use super::context::ConsumerContext;
 use super::event::Verdict;
-use super::pending::{CopyRole, PendingAck};
+use super::ledger::Ledger;
+use super::pending::PendingAck;
+use super::settings::is_overdue;
 use crate::time::Time;
 
 /// A copy that follows an ack this closely was on its way already.
 const CROSSING: Duration = Duration::from_millis(250);
 
-/// What to say of a holder's latest overdue ack, should a copy cross it.
-pub struct Overdue {
-    held: PendingAck,
+/// Each holder's latest overdue ack.
+#[derive(Default)]
+pub struct OverdueAcks(BTreeMap<u32, Box<OverdueAck>>);
+
+/// What to say of an overdue ack, should a copy cross it.
+pub struct OverdueAck {
+    pub held: PendingAck,
     acked: Time,
-    case: Case,
-    verdict: Verdict,
+    pub case: Case,
+    pub verdict: Verdict,
 }
 
-/// The server's clock starts a little before the delivery passes here.
-pub fn is_overdue(took: Duration, wait: Duration) -> bool {
-    took >= wait - wait / 20
-}
-
-impl Consumer {
-    pub(super) fn note_overdue(&mut self, now: Time, held: &PendingAck, wait: Option<Duration>) {
+impl OverdueAcks {
+    pub fn acked(&mut self, now: Time, ledger: &Ledger, held: &PendingAck) {
+        let wait = ledger.wait_for(held);
         if wait.is_none_or(|wait| is_overdue(now - held.timer, wait)) {
-            let holder = self.holder_mut(held.holder);
-            let (case, verdict) = Case::overdue(now, held, holder, wait);
-            let overdue = Overdue { held: *held, acked: now, case, verdict };
+            let (case, verdict) = Case::overdue(now, held, ledger.holder(held.holder), wait);
+            let overdue = OverdueAck { held: *held, acked: now, case, verdict };
             // A client that is behind comes here with every ack, so the box is used again.
-            match &mut holder.overdue {
+            match self.0.get_mut(&held.holder) {
                 Some(previous) => **previous = overdue,
-                vacant => *vacant = Some(Box::new(overdue)),
+                None => drop(self.0.insert(held.holder, Box::new(overdue))),
             }
         }
     }
 
-    /// Accounts for a copy of a settled message, if it crossed an overdue ack.
-    pub(super) fn crossed(&mut self, cx: &mut ConsumerContext<'_>, copy: &mut PendingAck) -> bool {
-        let is_it = |it: &mut Box<Overdue>| {
-            it.held.sequence == copy.sequence && cx.now - it.acked < CROSSING
-        };
-        let found = self.holders.iter_mut().find_map(|holder| holder.overdue.take_if(is_it));
-        let Some(Overdue { held, mut case, verdict, .. }) = found.map(|found| *found) else {
-            return false;
-        };
-        self.deadlines.cancel_near();
-        copy.role = CopyRole::Counted;
-        if !self.join_case(&held) && !self.join_episode(cx, &held) {
-            case.trace.copies.first = cx.now;
-            self.add_copy(&mut case, held.holder, copy);
-            self.decide(cx, held.holder, Box::new(case), verdict);
-        }
-        true
+    /// Takes the ack that a copy of this message has crossed.
+    pub fn crossed_by(&mut self, now: Time, sequence: u64) -> Option<Box<OverdueAck>> {
+        let is_it = |it: &OverdueAck| it.held.sequence == sequence && now - it.acked < CROSSING;
+        let holder = self.0.values().find(|it| is_it(it))?.held.holder;
+        self.0.remove(&holder)
+    }
+
+    pub fn forget(&mut self, holder: u32) {
+        self.0.remove(&holder);
     }
 }

@@ -17,8 +17,10 @@ pub struct ConsumerSnapshot {
     pub origin: ConsumerOrigin,
     /// Whoever held the message.
     pub client: Arc<Client>,
-    /// Some of the other connections that hold or ask for its messages.
-    pub peers: Vec<ConnectionId>,
+    /// Some of the clients that hold its messages.
+    pub peers: Vec<Arc<Client>>,
+    /// Who sent the latest pull.
+    pub puller: Option<ConnectionId>,
     pub settings: Option<Arc<AckSettings>>,
     pub is_pull: bool,
     /// Set when some of the consumer's deliveries were not seen.

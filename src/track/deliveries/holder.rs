@@ -1,76 +1,30 @@
 //! One client's part in a consumer.
 
+use std::ops::RangeBounds;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::case::Case;
-use super::crossing::Overdue;
 use super::event::{Completion, RedeliveryTrace, Verdict};
-use super::pending::PendingAck;
-use super::settings::AckSettings;
-use crate::time::Time;
-use crate::track::base::client::Client;
-use crate::track::base::ending::Close;
+use super::pending::{CopyRole, PendingAck};
+use super::settings::{AckSettings, is_overdue};
+use crate::time::{Time, earliest};
+use crate::track::base::client::{Client, ConnectionId};
+use crate::track::base::coverage::Direction;
 use crate::wire::Side;
 
-/// Whether a client is still there and still in view. Its follower writes this without
-/// a lock, so a close or a gap reaches all of its consumers at once.
-#[derive(Debug)]
-pub struct Presence {
-    pub client: Arc<Client>,
-    /// The connection was seen from its beginning.
-    pub is_whole: bool,
-    left: AtomicU64,
-    was_dropped: AtomicBool,
-    last_gap: AtomicU64,
-}
-
-impl Presence {
-    pub fn new(client: &Arc<Client>, is_whole: bool) -> Arc<Self> {
-        Arc::new(Self {
-            client: Arc::clone(client),
-            is_whole,
-            left: AtomicU64::new(Time::MAX.unix_nanos()),
-            was_dropped: AtomicBool::new(false),
-            last_gap: AtomicU64::new(0),
-        })
-    }
-
-    pub fn leave(&self, at: Time) {
-        self.left.fetch_min(at.unix_nanos(), Relaxed);
-    }
-
-    pub fn disconnect(&self, close: Close) {
-        self.was_dropped.store(close.by == Side::Server && self.left().is_none(), Relaxed);
-        self.leave(close.at);
-    }
-
-    pub fn was_dropped(&self) -> bool {
-        self.was_dropped.load(Relaxed)
-    }
-
-    /// Something that the client sent was missed. `Time::MAX` means that all the rest will be.
-    pub fn miss(&self, at: Time) {
-        self.last_gap.fetch_max(at.unix_nanos(), Relaxed);
-    }
-
-    pub fn left(&self) -> Option<Time> {
-        Some(Time::from_unix_nanos(self.left.load(Relaxed))).filter(|at| *at != Time::MAX)
-    }
-
-    /// Unlike [`was_missed_since`](Self::was_missed_since), this leaves out the end of the view.
-    pub fn had_gap_since(&self, time: Time) -> bool {
-        self.was_missed_since(time) && self.last_gap.load(Relaxed) != Time::MAX.unix_nanos()
-    }
-
-    pub fn was_missed_since(&self, time: Time) -> bool {
-        self.last_gap.load(Relaxed) > time.unix_nanos()
-    }
+/// A connection can have several NATS Streaming subscriptions in one queue group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct HolderId {
+    pub connection: ConnectionId,
+    pub subscription: u32,
 }
 
 pub struct Holder {
-    pub presence: Arc<Presence>,
+    pub id: HolderId,
+    pub client: Arc<Client>,
+    joined: Time,
+    /// When it ended a NATS Streaming subscription, and kept its connection.
+    pub unsubscribed: Option<Time>,
     /// Members of a NATS Streaming queue group each have their own.
     pub settings: Option<Arc<AckSettings>>,
     pub holding: u32,
@@ -91,16 +45,25 @@ pub struct Holder {
     pub sent_ignored_body: bool,
     /// On a connection that only acks: the holder that it last acked for.
     pub acks_for: Option<u32>,
-    pub case: Option<Box<Case>>,
+    /// One of its messages came back, and the cause is still open.
+    pub has_case: bool,
     pub episode: Option<Box<Episode>>,
-    pub overdue: Option<Box<Overdue>>,
+
     pub is_departure_told: bool,
 }
 
 impl Holder {
-    pub fn new(presence: Arc<Presence>, settings: Option<Arc<AckSettings>>) -> Self {
+    pub fn new(
+        now: Time,
+        id: HolderId,
+        client: Arc<Client>,
+        settings: Option<Arc<AckSettings>>,
+    ) -> Self {
         Self {
-            presence,
+            id,
+            client,
+            joined: now,
+            unsubscribed: None,
             settings,
             holding: 0,
             last_number: 0,
@@ -113,20 +76,65 @@ impl Holder {
             last_progress: None,
             sent_ignored_body: false,
             acks_for: None,
-            case: None,
+            has_case: false,
             episode: None,
-            overdue: None,
+
             is_departure_told: false,
         }
     }
 
     pub fn is_vacant(&self) -> bool {
-        self.holding == 0 && self.case.is_none() && self.presence.left().is_some()
+        self.holding == 0 && !self.has_case && self.left().is_some()
+    }
+
+    /// When it unsubscribed or its connection closed.
+    pub fn left(&self) -> Option<Time> {
+        earliest([self.unsubscribed, self.client.coverage.close().map(|close| close.at)])
+    }
+
+    /// Whether it left because the server closed its connection.
+    pub fn was_dropped(&self) -> bool {
+        self.client
+            .coverage
+            .close()
+            .is_some_and(|close| close.by == Side::Server && Some(close.at) == self.left())
+    }
+
+    /// Whether every ack that it sent in the period was seen.
+    pub fn covers(&self, period: impl RangeBounds<Time>) -> bool {
+        self.client.coverage.covers(Direction::FromClient, period)
+    }
+
+    /// Whether it can have had no delivery before the first that was seen.
+    pub fn is_seen_from_start(&self) -> bool {
+        self.client.coverage.covers(Direction::FromServer, ..self.joined)
     }
 
     /// How far beyond a place in its line it has got; zero if it has not passed it.
     pub fn beyond(&self, place: u32) -> u32 {
         self.furthest.wrapping_sub(place).cast_signed().max(0).cast_unsigned()
+    }
+
+    /// It has acked, NAKed or terminated a message, which it need not have held.
+    #[inline]
+    pub fn finish(&mut self, now: Time, own: Option<&PendingAck>) {
+        self.finished = self.finished.wrapping_add(1);
+        let Some(held) = own else { return };
+        self.last_done =
+            Some(Completion { sequence: held.sequence, at: now, took: now - held.since });
+        if held.has_one_place && self.finished_since(held) == 1 {
+            self.last_unqueued = self.last_done;
+        }
+        if held.has_one_place && self.beyond(held.place) == 0 {
+            self.furthest = held.place;
+        }
+        if let Some(episode) = &mut self.episode
+            && held.role == CopyRole::No
+            && held.since > episode.decided
+            && !is_overdue(now - held.timer, episode.wait)
+        {
+            episode.ended.get_or_insert(now);
+        }
     }
 
     pub fn finished_since(&self, held: &PendingAck) -> u32 {
@@ -140,11 +148,6 @@ impl Holder {
         self.last_unqueued.is_some_and(|alone| {
             alone.took >= took - took / 3 && held.since - (alone.at - alone.took) > took / 10
         })
-    }
-
-    pub fn is_in_trouble(&self) -> bool {
-        self.case.as_ref().is_some_and(|case| !case.is_dormant(self))
-            || self.episode.as_ref().is_some_and(|episode| episode.ended.is_none())
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::consumer::Consumer;
+use super::settings::AckSettings;
 use crate::time::Time;
 
 #[derive(Clone, Copy)]
@@ -15,23 +15,28 @@ pub struct IdlePeriod {
     pub threshold: Duration,
 }
 
-impl Consumer {
+pub struct Inactivity {
+    /// The latest delivery, ack, pull or end of a pull.
+    pub last_active: Time,
+    /// Unless the consumer has sent something since.
+    pub idle: Option<IdlePeriod>,
+}
+
+impl Inactivity {
+    pub fn since(last_active: Time) -> Self {
+        Self { last_active, idle: None }
+    }
+
     /// A client pulled, or answered a delivery.
     #[inline]
-    pub(super) fn used(&mut self, now: Time) {
+    pub fn used(&mut self, now: Time, settings: Option<&AckSettings>) {
         let since = std::mem::replace(&mut self.last_active, now);
-        if let Some(settings) = &self.settings
+        if let Some(settings) = settings
             && let Some(threshold) = settings.inactive_threshold
             && settings.is_pull
             && now - since > threshold
         {
-            self.lapse.get_or_insert(IdlePeriod { since, until: now, threshold });
+            self.idle.get_or_insert(IdlePeriod { since, until: now, threshold });
         }
-    }
-
-    /// The consumer sent something, so it had not expired.
-    #[inline]
-    pub fn responded(&mut self, now: Time) {
-        (self.last_active, self.lapse) = (now, None);
     }
 }

@@ -55,6 +55,8 @@ pub enum CopyRole {
 pub struct PendingAcks {
     messages: VecDeque<PendingAck>,
     unsettled: usize,
+    /// The first and the last sequence between which a message has left only by being acked.
+    tracked: Option<(u64, u64)>,
 }
 
 impl PendingAcks {
@@ -115,6 +117,25 @@ impl PendingAcks {
             self.messages.retain(|held| held.state != AckState::Settled);
         }
         Some(held)
+    }
+
+    /// A message was delivered for the first time.
+    #[inline]
+    pub fn track(&mut self, sequence: u64) {
+        let (_, last) = self.tracked.get_or_insert((sequence, sequence));
+        *last = sequence.max(*last);
+    }
+
+    /// A message has left without an ack, so the absence of those up to it proves nothing.
+    pub fn untrack(&mut self, sequence: u64) {
+        if let Some((first, _)) = &mut self.tracked {
+            *first = sequence.saturating_add(1).max(*first);
+        }
+    }
+
+    /// For a message that is not pending: whether that is because it was acked.
+    pub fn was_acked(&self, sequence: u64) -> bool {
+        self.tracked.is_some_and(|(first, last)| (first..=last).contains(&sequence))
     }
 
     pub fn oldest(&self) -> Option<&PendingAck> {

@@ -1,9 +1,10 @@
-//! How much of a consumer passes here, told by the numbers that are skipped.
+//! A consumer's delivery numbers. Those that are skipped went to clients that are out of sight.
 
 use std::time::Duration;
 
 use super::event::SeenShare;
 use crate::time::Time;
+use crate::track::base::coverage::Periods;
 
 /// A skipped number may yet turn up on another connection, so skips are held open for this long.
 const ROUND: Duration = Duration::from_secs(1);
@@ -16,9 +17,8 @@ pub struct ConsumerSequence {
     /// Skipped in the round that began at `round`.
     open: u64,
     round: Time,
-    last_skip: Time,
-    /// The last skip of a round that ended with numbers missing.
-    last_loss: Option<Time>,
+    /// When no delivery was skipped.
+    periods: Periods,
 }
 
 impl ConsumerSequence {
@@ -33,7 +33,7 @@ impl ConsumerSequence {
             self.skipped(now, self.lowest - number - 1);
             self.lowest = number;
         } else {
-            self.open = self.open.saturating_sub(1);
+            self.turned_up();
         }
         self.seen += 1;
     }
@@ -44,13 +44,19 @@ impl ConsumerSequence {
             return;
         }
         if now - self.round > ROUND {
-            if self.open > 0 {
-                self.last_loss = Some(self.last_skip);
-            }
             (self.open, self.round) = (0, now);
         }
         self.open = self.open.saturating_add(count);
-        self.last_skip = now;
+        self.periods.lose(now..=now);
+    }
+
+    fn turned_up(&mut self) {
+        self.open = self.open.saturating_sub(1);
+        if self.seen == self.highest - self.lowest {
+            self.periods.regain(Time::MIN);
+        } else if self.open == 0 {
+            self.periods.regain(self.round);
+        }
     }
 
     /// Whether the number can only belong to a new consumer of the same name.
@@ -68,9 +74,9 @@ impl ConsumerSequence {
         self.highest
     }
 
-    pub fn is_partial_since(&self, time: Time) -> bool {
-        let latest = if self.open > 0 { Some(self.last_skip) } else { self.last_loss };
-        self.share().is_some() && latest.is_some_and(|skip| skip >= time)
+    /// Whether every delivery since that time was seen.
+    pub fn covers(&self, since: Time) -> bool {
+        self.periods.covers(since..)
     }
 
     /// `None` if nothing is missing.

@@ -99,3 +99,8 @@ impl AckSettings {
         self.max_deliver == Some(count)
     }
 }
+
+/// The server's clock starts a little before the delivery passes here.
+pub fn is_overdue(took: Duration, wait: Duration) -> bool {
+    took >= wait - wait / 20
+}

@@ -1,9 +1,9 @@
 //! A consumer whose window is full and still while messages wait.
 
-use super::consumer::Consumer;
 use super::context::ConsumerContext;
 use super::event::{AckFinding, ConsumerStall};
 use super::holder::Holder;
+use super::ledger::Ledger;
 use super::pending::AckState;
 use crate::time::Time;
 use crate::track::base::client::ConnectionId;
@@ -12,7 +12,7 @@ use crate::track::base::thresholds::SETTLING;
 /// A `no_wait` pull on a full window is never answered. So many pulls show that some came to nothing.
 const FRUITLESS_PULLS: u64 = 3;
 
-/// What has happened since the latest delivery or verb.
+/// What has happened since the latest delivery or ack.
 #[derive(Default)]
 pub struct StallWatch {
     since: Time,
@@ -23,11 +23,7 @@ pub struct StallWatch {
     first_empty: Option<Time>,
     /// One of those pulls came from a client that holds a message.
     holder_pulled: bool,
-    is_told: bool,
-    /// When any pull last got a heartbeat or came back empty.
-    last_served: Option<Time>,
-    /// Who sent the latest pull of all.
-    pub puller: Option<ConnectionId>,
+    is_reported: bool,
 }
 
 impl StallWatch {
@@ -40,101 +36,69 @@ impl StallWatch {
     #[inline]
     pub fn moved(&mut self, now: Time) {
         self.delivered(now, self.waiting);
-        self.is_told = false;
+        self.is_reported = false;
     }
-}
 
-impl Consumer {
-    pub fn pulled(&mut self, cx: &ConsumerContext<'_>, by: ConnectionId) {
-        self.used(cx.now);
-        if self.is_full() {
-            let is_puller = |holder: &&Holder| holder.presence.client.connection == by;
-            let puller = self.holders.iter().find(is_puller);
-            self.stall.holder_pulled |= puller.is_some_and(|holder| holder.holding > 0);
+    pub fn pulled(&mut self, cx: &ConsumerContext<'_>, ledger: &mut Ledger, by: ConnectionId) {
+        if is_full(ledger) {
+            let puller = ledger.holders.iter().find(|holder| holder.id.connection == by);
+            self.holder_pulled |= puller.is_some_and(|holder| holder.holding > 0);
         }
-        self.stall.puller = Some(by);
-        self.stall.pulls += 1;
-        if self.stall.pulls >= FRUITLESS_PULLS {
-            self.note_empty_pull(cx);
+        self.pulls += 1;
+        if self.pulls >= FRUITLESS_PULLS {
+            self.pull_was_empty(cx, ledger);
         }
     }
 
-    pub fn pull_served(&mut self, now: Time) {
-        self.responded(now);
-        self.stall.last_served = Some(now);
-    }
-
-    pub fn last_served(&self) -> Option<Time> {
-        self.stall.last_served
-    }
-
-    pub fn pull_ended(&mut self, cx: &ConsumerContext<'_>) {
-        self.pull_served(cx.now);
-        self.note_empty_pull(cx);
-    }
-
-    fn note_empty_pull(&mut self, cx: &ConsumerContext<'_>) {
-        if self.stall.pulls > 0 {
-            self.stall.first_empty.get_or_insert(cx.now);
+    pub fn pull_was_empty(&mut self, cx: &ConsumerContext<'_>, ledger: &mut Ledger) {
+        if self.pulls > 0 {
+            self.first_empty.get_or_insert(cx.now);
         }
-        self.expect_stall(cx);
-    }
-
-    /// More than the window means that some acks were missed, so it must be exactly full.
-    #[inline]
-    fn is_full(&self) -> bool {
-        self.settings
-            .as_ref()
-            .is_some_and(|settings| settings.max_ack_pending == Some(self.pending.len() as u64))
+        self.schedule(cx, ledger);
     }
 
     /// A small window is also how work is kept in order, or to a few workers at a time. The idle
     /// ones then pull in vain while each of the others is busy with one message.
-    fn is_taking_turns(&self) -> bool {
-        let is_busy = |holder: &Holder| holder.holding == 1 && holder.presence.left().is_none();
-        !self.stall.holder_pulled
-            && self.holders.iter().all(|holder| holder.holding == 0 || is_busy(holder))
+    fn is_taking_turns(&self, ledger: &Ledger) -> bool {
+        let is_busy = |holder: &Holder| holder.holding == 1 && holder.left().is_none();
+        !self.holder_pulled && ledger.holders.iter().all(|it| it.holding == 0 || is_busy(it))
     }
 
     #[inline]
-    fn stall_due(&self, cx: &ConsumerContext<'_>) -> Option<Time> {
-        let StallWatch { since, waiting, first_empty, is_told, .. } = self.stall;
-        (self.is_full() && waiting > 0 && !is_told).then(|| {
-            let settled = first_empty.map_or(since, |empty| empty + SETTLING);
-            settled.max(since + cx.resources.thresholds.consumer_stall)
+    fn due(&self, cx: &ConsumerContext<'_>, ledger: &Ledger) -> Option<Time> {
+        (is_full(ledger) && self.waiting > 0 && !self.is_reported).then(|| {
+            let settled = self.first_empty.map_or(self.since, |empty| empty + SETTLING);
+            settled.max(self.since + cx.resources.thresholds.consumer_stall)
         })
     }
 
     #[inline]
-    pub(super) fn expect_stall(&mut self, cx: &ConsumerContext<'_>) {
-        if let Some(due) = self.stall_due(cx) {
-            self.wake_by(Some(due));
+    pub fn schedule(&self, cx: &ConsumerContext<'_>, ledger: &mut Ledger) {
+        if let Some(due) = self.due(cx, ledger) {
+            ledger.wake_by(Some(due));
         }
     }
 
-    pub(super) fn review_stall(&mut self, cx: &mut ConsumerContext<'_>) {
-        let Some(due) = self.stall_due(cx) else { return };
+    /// `is_exact` unless some pending messages were evicted.
+    pub fn tick(&mut self, cx: &mut ConsumerContext<'_>, ledger: &mut Ledger, is_exact: bool) {
+        let Some(due) = self.due(cx, ledger) else { return };
         if due > cx.now {
-            return self.wake_by(Some(due));
+            return ledger.wake_by(Some(due));
         }
-        let Some(&oldest) = self.pending.oldest() else { return };
-        let StallWatch { since, waiting, pulls, first_empty, .. } = self.stall;
-        let unsettled = self.pending.len() as u64;
+        let Some(&oldest) = ledger.pending.oldest() else { return };
+        let Self { since, waiting, pulls, first_empty, .. } = *self;
+        let unsettled = ledger.pending.len() as u64;
         let delayed =
-            self.pending.iter().filter(|held| held.state == AckState::Postponed).count() as u64;
+            ledger.pending.iter().filter(|held| held.state == AckState::Postponed).count() as u64;
         if delayed < unsettled && first_empty.is_none() {
             return;
         }
-        let patience = self.settings.as_ref().map(|settings| since + settings.ack_wait / 2);
-        if delayed == 0 && patience > Some(cx.now) && self.is_taking_turns() {
-            return self.wake_by(patience);
+        let patience = ledger.settings.as_ref().map(|settings| since + settings.ack_wait / 2);
+        if delayed == 0 && patience > Some(cx.now) && self.is_taking_turns(ledger) {
+            return ledger.wake_by(patience);
         }
-        self.stall.is_told = true;
-        if self.tally.forgotten == 0
-            && !self.is_blind_since(oldest.since)
-            && !self.is_shared_unseen(oldest.holder)
-            && !self.is_denied(cx.now)
-        {
+        self.is_reported = true;
+        if is_exact && ledger.covers(oldest.holder, oldest.since) && !ledger.is_denied(cx.now) {
             let stall = ConsumerStall {
                 sequence: oldest.sequence,
                 since,
@@ -143,7 +107,16 @@ impl Consumer {
                 waiting,
                 pulls,
             };
-            cx.raise(self.about(oldest.holder), AckFinding::Stalled(stall));
+            cx.raise(ledger.snapshot(oldest.holder), AckFinding::Stalled(stall));
         }
     }
+}
+
+/// More than `max_ack_pending` means that some acks were missed, so it must be exactly that.
+#[inline]
+fn is_full(ledger: &Ledger) -> bool {
+    ledger
+        .settings
+        .as_ref()
+        .is_some_and(|it| it.max_ack_pending == Some(ledger.pending.len() as u64))
 }

@@ -7,44 +7,11 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::consumer::Consumer;
-use super::context::ConsumerContext;
 use super::event::SeenShare;
 use super::settings::ConsumerOrigin;
-use crate::time::{Time, millis};
+use crate::time::millis;
 use crate::track::latency::distribution::Distribution;
-use crate::track::latency::figures::Kind;
 use crate::track::latency::pool::Part;
-
-#[derive(Default)]
-pub(super) struct DeliveryCounts {
-    pub delivered: u64,
-    pub redelivered: u64,
-    /// Unsettled messages that were evicted.
-    pub forgotten: u64,
-    /// It takes no memory until the first ack.
-    ack_times: Option<Part>,
-}
-
-impl DeliveryCounts {
-    #[inline]
-    pub fn count(&mut self, is_copy: bool) {
-        self.delivered += 1;
-        self.redelivered += u64::from(is_copy);
-    }
-
-    /// A message that was first delivered at `delivered` has just been acked.
-    #[inline]
-    pub fn record(&mut self, cx: &ConsumerContext<'_>, origin: &ConsumerOrigin, delivered: Time) {
-        let series = || cx.resources.latencies.meter(Kind::DeliveryToAck, &origin.to_string());
-        let times = self.ack_times.get_or_insert_with(|| Part::of(series()));
-        times.record(delivered, cx.now - delivered);
-    }
-
-    #[inline]
-    pub fn weight(&self) -> usize {
-        self.ack_times.as_ref().map_or(0, Part::weight)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct ConsumerStats {
@@ -104,33 +71,34 @@ impl Consumers {
     pub(super) const MOST_LISTED: usize = 500;
 
     pub(super) fn add<'a>(&mut self, consumers: impl Iterator<Item = &'a Consumer>) {
-        let mut active: Vec<_> = consumers.filter(|one| one.tally.delivered > 0).collect();
+        let mut active: Vec<_> = consumers.filter(|one| one.counts.delivered > 0).collect();
         let total = self.listed.len() + self.unlisted + active.len();
         if active.len() > Self::MOST_LISTED {
             active.select_nth_unstable_by_key(Self::MOST_LISTED, |consumer| {
-                Reverse((consumer.tally.redelivered, consumer.tally.delivered))
+                Reverse((consumer.counts.redelivered, consumer.counts.delivered))
             });
         }
-        self.listed.extend(active.into_iter().take(Self::MOST_LISTED).map(Consumer::stats));
+        self.listed.extend(active.into_iter().take(Self::MOST_LISTED).map(ConsumerStats::of));
         self.listed.sort_by_key(|stats| Reverse((stats.redelivered, stats.delivered)));
         self.listed.truncate(Self::MOST_LISTED);
         self.unlisted = total - self.listed.len();
     }
 }
 
-impl Consumer {
-    fn stats(&self) -> ConsumerStats {
-        let settings = self.settings.as_ref().filter(|settings| settings.needs_acks());
-        ConsumerStats {
-            origin: self.origin.clone(),
-            account: self.holders.first().and_then(|holder| holder.presence.client.account.clone()),
-            delivered: self.tally.delivered,
-            redelivered: self.tally.redelivered,
-            unsettled: self.takes_acks().then_some(self.pending.len() as u64),
-            has_forgotten: self.tally.forgotten > 0,
+impl ConsumerStats {
+    fn of(consumer: &Consumer) -> Self {
+        let Consumer { ledger, counts, .. } = consumer;
+        let settings = ledger.settings.as_ref().filter(|settings| settings.needs_acks());
+        Self {
+            origin: ledger.origin.clone(),
+            account: ledger.holders.first().and_then(|holder| holder.client.account.clone()),
+            delivered: counts.delivered,
+            redelivered: counts.redelivered,
+            unsettled: consumer.takes_acks().then_some(ledger.pending.len() as u64),
+            has_forgotten: counts.forgotten > 0,
             ack_wait: settings.map(|settings| settings.ack_wait),
-            ack_times: self.tally.ack_times.as_ref().map(Part::times).unwrap_or_default(),
-            share: self.view.share(),
+            ack_times: counts.ack_times.as_ref().map(Part::times).unwrap_or_default(),
+            share: ledger.sequence.share(),
         }
     }
 }

@@ -144,7 +144,7 @@ impl Deliveries {
         for _ in 0..2 {
             let Some((index, active)) = self.idlest(None) else { return };
             let is_deserted =
-                |slot: &Slot| slot.consumer.holders.iter().all(|holder| holder.is_vacant());
+                |slot: &Slot| slot.consumer.ledger.holders.iter().all(|holder| holder.is_vacant());
             let is_surplus = self.index.len() > Consumers::MOST_LISTED
                 && self.slot(index).is_some_and(is_deserted);
             if now - active > if is_surplus { DESERTED_LIFETIME } else { LIFETIME } {
@@ -157,9 +157,9 @@ impl Deliveries {
     pub fn locate(&mut self, handle: ConsumerHandle, id: &Arc<ConsumerId>) {
         if let Some(Some(slot)) = self.slots.get_mut(handle.index)
             && slot.described.is_none()
-            && !matches!(&slot.consumer.origin, ConsumerOrigin::JetStream(known) if known == id)
+            && !matches!(&slot.consumer.ledger.origin, ConsumerOrigin::JetStream(known) if known == id)
         {
-            (slot.consumer.origin, slot.revision) =
+            (slot.consumer.ledger.origin, slot.revision) =
                 (ConsumerOrigin::JetStream(Arc::clone(id)), None);
         }
     }
@@ -180,8 +180,8 @@ impl Deliveries {
             slot.read_settings(cx.now, configs);
         }
         let result = work(&mut slot.consumer, cx);
-        if slot.consumer.wake != slot.booked {
-            if let Some(booked) = std::mem::replace(&mut slot.booked, slot.consumer.wake) {
+        if slot.consumer.ledger.wake != slot.booked {
+            if let Some(booked) = std::mem::replace(&mut slot.booked, slot.consumer.ledger.wake) {
                 self.wakes.remove(&(booked, handle.index));
             }
             self.wakes.extend(slot.booked.map(|due| (due, handle.index)));
@@ -220,7 +220,7 @@ impl Deliveries {
         let round = (self.hand..self.slots.len()).chain(0..self.hand);
         let idlest = round
             .filter(|index| Some(*index) != sparing)
-            .filter_map(|index| Some((index, self.slot(index)?.consumer.last_active)))
+            .filter_map(|index| Some((index, self.slot(index)?.consumer.inactivity.last_active)))
             .take(SAMPLE)
             .min_by_key(|(_, active)| *active)?;
         self.hand = (idlest.0 + 1) % self.slots.len();
@@ -262,10 +262,10 @@ impl Deliveries {
 impl Slot {
     #[cold]
     fn read_settings(&mut self, now: Time, configs: &Configs) {
-        let is_first_use =
-            self.revision.replace(configs.revision()).is_none() && self.consumer.last_active == now;
+        let is_first_use = self.revision.replace(configs.revision()).is_none()
+            && self.consumer.inactivity.last_active == now;
         let consumer = &mut self.consumer;
-        let ConsumerOrigin::JetStream(id) = &consumer.origin else { return };
+        let ConsumerOrigin::JetStream(id) = &consumer.ledger.origin else { return };
         let last_delivery = consumer.last_delivery.unwrap_or_default();
         let Some(known) = configs.consumer(id) else {
             if configs.consumer_deleted(id).is_some_and(|at| at > last_delivery) {
@@ -279,14 +279,14 @@ impl Slot {
         let is_new = matches!(known.source, Source::Reply(_))
             && known.changed == Some(known.seen)
             && known.seen > last_delivery + DESCRIPTION_LAG
-            && known.info.delivered.consumer_seq < consumer.view.highest();
+            && known.info.delivered.consumer_seq < consumer.ledger.sequence.highest();
         if is_new {
             consumer.start_again();
         }
         // Creating a consumer starts its clock of inactivity, also if nothing has used it since.
         if let Some(changed) = known.changed {
-            let used = if is_first_use { changed } else { consumer.last_active };
-            consumer.last_active = used.max(changed);
+            let used = if is_first_use { changed } else { consumer.inactivity.last_active };
+            consumer.inactivity.last_active = used.max(changed);
         }
         consumer.configure(now, AckSettings::of_consumer(&known.info.config));
     }

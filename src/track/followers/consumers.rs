@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::time::Time;
+
 use super::context::Context;
 use crate::track::account::state::Account;
 use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::context::ConsumerContext;
-use crate::track::deliveries::holder::Presence;
+use crate::track::deliveries::holder::{Holder, HolderId};
 use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin};
 use crate::track::deliveries::store::{ConsumerHandle, ConsumerKey, HolderRef};
 
@@ -28,20 +30,30 @@ pub fn join(
     cx: &mut Context,
     key: &ConsumerKey,
     origin: ConsumerOrigin,
-    presence: &Arc<Presence>,
+    subscription: u32,
     settings: Option<Arc<AckSettings>>,
 ) -> Option<HolderRef> {
+    let id = HolderId { connection: cx.client.connection, subscription };
+    let holder = Holder::new(cx.now, id, Arc::clone(&cx.client), settings);
     let consumer = cx.account.deliveries.open(key, || origin, cx.now);
-    let holder = visit(cx, consumer, |consumer, _| consumer.admit(presence, settings))?;
+    let holder = visit(cx, consumer, |consumer, _| consumer.admit(holder))?;
     Some(HolderRef { consumer, holder })
 }
 
-/// Nothing more will be seen of the client.
-pub fn leave(cx: &mut Context, holder_ref: HolderRef, presence: &Arc<Presence>) {
+/// Nothing more will be seen of the holder. `unsubscribed` is when it said so, if it did.
+pub fn leave(
+    cx: &mut Context,
+    holder_ref: HolderRef,
+    subscription: u32,
+    unsubscribed: Option<Time>,
+) {
+    let id = HolderId { connection: cx.client.connection, subscription };
     visit(cx, holder_ref.consumer, |consumer, consumer_cx| {
         // The place of a client that has left may already be another's.
-        if Arc::ptr_eq(&consumer.holder(holder_ref.holder).presence, presence) {
-            consumer.conclude_case(consumer_cx, holder_ref.holder);
+        let holder = consumer.ledger.holder_mut(holder_ref.holder);
+        if holder.id == id {
+            holder.unsubscribed = holder.unsubscribed.or(unsubscribed);
+            consumer.release(consumer_cx, holder_ref.holder);
         }
     });
 }

@@ -1,11 +1,13 @@
 //! What a follower may look at and act on.
 
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use crate::time::Time;
 use crate::track::account::lock::AccountLock;
 use crate::track::account::registry::Accounts;
 use crate::track::base::client::Client;
+use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
 use crate::track::base::subscriptions::Subscriptions;
 use crate::track::event::Event;
@@ -20,8 +22,7 @@ pub struct Context {
     pub subscriptions: Subscriptions,
     pub requests: OpenRequests,
     pub close: Option<Close>,
-    /// When bytes were last missed. Joining a connection midway counts as missing some.
-    pub last_gap: Option<Time>,
+
     /// Using it takes the account's lock for the rest of the read, so core messages leave it alone.
     pub account: AccountLock,
     pub resources: Arc<Resources>,
@@ -34,7 +35,7 @@ impl Context {
     pub fn new(
         now: Time,
         client: Client,
-        from_start: bool,
+
         resources: Arc<Resources>,
         accounts: Arc<Accounts>,
     ) -> Self {
@@ -46,7 +47,7 @@ impl Context {
             subscriptions: Subscriptions::new(resources.subscription_budget.lease()),
             requests: OpenRequests::new(resources.request_budget.lease()),
             close: None,
-            last_gap: (!from_start).then_some(now),
+
             resources,
             accounts,
             events: Vec::new(),
@@ -57,10 +58,10 @@ impl Context {
         self.events.push(event.into());
     }
 
-    /// Whether every byte after `time` was seen. A finding that rests on
+    /// Whether both directions were read throughout the period. A finding that rests on
     /// something not having happened must ask this first.
-    pub fn saw_all_since(&self, time: Time) -> bool {
-        self.last_gap.is_none_or(|gap| gap < time)
+    pub fn covers(&self, period: impl RangeBounds<Time>) -> bool {
+        self.client.coverage.covers(Direction::Both, period)
     }
 
     /// Changes what is known of the client, and moves it to the account scope that follows.

@@ -64,8 +64,8 @@ pub trait Follower {
     /// A side stopped, or went back to, taking bytes.
     fn blocked(&mut self, cx: &mut Context, reader: Side, is_blocked: bool) {}
 
-    /// Bytes were missed; or analysis has been given up, and all that follows will be.
-    fn gap(&mut self, cx: &mut Context, from: Side) {}
+    /// Bytes were missed. The coverage already says so.
+    fn gap(&mut self, cx: &mut Context) {}
 
     /// The first close. After a FIN the other side may still send. `unfinished`
     /// is a message that the client was in the middle of sending.
@@ -142,9 +142,9 @@ impl<A: Follower, B: Follower> Follower for (A, B) {
         self.1.blocked(cx, reader, is_blocked);
     }
 
-    fn gap(&mut self, cx: &mut Context, from: Side) {
-        self.0.gap(cx, from);
-        self.1.gap(cx, from);
+    fn gap(&mut self, cx: &mut Context) {
+        self.0.gap(cx);
+        self.1.gap(cx);
     }
 
     fn closed(&mut self, cx: &mut Context, close: Close, unfinished: Option<Head<'_>>) {

@@ -65,11 +65,11 @@ impl Health {
             }
             Some("max-payload") => ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)),
             Some("auth-failed") => {
-                let opened = cx.saw_all_since(cx.opened).then_some(cx.opened);
+                let opened = cx.covers(..).then_some(cx.opened);
                 ConnectionFault::LoginRefused(Login { opened, ..self.login })
             }
             Some("stale-connection") => {
-                let pings = self.pings.filter(|pings| cx.saw_all_since(pings.first));
+                let pings = self.pings.filter(|pings| cx.covers(pings.first..));
                 ConnectionFault::Stale { pings, stall }
             }
             Some("slow-consumer") => ConnectionFault::CutOff(stall),

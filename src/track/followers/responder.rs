@@ -56,7 +56,7 @@ impl Responder {
         while self.held.front().is_some_and(|(_, delivered)| *delivered <= until) {
             let Some((reply, delivered)) = self.held.pop_front() else { break };
             self.release();
-            if cx.saw_all_since(delivered) {
+            if cx.covers(delivered..) {
                 let holder = HeldRequest {
                     client: Arc::clone(&cx.client),
                     delivered,

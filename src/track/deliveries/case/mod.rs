@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::watch::{Suspicion, Watch};
-use super::answers::{AckKind, ClientAck};
-use super::crossing::is_overdue;
+use super::ack::{AckKind, ClientAck};
 use super::event::{Copies, LateAnswer, RedeliveryTrace, Verdict};
 use super::holder::Holder;
 use super::pending::PendingAck;
+use super::settings::is_overdue;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::thresholds::SETTLING;
@@ -126,7 +126,7 @@ impl Case {
     /// `taker` is whoever got the copy, if not the holder.
     pub fn copied(&mut self, now: Time, count: u64, taker: Option<&Arc<Client>>, holder: &Holder) {
         let copies = &mut self.trace.copies;
-        let was_missed = holder.presence.was_missed_since(copies.last);
+        let was_missed = !holder.covers(copies.last..);
         self.unanswered = if was_missed { 1 } else { self.unanswered.saturating_add(1) };
         (copies.last, copies.count, copies.seen) = (now, count, copies.seen + 1);
         copies.taker = taker.cloned().or(copies.taker.take());
@@ -208,7 +208,7 @@ impl Case {
         let is_nak = matches!(heard.answer.kind, AckKind::Nak { .. });
         let is_for_unseen = match heard.answer.count {
             Some(count) => count < self.trace.count,
-            None => self.trace.count > 1 && !holder.presence.is_whole,
+            None => self.trace.count > 1 && !holder.is_seen_from_start(),
         };
         self.trace.late = Some(LateAnswer { at, is_nak, is_for_unseen });
         self.trace.overtaken = holder.beyond(self.place) > 0;
@@ -257,9 +257,9 @@ impl Case {
             return Outcome::Decided(Verdict::Queued { clear: false });
         }
         let never_acks = holder.last_sign.is_none();
-        let left_stuck = holder.presence.left().is_some() && !has_passed;
+        let left_stuck = holder.left().is_some() && !has_passed;
         if deliveries.is_some_and(|least| self.is_ignored(least)) && (never_acks || left_stuck) {
-            let clear = never_acks && holder.presence.is_whole;
+            let clear = never_acks && holder.is_seen_from_start();
             return Outcome::Decided(Verdict::NeverAcked { clear });
         }
         Outcome::Spent

@@ -93,7 +93,7 @@ impl Case {
             }
             Some(_) => Suspicion::Weak,
             None if has_done_so => Suspicion::Strong,
-            None if !holder.presence.is_whole => Suspicion::Weak,
+            None if !holder.is_seen_from_start() => Suspicion::Weak,
             None => Suspicion::None,
         }
     }
@@ -141,7 +141,7 @@ impl Case {
 
     fn worked_after_ack(&self, clear: bool, silence: Duration, holder: &Holder) -> Outcome {
         match self.trace.late {
-            Some(late) if !holder.presence.was_missed_since(late.at) => {
+            Some(late) if holder.covers(late.at..) => {
                 Outcome::Decided(Verdict::AckBeforeWork { clear, silence })
             }
             _ => Outcome::Spent,

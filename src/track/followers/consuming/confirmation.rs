@@ -34,9 +34,9 @@ impl Confirmation {
     /// Returns whether the 503 was for the ack.
     pub fn bounced(&mut self, cx: &mut Context, inbox: &[u8], deletions: &Deletions) -> bool {
         let Some(ack) = self.ack.take_if(|_| self.inbox == inbox) else { return false };
-        let found = visit(cx, ack.consumer, |consumer, _| match &consumer.origin {
+        let found = visit(cx, ack.consumer, |consumer, _| match &consumer.ledger.origin {
             ConsumerOrigin::JetStream(id) => {
-                Some((Arc::clone(id), consumer.lapse, consumer.last_delivery))
+                Some((Arc::clone(id), consumer.inactivity.idle, consumer.last_delivery))
             }
             ConsumerOrigin::Stan(_) => None,
         });

@@ -45,7 +45,7 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
     if let Some(handle) = handle {
         cx.account.deliveries.locate(handle, &shared_id);
         visit(cx, handle, |consumer, _| {
-            let has_gone_back = info.delivered.consumer_seq < consumer.view.highest();
+            let has_gone_back = info.delivered.consumer_seq < consumer.ledger.sequence.highest();
             if is_create && has_gone_back && consumer.last_delivery < Some(request.sent) {
                 consumer.start_again();
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::descriptions::Deletions;
 use super::known::{last_delivery, raise};
 use crate::time::{Time, earliest};
+use crate::track::base::coverage::Direction;
 use crate::track::base::ids::ConsumerId;
 use crate::track::base::table::{Limit, Table, bytes_in};
 use crate::track::base::thresholds::SETTLING;
@@ -104,9 +105,10 @@ impl Watch {
         if cx.close.is_some() || deletions.includes(&self.id, last_heard - self.interval) {
             return false;
         }
-        let doubt = excused.max(cx.last_gap.unwrap_or_default()).min(cx.now);
+        let audible_since =
+            excused.max(cx.client.coverage.unbroken_since(Direction::Both)).min(cx.now);
         let patience = self.interval.saturating_mul(cx.resources.thresholds.missed_heartbeats);
-        self.due = last_heard.max(subscribed).max(doubt) + patience + SETTLING;
+        self.due = last_heard.max(subscribed).max(audible_since) + patience + SETTLING;
         if self.due <= cx.now {
             let interval = self.interval;
             raise(cx, &self.id, ConsumerFault::HeartbeatsStopped { last_heard, interval, deleted });

@@ -29,7 +29,7 @@ pub fn key_of(cx: &Context, id: &ConsumerId) -> ConsumerKey {
 /// False if the consumer was deleted before it could, or may have been used unseen.
 pub fn may_have_expired(cx: &Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
     let deleted = cx.account.configs.consumer_deleted(id);
-    deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.saw_all_since(lapse.since)
+    deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.covers(lapse.since..)
 }
 
 pub fn last_delivery(cx: &Context, id: &ConsumerId) -> Option<Time> {

@@ -6,14 +6,11 @@ use std::time::Duration;
 use memchr::memmem;
 
 use super::confirmation::SentAck;
-use crate::time::Time;
-use crate::track::base::ending::Close;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
 use crate::track::base::table::{Limit, Table};
-use crate::track::deliveries::answers::{AckKind, ClientAck};
-use crate::track::deliveries::consumer::{Consumer, Delivery};
+use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
+use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::context::ConsumerContext;
-use crate::track::deliveries::holder::Presence;
 use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
 use crate::track::followers::consumers::{join, leave, visit};
@@ -31,17 +28,11 @@ pub struct Links {
     latest: Option<HolderRef>,
     latest_route: Vec<u8>,
     by_route: Table<Box<[u8]>, HolderRef>,
-    presence: Option<Arc<Presence>>,
 }
 
 impl Default for Links {
     fn default() -> Self {
-        Self {
-            latest: None,
-            latest_route: Vec::new(),
-            by_route: Table::new(&LINKS),
-            presence: None,
-        }
+        Self { latest: None, latest_route: Vec::new(), by_route: Table::new(&LINKS) }
     }
 }
 
@@ -83,7 +74,7 @@ impl Links {
             self.with_consumer(cx, subject, ignore, |consumer, consumer_cx, holder, subject| {
                 let (sequence, count) =
                     (subject.numbers.stream_sequence, Some(subject.numbers.count));
-                consumer.answered(consumer_cx, holder, &ClientAck { sequence, count, kind });
+                consumer.acked(consumer_cx, holder, &ClientAck { sequence, count, kind });
             })?;
         let (consumer, sequence) = (self.latest?.consumer, ack.numbers.stream_sequence);
         Some(SentAck { at: cx.now, consumer, sequence })
@@ -156,27 +147,13 @@ impl Links {
         };
         let id = ConsumerId { stream: StreamId { realm, name: stream }, name: consumer };
         met(cx, &id);
-        let presence =
-            self.presence.get_or_insert_with(|| Presence::new(&cx.client, cx.last_gap.is_none()));
-        let holder_ref = join(cx, &key, ConsumerOrigin::JetStream(Arc::new(id)), presence, None)?;
+        let holder_ref = join(cx, &key, ConsumerOrigin::JetStream(Arc::new(id)), 0, None)?;
         self.by_route.insert(cx.now, route.as_bytes().into(), holder_ref, &cx.resources.counters);
         Some(holder_ref)
     }
 
-    pub fn missed(&self, now: Time) {
-        self.presence.iter().for_each(|presence| presence.miss(now));
-    }
-
-    pub fn left(&self, close: Close) {
-        self.presence.iter().for_each(|presence| presence.disconnect(close));
-    }
-
-    pub fn finished(&mut self, cx: &mut Context) {
-        let Some(presence) = &self.presence else { return };
-        self.by_route.iter().for_each(|(_, holder_ref)| leave(cx, *holder_ref, presence));
-        if cx.close.is_none() {
-            presence.miss(Time::MAX);
-        }
+    pub fn finished(&self, cx: &mut Context) {
+        self.by_route.iter().for_each(|(_, holder_ref)| leave(cx, *holder_ref, 0, None));
     }
 }
 

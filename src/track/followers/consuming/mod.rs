@@ -16,7 +16,6 @@ use self::pulls::Pulls;
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::{Time, earliest};
-use crate::track::base::ending::Close;
 use crate::track::requests::request::{Reply, Request};
 use crate::wire::Side;
 use crate::wire::jetstream::ack;
@@ -123,20 +122,8 @@ impl Follower for Consuming {
         }
     }
 
-    fn gap(&mut self, cx: &mut Context, from: Side) {
-        if let Some(parts) = self.0.as_mut().filter(|_| from == Side::Client) {
-            parts.links.missed(cx.now);
-        }
-    }
-
-    fn closed(&mut self, _cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
-        if let Some(parts) = &mut self.0 {
-            parts.links.left(close);
-        }
-    }
-
     fn finished(&mut self, cx: &mut Context) {
-        if let Some(mut parts) = self.0.take() {
+        if let Some(parts) = self.0.take() {
             parts.links.finished(cx);
         }
     }

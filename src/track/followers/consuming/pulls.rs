@@ -243,7 +243,7 @@ impl Target {
         let connection = cx.client.connection;
         let lapse = self.visit(cx, |consumer, consumer_cx| {
             consumer.pulled(consumer_cx, connection);
-            consumer.lapse
+            consumer.inactivity.idle
         })?;
         lapse.filter(|lapse| may_have_expired(cx, &self.id, lapse))
     }
@@ -279,14 +279,14 @@ impl Target {
     fn heard_nothing(&mut self, cx: &mut Context, pull: &Pull) {
         let sent = pull.sent;
         let Some((delivered, served)) =
-            self.visit(cx, |consumer, _| (consumer.last_delivery, consumer.last_served()))
+            self.visit(cx, |consumer, _| (consumer.last_delivery, consumer.ledger.last_served))
         else {
             return;
         };
         let is_listening = || cx.subscriptions.receiving(&pull.inbox).next().is_some();
         if delivered >= Some(sent.at)
             || cx.close.is_some()
-            || !cx.saw_all_since(sent.at)
+            || !cx.covers(sent.at..)
             || !is_listening()
         {
             return;
@@ -316,6 +316,6 @@ impl Target {
             Some(unused) => Some(unused) == max_bytes,
             None => last_delivery(cx, &self.id) < Some(pull.sent.at),
         };
-        got_nothing && max_bytes == Some(self.largest_max_bytes) && cx.saw_all_since(pull.sent.at)
+        got_nothing && max_bytes == Some(self.largest_max_bytes) && cx.covers(pull.sent.at..)
     }
 }

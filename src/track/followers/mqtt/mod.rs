@@ -61,7 +61,7 @@ impl Follower for Mqtt {
         }
     }
 
-    fn gap(&mut self, cx: &mut Context, _: Side) {
+    fn gap(&mut self, cx: &mut Context) {
         if let Some(device) = &mut self.0 {
             device.forget_what_is_open(cx);
         }
@@ -125,7 +125,7 @@ impl Device {
     fn closed(&mut self, cx: &mut Context, close: Close) {
         match &self.phase {
             _ if close.by == Side::Client => {}
-            Phase::Connecting(attempt) if cx.saw_all_since(attempt.sent) => {
+            Phase::Connecting(attempt) if cx.covers(attempt.sent..) => {
                 cx.account.mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
                 let unanswered = cx.account.mqtt_ids.unanswered(cx.now, attempt.clone());
                 cx.raise(MqttEvent::Unanswered(unanswered));

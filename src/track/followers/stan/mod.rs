@@ -11,7 +11,6 @@ use self::subscribers::StanSubscribers;
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::Time;
-use crate::track::base::ending::Close;
 use crate::wire::Side;
 use crate::wire::nats::{Head, Message};
 use crate::wire::stan::{self, ConnectRequest, MsgProto};
@@ -30,7 +29,7 @@ impl Follower for Stan {
     /// Whether a delivery is a copy is written behind its payload.
     fn wants_body(&self, cx: &Context, from: Side, head: &Head<'_>) -> bool {
         let is_known = self.0.as_ref().is_some_and(|it| it.subscribers.has_inbox(head.subject));
-        let may_be_unknown = cx.last_gap.is_some() && is_lone_inbox(head.subject);
+        let may_be_unknown = is_lone_inbox(head.subject) && !cx.covers(..);
         from == Side::Server && head.reply.is_none() && (is_known || may_be_unknown)
     }
 
@@ -61,25 +60,13 @@ impl Follower for Stan {
         }
         if message.body.first() == Some(&0x08)
             && message.head.reply.is_none()
-            && (cx.last_gap.is_some() || is_lone_inbox(message.head.subject))
+            && (is_lone_inbox(message.head.subject) || !cx.covers(..))
             && let Some(channel) = MsgProto::channel_of(message.body)
             && subscribers::is_delivery(cx.now, message)
         {
             self.0.get_or_insert_default().subscribers.infer(cx, message, channel);
         }
         Taken::No
-    }
-
-    fn gap(&mut self, cx: &mut Context, from: Side) {
-        if let Some(session) = self.0.as_mut().filter(|_| from == Side::Client) {
-            session.subscribers.missed(cx.now);
-        }
-    }
-
-    fn closed(&mut self, _cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
-        if let Some(session) = &mut self.0 {
-            session.subscribers.disconnected(close);
-        }
     }
 
     fn finished(&mut self, cx: &mut Context) {

@@ -273,9 +273,7 @@ impl StanRequests {
     }
 
     fn give_up(&mut self, cx: &mut Context) {
-        if let Some((call, _)) =
-            self.connecting.take().filter(|(call, _)| cx.saw_all_since(call.sent))
-        {
+        if let Some((call, _)) = self.connecting.take().filter(|(call, _)| cx.covers(call.sent..)) {
             fail(cx, call, StanFailure::Silence);
         }
     }

@@ -6,11 +6,8 @@ use std::time::Duration;
 use prost::Message as _;
 
 use crate::time::Time;
-use crate::track::base::ending::Close;
 use crate::track::base::table::{Limit, Table, bytes_in};
-use crate::track::deliveries::answers::{AckKind, ClientAck};
-use crate::track::deliveries::consumer::Delivery;
-use crate::track::deliveries::holder::Presence;
+use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
 use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin, StanId};
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
 use crate::track::followers::consumers::{join, leave, visit};
@@ -28,20 +25,27 @@ static ACK_INBOXES: Limit =
 pub struct StanSubscribers {
     by_inbox: Table<Box<[u8]>, Subscriber>,
     inbox_of_ack_inbox: Table<Box<[u8]>, Box<[u8]>>,
+    subscribed: u32,
 }
 
 struct Subscriber {
     id: Arc<StanId>,
     client_id: Option<Name>,
     settings: Option<Arc<AckSettings>>,
-    presence: Arc<Presence>,
+    /// Tells it from the connection's other subscriptions.
+    number: u32,
+    unsubscribed: Option<Time>,
     holder_ref: Option<HolderRef>,
     ack_inbox: Option<Box<[u8]>>,
 }
 
 impl Default for StanSubscribers {
     fn default() -> Self {
-        Self { by_inbox: Table::new(&SUBSCRIBERS), inbox_of_ack_inbox: Table::new(&ACK_INBOXES) }
+        Self {
+            by_inbox: Table::new(&SUBSCRIBERS),
+            inbox_of_ack_inbox: Table::new(&ACK_INBOXES),
+            subscribed: 0,
+        }
     }
 }
 
@@ -84,7 +88,7 @@ impl StanSubscribers {
         let subscriber = Subscriber {
             client_id: optional(&request.client_id),
             settings: Some(Arc::new(settings)),
-            ..Subscriber::new(cx, id)
+            ..self.subscriber(id)
         };
         self.by_inbox.insert_holding(
             cx.now,
@@ -100,10 +104,11 @@ impl StanSubscribers {
         let inbox = message.head.subject;
         let id = StanId { channel: name(channel), owner: Some(name(inbox)), ..StanId::default() };
         let bytes = size_of_val(&id) + bytes_in(&id);
+        let subscriber = self.subscriber(id);
         self.by_inbox.insert_holding(
             cx.now,
             inbox.into(),
-            Subscriber::new(cx, id),
+            subscriber,
             bytes,
             &cx.resources.counters,
         );
@@ -128,14 +133,14 @@ impl StanSubscribers {
     pub fn end(&mut self, cx: &mut Context, inbox: &[u8]) {
         let inbox = self.inbox_of_ack_inbox.get(inbox).map_or(inbox, |inbox| inbox);
         let Some(subscriber) = self.by_inbox.touch(cx.now, inbox) else { return };
-        subscriber.leave(cx);
+        subscriber.unsubscribe(cx);
     }
 
     /// Several clients can share a NATS connection. Those that are not known by id go with any.
     pub fn close(&mut self, cx: &mut Context, client_id: &Name) {
-        for (_, subscriber) in self.by_inbox.iter() {
+        for (_, subscriber) in self.by_inbox.iter_mut() {
             if subscriber.client_id.as_ref().is_none_or(|id| id == client_id) {
-                subscriber.leave(cx);
+                subscriber.unsubscribe(cx);
             }
         }
     }
@@ -173,7 +178,7 @@ impl StanSubscribers {
         };
         let answer = ClientAck { sequence, count: None, kind: AckKind::Ack };
         visit(cx, holder_ref.consumer, |consumer, consumer_cx| {
-            consumer.answered(consumer_cx, holder_ref.holder, &answer)
+            consumer.acked(consumer_cx, holder_ref.holder, &answer)
         });
         Taken::Yes
     }
@@ -193,7 +198,9 @@ impl StanSubscribers {
         let mut holds_it = |subscriber: &Subscriber| {
             let holder_ref = subscriber.holder_ref;
             holder_ref.and_then(|holder_ref| {
-                visit(cx, holder_ref.consumer, |consumer, _| consumer.holds(sequence))
+                visit(cx, holder_ref.consumer, |consumer, _| {
+                    consumer.ledger.pending.get_mut(sequence).is_some()
+                })
             })
         };
         let found = match candidates[..] {
@@ -205,30 +212,25 @@ impl StanSubscribers {
         }
     }
 
-    pub fn missed(&self, now: Time) {
-        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.miss(now));
-    }
-
-    pub fn disconnected(&self, close: Close) {
-        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.presence.disconnect(close));
-    }
-
     pub fn finished(&self, cx: &mut Context) {
-        for (_, Subscriber { holder_ref, presence, .. }) in self.by_inbox.iter() {
-            holder_ref.iter().for_each(|holder_ref| leave(cx, *holder_ref, presence));
-        }
-        if cx.close.is_none() {
-            self.missed(Time::MAX);
+        self.by_inbox.iter().for_each(|(_, subscriber)| subscriber.release(cx));
+    }
+
+    fn subscriber(&mut self, id: StanId) -> Subscriber {
+        self.subscribed = self.subscribed.wrapping_add(1);
+        Subscriber {
+            id: Arc::new(id),
+            client_id: None,
+            settings: None,
+            number: self.subscribed,
+            unsubscribed: None,
+            holder_ref: None,
+            ack_inbox: None,
         }
     }
 }
 
 impl Subscriber {
-    fn new(cx: &Context, id: StanId) -> Self {
-        let (id, presence) = (Arc::new(id), Presence::new(&cx.client, cx.last_gap.is_none()));
-        Self { id, client_id: None, settings: None, presence, holder_ref: None, ack_inbox: None }
-    }
-
     #[inline]
     fn deliver(&mut self, cx: &mut Context, delivery: &Delivery) {
         let attend = |cx: &mut Context, holder_ref: Option<HolderRef>| {
@@ -240,14 +242,20 @@ impl Subscriber {
         if attend(cx, self.holder_ref).is_none() {
             let (key, origin) =
                 (ConsumerKey::Stan(self.id.clone()), ConsumerOrigin::Stan(self.id.clone()));
-            self.holder_ref = join(cx, &key, origin, &self.presence, self.settings.clone());
+            self.holder_ref = join(cx, &key, origin, self.number, self.settings.clone());
             attend(cx, self.holder_ref);
         }
     }
 
-    fn leave(&self, cx: &mut Context) {
-        self.presence.leave(cx.now);
-        self.holder_ref.iter().for_each(|holder_ref| leave(cx, *holder_ref, &self.presence));
+    fn unsubscribe(&mut self, cx: &mut Context) {
+        self.unsubscribed.get_or_insert(cx.now);
+        self.release(cx);
+    }
+
+    fn release(&self, cx: &mut Context) {
+        if let Some(holder_ref) = self.holder_ref {
+            leave(cx, holder_ref, self.number, self.unsubscribed);
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::outcome::{record, refused};
+use crate::time::Time;
+use crate::track::base::coverage::Direction;
 use crate::track::base::ids::Realm;
 use crate::track::configs::Configs;
 use crate::track::followers::context::Context;
@@ -46,10 +48,10 @@ pub fn published(
 
     let frame = open.batch.frames.len();
     let previous = open.batch.frames.last().map(|previous| previous.sent);
-    let nothing_missed =
-        cx.last_gap.is_none_or(|gap| previous.is_some_and(|previous| gap < previous));
+
     let follows_on = write.batch_sequence == open.batch.messages().checked_add(1);
-    open.batch.is_whole &= nothing_missed || follows_on;
+    open.batch.is_whole &=
+        follows_on || cx.client.coverage.covers(Direction::Both, previous.unwrap_or(Time::MIN)..);
     open.last_writer = cx.client.connection;
     open.asked_for_reply |= has_reply;
     let conflict = open.add(write, &cx.resources);
@@ -157,7 +159,7 @@ pub fn finished(cx: &mut Context) {
     let realm = Realm::own(&cx.client);
     for (serial, open) in cx.account.batches.last_written_by(cx.client.connection) {
         let could_hide_a_commit =
-            open.batch.frames.last().is_none_or(|last| !cx.saw_all_since(last.sent));
+            open.batch.frames.last().is_none_or(|last| !cx.covers(last.sent..));
         if open.stage == Stage::Open
             && !could_hide_a_commit
             && reaches_a_stream(open, &cx.account.configs, &realm)

@@ -206,7 +206,7 @@ impl Writes {
         let Some(write) = self.doubtful_rollup.take() else { return };
         let is_it =
             |request: &Request| request.sent == write.sent && request.subject() == write.subject;
-        if cx.saw_all_since(write.sent) && cx.requests.withdraw_where(is_it).is_some() {
+        if cx.covers(write.sent..) && cx.requests.withdraw_where(is_it).is_some() {
             cx.raise(WriteEvent::RollupDropped { client: Arc::clone(&cx.client), write: *write });
         }
     }

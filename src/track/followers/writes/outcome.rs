@@ -66,7 +66,7 @@ pub fn refused(
         batch,
         fast: None,
         unacknowledged: earlier
-            .filter(|open| cx.saw_all_since(open.sent))
+            .filter(|open| cx.covers(open.sent..))
             .take(MOST_UNACKNOWLEDGED)
             .map(|open| (open.subject(), open.sent))
             .collect(),

@@ -1,0 +1,201 @@
+//! Who holds which of a consumer's messages: the record that its watches all read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ack::Delivery;
+use super::early::EarlyAcks;
+use super::event::ConsumerSnapshot;
+use super::holder::Holder;
+use super::pending::{AckState, CopyRole, PendingAck, PendingAcks};
+use super::sequence::ConsumerSequence;
+use super::settings::{AckSettings, ConsumerOrigin};
+use crate::time::{Time, earliest};
+use crate::track::base::client::ConnectionId;
+
+/// Copies are put down to a denied ack for this long after the denial, plus AckWait.
+const DENIAL_LIFETIME: Duration = Duration::from_secs(600);
+const MOST_PEERS: usize = 16;
+
+pub struct Ledger {
+    pub origin: ConsumerOrigin,
+    pub settings: Option<Arc<AckSettings>>,
+    pub pending: PendingAcks,
+    pub holders: Vec<Holder>,
+    pub sequence: ConsumerSequence,
+    pub early: EarlyAcks,
+    /// When the server last refused a publish to an ack subject.
+    pub last_denial: Option<Time>,
+    /// Who sent the latest pull.
+    pub puller: Option<ConnectionId>,
+    /// When any pull last got a heartbeat or came back empty.
+    pub last_served: Option<Time>,
+    /// When the consumer next wants a tick.
+    pub wake: Option<Time>,
+}
+
+impl Ledger {
+    pub fn new(origin: ConsumerOrigin) -> Self {
+        Self {
+            origin,
+            settings: None,
+            pending: PendingAcks::default(),
+            holders: Vec::new(),
+            sequence: ConsumerSequence::default(),
+            early: EarlyAcks::default(),
+            last_denial: None,
+            puller: None,
+            last_served: None,
+            wake: None,
+        }
+    }
+
+    /// Finds or makes a client's place among the holders, and says whether it is new.
+    pub fn admit(&mut self, holder: Holder) -> (u32, bool) {
+        if let Some(index) = self.holders.iter().position(|known| known.id == holder.id) {
+            return (index as u32, false);
+        }
+        self.settings = holder.settings.clone().or(self.settings.take());
+        if let Some((index, vacant)) =
+            self.holders.iter_mut().enumerate().find(|(_, it)| it.is_vacant())
+        {
+            *vacant = holder;
+            return (index as u32, true);
+        }
+        // Most consumers have one client for life.
+        self.holders.reserve_exact(usize::from(self.holders.is_empty()));
+        self.holders.push(holder);
+        (self.holders.len() as u32 - 1, true)
+    }
+
+    /// Indices come from [`admit`](Self::admit), and holders are never removed.
+    pub fn holder(&self, index: u32) -> &Holder {
+        &self.holders[index as usize]
+    }
+
+    pub fn holder_mut(&mut self, index: u32) -> &mut Holder {
+        &mut self.holders[index as usize]
+    }
+
+    /// How long the server waits for the ack of this delivery, if that is known.
+    #[inline]
+    pub fn wait_for(&self, held: &PendingAck) -> Option<Duration> {
+        self.settings_of(held.holder).map(|settings| settings.wait_after(held.count.into()))
+    }
+
+    pub fn settings_of(&self, holder: u32) -> Option<&Arc<AckSettings>> {
+        self.holder(holder).settings.as_ref().or(self.settings.as_ref())
+    }
+
+    /// Whether it is known to take no acks.
+    #[inline]
+    pub fn ignores_acks(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| !settings.needs_acks())
+    }
+
+    pub fn snapshot(&self, holder: u32) -> ConsumerSnapshot {
+        let holding = self.holders.iter().filter(|it| it.holding > 0).take(MOST_PEERS);
+        let settings = self.settings_of(holder);
+        ConsumerSnapshot {
+            origin: self.origin.clone(),
+            client: Arc::clone(&self.holder(holder).client),
+            peers: holding.map(|it| Arc::clone(&it.client)).collect(),
+            puller: self.puller,
+            settings: settings.cloned(),
+            is_pull: self.settings.as_ref().map_or(self.puller.is_some(), |it| it.is_pull),
+            share: self.sequence.share(),
+        }
+    }
+
+    /// Whether an ack for this holder's message, at any time since, would have been seen.
+    pub fn covers(&self, holder: u32, since: Time) -> bool {
+        // One that shares the consumer with unseen clients, and never acks here, may ack there.
+        let may_ack_elsewhere =
+            self.sequence.share().is_some() && self.holder(holder).last_sign.is_none();
+        !may_ack_elsewhere
+            && self.sequence.covers(since)
+            && self.early.covers(since)
+            && self.holders.iter().all(|holder| holder.covers(since..))
+    }
+
+    /// A denied ack explains whatever follows, and has a diagnosis of its own.
+    pub fn is_denied(&self, now: Time) -> bool {
+        let wait = self.settings.as_ref().map_or(Duration::ZERO, |it| it.wait_after(u64::MAX));
+        self.last_denial.is_some_and(|at| now < at + DENIAL_LIFETIME + wait)
+    }
+
+    pub fn wake_by(&mut self, due: Option<Time>) {
+        self.wake = earliest([self.wake, due]);
+    }
+
+    /// Puts a delivery at the end of its holder's line. It is not yet [held](Self::hold).
+    #[inline]
+    pub fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> PendingAck {
+        let holder = self.holder_mut(to);
+        holder.places = holder.places.wrapping_add(1);
+        PendingAck {
+            sequence: delivery.sequence,
+            first: now,
+            since: now,
+            delivered: now,
+            timer: now,
+            count: u32::try_from(delivery.count).unwrap_or(u32::MAX),
+            holder: to,
+            place: holder.places,
+            finished_before: holder.finished,
+            unanswered: 1,
+            naks: 0,
+            state: AckState::Waiting,
+            role: CopyRole::No,
+            has_one_place: delivery.count == 1,
+        }
+    }
+
+    #[inline]
+    pub fn hold(&mut self, held: PendingAck) {
+        self.holder_mut(held.holder).holding += 1;
+        if let Some(replaced) = self.pending.insert(held) {
+            self.holder_mut(replaced.holder).holding -= 1;
+        }
+    }
+
+    #[inline]
+    pub fn settle(&mut self, sequence: u64) -> Option<PendingAck> {
+        let held = self.pending.remove(sequence)?;
+        self.holder_mut(held.holder).holding -= 1;
+        Some(held)
+    }
+
+    /// Settles all up to a sequence, and returns the oldest of them.
+    pub fn settle_through(&mut self, sequence: u64) -> Option<PendingAck> {
+        let oldest = self.pending.oldest().copied().filter(|held| held.sequence <= sequence)?;
+        while let Some(next) = self.pending.oldest().filter(|held| held.sequence <= sequence) {
+            self.settle(next.sequence);
+        }
+        Some(oldest)
+    }
+
+    /// Lets go of a message that was not acked.
+    pub fn forget(&mut self, sequence: u64) {
+        self.settle(sequence);
+        self.pending.untrack(sequence);
+    }
+
+    pub fn forget_all(&mut self) {
+        (self.pending, self.sequence, self.early) = Default::default();
+        for holder in &mut self.holders {
+            (holder.holding, holder.last_number) = (0, 0);
+        }
+    }
+
+    /// A connection that is sent no messages acks on behalf of one that is.
+    #[inline]
+    pub fn worker_behind(&mut self, from: u32, held: Option<&PendingAck>) -> u32 {
+        let acker = self.holder_mut(from);
+        if acker.places > 0 {
+            return from;
+        }
+        acker.acks_for = held.map(|held| held.holder).or(acker.acks_for);
+        acker.acks_for.unwrap_or(from)
+    }
+}
