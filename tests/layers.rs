@@ -13,21 +13,37 @@ use imports::Import;
 type Layers<'a> = &'a [&'a [&'a str]];
 
 /// By their folder in `src/`.
-const LAYERS: &[(&str, Layers)] = &[(
-    "",
-    &[
-        &["catalog", "prose", "text_file", "time", "wire"],
-        &["track"],
-        &["rules"],
-        &["analyzer"],
-        &["capture", "lookup", "proxy", "report"],
-        &["trace"],
-        &["cli"],
-    ],
-)];
+const LAYERS: &[(&str, Layers)] = &[
+    (
+        "",
+        &[
+            &["catalog", "prose", "text_file", "time", "wire"],
+            &["track"],
+            &["rules"],
+            &["analyzer"],
+            &["capture", "lookup", "proxy", "report"],
+            &["trace"],
+            &["cli"],
+        ],
+    ),
+    (
+        "track",
+        &[
+            &["base"],
+            &["configs", "latency"],
+            &["requests"],
+            &["resources"],
+            &["deliveries", "health", "mqtt", "stan", "writes"],
+            &["event"],
+            &["account"],
+            &["followers"],
+            &["session"],
+        ],
+    ),
+];
 
 /// Folders that still have a circle.
-const TANGLED: &[&str] = &["analyzer/", "capture/scrub/", "lookup/", "trace/", "track/", "wire/"];
+const TANGLED: &[&str] = &["capture/scrub/", "lookup/", "trace/", "wire/"];
 
 fn imports_of_src() -> Vec<Import> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::engine::Engine;
-use super::{Input, Opened};
+use super::input::{Input, Opened};
+use super::output::Outbox;
 use crate::time::Time;
 use crate::track::base::budget::Lease;
 use crate::track::base::client::Client;
@@ -31,6 +32,7 @@ pub struct Connection {
 struct Analysis {
     session: Session,
     engine: Arc<Engine>,
+    outbox: Outbox,
     /// In the read at hand.
     operations: u64,
     /// For the large body that each side is in the middle of.
@@ -65,6 +67,7 @@ impl Connection {
             analysis: Analysis {
                 session,
                 engine,
+                outbox: Outbox::default(),
                 operations: 0,
                 bodies: [None, None],
                 last_read: [now; 2],
@@ -117,7 +120,7 @@ impl Connection {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             work(decoder, analysis);
             analysis.judge();
-            analysis.engine.release(&mut analysis.session.cx.account);
+            analysis.engine.release(&mut analysis.session.cx.account, &mut analysis.outbox);
         }));
         if outcome.is_err() {
             self.has_panicked = true;
@@ -173,7 +176,7 @@ impl Analysis {
     fn judge(&mut self) {
         let cx = &mut self.session.cx;
         if !cx.events.is_empty() {
-            self.engine.judge(cx.now, &cx.account, &mut cx.events);
+            self.engine.judge(cx.now, &mut cx.account, &mut cx.events, &mut self.outbox);
         }
     }
 
@@ -185,6 +188,9 @@ impl Analysis {
         cx.events = vec![Event::Panicked { client: Some(Arc::clone(&cx.client)) }];
         let _ = catch_unwind(AssertUnwindSafe(|| self.judge()));
         self.session.cx.account.release();
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            self.engine.release(&mut self.session.cx.account, &mut self.outbox)
+        }));
     }
 }
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::schedule::{Pending, Schedule, Task};
-use super::{Diagnosis, Lookups, Sink};
+use super::diagnosis::Diagnosis;
+use super::output::{Lookups, Outbox, Sink};
+use super::schedule::{Origin, Pending, Schedule, Task};
 use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
 use crate::time::Time;
@@ -72,13 +73,26 @@ impl Engine {
     }
 
     /// Offers each event to the rules in turn, until one claims it.
-    pub fn judge(&self, now: Time, account: &AccountLock, events: &mut Vec<Event>) {
+    pub fn judge(
+        &self,
+        now: Time,
+        account: &mut AccountLock,
+        events: &mut Vec<Event>,
+        outbox: &mut Outbox,
+    ) {
         for event in std::mem::take(events) {
             let weight = event.weight();
             for rule in &self.rules {
-                let mut cx = Context::new(now, account, &self.resources.thresholds);
+                let mut cx = Context::new(now, account.lock(), &self.resources);
                 let claim = (rule.check)(&event, &mut cx);
-                self.carry_out(now, rule.id, weight, account, cx);
+                let actions = cx.into_actions();
+                self.carry_out(
+                    now,
+                    Origin { rule: rule.id, at: now, weight },
+                    actions,
+                    account,
+                    outbox,
+                );
                 if claim == Claim::Mine {
                     break;
                 }
@@ -86,20 +100,35 @@ impl Engine {
         }
     }
 
-    /// Unlocks an account, first booking a tick if it now needs one sooner.
-    pub fn release(&self, account: &mut AccountLock) {
-        if !account.is_locked() {
-            return;
+    /// Unlocks an account, and only then hands over what the rules had to say.
+    #[inline]
+    pub fn release(&self, account: &mut AccountLock, outbox: &mut Outbox) {
+        if account.is_locked() {
+            self.book_tick(account);
+            account.release();
         }
-        let booked = account.next_tick;
-        if let Some(due) = account.deadline().filter(|due| booked.is_none_or(|(at, _)| *due < at)) {
+        if !outbox.diagnoses.is_empty() || !outbox.lookups.is_empty() {
+            self.hand_over(std::mem::take(outbox));
+        }
+    }
+
+    fn hand_over(&self, outbox: Outbox) {
+        outbox.diagnoses.into_iter().for_each(|diagnosis| self.sink.diagnosis(diagnosis));
+        if let Some(lookups) = &self.lookups {
+            outbox.lookups.into_iter().for_each(|request| lookups.ask(request));
+        }
+    }
+
+    /// Books a tick for an account, if it now needs one sooner.
+    fn book_tick(&self, account: &mut AccountLock) {
+        let (booked, deadline) = (account.lock().next_tick, account.lock().deadline());
+        if let Some(due) = deadline.filter(|due| booked.is_none_or(|(at, _)| *due < at)) {
             let id = self.with_schedule(|schedule| {
                 booked.and_then(|(at, id)| schedule.remove(at, id));
-                schedule.add(due, Task::Tick(account.share()))
+                schedule.add(due, Task::Tick(account.account().clone()))
             });
-            account.next_tick = Some((due, id));
+            account.lock().next_tick = Some((due, id));
         }
-        account.release();
     }
 
     pub fn tick(&self, now: Time) {
@@ -116,7 +145,7 @@ impl Engine {
         let Some(mut pending) = self.with_schedule(|schedule| schedule.take_verdict(id)) else {
             return;
         };
-        self.guarded(now, Arc::clone(&pending.account), |account| {
+        self.guarded(now, pending.account.clone(), |account, _| {
             for answer in &lookup.answers {
                 let source = Source::Lookup { assumed: lookup.assumed };
                 let provenance = Provenance {
@@ -126,7 +155,7 @@ impl Engine {
                     is_change: false,
                 };
                 if let Some(reply) = ApiReply::parse(&answer.json) {
-                    account.configs.learn(reply, &provenance, &self.resources.counters);
+                    account.lock().configs.learn(reply, &provenance, &self.resources.counters);
                 }
             }
         });
@@ -139,10 +168,10 @@ impl Engine {
     pub fn finish(&self, now: Time) {
         self.tick(now);
         for account in self.accounts.all() {
-            self.guarded(now, account, |account| {
+            self.guarded(now, account, |account, outbox| {
                 let mut events = Vec::new();
-                account.finish(now, &self.resources, &mut events);
-                self.judge(now, account, &mut events);
+                account.lock().finish(now, &self.resources, &mut events);
+                self.judge(now, account, &mut events, outbox);
             });
         }
         // Ticks that are not yet due are dropped: what would have followed was not seen.
@@ -154,77 +183,88 @@ impl Engine {
     }
 
     fn tick_account(&self, now: Time, due: Time, account: AccountRef) {
-        self.guarded(now, account, |account| {
+        self.guarded(now, account, |account, outbox| {
             // An earlier booking has superseded this one.
-            if account.next_tick.is_none_or(|(booked, _)| booked != due) {
+            if account.lock().next_tick.is_none_or(|(booked, _)| booked != due) {
                 return;
             }
             let mut events = Vec::new();
-            account.tick(now, &self.resources, &mut events);
-            self.judge(now, account, &mut events);
-            account.next_tick = None;
+            account.lock().tick(now, &self.resources, &mut events);
+            self.judge(now, account, &mut events, outbox);
+            account.lock().next_tick = None;
             debug_assert!(
-                account.deadline().is_none_or(|next| next > now),
+                account.lock().deadline().is_none_or(|next| next > now),
                 "a tick left its own deadline due"
             );
         });
     }
 
     fn resume(&self, now: Time, pending: Pending) {
-        self.guarded(now, pending.account, |account| {
-            let mut cx = Context::new(pending.event_at, account, &self.resources.thresholds);
-            (pending.then)(&mut cx, &pending.lookup);
-            self.carry_out(now, pending.rule, pending.weight, account, cx);
+        self.guarded(now, pending.account.clone(), |account, outbox| {
+            self.continue_with(now, pending, account, outbox)
         });
     }
 
+    fn continue_with(
+        &self,
+        now: Time,
+        pending: Pending,
+        account: &mut AccountLock,
+        outbox: &mut Outbox,
+    ) {
+        let mut cx = Context::new(pending.origin.at, account.lock(), &self.resources);
+        (pending.then)(&mut cx, &pending.lookup);
+        let actions = cx.into_actions();
+        self.carry_out(now, pending.origin, actions, account, outbox);
+    }
+
     /// Works on an account outside any connection. A panic costs that piece of work and no more.
-    fn guarded(&self, now: Time, account: AccountRef, work: impl FnOnce(&mut AccountLock)) {
-        let mut account = AccountLock::new(account);
-        match catch_unwind(AssertUnwindSafe(|| work(&mut account))) {
-            Ok(()) => self.release(&mut account),
-            Err(_) => {
-                account.next_tick = None;
-                self.judge(now, &account, &mut vec![Event::Panicked { client: None }]);
-            }
+    fn guarded(
+        &self,
+        now: Time,
+        account: AccountRef,
+        work: impl FnOnce(&mut AccountLock, &mut Outbox),
+    ) {
+        let (mut account, mut outbox) = (AccountLock::new(account), Outbox::default());
+        if catch_unwind(AssertUnwindSafe(|| work(&mut account, &mut outbox))).is_err() {
+            account.lock().next_tick = None;
+            self.judge(now, &mut account, &mut vec![Event::Panicked { client: None }], &mut outbox);
+            // No tick is booked, since it could only fail again at once.
+            account.release();
         }
+        self.release(&mut account, &mut outbox);
     }
 
     fn carry_out(
         &self,
         now: Time,
-        rule: &'static str,
-        weight: usize,
-        account: &AccountLock,
-        cx: Context<'_>,
+        origin: Origin,
+        actions: Vec<Action>,
+        account: &mut AccountLock,
+        outbox: &mut Outbox,
     ) {
-        let event_at = cx.at;
-        for action in cx.into_actions() {
-            match action {
-                Action::Report(finding) => {
-                    self.sink.diagnosis(Diagnosis::new(event_at, rule, finding))
-                }
-                Action::ReportOnce { key, finding } => {
-                    if self.is_first(now, (rule, key)) {
-                        self.sink.diagnosis(Diagnosis::new(event_at, rule, finding));
-                    }
-                }
+        for action in actions {
+            let finding = match action {
+                Action::Report(finding) => finding,
+                Action::ReportOnce { key, finding } => match self.is_first(now, (origin.rule, key))
+                {
+                    true => finding,
+                    false => continue,
+                },
                 Action::Wait { at_least, pending_lookup, then } => {
-                    let (realm, lookup) = (Realm::default(), NoAnswer::Off.into());
-                    let not_before = now + at_least;
                     let pending = Pending {
-                        rule,
-                        event_at,
-                        weight,
-                        not_before,
-                        account: account.share(),
-                        realm,
-                        lookup,
+                        origin,
+                        not_before: now + at_least,
+                        account: account.account().clone(),
+                        realm: Realm::default(),
+                        lookup: NoAnswer::Off.into(),
                         then,
                     };
-                    self.put_off(now, account, pending, pending_lookup);
+                    self.put_off(now, pending, pending_lookup, account, outbox);
+                    continue;
                 }
-            }
+            };
+            outbox.diagnoses.push(Diagnosis::new(origin.at, origin.rule, finding));
         }
     }
 
@@ -240,21 +280,19 @@ impl Engine {
     fn put_off(
         &self,
         now: Time,
-        account: &AccountLock,
         mut pending: Pending,
         pending_lookup: Option<PendingLookup>,
+        account: &mut AccountLock,
+        outbox: &mut Outbox,
     ) {
         if self.schedule.lock().is_full() {
             self.resources.counters.evicted("pending_verdicts");
-            let mut cx = Context::new(pending.event_at, account, &self.resources.thresholds);
-            (pending.then)(
-                &mut cx,
-                &NoAnswer::Failed("too many findings were waiting to look it up".into()).into(),
-            );
-            return self.carry_out(now, pending.rule, pending.weight, account, cx);
+            pending.lookup =
+                NoAnswer::Failed("too many findings were waiting to look it up".into()).into();
+            return self.continue_with(now, pending, account, outbox);
         }
-        let Some((lookups, PendingLookup { client, realm, questions })) =
-            self.lookups.as_ref().zip(pending_lookup)
+        let Some(PendingLookup { client, realm, questions }) =
+            pending_lookup.filter(|_| self.lookups.is_some())
         else {
             self.with_schedule(|schedule| {
                 schedule.add(pending.not_before, Task::Resume(Box::new(pending)))
@@ -266,7 +304,7 @@ impl Engine {
         let id = self.with_schedule(|schedule| {
             schedule.add(now + LOOKUP_PATIENCE, Task::Resume(Box::new(pending)))
         });
-        lookups.ask(LookupRequest { id, client, realm, questions });
+        outbox.lookups.push(LookupRequest { id, client, realm, questions });
     }
 
     fn with_schedule<T>(&self, change: impl FnOnce(&mut Schedule) -> T) -> T {

@@ -7,6 +7,7 @@ mod engine;
 #[cfg(test)]
 mod hostile;
 mod input;
+mod output;
 mod replay;
 mod schedule;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use self::diagnosis::Diagnosis;
 use self::engine::Engine;
 pub use self::engine::LOOKUP_PATIENCE;
 pub use self::input::{Input, Opened, Record, Step};
+pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
 use crate::time::Time;
@@ -49,16 +51,6 @@ pub struct Settings {
     pub lookups: Option<Arc<dyn Lookups>>,
     /// How much of the start the latency figures leave out.
     pub warm_up: Duration,
-}
-
-/// Takes diagnoses. It is called on the forwarding threads, so it must not block.
-pub trait Sink: Send + Sync {
-    fn diagnosis(&self, diagnosis: Diagnosis);
-}
-
-/// Takes questions, and later, from another task, calls [`Analyzer::answer`]. It must not block.
-pub trait Lookups: Send + Sync {
-    fn ask(&self, request: LookupRequest);
 }
 
 #[derive(Debug, Default, Serialize)]

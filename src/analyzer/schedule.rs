@@ -9,12 +9,18 @@ use crate::track::base::budget::MIB;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::Lookup;
 
+/// The event that a rule is deciding on.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub rule: &'static str,
+    pub at: Time,
+    /// Of the event, of which a verdict that waits may hold a copy.
+    pub weight: usize,
+}
+
 /// A verdict that a rule has put off.
 pub struct Pending {
-    pub rule: &'static str,
-    pub event_at: Time,
-    /// That of its event, of which it may hold a copy.
-    pub weight: usize,
+    pub origin: Origin,
     pub not_before: Time,
     pub account: AccountRef,
     /// Where its questions were asked.
@@ -50,7 +56,7 @@ impl Schedule {
     pub fn add(&mut self, due: Time, task: Task) -> u64 {
         self.last_id += 1;
         if let Task::Resume(pending) = &task {
-            self.weight += pending.weight;
+            self.weight += pending.origin.weight;
             self.verdicts.insert(self.last_id, due);
         }
         self.tasks.insert((due, self.last_id), task);
@@ -77,7 +83,7 @@ impl Schedule {
         let task = self.tasks.remove(&(due, id))?;
         if let Task::Resume(pending) = &task {
             self.verdicts.remove(&id);
-            self.weight -= pending.weight;
+            self.weight -= pending.origin.weight;
         }
         Some(task)
     }

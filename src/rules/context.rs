@@ -11,6 +11,7 @@ use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, Question};
 pub use crate::track::base::thresholds::SETTLING;
 use crate::track::base::thresholds::Thresholds;
+use crate::track::resources::Resources;
 
 /// How long a client is given to create what it did not find. Libraries take one round trip.
 pub const FOLLOW_UP: Duration = Duration::from_millis(1500);
@@ -48,8 +49,8 @@ pub struct PendingLookup {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(at: Time, account: &'a Account, thresholds: &'a Thresholds) -> Self {
-        Self { at, account, thresholds, actions: Vec::new() }
+    pub fn new(at: Time, account: &'a Account, resources: &'a Resources) -> Self {
+        Self { at, account, thresholds: &resources.thresholds, actions: Vec::new() }
     }
 
     pub fn into_actions(self) -> Vec<Action> {

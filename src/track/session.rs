@@ -20,6 +20,7 @@ use super::followers::writes::Writes;
 use super::requests::open::Answered;
 use super::requests::request::{Reply, ReplyKind, Request};
 use crate::time::{Time, earliest};
+use crate::wire::class::{Classifier, Published};
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::jetstream::api::ApiSubject;
 use crate::wire::nats::{Head, Message, Op};
@@ -41,12 +42,17 @@ type Followers =
 
 pub struct Session {
     pub cx: Context,
+    classifier: Classifier,
     followers: Followers,
 }
 
 impl Session {
     pub fn new(cx: Context) -> Self {
-        Self { cx, followers: Followers::default() }
+        let mut classifier = Classifier::default();
+        if !cx.covers(..) {
+            classifier.missed();
+        }
+        Self { cx, classifier, followers: Followers::default() }
     }
 
     pub fn wants_body(&self, from: Side, head: &Head<'_>) -> bool {
@@ -54,7 +60,7 @@ impl Session {
             Side::Client => head.reply.is_some() && ApiSubject::parse(head.subject).is_some(),
             Side::Server => self.cx.requests.awaits_api_reply(head.subject),
         };
-        is_api || self.followers.wants_body(&self.cx, from, head)
+        is_api || self.classifier.wants_body(from, head)
     }
 
     pub fn frame(&mut self, from: Side, frame: Frame<'_>) {
@@ -76,23 +82,25 @@ impl Session {
 
     #[inline]
     pub fn published(&mut self, message: &Message<'_>) {
-        if self.followers.published(&mut self.cx, message) == Taken::No
+        let class = self.classifier.published(message);
+        if self.followers.published(&mut self.cx, message, &class) == Taken::No
             && let Some(reply_subject) = message.head.reply
         {
-            self.open_request(reply_subject, message);
+            self.open_request(reply_subject, message, &class);
         }
     }
 
-    fn open_request(&mut self, reply_subject: &[u8], message: &Message<'_>) {
+    fn open_request(&mut self, reply_subject: &[u8], message: &Message<'_>, class: &Published<'_>) {
         let cx = &mut self.cx;
-        let mut request = cx.requests.boxed(Request::new(cx.now, &cx.client, message));
-        self.followers.requested(cx, &mut request, message);
+        let request = cx.requests.boxed(Request::new(cx.now, &cx.client, message, class));
+        self.followers.requested(cx, &request, message);
         cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.resources.counters);
     }
 
     #[inline]
     pub fn delivered(&mut self, message: &Message<'_>) {
-        if self.followers.delivered(&mut self.cx, message) == Taken::No
+        let class = self.classifier.delivered(message);
+        if self.followers.delivered(&mut self.cx, message, &class) == Taken::No
             && !self.cx.requests.is_idle()
         {
             self.pair_reply(message);
@@ -149,6 +157,7 @@ impl Session {
     /// Some of what a side has sent since that time was not read.
     pub fn gap(&mut self, from: Side, since: Time) {
         self.cx.client.coverage.lose(from, since..=self.cx.now);
+        self.classifier.missed();
         self.followers.gap(&mut self.cx);
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::base::client::Client;
 use crate::time::Time;
+use crate::wire::stan::Request;
 use crate::wire::subject::Name;
 
 pub struct StanEvent {
@@ -15,7 +16,7 @@ pub struct StanEvent {
 /// What is known of a request. Names that it does not have, or that were not seen, are `None`.
 #[derive(Clone, Debug)]
 pub struct StanRequest {
-    pub kind: StanOperation,
+    pub kind: Request,
     pub sent: Time,
     pub cluster: Option<Name>,
     pub client_id: Option<Name>,
@@ -23,17 +24,6 @@ pub struct StanRequest {
     pub durable: Option<Name>,
     /// AckWait in seconds, and MaxInflight.
     pub asked: Option<(i32, i32)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StanOperation {
-    Connect,
-    Subscribe,
-    Unsubscribe,
-    CloseSubscription,
-    Publish,
-    Ping,
-    Close,
 }
 
 pub enum StanFailure {

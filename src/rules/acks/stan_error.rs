@@ -2,7 +2,8 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
-use crate::track::stan::{StanFailure, StanOperation, StanRequest};
+use crate::track::stan::{StanFailure, StanRequest};
+use crate::wire::stan::Request;
 use crate::wire::subject::Name;
 
 pub static RULE: Rule = Rule {
@@ -95,15 +96,15 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn action(kind: StanOperation) -> &'static str {
+fn action(kind: Request) -> &'static str {
     match kind {
-        StanOperation::Connect => "a connect",
-        StanOperation::Subscribe => "a subscribe",
-        StanOperation::Unsubscribe => "an unsubscribe",
-        StanOperation::CloseSubscription => "the close of a subscription",
-        StanOperation::Publish => "a publish",
-        StanOperation::Ping => "a ping",
-        StanOperation::Close => "a close",
+        Request::Connect => "a connect",
+        Request::Subscribe => "a subscribe",
+        Request::Unsubscribe => "an unsubscribe",
+        Request::CloseSubscription => "the close of a subscription",
+        Request::Publish => "a publish",
+        Request::Ping => "a ping",
+        Request::Close => "a close",
     }
 }
 
@@ -112,7 +113,7 @@ fn shown(name: Option<&Name>) -> &str {
 }
 
 fn absent(call: &StanRequest) -> Finding {
-    if call.kind != StanOperation::Connect {
+    if call.kind != Request::Connect {
         let summary = format!("no NATS Streaming server was there to take {}", action(call.kind));
         return Finding::error(Cause::ServerGone, summary)
             .fix("check that the streaming server runs and is connected to this NATS server")

@@ -1,52 +1,81 @@
 //! The lock around an account's state.
 
-use std::cell::OnceCell;
-use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
 use super::state::Account;
 
-pub type AccountRef = Arc<Mutex<Account>>;
+pub type AccountId = u64;
 
-/// A way to an account that locks on first use and stays locked until released.
+#[derive(Clone)]
+pub struct AccountRef(Arc<Cell>);
+
+struct Cell {
+    id: AccountId,
+    state: Arc<Mutex<Account>>,
+    /// Set, under the lock, once the account has proved to be part of another.
+    merged_into: OnceLock<AccountRef>,
+}
+
+impl AccountRef {
+    pub fn new(id: AccountId, account: Account) -> Self {
+        Self(Arc::new(Cell {
+            id,
+            state: Arc::new(Mutex::new(account)),
+            merged_into: OnceLock::new(),
+        }))
+    }
+
+    pub fn id(&self) -> AccountId {
+        self.0.id
+    }
+
+    /// Whether a connection or a waiting verdict has it, besides its one keeper.
+    pub fn is_used(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// Locks the account, or the one that it has become part of.
+    pub fn lock(&self) -> ArcMutexGuard<RawMutex, Account> {
+        let mut cell = &self.0;
+        loop {
+            let guard = cell.state.lock_arc();
+            match cell.merged_into.get() {
+                Some(other) => cell = &other.0,
+                None => return guard,
+            }
+        }
+    }
+}
+
+/// Keeps an account locked from its first use until it is released.
 ///
 /// A read therefore costs at most one lock, and none if it held only core messages.
 pub struct AccountLock {
     account: AccountRef,
-    guard: OnceCell<ArcMutexGuard<RawMutex, Account>>,
+    guard: Option<ArcMutexGuard<RawMutex, Account>>,
 }
 
 impl AccountLock {
     pub fn new(account: AccountRef) -> Self {
-        Self { account, guard: OnceCell::new() }
+        Self { account, guard: None }
     }
 
-    pub fn share(&self) -> AccountRef {
-        Arc::clone(&self.account)
+    pub fn account(&self) -> &AccountRef {
+        &self.account
+    }
+
+    #[inline]
+    pub fn lock(&mut self) -> &mut Account {
+        self.guard.get_or_insert_with(|| self.account.lock())
     }
 
     pub fn is_locked(&self) -> bool {
-        self.guard.get().is_some()
+        self.guard.is_some()
     }
 
     pub fn release(&mut self) {
-        self.guard.take();
-    }
-}
-
-impl Deref for AccountLock {
-    type Target = Account;
-
-    fn deref(&self) -> &Account {
-        self.guard.get_or_init(|| self.account.lock_arc())
-    }
-}
-
-impl DerefMut for AccountLock {
-    fn deref_mut(&mut self) -> &mut Account {
-        self.guard.get_or_init(|| self.account.lock_arc());
-        self.guard.get_mut().expect("locked on the line above")
+        self.guard = None;
     }
 }

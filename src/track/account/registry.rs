@@ -43,21 +43,21 @@ impl Accounts {
     pub fn join(&self, now: Time, scope: Scope, counters: &Counters) -> AccountRef {
         if let Some(mut slot) = self.by_scope.get_mut(&scope) {
             slot.joined = now;
-            return Arc::clone(&slot.account);
+            return slot.account.clone();
         }
         self.sweep(now, counters);
-        let account = Arc::new(Mutex::new(Account::new(&self.supplied)));
+        let account = AccountRef::new(0, Account::new(&self.supplied));
         if self.by_scope.len() >= Self::CAPACITY {
             counters.evicted("accounts");
             return account;
         }
-        Arc::clone(&self.by_scope.entry(scope).or_insert(Slot { account, joined: now }).account)
+        self.by_scope.entry(scope).or_insert(Slot { account, joined: now }).account.clone()
     }
 
     /// In the order in which they were last joined, so that output does not depend on hashing.
     pub fn all(&self) -> Vec<AccountRef> {
         let mut slots: Vec<_> =
-            self.by_scope.iter().map(|slot| (slot.joined, Arc::clone(&slot.account))).collect();
+            self.by_scope.iter().map(|slot| (slot.joined, slot.account.clone())).collect();
         slots.sort_by_key(|(joined, _)| *joined);
         slots.into_iter().map(|(_, account)| account).collect()
     }
@@ -72,7 +72,7 @@ impl Accounts {
         *last_sweep = now;
         let is_full = self.by_scope.len() >= Self::CAPACITY || counters.is_any_budget_spent();
         self.by_scope.retain(|_, slot| {
-            let is_used = Arc::strong_count(&slot.account) > 1;
+            let is_used = slot.account.is_used();
             if !is_used && is_full {
                 counters.evicted("accounts");
             }

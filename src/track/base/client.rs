@@ -64,14 +64,13 @@ impl Client {
     }
 
     pub fn introduce(&mut self, connect: &Connect) {
-        self.name = connect.name.as_deref().map(shortened);
+        self.name = connect.client_name().map(shortened);
         self.library = connect.lang.as_ref().map(|lang| {
             shortened(
                 format!("{lang} {}", connect.version.as_deref().unwrap_or_default()).trim_end(),
             )
         });
-        // A user without a password is often a token in the wrong place, from a URL like nats://token@host.
-        self.user = connect.user.as_deref().filter(|_| connect.pass.is_some()).map(shortened);
+        self.user = connect.user_name().as_deref().map(shortened);
         self.hears_no_responders = Some(connect.no_responders);
         self.login = Identity::of(connect);
         if let (None, Identity::Account(account)) = (&self.account, &self.login) {

@@ -139,13 +139,13 @@ fn learn_limits(cx: &mut Context, reply: &Message<'_>) -> Option<()> {
         Some(tiers) if tiers.len() > 1 => return None,
         tiers => tiers.and_then(|tiers| tiers.values().next()).unwrap_or(&info),
     };
-    cx.account.activity.limits = holder["limits"].as_object().cloned();
+    cx.account.lock().activity.limits = holder["limits"].as_object().cloned();
     Some(())
 }
 
 impl Follower for ApiUsage {
     #[inline]
-    fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
+    fn requested(&mut self, cx: &mut Context, request: &Request, _message: &Message<'_>) {
         let Some(call) = &request.api else { return };
         let (change, named) = match call.operation {
             Operation::StreamCreate => (ApiChange::StreamCreate, None),
@@ -159,7 +159,7 @@ impl Follower for ApiUsage {
         };
         let Some(stream) = call.stream_id() else { return };
         for change in named.into_iter().chain([change]) {
-            cx.account.activity.ask(cx.now, stream.clone(), change, &cx.resources.counters);
+            cx.account.lock().activity.ask(cx.now, stream.clone(), change, &cx.resources.counters);
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::follower::{Follower, Silence};
-use crate::catalog;
+use crate::catalog::{self, StatusKind};
 use crate::time::Time;
 use crate::track::base::ending::Close;
 use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
@@ -15,13 +15,11 @@ use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
 use crate::track::requests::open::Answered;
 use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::track::requests::responders::Responders;
-use crate::wire::Side;
 use crate::wire::jetstream::api::Operation;
-use crate::wire::jetstream::fast::FastReply;
 use crate::wire::jetstream::header;
-use crate::wire::jetstream::reply::PubAck;
 use crate::wire::nats::{Head, Message, Op, Status};
 use crate::wire::subject::{self, Name, name};
+use crate::wire::{Side, class};
 
 const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
@@ -66,7 +64,7 @@ impl Caller {
         let text = name(status.text);
         if is_jetstream
             && let Some(entry) = catalog::status(status.code, &text)
-            && entry.explanation.rule.as_deref() == Some("api-error")
+            && entry.kind == StatusKind::ApiError
         {
             cx.raise(RequestEvent::Declined {
                 call: self.call(cx, request),
@@ -141,10 +139,13 @@ impl Follower for Caller {
 
     fn answered_again(&mut self, cx: &mut Context, first: &Answered, message: &Message<'_>) {
         let request = &first.request;
-        if request.shares_inbox || is_batched(request) || message.headers.status().is_some() {
+        if request.shares_inbox || request.is_in_batch() || message.headers.status().is_some() {
             return;
         }
-        let second = message.whole_body().and_then(PubAck::parse);
+        let second = match class::Reply::of(message, None) {
+            class::Reply::PubAck(ack) => Some(ack),
+            _ => None,
+        };
         let (stream, stored, served) = match (&first.stored_in, second) {
             (Some(stream), None) => (stream.clone(), first.at, cx.now),
             (None, Some(ack)) => (ack.stream, cx.now, first.at),
@@ -164,7 +165,7 @@ impl Follower for Caller {
 
     fn closed(&mut self, cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
         if self.has_found_nobody && close.by == Side::Server {
-            cx.account.activity.note_close_after_503(
+            cx.account.lock().activity.note_close_after_503(
                 close.at,
                 cx.client.connection,
                 &cx.resources.counters,
@@ -199,17 +200,8 @@ fn is_shared_inbox(subscription: &Subscription) -> bool {
     subscription.subject.ends_with(".*") && is_for_replies(subscription)
 }
 
-/// A stream answers only some messages of a batch, and some of them twice.
-fn is_batched(request: &Request) -> bool {
-    request.headers().get(header::BATCH_ID).is_some() || FastReply::parse(&request.reply).is_some()
-}
-
 fn is_owed_a_reply(request: &Request) -> bool {
-    /// Acks, flow control, and questions to whoever may be there.
-    const OPTIONAL: [&[u8]; 5] = [b"$JS.ACK.", b"$JS.FC.", b"$SRV.", b"$SYS.", b"_STAN."];
     // Libraries wait for the answer to a batch's first message before they send the rest.
     let opens_batch = || request.headers().get(header::BATCH_SEQUENCE) == Some(b"1");
-    (!is_batched(request) || opens_batch())
-        && !OPTIONAL.iter().any(|prefix| request.subject.starts_with(prefix))
-        && request.api.as_ref().is_none_or(|call| call.operation != Operation::Pull)
+    request.is_owed_a_reply && (!request.is_in_batch() || opens_batch())
 }

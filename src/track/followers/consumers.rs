@@ -19,7 +19,7 @@ pub fn visit<T>(
     handle: ConsumerHandle,
     work: impl FnOnce(&mut Consumer, &mut ConsumerContext<'_>) -> T,
 ) -> Option<T> {
-    let Account { deliveries, configs, .. } = &mut *cx.account;
+    let Account { deliveries, configs, .. } = cx.account.lock();
     let mut consumer_cx =
         ConsumerContext { now: cx.now, resources: &cx.resources, events: &mut cx.events };
     deliveries.visit(handle, configs, &mut consumer_cx, work)
@@ -35,7 +35,7 @@ pub fn join(
 ) -> Option<HolderRef> {
     let id = HolderId { connection: cx.client.connection, subscription };
     let holder = Holder::new(cx.now, id, Arc::clone(&cx.client), settings);
-    let consumer = cx.account.deliveries.open(key, || origin, cx.now);
+    let consumer = cx.account.lock().deliveries.open(key, || origin, cx.now);
     let holder = visit(cx, consumer, |consumer, _| consumer.admit(holder))?;
     Some(HolderRef { consumer, holder })
 }

@@ -23,7 +23,7 @@ pub struct Context {
     pub requests: OpenRequests,
     pub close: Option<Close>,
 
-    /// Using it takes the account's lock for the rest of the read, so core messages leave it alone.
+    /// Once locked it stays so for the rest of the read, so core messages leave it alone.
     pub account: AccountLock,
     pub resources: Arc<Resources>,
     accounts: Arc<Accounts>,

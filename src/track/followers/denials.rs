@@ -7,10 +7,12 @@ use smallvec::SmallVec;
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use super::health::raise;
+use crate::catalog::{ErrKind, PermissionError};
 use crate::time::Time;
 use crate::track::base::inbox::is_inbox;
 use crate::track::health::event::{ConnectionFault, Denial, ErrReply};
 use crate::wire::Side;
+use crate::wire::class::Published;
 use crate::wire::nats::{Message, Op};
 use crate::wire::subject::{self, Name};
 
@@ -33,17 +35,17 @@ pub struct Denials {
 }
 
 impl Denials {
-    fn denied(&mut self, cx: &mut Context, err: ErrReply) {
+    fn denied(&mut self, cx: &mut Context, err: ErrReply, kind: PermissionError) {
         let mut quoted = err.text.split('"').skip(1).step_by(2).map(Name::from);
         let (subject, second) = (quoted.next().unwrap_or_default(), quoted.next());
-        let denial = match err.name() {
-            "reply-subject-denied" => Denial::ReplySubject(subject),
-            "publish-denied" => {
+        let denial = match kind {
+            PermissionError::ReplySubject => Denial::ReplySubject(subject),
+            PermissionError::Publish => {
                 let was_request = cx.requests.withdraw(subject.as_bytes()).is_some();
                 Denial::Publish { subject, was_request }
             }
-            name => {
-                let queue = second.filter(|_| name == "queue-subscription-denied");
+            _ => {
+                let queue = second.filter(|_| kind == PermissionError::QueueSubscription);
                 forget_subscription(cx, &subject, queue.as_ref());
                 self.decide(cx);
                 self.undecided = Some(Box::new(Undecided { at: cx.now, subject, queue, err }));
@@ -94,7 +96,12 @@ fn forget_subscription(cx: &mut Context, subject: &Name, queue: Option<&Name>) {
 
 impl Follower for Denials {
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Published<'_>,
+    ) -> Taken {
         if let Some(reply) = message.head.reply {
             self.last_reply.clear();
             self.last_reply.extend_from_slice(reply);
@@ -109,8 +116,8 @@ impl Follower for Denials {
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
         if let (Side::Server, Op::Err(text)) = (from, op) {
             let err = ErrReply::new(text);
-            if err.rule() == Some("permission-denied") {
-                self.denied(cx, err);
+            if let ErrKind::Permission(kind) = err.kind() {
+                self.denied(cx, err, kind);
             }
         }
     }

@@ -6,6 +6,7 @@ use crate::track::base::ending::Close;
 use crate::track::requests::open::Answered;
 use crate::track::requests::request::{Reply, Request};
 use crate::wire::Side;
+use crate::wire::class::{Delivered, Published};
 use crate::wire::mqtt::Packet;
 use crate::wire::nats::{Head, Message, Op};
 
@@ -29,23 +30,28 @@ pub enum Silence {
 /// each message, so they must dismiss core messages in a few instructions.
 #[allow(unused_variables)]
 pub trait Follower {
-    /// Whether it needs all of a large body, which is otherwise skipped.
-    fn wants_body(&self, cx: &Context, from: Side, head: &Head<'_>) -> bool {
-        false
-    }
-
     /// The client published.
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) -> Taken {
         Taken::No
     }
 
     /// The server delivered.
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
         Taken::No
     }
 
     /// A publish that nobody took has a reply subject, and is about to be kept as a request.
-    fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {}
+    fn requested(&mut self, cx: &mut Context, request: &Request, message: &Message<'_>) {}
 
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {}
 
@@ -85,28 +91,34 @@ pub trait Follower {
 
 /// A pair follows as its first and then its second, so that a list of followers is dispatched statically.
 impl<A: Follower, B: Follower> Follower for (A, B) {
-    fn wants_body(&self, cx: &Context, from: Side, head: &Head<'_>) -> bool {
-        self.0.wants_body(cx, from, head) || self.1.wants_body(cx, from, head)
-    }
-
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        match self.0.published(cx, message) {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) -> Taken {
+        match self.0.published(cx, message, class) {
             Taken::Yes => Taken::Yes,
-            Taken::No => self.1.published(cx, message),
+            Taken::No => self.1.published(cx, message, class),
         }
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        match self.0.delivered(cx, message) {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
+        match self.0.delivered(cx, message, class) {
             Taken::Yes => Taken::Yes,
-            Taken::No => self.1.delivered(cx, message),
+            Taken::No => self.1.delivered(cx, message, class),
         }
     }
 
     #[inline]
-    fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {
+    fn requested(&mut self, cx: &mut Context, request: &Request, message: &Message<'_>) {
         self.0.requested(cx, request, message);
         self.1.requested(cx, request, message);
     }

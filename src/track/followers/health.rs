@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::follower::{Follower, Taken};
+use crate::catalog::ErrKind;
 use crate::time::Time;
 use crate::track::base::ending::Close;
 use crate::track::health::churn::ShortConnections;
@@ -13,6 +14,7 @@ use crate::track::health::event::{
 };
 use crate::track::health::reader::Reader;
 use crate::wire::Side;
+use crate::wire::class::{Delivered, Published};
 use crate::wire::handshake::Connect;
 use crate::wire::nats::{Head, Message, Op};
 use crate::wire::subject::{self, Name, name};
@@ -55,25 +57,25 @@ impl Health {
         }
     }
 
-    fn complained(&mut self, cx: &mut Context, err: ErrReply) {
+    fn read_err(&mut self, cx: &mut Context, err: ErrReply) {
         self.is_explained |= err.entry.is_some_and(|entry| entry.closes);
         let stall = self.reader.recent(cx.now, cx.resources.thresholds.slow_reader);
-        let fault = match err.rule() {
-            Some("permission-denied") => return,
-            Some("max-payload") if self.oversized.is_none() && cx.close.is_none() => {
+        let fault = match err.kind() {
+            ErrKind::Permission(_) => return,
+            ErrKind::MaxPayload if self.oversized.is_none() && cx.close.is_none() => {
                 return self.refused_size = Some(err);
             }
-            Some("max-payload") => ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)),
-            Some("auth-failed") => {
+            ErrKind::MaxPayload => ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)),
+            ErrKind::Auth(_) => {
                 let opened = cx.covers(..).then_some(cx.opened);
                 ConnectionFault::LoginRefused(Login { opened, ..self.login })
             }
-            Some("stale-connection") => {
+            ErrKind::StaleConnection => {
                 let pings = self.pings.filter(|pings| cx.covers(pings.first..));
                 ConnectionFault::Stale { pings, stall }
             }
-            Some("slow-consumer") => ConnectionFault::CutOff(stall),
-            _ if err.name() == "invalid-subject" => {
+            ErrKind::SlowConsumer => ConnectionFault::CutOff(stall),
+            ErrKind::InvalidSubject => {
                 ConnectionFault::Other { subject: take_invalid_subscription(cx) }
             }
             _ => ConnectionFault::Other { subject: None },
@@ -130,13 +132,23 @@ fn take_invalid_subscription(cx: &mut Context) -> Option<Name> {
 
 impl Follower for Health {
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Published<'_>,
+    ) -> Taken {
         self.measure(cx, &message.head);
         Taken::No
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Delivered<'_>,
+    ) -> Taken {
         self.reader.took(cx.now, message.head.total_size);
         Taken::No
     }
@@ -151,7 +163,7 @@ impl Follower for Health {
                 self.pings.get_or_insert(Pings { count: 0, first: cx.now }).count += 1;
             }
             (Side::Server, Op::Pong) => self.login.was_accepted = true,
-            (Side::Server, Op::Err(text)) => self.complained(cx, ErrReply::new(text)),
+            (Side::Server, Op::Err(text)) => self.read_err(cx, ErrReply::new(text)),
             _ => {}
         }
     }
@@ -209,7 +221,8 @@ pub(super) fn raise(cx: &mut Context, fault: ConnectionFault, err: Option<ErrRep
 fn count_if_short(cx: &mut Context) {
     let lifetime = cx.opened..cx.now;
     if ShortConnections::is_short(&lifetime)
-        && let Some(churn) = cx.account.short_connections.add(&cx.client, lifetime, &cx.resources)
+        && let Some(churn) =
+            cx.account.lock().short_connections.add(&cx.client, lifetime, &cx.resources)
     {
         raise(cx, churn, None);
     }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::context::Context;
 use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
+use crate::track::account::state::Account;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::configs::{Provenance, Source};
 use crate::track::event::{Event, Refusal};
 use crate::track::requests::request::{ApiCall, ReplyKind, Request};
+use crate::wire::class;
 use crate::wire::jetstream::api::Operation;
-use crate::wire::jetstream::reply::{ApiError, ApiReply, PubAck};
+use crate::wire::jetstream::reply::{ApiError, ApiReply};
 use crate::wire::nats::Message;
 use crate::wire::subject::Name;
 
@@ -18,29 +20,23 @@ pub fn read_reply<'a>(
     request: &mut Request,
     message: &Message<'a>,
 ) -> ReplyKind<'a> {
-    if message.body_size() == 0
-        && let Some(status) = message.headers.status()
-    {
-        return ReplyKind::Status(status);
-    }
-    let Some(body) = message.whole_body() else { return ReplyKind::Other };
-    // A direct get answers with a stored message, whose body is the application's whatever it looks like.
-    if request.api.as_ref().is_some_and(|call| call.operation == Operation::DirectGet) {
-        return ReplyKind::Other;
-    }
-    if let Some(mut ack) = PubAck::parse(body) {
-        match &ack.domain {
-            Some(domain) if cx.client.server.domain.as_deref() != Some(domain.as_str()) => {
-                cx.account.configs.learn_domain(domain)
+    let body = match class::Reply::of(message, request.api.as_ref().map(|call| call.operation)) {
+        class::Reply::Status(status) => return ReplyKind::Status(status),
+        class::Reply::Other => return ReplyKind::Other,
+        class::Reply::PubAck(mut ack) => {
+            match &ack.domain {
+                Some(domain) if cx.client.server.domain.as_deref() != Some(domain.as_str()) => {
+                    cx.account.lock().configs.learn_domain(domain)
+                }
+                None if ack.error.is_some() => {
+                    ack.domain = refusing_domain(cx, request, &ack.stream)
+                }
+                _ => {}
             }
-            None if ack.error.is_some() => ack.domain = refusing_domain(cx, request, &ack.stream),
-            _ => {}
+            return ReplyKind::PubAck(ack);
         }
-        return ReplyKind::PubAck(ack);
-    }
-    if !ApiReply::is_announced_by(body) {
-        return ReplyKind::Other;
-    }
+        class::Reply::Api(body) => body,
+    };
     let Some(mut reply) = ApiReply::parse(body) else {
         cx.resources.counters.skipped("api_reply");
         return ReplyKind::Other;
@@ -60,28 +56,29 @@ pub fn read_reply<'a>(
 }
 
 /// An ack names its stream's domain, but an error does not. `None` is the client's own.
-fn refusing_domain(cx: &Context, request: &Request, stream: &Name) -> Option<Name> {
+fn refusing_domain(cx: &mut Context, request: &Request, stream: &Name) -> Option<Name> {
     // Some libraries put the domain's API prefix before the subject of a KV write.
     if let Some(call) = &request.api {
         return call.realm.domain();
     }
+    let Account { configs, histories, .. } = &*cx.account.lock();
     let has_stream = |realm| {
         let id = StreamId { realm, name: stream.clone() };
-        match cx.account.configs.stream(&id) {
+        match configs.stream(&id) {
             Some(known) => known.info.config.takes(&request.subject),
-            None => cx.account.histories.of(&id).is_some(),
+            None => histories.of(&id).is_some(),
         }
     };
     if has_stream(Realm::own(&cx.client)) {
         return None;
     }
-    let mut fitting = (cx.account.configs.other_domains().iter())
+    let mut fitting = (configs.other_domains().iter())
         .filter(|domain| has_stream(Realm::in_domain(&cx.client, Some(domain.as_bytes()))));
     fitting.next().filter(|_| fitting.next().is_none()).cloned()
 }
 
 fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {
-    let (configs, counters) = (&mut cx.account.configs, &cx.resources.counters);
+    let (configs, counters) = (&mut cx.account.lock().configs, &cx.resources.counters);
     match call.operation {
         Operation::StreamDelete => {
             call.stream_id().into_iter().for_each(|id| configs.delete_stream(cx.now, id, counters))
@@ -110,16 +107,17 @@ fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {
 fn learn_absence(cx: &mut Context, call: &ApiCall, error: &ApiError) {
     match error.err_code {
         STREAM_NOT_FOUND => {
-            if let Some(id) = call.stream_id().filter(|id| cx.account.configs.stream(id).is_some())
+            if let Some(id) =
+                call.stream_id().filter(|id| cx.account.lock().configs.stream(id).is_some())
             {
-                cx.account.configs.delete_stream(cx.now, id, &cx.resources.counters);
+                cx.account.lock().configs.delete_stream(cx.now, id, &cx.resources.counters);
             }
         }
         CONSUMER_NOT_FOUND => {
             if let Some(id) =
-                call.consumer_id().filter(|id| cx.account.configs.consumer(id).is_some())
+                call.consumer_id().filter(|id| cx.account.lock().configs.consumer(id).is_some())
             {
-                cx.account.configs.delete_consumer(cx.now, id, &cx.resources.counters);
+                cx.account.lock().configs.delete_consumer(cx.now, id, &cx.resources.counters);
             }
         }
         _ => {}

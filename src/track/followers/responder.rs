@@ -14,6 +14,7 @@ use crate::track::base::ending::Close;
 use crate::track::base::inbox::{fingerprint, is_inbox};
 use crate::track::requests::activity::{HeldRequest, Interest};
 use crate::wire::Side;
+use crate::wire::class::{Delivered, Published};
 use crate::wire::nats::{Head, Message, Op};
 use crate::wire::subject::name;
 
@@ -63,7 +64,7 @@ impl Responder {
                     has_replied: self.has_replied,
                     closed: cx.close.map(|close| close.at),
                 };
-                cx.account.activity.hold(cx.now, reply, holder, &cx.resources.counters);
+                cx.account.lock().activity.hold(cx.now, reply, holder, &cx.resources.counters);
             }
         }
         if self.held.is_empty() {
@@ -74,7 +75,12 @@ impl Responder {
 
 impl Follower for Responder {
     #[inline]
-    fn published(&mut self, _cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        _cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Published<'_>,
+    ) -> Taken {
         if !self.held.is_empty() && self.held.remove(&fingerprint(message.head.subject)).is_some() {
             self.has_replied = true;
             self.release();
@@ -83,7 +89,12 @@ impl Follower for Responder {
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Delivered<'_>,
+    ) -> Taken {
         if let Some(reply) = message.head.reply
             && !reply.starts_with(b"$JS.")
         {
@@ -102,14 +113,20 @@ impl Follower for Responder {
             _ => return,
         };
         if !is_inbox(filter.as_bytes()) {
-            cx.account.activity.note(cx.now, filter, &cx.client, interest, &cx.resources.counters);
+            cx.account.lock().activity.note(
+                cx.now,
+                filter,
+                &cx.client,
+                interest,
+                &cx.resources.counters,
+            );
         }
     }
 
     fn closed(&mut self, cx: &mut Context, _close: Close, _unfinished: Option<Head<'_>>) {
         let filters = cx.subscriptions.iter().map(|(_, subscription)| &subscription.subject);
         for filter in filters.filter(|filter| !is_inbox(filter.as_bytes())) {
-            let (activity, counters) = (&mut cx.account.activity, &cx.resources.counters);
+            let (activity, counters) = (&mut cx.account.lock().activity, &cx.resources.counters);
             activity.note(cx.now, filter.clone(), &cx.client, Interest::Disconnected, counters);
         }
     }

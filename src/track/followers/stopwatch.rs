@@ -11,6 +11,7 @@ use crate::track::latency::pool::Meter;
 use crate::track::latency::sampler::{MEMORY, SampleKey};
 use crate::track::latency::timings::{Passage, Sample, TimedDelivery, TimedPublish};
 use crate::track::requests::request::{Reply, ReplyKind, Request};
+use crate::wire::class::{Delivered, Published};
 use crate::wire::jetstream::ack;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::PubAck;
@@ -55,14 +56,19 @@ struct Latest {
 
 impl Follower for Stopwatch {
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        _class: &Published<'_>,
+    ) -> Taken {
         let subject = message.head.subject;
         if cx.now < self.responds_until
             && let Some(sample) = choose(cx, SampleKey::of_bytes(subject))
         {
             sample.note(MessageKey::Request { reply_subject: subject }, Passage::Responded);
         }
-        if let Some(sample) = sample_key(message).and_then(|sample_key| choose(cx, sample_key)) {
+        if let Some(sample) = sample_key(message).and_then(|key| choose(cx, key)) {
             let publish =
                 TimedPublish { at: cx.now, kind: Kind::PublishToDelivery, name: pattern(subject) };
             sample.note(identity(&sample, message), Passage::Published(publish));
@@ -71,16 +77,22 @@ impl Follower for Stopwatch {
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        if let Some(sample) = sample_key(message).and_then(|sample_key| choose(cx, sample_key)) {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
+        if !matches!(class, Delivered::Consumer { .. })
+            && let Some(sample) = sample_key(message).and_then(|key| choose(cx, key))
+        {
             self.received(cx, &sample, message);
         }
         Taken::No
     }
 
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
-        // A batch is timed as a whole.
-        if request.shares_inbox || request.place.is_some() {
+        if request.shares_inbox {
             return;
         }
         match (&reply.kind, request.api.as_deref().filter(|call| call.is_confirmed)) {
@@ -91,11 +103,12 @@ impl Follower for Stopwatch {
             (_, Some(call)) => {
                 self.record(cx, request, Kind::ApiCall, call.operation.tokens().as_bytes(), name)
             }
-            (ReplyKind::PubAck(ack), None) if ack.error.is_none() => {
+            // A batch is timed as a whole.
+            (ReplyKind::PubAck(ack), None) if ack.error.is_none() && ack.count.is_none() => {
                 self.record(cx, request, Kind::PublishToAck, ack.stream.as_bytes(), name);
                 stored(cx, request, ack);
             }
-            (ReplyKind::Other, None) => {
+            (ReplyKind::Other, None) if !request.is_in_batch() => {
                 self.record(cx, request, Kind::RequestToReply, &request.subject, pattern);
                 let reply_subject = reply.message.head.subject;
                 if let Some(sample) = choose(cx, SampleKey::of_bytes(reply_subject)) {
@@ -154,14 +167,13 @@ impl Stopwatch {
     }
 }
 
-/// `None` for what is not followed by its subject: replies, the system's messages and a consumer's.
+/// `None` for what is not followed by its subject: replies, and the system's messages.
 #[inline]
 fn sample_key(message: &Message<'_>) -> Option<SampleKey> {
     if matches!(message.head.subject.first(), Some(b'$' | b'_')) {
         return None;
     }
     match message.head.reply {
-        Some(reply) if reply.starts_with(ack::PREFIX) => None,
         Some(reply) => Some(SampleKey::of_bytes(reply)),
         None if message.body.is_empty() => None,
         // Of a large body, only so much is sure to be kept on both sides.

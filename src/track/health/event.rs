@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::reader::ReadStall;
-use crate::catalog::{self, ProtocolError};
+use crate::catalog::{self, ErrKind, ProtocolError};
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::rate::Rate;
@@ -57,14 +57,8 @@ impl ErrReply {
         Self { entry: catalog::protocol_error(&text), text }
     }
 
-    /// Its name in the catalogue.
-    pub fn name(&self) -> &'static str {
-        self.entry.map_or("", |entry| &entry.explanation.name)
-    }
-
-    /// The rule that the catalogue leaves it to.
-    pub fn rule(&self) -> Option<&'static str> {
-        self.entry?.explanation.rule.as_deref()
+    pub fn kind(&self) -> ErrKind {
+        self.entry.map_or(ErrKind::Other, |entry| entry.kind)
     }
 }
 

@@ -84,6 +84,17 @@ impl OpenRequests {
         Inbox(self.keys.hash_one(reply_subject))
     }
 
+    /// The number that the next request will get.
+    pub fn next_number(&self) -> u64 {
+        self.opened + 1
+    }
+
+    /// No request with a lower number is still open.
+    pub fn oldest_number(&self) -> u64 {
+        let oldest = self.overdue.front().or(self.waiting.front());
+        oldest.map_or(self.next_number(), |(_, request)| request.number)
+    }
+
     /// Oldest first.
     pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &Request> {
         self.waiting.values().map(|request| &**request)
@@ -109,6 +120,8 @@ impl OpenRequests {
     }
 
     pub fn open(&mut self, inbox: Inbox, mut request: Box<Request>, counters: &Counters) {
+        self.opened += 1;
+        request.number = self.opened;
         // A new request on an overdue inbox is a retry, and the next reply is its own.
         if !self.overdue.is_empty()
             && let Some(superseded) = self.overdue.remove(&(inbox, 0))
@@ -123,8 +136,7 @@ impl OpenRequests {
             };
             self.release(&oldest);
         }
-        self.opened += 1;
-        request.number = self.opened;
+
         if !self.takes_turns
             && let Entry::Vacant(unused) = self.waiting.entry((inbox, 0))
         {

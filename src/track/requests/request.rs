@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
-use crate::track::followers::writes::atomic::BatchPosition;
-use crate::track::writes::write::WriteDigest;
+use crate::wire::class::Published;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::{ApiError, PubAck};
@@ -28,9 +27,8 @@ pub struct Request {
     pub api: Option<Box<ApiCall>>,
     /// Other open requests have the same reply subject, so it was paired by order alone.
     pub shares_inbox: bool,
-    pub marks: WriteDigest,
-    /// Its place in an atomic batch.
-    pub place: Option<BatchPosition>,
+    /// False for pulls, flow control, and questions to whoever may be there.
+    pub is_owed_a_reply: bool,
     directives: Directives,
     weight: usize,
 }
@@ -56,11 +54,10 @@ const LARGEST_DIRECTIVES: usize = 4 * 1024;
 impl Request {
     // Inlined, it is built in its box and not copied there.
     #[inline(always)]
-    pub fn new(now: Time, client: &Client, message: &Message<'_>) -> Self {
+    pub fn new(now: Time, client: &Client, message: &Message<'_>, class: &Published<'_>) -> Self {
         let Head { subject, reply, total_size, .. } = message.head;
         let reply = reply.unwrap_or_default();
-        let api =
-            ApiSubject::parse(subject).map(|api| Box::new(ApiCall::new(client, api, message)));
+        let api = class.api().map(|api| Box::new(ApiCall::new(client, api, message)));
         let directives = match message.headers.block() {
             [] => Directives::new(),
             block if block.len() <= SMALL_BLOCK => Directives::from_slice(block),
@@ -76,8 +73,10 @@ impl Request {
             weight: size_of::<Self>() + held + api.as_ref().map_or(0, |api| api.weight()),
             api,
             shares_inbox: false,
-            marks: WriteDigest::default(),
-            place: None,
+            is_owed_a_reply: matches!(
+                class,
+                Published::Core | Published::Api(_) | Published::Bucket { .. }
+            ),
             directives,
         }
     }
@@ -86,9 +85,14 @@ impl Request {
         name(&self.subject)
     }
 
-    /// Its `Nats-*` and `KV-Operation` headers. The application's own may be left out.
+    /// Its protocol headers. The application's own may be left out.
     pub fn headers(&self) -> Headers<'_> {
         Headers::new(&self.directives)
+    }
+
+    /// A stream answers only some messages of an atomic batch, and some of them twice.
+    pub fn is_in_batch(&self) -> bool {
+        !self.directives.is_empty() && self.headers().get(header::BATCH_ID).is_some()
     }
 
     /// Roughly how much memory it holds.
@@ -100,10 +104,7 @@ impl Request {
 /// The headers that direct JetStream, as a header block of their own.
 fn directives(headers: Headers<'_>) -> Directives {
     // Nats-Request-Info can hold a token.
-    let directs = |key: &[u8]| {
-        key.starts_with(b"Nats-") && key != b"Nats-Request-Info"
-            || key == header::KV_OPERATION.as_bytes()
-    };
+    let directs = |key: &[u8]| header::is_protocol(key) && key != header::REQUEST_INFO.as_bytes();
     let mut kept = headers.iter().filter(|(key, _)| directs(key)).peekable();
     if kept.peek().is_none() {
         return Directives::new();

@@ -38,7 +38,7 @@ pub struct Write {
 
 /// What a stream's history keeps of a publish's headers and body.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct WriteDigest {
+pub struct WriteHashes {
     pub is_marker: bool,
     /// A keyed hash of its `Nats-Msg-Id`.
     pub msg_id: Option<u64>,
@@ -96,12 +96,12 @@ impl Write {
     }
 
     pub fn of(request: &Request, server: &Info) -> Self {
-        Self::new(request.sent, &request.subject, request.headers(), request.marks.digest, server)
+        Self::new(request.sent, &request.subject, request.headers(), None, server)
     }
 
-    pub fn marks(&self) -> WriteDigest {
+    pub fn hashes(&self) -> WriteHashes {
         let msg_id = self.msg_id.as_ref().map(hash_id);
-        WriteDigest { is_marker: self.is_marker, msg_id, digest: self.digest }
+        WriteHashes { is_marker: self.is_marker, msg_id, digest: self.digest }
     }
 
     /// The subject or wildcard whose sequence it checks, if it checks one.
@@ -131,7 +131,7 @@ impl Write {
     }
 }
 
-impl WriteDigest {
+impl WriteHashes {
     /// From the values of `Nats-Msg-Id` and `KV-Operation`.
     pub fn new(message: &Message<'_>, msg_id: Option<&[u8]>, operation: Option<&[u8]>) -> Self {
         let msg_id = msg_id.filter(|id| !id.is_empty());

@@ -17,7 +17,7 @@ use super::messages::{
 use crate::wire::nats::{Head, Message};
 use crate::wire::subject::tokens;
 
-pub const PREFIX: &[u8] = b"_STAN.";
+const PREFIX: &[u8] = b"_STAN.";
 const MOST_NAMES: usize = 8192;
 /// When a message can have been stored: 2016 to 2100, in nanoseconds.
 const STORED_AT: Range<i64> = 1_451_606_400_000_000_000..4_102_444_800_000_000_000;

@@ -43,7 +43,7 @@ impl Confirmation {
         if let Some((id, lapse, delivered)) = found.flatten()
             && !deletions.includes(&id, delivered.unwrap_or_default())
         {
-            let deleted = cx.account.configs.consumer_deleted(&id);
+            let deleted = cx.account.lock().configs.consumer_deleted(&id);
             let fault = match lapse.filter(|lapse| may_have_expired(cx, &id, lapse)) {
                 Some(lapse) => {
                     ConsumerFault::Expired { lapse, sent: ack.at, sign: Symptom::AckBounced }

@@ -27,23 +27,23 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
         return None;
     }
     let id = call.consumer_id().or_else(|| named_by_server(call, reply))?;
-    let info = cx.account.configs.consumer(&id)?.info.clone();
+    let info = cx.account.lock().configs.consumer(&id)?.info.clone();
     let settings = AckSettings::of_consumer(&info.config);
     if let Some(fault) = suspicion(cx, is_create.then_some(call), &settings) {
         raise(cx, &id, fault);
     }
     let (key, shared_id) = (key_of(cx, &id), Arc::new(id.clone()));
     let handle = if !settings.is_pull && is_only_abroad(cx, &id) {
-        Some(cx.account.deliveries.open(
+        Some(cx.account.lock().deliveries.open(
             &key,
             || ConsumerOrigin::JetStream(shared_id.clone()),
             cx.now,
         ))
     } else {
-        cx.account.deliveries.find(&key)
+        cx.account.lock().deliveries.find(&key)
     };
     if let Some(handle) = handle {
-        cx.account.deliveries.locate(handle, &shared_id);
+        cx.account.lock().deliveries.locate(handle, &shared_id);
         visit(cx, handle, |consumer, _| {
             let has_gone_back = info.delivered.consumer_seq < consumer.ledger.sequence.highest();
             if is_create && has_gone_back && consumer.last_delivery < Some(request.sent) {
@@ -52,7 +52,7 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
         });
     }
     let subject = info.config.idle_heartbeat.get().and(info.config.deliver_subject.clone())?;
-    cx.account.deliveries.by_deliver_subject.insert_holding(
+    cx.account.lock().deliveries.by_deliver_subject.insert_holding(
         cx.now,
         subject,
         id.clone(),
@@ -63,9 +63,9 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
 }
 
 /// Whether the name is known only behind another API prefix, which no push delivery will show.
-fn is_only_abroad(cx: &Context, id: &ConsumerId) -> bool {
+fn is_only_abroad(cx: &mut Context, id: &ConsumerId) -> bool {
     let stream = StreamId { realm: Realm::own(&cx.client), name: id.stream.name.clone() };
-    cx.account.configs.consumer(&ConsumerId { stream, name: id.name.clone() }).is_none()
+    cx.account.lock().configs.consumer(&ConsumerId { stream, name: id.name.clone() }).is_none()
 }
 
 fn named_by_server(call: &ApiCall, reply: &Reply<'_>) -> Option<ConsumerId> {

@@ -54,7 +54,7 @@ impl Heartbeats {
             watch.heard = cx.now;
             return true;
         }
-        let id = cx.account.deliveries.by_deliver_subject.get(&subject).cloned();
+        let id = cx.account.lock().deliveries.by_deliver_subject.get(&subject).cloned();
         id.inspect(|id| self.watch(cx, id)).is_some()
     }
 
@@ -92,7 +92,7 @@ impl Watch {
         excused: Time,
         deletions: &Deletions,
     ) -> bool {
-        let deleted = cx.account.configs.consumer_deleted(&self.id);
+        let deleted = cx.account.lock().configs.consumer_deleted(&self.id);
         let is_changed = pulse_of(cx, &self.id) != Some((subject.clone(), self.interval));
         // A wildcard does not wake a consumer, and a heartbeat goes to just one member of a group.
         let subscribed = (cx.subscriptions.iter())
@@ -118,7 +118,7 @@ impl Watch {
 }
 
 /// Where a consumer's heartbeats go, and how often.
-fn pulse_of(cx: &Context, id: &ConsumerId) -> Option<(Name, Duration)> {
-    let config = &cx.account.configs.consumer(id)?.info.config;
+fn pulse_of(cx: &mut Context, id: &ConsumerId) -> Option<(Name, Duration)> {
+    let config = &cx.account.lock().configs.consumer(id)?.info.config;
     Some((config.deliver_subject.clone()?, config.idle_heartbeat.get()?))
 }

@@ -15,7 +15,7 @@ pub const CONTROL: u16 = 100;
 pub const NO_RESPONDERS: u16 = 503;
 
 /// The short ack subject names no domain, so a consumer of another domain may be under either key.
-pub fn key_of(cx: &Context, id: &ConsumerId) -> ConsumerKey {
+pub fn key_of(cx: &mut Context, id: &ConsumerId) -> ConsumerKey {
     let (stream, consumer) = (&id.stream.name, &id.name);
     let key = |domain| ConsumerKey::JetStream {
         stream: stream.clone(),
@@ -23,17 +23,20 @@ pub fn key_of(cx: &Context, id: &ConsumerId) -> ConsumerKey {
         domain,
     };
     let qualified = id.stream.realm.domain().map(|domain| key(Some(domain)));
-    qualified.filter(|key| cx.account.deliveries.find(key).is_some()).unwrap_or_else(|| key(None))
+    qualified
+        .filter(|key| cx.account.lock().deliveries.find(key).is_some())
+        .unwrap_or_else(|| key(None))
 }
 
 /// False if the consumer was deleted before it could, or may have been used unseen.
-pub fn may_have_expired(cx: &Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
-    let deleted = cx.account.configs.consumer_deleted(id);
+pub fn may_have_expired(cx: &mut Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
+    let deleted = cx.account.lock().configs.consumer_deleted(id);
     deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.covers(lapse.since..)
 }
 
-pub fn last_delivery(cx: &Context, id: &ConsumerId) -> Option<Time> {
-    cx.account.deliveries.get(&key_of(cx, id))?.last_delivery
+pub fn last_delivery(cx: &mut Context, id: &ConsumerId) -> Option<Time> {
+    let key = key_of(cx, id);
+    cx.account.lock().deliveries.get(&key)?.last_delivery
 }
 
 pub fn raise(cx: &mut Context, id: &ConsumerId, fault: ConsumerFault) {

@@ -81,7 +81,7 @@ impl Links {
     }
 
     /// Reads an `-ERR` for a denied ack.
-    pub fn complained(&mut self, cx: &mut Context, text: &[u8]) {
+    pub fn read_err(&mut self, cx: &mut Context, text: &[u8]) {
         let is_denial = memmem::find(text, b"Violation for Publish to").is_some();
         let subject = text.split(|byte| *byte == b'"').nth(1).unwrap_or_default();
         if is_denial && subject.starts_with(ack::PREFIX) {

@@ -18,8 +18,8 @@ use super::follower::{Follower, Taken};
 use crate::time::{Time, earliest};
 use crate::track::requests::request::{Reply, Request};
 use crate::wire::Side;
-use crate::wire::jetstream::ack;
-use crate::wire::nats::{Head, Message, Op};
+use crate::wire::class::{Delivered, Published};
+use crate::wire::nats::{Head, Message, Op, Status};
 
 #[derive(Default)]
 pub struct Consuming(Option<Box<Parts>>);
@@ -40,8 +40,7 @@ impl Consuming {
         self.0.get_or_insert_default()
     }
 
-    fn status(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        let Some(status) = message.headers.status() else { return Taken::No };
+    fn status(&mut self, cx: &mut Context, message: &Message<'_>, status: Status<'_>) -> Taken {
         let Parts { confirmation, pulls, heartbeats, deletions, .. } = self.parts();
         if status.code == NO_RESPONDERS && confirmation.bounced(cx, message.head.subject, deletions)
         {
@@ -59,40 +58,49 @@ impl Consuming {
 
 impl Follower for Consuming {
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) -> Taken {
         let Head { subject, reply, .. } = message.head;
-        if subject.starts_with(ack::PREFIX) {
-            let Parts { links, confirmation, .. } = self.parts();
-            let ack = links.answered(cx, subject, message.body);
-            if let Some(inbox) = reply {
-                confirmation.expect(inbox, ack);
+        match (class, reply) {
+            (Published::Ack, _) => {
+                let Parts { links, confirmation, .. } = self.parts();
+                let ack = links.answered(cx, subject, message.body);
+                if let Some(inbox) = reply {
+                    confirmation.expect(inbox, ack);
+                }
+                Taken::Yes
             }
-            return Taken::Yes;
-        }
-        match reply {
-            Some(inbox) if pulls::is_shape_of(subject) => {
-                self.parts().pulls.sent(cx, subject, inbox, message.body)
-            }
+            (Published::Pull(api), Some(inbox)) => self.parts().pulls.sent(cx, message, api, inbox),
             _ => Taken::No,
         }
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        let head = &message.head;
-        if let Some(reply) = head.reply.filter(|reply| reply.starts_with(ack::PREFIX)) {
-            let Parts { links, heartbeats, .. } = self.parts();
-            links.delivered(cx, head.subject, reply, |cx, id| heartbeats.watch(cx, id));
-            Taken::Yes
-        } else if head.header_size > 0 && head.body_size() == 0 {
-            self.status(cx, message)
-        } else {
-            Taken::No
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
+        match *class {
+            Delivered::Consumer { ack_subject } => {
+                let Parts { links, heartbeats, .. } = self.parts();
+                links.delivered(cx, message.head.subject, ack_subject, |cx, id| {
+                    heartbeats.watch(cx, id)
+                });
+                Taken::Yes
+            }
+            Delivered::Status(status) => self.status(cx, message, status),
+            _ => Taken::No,
         }
     }
 
     #[inline]
-    fn requested(&mut self, cx: &mut Context, request: &mut Request, _message: &Message<'_>) {
+    fn requested(&mut self, cx: &mut Context, request: &Request, _message: &Message<'_>) {
         if let Some(call) = request.api.as_deref().filter(|call| Deletions::is_one(call)) {
             self.parts().deletions.note(cx.now, call);
         }
@@ -110,7 +118,7 @@ impl Follower for Consuming {
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
         if let (Side::Server, Op::Err(text)) = (from, op) {
             let parts = self.parts();
-            parts.links.complained(cx, text);
+            parts.links.read_err(cx, text);
             parts.pulls.distrust_silence();
         }
     }

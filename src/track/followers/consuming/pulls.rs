@@ -23,11 +23,12 @@ use crate::track::followers::consumers::visit;
 use crate::track::followers::context::Context;
 use crate::track::followers::follower::Taken;
 use crate::track::requests::request::Request;
+use crate::wire::class::Classifier;
 use crate::wire::handshake::Release;
-use crate::wire::jetstream::api::{ApiSubject, Operation};
+use crate::wire::jetstream::api::ApiSubject;
 use crate::wire::jetstream::pull::PullRequest;
 use crate::wire::nats::{Head, Headers, Message, Status};
-use crate::wire::subject::{name, number, tokens};
+use crate::wire::subject::{name, number};
 
 static TARGETS: Limit =
     Limit { name: "pull_targets", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
@@ -35,12 +36,6 @@ static TARGETS: Limit =
 const MOST_PULLS: usize = 128;
 /// How late a status that is due may be.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// Rules out other requests without parsing them.
-#[inline]
-pub fn is_shape_of(subject: &[u8]) -> bool {
-    subject.len() > ".CONSUMER.MSG.NEXT.S.c".len() && tokens(subject).nth_back(2) == Some(b"NEXT")
-}
 
 pub struct Pulls {
     /// Oldest first.
@@ -101,13 +96,20 @@ impl Default for Pulls {
 }
 
 impl Pulls {
-    pub fn sent(&mut self, cx: &mut Context, subject: &[u8], inbox: &[u8], body: &[u8]) -> Taken {
+    pub fn sent(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        api: &ApiSubject<'_>,
+        inbox: &[u8],
+    ) -> Taken {
+        let (subject, body) = (message.head.subject, message.body);
         if self.last_body != body {
             body.clone_into(&mut self.last_body);
             self.last_request = PullRequest::parse(body);
         }
         let sent = SentPull { at: cx.now, request: self.last_request };
-        let Some(target) = self.target(cx, subject) else { return Taken::No };
+        let Some(target) = self.target(cx, subject, api) else { return Taken::No };
         let max_bytes = sent.request.max_bytes.get().unwrap_or(0);
         target.largest_max_bytes = target.largest_max_bytes.max(max_bytes);
         let pause = target.pulled(cx);
@@ -124,9 +126,14 @@ impl Pulls {
         Taken::Yes
     }
 
-    fn target(&mut self, cx: &Context, subject: &[u8]) -> Option<&mut Target> {
+    fn target(
+        &mut self,
+        cx: &Context,
+        subject: &[u8],
+        api: &ApiSubject<'_>,
+    ) -> Option<&mut Target> {
         if self.targets.get(subject).is_none() {
-            let target = Target::new(cx, subject)?;
+            let target = Target::new(cx, subject, api)?;
             self.targets.insert(
                 cx.now,
                 Arc::clone(&target.subject),
@@ -209,8 +216,7 @@ fn would_hear_503(cx: &Context) -> bool {
 }
 
 impl Target {
-    fn new(cx: &Context, subject: &[u8]) -> Option<Self> {
-        let api = ApiSubject::parse(subject).filter(|api| api.operation == Operation::Pull)?;
+    fn new(cx: &Context, subject: &[u8], api: &ApiSubject<'_>) -> Option<Self> {
         let realm = Realm::behind_prefix(&cx.client, api.prefix);
         let stream = StreamId { realm, name: name(api.stream?) };
         Some(Self {
@@ -231,9 +237,12 @@ impl Target {
             return Some(done);
         }
         let (key, id) = (key_of(cx, &self.id), &self.id);
-        let handle =
-            cx.account.deliveries.open(&key, || ConsumerOrigin::JetStream(Arc::clone(id)), cx.now);
-        cx.account.deliveries.locate(handle, id);
+        let handle = cx.account.lock().deliveries.open(
+            &key,
+            || ConsumerOrigin::JetStream(Arc::clone(id)),
+            cx.now,
+        );
+        cx.account.lock().deliveries.locate(handle, id);
         // In another domain, the first delivery may yet show the consumer to be under another key.
         self.handle = id.stream.realm.domain().is_none().then_some(handle);
         visit(cx, handle, work)
@@ -259,13 +268,14 @@ impl Target {
         let (subject, reply) = (&*pull.subject, Some(&*pull.inbox));
         let head = Head { subject, sid: &[], reply, header_size: 0, total_size: 0 };
         let message = Message { head, headers: Headers::default(), body: &[] };
-        let request = Request::new(pull.sent.at, &cx.client, &message);
+        let class = Classifier::default().published(&message);
+        let request = Request::new(pull.sent.at, &cx.client, &message, &class);
         cx.requests.open(cx.requests.inbox(&pull.inbox), Box::new(request), &cx.resources.counters);
         Taken::No
     }
 
     /// The client's retries find nobody too, and are no news.
-    fn is_known_expired(&self, cx: &Context) -> bool {
+    fn is_known_expired(&self, cx: &mut Context) -> bool {
         self.expired.is_some() && last_delivery(cx, &self.id) < self.expired
     }
 
@@ -301,7 +311,7 @@ impl Target {
         }
     }
 
-    fn is_refusal(&self, cx: &Context, pull: &Pull, status: Status, headers: Headers) -> bool {
+    fn is_refusal(&self, cx: &mut Context, pull: &Pull, status: Status, headers: Headers) -> bool {
         match (status.code, status.text) {
             (CONTROL | 404 | 408, _) | (409, b"Batch Completed") => false,
             (409, b"Message Size Exceeds MaxBytes") => self.never_fits(cx, pull, headers),
@@ -310,7 +320,7 @@ impl Target {
     }
 
     /// A library that tops up its buffer asks for less than the whole, and that may well not fit.
-    fn never_fits(&self, cx: &Context, pull: &Pull, headers: Headers<'_>) -> bool {
+    fn never_fits(&self, cx: &mut Context, pull: &Pull, headers: Headers<'_>) -> bool {
         let max_bytes = pull.sent.request.max_bytes.get();
         let got_nothing = match headers.get("Nats-Pending-Bytes").and_then(number) {
             Some(unused) => Some(unused) == max_bytes,

@@ -108,7 +108,7 @@ impl Device {
     fn acknowledged(&mut self, cx: &mut Context, return_code: u8) {
         let Phase::Connecting(attempt) = &self.phase else { return };
         if return_code != 0 {
-            cx.account.mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
+            cx.account.lock().mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
             cx.raise(MqttEvent::Refused { attempt: attempt.clone(), return_code });
             self.end(cx);
         } else if attempt.protocol_level > LEVEL_3_1_1 {
@@ -116,8 +116,8 @@ impl Device {
         } else {
             let client_id = attempt.client_id.clone();
             let accepted = Takeover::Accepted(Arc::clone(&cx.client));
-            cx.account.mqtt_ids.note(cx.now, &client_id, accepted, &cx.resources.counters);
-            let _membership = cx.account.mqtt_ids.join(cx.client.server_address);
+            cx.account.lock().mqtt_ids.note(cx.now, &client_id, accepted, &cx.resources.counters);
+            let _membership = cx.account.lock().mqtt_ids.join(cx.client.server_address);
             self.phase = Phase::Connected { client_id, _membership };
         }
     }
@@ -126,12 +126,12 @@ impl Device {
         match &self.phase {
             _ if close.by == Side::Client => {}
             Phase::Connecting(attempt) if cx.covers(attempt.sent..) => {
-                cx.account.mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
-                let unanswered = cx.account.mqtt_ids.unanswered(cx.now, attempt.clone());
+                cx.account.lock().mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
+                let unanswered = cx.account.lock().mqtt_ids.unanswered(cx.now, attempt.clone());
                 cx.raise(MqttEvent::Unanswered(unanswered));
             }
             Phase::Connected { client_id, .. } => {
-                let (ids, counters) = (&mut cx.account.mqtt_ids, &cx.resources.counters);
+                let (ids, counters) = (&mut cx.account.lock().mqtt_ids, &cx.resources.counters);
                 let clash = ids.clash(cx.now, &cx.client, client_id, counters);
                 ids.note(cx.now, client_id, Takeover::Dropped(Arc::clone(&cx.client)), counters);
                 cx.events.extend(clash.map(|clash| MqttEvent::Contested(clash).into()));

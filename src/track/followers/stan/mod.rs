@@ -1,7 +1,4 @@
-//! NATS Streaming's side of the timing model, and the errors in its replies.
-//!
-//! It is protobuf on ordinary subjects, most of them inboxes. Where the exchange that names those
-//! was not seen, deliveries and acks are recognised by their shape.
+//! Follows a NATS Streaming client: its requests, and its deliveries and acks.
 
 mod requests;
 mod subscribers;
@@ -11,9 +8,9 @@ use self::subscribers::StanSubscribers;
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::Time;
-use crate::wire::Side;
-use crate::wire::nats::{Head, Message};
-use crate::wire::stan::{self, ConnectRequest, MsgProto};
+use crate::wire::class::{Delivered, Published};
+use crate::wire::nats::Message;
+use crate::wire::stan::{Received, Sent};
 
 /// Empty until a connection shows a sign of NATS Streaming.
 #[derive(Default)]
@@ -26,47 +23,37 @@ struct StanSession {
 }
 
 impl Follower for Stan {
-    /// Whether a delivery is a copy is written behind its payload.
-    fn wants_body(&self, cx: &Context, from: Side, head: &Head<'_>) -> bool {
-        let is_known = self.0.as_ref().is_some_and(|it| it.subscribers.has_inbox(head.subject));
-        let may_be_unknown = is_lone_inbox(head.subject) && !cx.covers(..);
-        from == Side::Server && head.reply.is_none() && (is_known || may_be_unknown)
-    }
-
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        let Head { subject, reply, .. } = message.head;
-        if self.0.is_none()
-            && (reply.is_none()
-                || !(subject.starts_with(stan::PREFIX)
-                    || ConnectRequest::is_shape_of(message.body)))
-        {
-            return Taken::No;
-        }
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) -> Taken {
+        let Published::Stan(sent) = *class else { return Taken::No };
         let StanSession { requests, subscribers } = &mut **self.0.get_or_insert_default();
-        match reply {
-            Some(inbox) => requests.sent(cx, message, inbox, subscribers),
-            None => subscribers.acked(cx, message),
+        match sent {
+            Sent::Request(operation) => requests.sent(cx, operation, message, subscribers),
+            Sent::Ack => subscribers.acked(cx, message),
         }
+        Taken::Yes
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        if let Some(session) = &mut self.0
-            && (session.subscribers.delivered(cx, message) == Taken::Yes
-                || session.requests.answered(cx, message, &mut session.subscribers) == Taken::Yes)
-        {
-            return Taken::Yes;
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
+        let Delivered::Stan(received) = *class else { return Taken::No };
+        let StanSession { requests, subscribers } = &mut **self.0.get_or_insert_default();
+        match received {
+            Received::Response(_) => requests.answered(cx, message, subscribers),
+            Received::Delivery => subscribers.delivered(cx, message),
+            Received::Heartbeat => {}
         }
-        if message.body.first() == Some(&0x08)
-            && message.head.reply.is_none()
-            && (is_lone_inbox(message.head.subject) || !cx.covers(..))
-            && let Some(channel) = MsgProto::channel_of(message.body)
-            && subscribers::is_delivery(cx.now, message)
-        {
-            self.0.get_or_insert_default().subscribers.infer(cx, message, channel);
-        }
-        Taken::No
+        Taken::Yes
     }
 
     fn finished(&mut self, cx: &mut Context) {
@@ -86,9 +73,4 @@ impl Follower for Stan {
             session.requests.tick(cx);
         }
     }
-}
-
-/// A subscription's inbox, as against one of a library's shared reply subjects.
-fn is_lone_inbox(subject: &[u8]) -> bool {
-    subject.strip_prefix(b"_INBOX.").is_some_and(|id| !id.contains(&b'.'))
 }

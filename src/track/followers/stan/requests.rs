@@ -9,11 +9,10 @@ use crate::time::Time;
 use crate::track::base::table::{Limit, Table};
 use crate::track::event::Event;
 use crate::track::followers::context::Context;
-use crate::track::followers::follower::Taken;
-use crate::track::stan::{StanEvent, StanFailure, StanOperation, StanRequest};
+use crate::track::stan::{StanEvent, StanFailure, StanRequest};
 use crate::wire::nats::Message;
 use crate::wire::stan::{
-    self, CloseRequest, ConnectRequest, ConnectResponse, PUBLISH_PREFIX, PlainResponse, PubAck,
+    self, CloseRequest, ConnectRequest, ConnectResponse, PlainResponse, PubAck, Request,
     SubscriptionRequest, SubscriptionResponse, UnsubscribeRequest,
 };
 use crate::wire::subject::{Name, name, tokens};
@@ -22,25 +21,16 @@ static CALLS: Limit =
     Limit { name: "stan_requests", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 /// Publishes whose channel can be named if they are refused.
 const MOST_PUBLISHES: usize = 64;
-const MOST_LEARNED: usize = 64;
 /// Libraries give up on a connect after 2 s, so a close that much later is a timeout.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1900);
-const USUAL_SUBJECTS: [(&[u8], StanOperation); 5] = [
-    (PUBLISH_PREFIX, StanOperation::Publish),
-    (b"_STAN.sub.", StanOperation::Subscribe),
-    (b"_STAN.unsub.", StanOperation::Unsubscribe),
-    (b"_STAN.subclose.", StanOperation::CloseSubscription),
-    (b"_STAN.close.", StanOperation::Close),
-];
 
 pub struct StanRequests {
     /// By reply subject. That of publishes and that of pings are used again, and stay.
     open: Table<Box<[u8]>, Open>,
-    /// The subjects that connect replies have named, the latest first.
-    learned: VecDeque<(Vec<u8>, StanOperation)>,
+
     cluster: Option<Name>,
     client_id: Option<Name>,
-    heartbeat_inbox: Vec<u8>,
+
     /// Each guid, and its channel.
     publishes: VecDeque<(Name, Name)>,
     /// The latest connect, while it is unanswered, and when to give up on it.
@@ -57,10 +47,10 @@ impl Default for StanRequests {
     fn default() -> Self {
         Self {
             open: Table::new(&CALLS),
-            learned: VecDeque::new(),
+
             cluster: None,
             client_id: None,
-            heartbeat_inbox: Vec::new(),
+
             publishes: VecDeque::new(),
             connecting: None,
         }
@@ -68,35 +58,19 @@ impl Default for StanRequests {
 }
 
 impl StanRequests {
-    fn kind_of(&self, message: &Message<'_>) -> Option<StanOperation> {
-        let subject = message.head.subject;
-        let is_under = |known: &[u8]| {
-            subject.strip_prefix(known).is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
-        };
-        let usual = USUAL_SUBJECTS.iter().find(|(prefix, _)| subject.starts_with(prefix));
-        let learned = || self.learned.iter().find(|(known, _)| is_under(known));
-        let is_discovery = subject.starts_with(stan::DISCOVER_PREFIX);
-        match usual.map(|(_, kind)| *kind).or_else(|| learned().map(|(_, kind)| *kind)) {
-            Some(kind) => Some(kind),
-            None if is_discovery && subject.ends_with(b".pings") => Some(StanOperation::Ping),
-            None => (is_discovery || ConnectRequest::is_shape_of(message.body))
-                .then_some(StanOperation::Connect),
-        }
-    }
-
     pub fn sent(
         &mut self,
         cx: &mut Context,
+        kind: Request,
         message: &Message<'_>,
-        reply: &[u8],
         subscribers: &mut StanSubscribers,
-    ) -> Taken {
-        let Some(kind) = self.kind_of(message) else { return Taken::No };
-        if kind == StanOperation::Publish {
+    ) {
+        let reply = message.head.reply.unwrap_or_default();
+        if kind == Request::Publish {
             self.note_publish(message);
             if let Some(open) = self.open.touch(cx.now, reply) {
                 open.call.sent = cx.now;
-                return Taken::Yes;
+                return;
             }
         }
         if let Some(open) = self.read_request(cx, kind, message, subscribers) {
@@ -109,7 +83,6 @@ impl StanRequests {
                 &cx.resources.counters,
             );
         }
-        Taken::Yes
     }
 
     fn note_publish(&mut self, message: &Message<'_>) {
@@ -122,7 +95,7 @@ impl StanRequests {
     fn read_request(
         &mut self,
         cx: &mut Context,
-        kind: StanOperation,
+        kind: Request,
         message: &Message<'_>,
         subscribers: &mut StanSubscribers,
     ) -> Option<Open> {
@@ -139,14 +112,14 @@ impl StanRequests {
         let last_token = || tokens(message.head.subject).next_back().map(name);
         let mut inbox = Vec::new();
         match kind {
-            StanOperation::Connect => {
+            Request::Connect => {
                 let request: ConnectRequest = decode(cx, message)?;
                 (call.cluster, call.client_id) = (last_token(), Some(request.client_id.into()));
-                self.heartbeat_inbox = request.heartbeat_inbox;
+
                 self.connecting =
                     Some((call.clone(), cx.now + cx.resources.thresholds.request_timeout));
             }
-            StanOperation::Subscribe => {
+            Request::Subscribe => {
                 let request: SubscriptionRequest = decode(cx, message)?;
                 subscribers.subscribe(cx, &request, last_token());
                 call.client_id = optional(&request.client_id);
@@ -155,17 +128,17 @@ impl StanRequests {
                 call.asked = Some((request.ack_wait_seconds, request.max_in_flight));
                 inbox = request.inbox;
             }
-            StanOperation::Unsubscribe | StanOperation::CloseSubscription => {
+            Request::Unsubscribe | Request::CloseSubscription => {
                 let request: UnsubscribeRequest = decode(cx, message)?;
                 subscribers.end(cx, &request.inbox);
                 call.channel = optional(&request.channel);
             }
-            StanOperation::Close => {
+            Request::Close => {
                 let client_id = decode::<CloseRequest>(cx, message)?.client_id.into();
                 subscribers.close(cx, &client_id);
                 call.client_id = Some(client_id);
             }
-            StanOperation::Publish | StanOperation::Ping => {}
+            Request::Publish | Request::Ping => {}
         }
         Some(Open { call, inbox })
     }
@@ -175,19 +148,19 @@ impl StanRequests {
         cx: &mut Context,
         message: &Message<'_>,
         subscribers: &mut StanSubscribers,
-    ) -> Taken {
+    ) {
         let subject = message.head.subject;
         let Some(open) = self.open.get(subject) else {
-            return if subject == self.heartbeat_inbox { Taken::Yes } else { Taken::No };
+            return;
         };
-        if open.call.kind == StanOperation::Publish && PubAck::is_plain(message.body) {
-            return Taken::Yes;
+        if open.call.kind == Request::Publish && PubAck::is_plain(message.body) {
+            return;
         }
         let (mut call, inbox) = (open.call.clone(), open.inbox.clone());
-        if !matches!(call.kind, StanOperation::Publish | StanOperation::Ping) {
+        if !matches!(call.kind, Request::Publish | Request::Ping) {
             self.open.remove(subject);
         }
-        self.connecting.take_if(|_| call.kind == StanOperation::Connect);
+        self.connecting.take_if(|_| call.kind == Request::Connect);
         let failure = if message.headers.status().is_some_and(|status| status.code == 503) {
             Some(StanFailure::NoResponders)
         } else {
@@ -197,7 +170,6 @@ impl StanRequests {
         if let Some(failure) = failure {
             fail(cx, call, failure);
         }
-        Taken::Yes
     }
 
     /// Returns the reply's error field.
@@ -210,24 +182,22 @@ impl StanRequests {
         subscribers: &mut StanSubscribers,
     ) -> Option<String> {
         match call.kind {
-            StanOperation::Connect => decode(cx, message).map(|reply| self.connected(call, reply)),
-            StanOperation::Subscribe
-            | StanOperation::Unsubscribe
-            | StanOperation::CloseSubscription => {
+            Request::Connect => decode(cx, message).map(|reply| self.connected(call, reply)),
+            Request::Subscribe | Request::Unsubscribe | Request::CloseSubscription => {
                 let reply: SubscriptionResponse = decode(cx, message)?;
                 if !reply.ack_inbox.is_empty() {
                     subscribers.name_ack_inbox(cx, inbox, &reply.ack_inbox);
                 }
                 Some(reply.error)
             }
-            StanOperation::Publish => {
+            Request::Publish => {
                 let reply: PubAck = decode(cx, message)?;
                 let guid = name(&reply.guid);
                 let publish = self.publishes.iter().find(|(known, _)| *known == guid);
                 call.channel = publish.map(|(_, channel)| channel.clone());
                 Some(reply.error)
             }
-            StanOperation::Ping | StanOperation::Close => {
+            Request::Ping | Request::Close => {
                 decode::<PlainResponse>(cx, message).map(|reply| reply.error)
             }
         }
@@ -236,20 +206,6 @@ impl StanRequests {
     fn connected(&mut self, call: &StanRequest, reply: ConnectResponse) -> String {
         if reply.error.is_empty() {
             (self.cluster, self.client_id) = (call.cluster.clone(), call.client_id.clone());
-        }
-        let subjects = [
-            (reply.publish_prefix, StanOperation::Publish),
-            (reply.subscribe, StanOperation::Subscribe),
-            (reply.unsubscribe, StanOperation::Unsubscribe),
-            (reply.close_subscription, StanOperation::CloseSubscription),
-            (reply.close, StanOperation::Close),
-            (reply.ping, StanOperation::Ping),
-        ];
-        for entry in subjects {
-            if !entry.0.is_empty() && !self.learned.contains(&entry) {
-                self.learned.truncate(MOST_LEARNED - 1);
-                self.learned.push_front(entry);
-            }
         }
         reply.error
     }

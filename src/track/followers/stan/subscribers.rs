@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use prost::Message as _;
-
 use crate::time::Time;
 use crate::track::base::table::{Limit, Table, bytes_in};
 use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
@@ -12,7 +10,6 @@ use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin, StanId};
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
 use crate::track::followers::consumers::{join, leave, visit};
 use crate::track::followers::context::Context;
-use crate::track::followers::follower::Taken;
 use crate::wire::nats::Message;
 use crate::wire::stan::{Ack, MsgProto, SubscriptionRequest};
 use crate::wire::subject::{Name, name};
@@ -49,24 +46,11 @@ impl Default for StanSubscribers {
     }
 }
 
-/// Whether a body that begins as a delivery does is one, going by a believable time of storing.
-pub fn is_delivery(now: Time, message: &Message<'_>) -> bool {
-    const YEAR_2016: u64 = 1_451_606_400_000_000_000;
-    let latest = now + Duration::from_secs(365 * 24 * 3600);
-    let stored_at = message.whole_body().and_then(|body| MsgProto::decode(body).ok());
-    let stored_at = stored_at.and_then(|delivery| u64::try_from(delivery.stored_at).ok());
-    stored_at.is_some_and(|nanos| (YEAR_2016..latest.unix_nanos()).contains(&nanos))
-}
-
 pub fn optional(text: &str) -> Option<Name> {
     (!text.is_empty()).then(|| text.into())
 }
 
 impl StanSubscribers {
-    pub fn has_inbox(&self, subject: &[u8]) -> bool {
-        self.by_inbox.get(subject).is_some()
-    }
-
     /// At the request, because a resumed durable's messages may come ahead of the reply.
     pub fn subscribe(
         &mut self,
@@ -100,7 +84,9 @@ impl StanSubscribers {
     }
 
     /// A delivery came on an inbox whose subscription was not seen.
-    pub fn infer(&mut self, cx: &mut Context, message: &Message<'_>, channel: &[u8]) {
+    #[cold]
+    fn infer(&mut self, cx: &Context, message: &Message<'_>) {
+        let channel = MsgProto::channel_of(message.body).unwrap_or_default();
         let inbox = message.head.subject;
         let id = StanId { channel: name(channel), owner: Some(name(inbox)), ..StanId::default() };
         let bytes = size_of_val(&id) + bytes_in(&id);
@@ -112,7 +98,6 @@ impl StanSubscribers {
             bytes,
             &cx.resources.counters,
         );
-        self.delivered(cx, message);
     }
 
     pub fn name_ack_inbox(&mut self, cx: &Context, inbox: &[u8], ack_inbox: &[u8]) {
@@ -146,41 +131,37 @@ impl StanSubscribers {
     }
 
     #[inline]
-    pub fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        let Some(subscriber) = self.by_inbox.touch(cx.now, message.head.subject) else {
-            return Taken::No;
-        };
+    pub fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) {
+        if self.by_inbox.touch(cx.now, message.head.subject).is_none() {
+            self.infer(cx, message);
+        }
+        let Some(subscriber) = self.by_inbox.touch(cx.now, message.head.subject) else { return };
         if let Some(proto) = decode::<MsgProto>(cx, message).filter(|proto| proto.sequence > 0) {
             let (sequence, count) = (proto.sequence, proto.count());
             // First deliveries go in the channel's order, so what is skipped went unseen.
             let number = (count == 1).then_some(sequence);
             subscriber.deliver(cx, &Delivery { sequence, count, number, waiting: 0 });
         }
-        Taken::Yes
     }
 
     #[inline]
-    pub fn acked(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    pub fn acked(&mut self, cx: &mut Context, message: &Message<'_>) {
         let ack_inbox = message.head.subject;
         let is_known = self.inbox_of_ack_inbox.get(ack_inbox).is_some();
         let Some(Ack { channel, sequence }) = Ack::parse(message.body) else {
-            if is_known {
-                cx.resources.counters.skipped("stan_message");
-            }
-            return Taken::No;
+            return cx.resources.counters.skipped("stan_message");
         };
         if !is_known {
             self.infer_ack_inbox(cx, ack_inbox, channel, sequence);
         }
         let inbox = self.inbox_of_ack_inbox.get(ack_inbox);
         let Some(holder_ref) = inbox.and_then(|inbox| self.by_inbox.get(inbox)?.holder_ref) else {
-            return Taken::No;
+            return;
         };
         let answer = ClientAck { sequence, count: None, kind: AckKind::Ack };
         visit(cx, holder_ref.consumer, |consumer, consumer_cx| {
             consumer.acked(consumer_cx, holder_ref.holder, &answer)
         });
-        Taken::Yes
     }
 
     /// Of several subscriptions to the channel, it is the one that has waited longest for this ack.

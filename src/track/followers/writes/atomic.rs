@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::outcome::{record, refused};
 use crate::time::Time;
+use crate::track::account::state::Account;
 use crate::track::base::coverage::Direction;
 use crate::track::base::ids::Realm;
 use crate::track::configs::Configs;
@@ -13,7 +14,7 @@ use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::track::writes::batch::Batch;
 use crate::track::writes::event::WriteEvent;
 use crate::track::writes::open_batches::{BatchSerial, IncomingFrame, OpenBatch, Stage};
-use crate::track::writes::write::Write;
+use crate::track::writes::write::{Write, WriteHashes};
 use crate::wire::nats::Message;
 use crate::wire::subject::name;
 
@@ -42,7 +43,7 @@ pub fn published(
         write: &write,
         connection: cx.client.connection,
     };
-    let account = &mut *cx.account;
+    let account = cx.account.lock();
     let serial = account.batches.admit(&arrival, &account.configs, &cx.resources);
     let open = account.batches.get_mut(cx.now, serial)?;
 
@@ -89,17 +90,18 @@ pub fn answered(
     cx: &mut Context,
     id: &[u8],
     request: &Request,
-    place: BatchPosition,
+    position: BatchPosition,
+    hashes: WriteHashes,
     reply: &Reply<'_>,
 ) {
-    let write = Write::of(request, &cx.client.server);
+    let write = Write { digest: hashes.digest, ..Write::of(request, &cx.client.server) };
     let is_commit = write.commit.is_some();
     let ack = match &reply.kind {
         ReplyKind::PubAck(ack) => Some(ack),
         _ => None,
     };
     let is_staged = matches!(reply.kind, ReplyKind::Other) && reply.message.body_size() == 0;
-    let (had_failed, batch) = match cx.account.batches.get_mut(cx.now, place.serial) {
+    let (had_failed, batch) = match cx.account.lock().batches.get_mut(cx.now, position.serial) {
         Some(open) if is_staged => {
             open.is_staged = true;
             return;
@@ -107,7 +109,7 @@ pub fn answered(
         Some(open) => {
             let had_failed = std::mem::replace(&mut open.stage, Stage::Failed) == Stage::Failed;
             let batch = if is_commit {
-                cx.account.batches.remove(place.serial).map(|open| open.batch)
+                cx.account.lock().batches.remove(position.serial).map(|open| open.batch)
             } else {
                 (!had_failed).then(|| open.batch.clone())
             };
@@ -116,7 +118,7 @@ pub fn answered(
         None => (false, None),
     };
     let Some(ack) = ack else { return };
-    let batch = up_to(batch, place.frame, id, &write);
+    let batch = up_to(batch, position.frame, id, &write);
     match (&ack.error, ack.count) {
         (Some(_), _) if had_failed => {}
         (Some(error), _) => refused(cx, request, ack, error, Some(batch)),
@@ -157,12 +159,14 @@ fn up_to(batch: Option<Batch>, frame: usize, id: &[u8], write: &Write) -> Batch 
 pub fn finished(cx: &mut Context) {
     let Some(close) = cx.close else { return };
     let realm = Realm::own(&cx.client);
-    for (serial, open) in cx.account.batches.last_written_by(cx.client.connection) {
+    let Account { batches, configs, .. } = &*cx.account.lock();
+    let is_covered = |since| cx.client.coverage.covers(Direction::Both, since..);
+    for (serial, open) in batches.last_written_by(cx.client.connection) {
         let could_hide_a_commit =
-            open.batch.frames.last().is_none_or(|last| !cx.covers(last.sent..));
+            open.batch.frames.last().is_none_or(|last| !is_covered(last.sent));
         if open.stage == Stage::Open
             && !could_hide_a_commit
-            && reaches_a_stream(open, &cx.account.configs, &realm)
+            && reaches_a_stream(open, configs, &realm)
         {
             cx.events.push(
                 WriteEvent::LeftOpen { client: Arc::clone(&cx.client), serial, close }.into(),

@@ -11,6 +11,7 @@ use crate::track::followers::context::Context;
 use crate::track::requests::request::Request;
 use crate::track::writes::event::{FastPosition, RefusedPublish, WriteEvent};
 use crate::track::writes::write::Write;
+use crate::wire::class::Published;
 use crate::wire::jetstream::fast::{FastFault, FastReply};
 use crate::wire::jetstream::reply::{ApiError, PubAck};
 use crate::wire::nats::Message;
@@ -36,11 +37,17 @@ impl FastBatches {
         }
     }
 
-    pub fn published(&mut self, cx: &Context, frame: &FastReply<'_>, message: &Message<'_>) {
+    pub fn published(
+        &mut self,
+        cx: &Context,
+        frame: &FastReply<'_>,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) {
         if frame.is_start {
             self.failed.retain(|id| id.as_bytes() != frame.id);
         }
-        let request = Request::new(cx.now, &cx.client, message);
+        let request = Request::new(cx.now, &cx.client, message, class);
         while self.frames.len() == Self::MOST_FRAMES || !self.lease.take(request.weight()) {
             let Some((_, oldest)) = self.frames.pop_front() else { return };
             self.lease.give_back(oldest.weight());
@@ -100,6 +107,7 @@ impl FastBatches {
         let realm = Realm::own(&cx.client);
         let taking = || {
             cx.account
+                .lock()
                 .configs
                 .stream_taking(&realm, &request.subject)
                 .map(|known| known.info.config.name.clone())

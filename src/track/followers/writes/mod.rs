@@ -1,14 +1,15 @@
 //! Follows a client as it publishes to streams.
 
-pub mod atomic;
+mod atomic;
 mod fast;
+mod open;
 mod outcome;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::atomic::BatchPosition;
 use self::fast::FastBatches;
+use self::open::{OpenPublish, OpenPublishes};
 use self::outcome::{keep, refused, stream_of};
 use super::context::Context;
 use super::follower::{Follower, Taken};
@@ -18,11 +19,11 @@ use crate::track::requests::request::{ApiCall, Reply, ReplyKind, Request};
 use crate::track::writes::event::{KV_READ_PATIENCE, WriteEvent};
 use crate::track::writes::features::{BATCHES_SINCE, Feature};
 use crate::track::writes::kv_read;
-use crate::track::writes::write::{Rollup, Write, WriteDigest};
+use crate::track::writes::write::{Rollup, Write, WriteHashes};
 use crate::wire::Side;
+use crate::wire::class::{Delivered, Published};
 use crate::wire::handshake::Release;
 use crate::wire::jetstream::api::Operation;
-use crate::wire::jetstream::fast::FastReply;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::PubAck;
 use crate::wire::nats::{Message, Op};
@@ -36,9 +37,7 @@ const ROLLUP_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Writes {
     /// What the server is too old for, and the client has not yet been seen to use.
     unsupported: Vec<Feature>,
-    /// These two pass from `published` to `requested`, for a message with headers.
-    place: Option<BatchPosition>,
-    marks: WriteDigest,
+    open: OpenPublishes,
     has_batched: bool,
     fast: Option<Box<FastBatches>>,
     /// Until when a read may follow the latest refusal, and the stream that refused.
@@ -49,13 +48,18 @@ pub struct Writes {
 
 impl Follower for Writes {
     #[inline]
-    fn published(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
-        if let Some(frame) = message.head.reply.and_then(FastReply::parse) {
+    fn published(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Published<'_>,
+    ) -> Taken {
+        if let Published::FastIngest(frame) = class {
             self.notice_unsupported(cx, message, |feature| feature == Feature::FastIngest);
             if !frame.is_ping {
                 self.fast
                     .get_or_insert_with(|| Box::new(FastBatches::new(cx)))
-                    .published(cx, &frame, message);
+                    .published(cx, frame, message, class);
             }
             return Taken::Yes;
         }
@@ -66,18 +70,19 @@ impl Follower for Writes {
     }
 
     #[inline]
-    fn delivered(&mut self, cx: &mut Context, message: &Message<'_>) -> Taken {
+    fn delivered(
+        &mut self,
+        cx: &mut Context,
+        message: &Message<'_>,
+        class: &Delivered<'_>,
+    ) -> Taken {
         let Some(fast) = &mut self.fast else { return Taken::No };
-        let Some(frame) = FastReply::parse(message.head.subject) else { return Taken::No };
-        fast.delivered(cx, &frame, message.body);
+        let Delivered::FastIngest(frame) = class else { return Taken::No };
+        fast.delivered(cx, frame, message.body);
         Taken::Yes
     }
 
-    fn requested(&mut self, cx: &mut Context, request: &mut Request, message: &Message<'_>) {
-        if message.headers.is_empty() {
-            return;
-        }
-        (request.place, request.marks) = (self.place, self.marks);
+    fn requested(&mut self, cx: &mut Context, request: &Request, _message: &Message<'_>) {
         if self.drops_invalid_rollups
             && self.doubtful_rollup.is_none()
             && request.headers().get(header::ROLLUP).is_some()
@@ -90,12 +95,13 @@ impl Follower for Writes {
     }
 
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
-        if let Some(place) = request.place {
+        let OpenPublish { hashes, position } = self.open.close(request);
+        if let Some(position) = position {
             let id = request.headers().get(header::BATCH_ID).unwrap_or_default();
-            return atomic::answered(cx, id, request, place, reply);
+            return atomic::answered(cx, id, request, position, hashes, reply);
         }
         match (&reply.kind, &request.api) {
-            (ReplyKind::PubAck(ack), _) => self.acknowledged(cx, request, ack),
+            (ReplyKind::PubAck(ack), _) => self.acknowledged(cx, request, hashes, ack),
             (ReplyKind::Api(None) | ReplyKind::Other, Some(call)) => {
                 self.api_succeeded(cx, call, reply.message)
             }
@@ -125,6 +131,7 @@ impl Follower for Writes {
     }
 
     fn tick(&mut self, cx: &mut Context) {
+        self.open.prune(&cx.requests);
         if self.deadline().is_some_and(|due| due <= cx.now) {
             self.settle_rollup(cx);
         }
@@ -139,11 +146,15 @@ impl Writes {
         let [id, msg_id, operation] =
             message.headers.get_each([header::BATCH_ID, header::MSG_ID, header::KV_OPERATION]);
         let id = id.filter(|id| !id.is_empty() && !cx.client.server.is_older_than(BATCHES_SINCE));
-        if message.head.reply.is_some() || id.is_some() {
-            self.marks = WriteDigest::new(message, msg_id, operation);
+        if message.head.reply.is_none() && id.is_none() {
+            return;
         }
+        let hashes = WriteHashes::new(message, msg_id, operation);
         self.has_batched |= id.is_some();
-        self.place = id.and_then(|id| atomic::published(cx, id, message, self.marks.digest));
+        let position = id.and_then(|id| atomic::published(cx, id, message, hashes.digest));
+        if message.head.reply.is_some() {
+            self.open.open(&cx.requests, OpenPublish { hashes, position });
+        }
     }
 
     fn notice_unsupported(
@@ -158,17 +169,23 @@ impl Writes {
         }
     }
 
-    fn acknowledged(&mut self, cx: &mut Context, request: &Request, ack: &PubAck) {
+    fn acknowledged(
+        &mut self,
+        cx: &mut Context,
+        request: &Request,
+        hashes: WriteHashes,
+        ack: &PubAck,
+    ) {
         if let Some(error) = &ack.error {
             self.kv_read_due = Some(Box::new((cx.now + KV_READ_PATIENCE, stream_of(cx, ack))));
             return refused(cx, request, ack, error, None);
         }
         if !ack.duplicate {
-            return keep(cx, ack, ack.seq, request.sent, request.subject(), request.marks);
+            return keep(cx, ack, ack.seq, request.sent, request.subject(), hashes);
         }
-        let write = Write::of(request, &cx.client.server);
+        let write = Write { digest: hashes.digest, ..Write::of(request, &cx.client.server) };
         let stream = stream_of(cx, ack);
-        let history = cx.account.histories.of(&stream);
+        let history = cx.account.lock().histories.of(&stream);
         let is_suspect = match history.and_then(|history| history.at(ack.seq)) {
             Some(first) => first.digest != write.digest,
             // The first one's ack may still be on its way, on another connection.
@@ -189,7 +206,7 @@ impl Writes {
     fn api_succeeded(&mut self, cx: &mut Context, call: &ApiCall, reply: &Message<'_>) {
         let awaited = self.kv_read_due.as_deref().filter(|(due, _)| cx.now <= *due);
         if call.operation == Operation::StreamDelete {
-            call.stream_id().iter().for_each(|stream| cx.account.histories.forget(stream));
+            call.stream_id().iter().for_each(|stream| cx.account.lock().histories.forget(stream));
         } else if let Some((_, refuser)) = awaited
             && let Some((stream, read)) = call.stream_id().zip(kv_read::read(call.operation, reply))
         {
@@ -197,6 +214,7 @@ impl Writes {
             let is_mirror = stream.name != refuser.name && kv_read::is_of(&read, &refuser.name);
             let stream = if is_mirror { refuser } else { &stream };
             cx.account
+                .lock()
                 .histories
                 .update(cx.now, stream, &cx.resources, |history| history.record_read(read));
         }

@@ -11,7 +11,7 @@ use crate::track::requests::request::Request;
 use crate::track::writes::batch::Batch;
 use crate::track::writes::event::RefusedPublish;
 use crate::track::writes::history::StoredMessage;
-use crate::track::writes::write::{Write, WriteDigest};
+use crate::track::writes::write::{Write, WriteHashes};
 use crate::wire::jetstream::reply::{ApiError, PubAck};
 use crate::wire::subject::Name;
 
@@ -23,7 +23,7 @@ pub fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
 }
 
 pub fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
-    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.marks());
+    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.hashes());
 }
 
 pub fn keep(
@@ -32,11 +32,11 @@ pub fn keep(
     sequence: u64,
     sent: Time,
     subject: Name,
-    marks: WriteDigest,
+    hashes: WriteHashes,
 ) {
     const NEWCOMER: Duration = Duration::from_secs(1);
     let writer_weight = if cx.now - cx.opened < NEWCOMER { cx.client.weight() } else { 0 };
-    let WriteDigest { is_marker, msg_id, digest } = marks;
+    let WriteHashes { is_marker, msg_id, digest } = hashes;
     let stored = StoredMessage {
         writer_weight: writer_weight.try_into().unwrap_or(u16::MAX),
         sequence,
@@ -49,7 +49,10 @@ pub fn keep(
         digest,
     };
     let stream = stream_of(cx, ack);
-    cx.account.histories.update(cx.now, &stream, &cx.resources, |history| history.record(stored));
+    cx.account
+        .lock()
+        .histories
+        .update(cx.now, &stream, &cx.resources, |history| history.record(stored));
 }
 
 pub fn refused(
