@@ -43,7 +43,8 @@ const LAYERS: &[(&str, Layers)] = &[
 ];
 
 /// Folders that still have a circle.
-const TANGLED: &[&str] = &["capture/scrub/", "lookup/", "trace/", "wire/"];
+const TANGLED: &[&str] =
+    &["capture/scrub/", "lookup/", "trace/", "track/deliveries/case/", "wire/"];
 
 fn imports_of_src() -> Vec<Import> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");

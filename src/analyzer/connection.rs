@@ -116,11 +116,13 @@ impl Connection {
             return;
         }
         let Self { decoder, analysis, .. } = self;
-        analysis.session.cx.now = now;
+
         let outcome = catch_unwind(AssertUnwindSafe(|| {
+            analysis.session.begin(now);
             work(decoder, analysis);
             analysis.judge();
             analysis.engine.release(&mut analysis.session.cx.account, &mut analysis.outbox);
+            analysis.engine.book_ticks(&mut analysis.session.cx.left_accounts);
         }));
         if outcome.is_err() {
             self.has_panicked = true;

@@ -14,12 +14,12 @@ use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
 use crate::time::Time;
 use crate::track::account::lock::{AccountLock, AccountRef};
-use crate::track::account::registry::Accounts;
+use crate::track::account::placement::{Accounts, Premises};
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, LookupRequest, NoAnswer};
 use crate::track::base::roster::Roster;
 use crate::track::base::table::{Limit, Table};
-use crate::track::configs::{Provenance, Source};
+use crate::track::configs::{Provenance, Source, SuppliedConfigs};
 use crate::track::event::Event;
 use crate::track::resources::Resources;
 use crate::wire::jetstream::reply::ApiReply;
@@ -50,14 +50,16 @@ pub struct Engine {
 impl Engine {
     pub fn new(
         resources: Resources,
-        accounts: Accounts,
+        premises: Premises,
+        supplied: SuppliedConfigs,
         rules: Vec<&'static Rule>,
         sink: Arc<dyn Sink>,
         lookups: Option<Arc<dyn Lookups>>,
     ) -> Self {
+        let resources = Arc::new(resources);
         Self {
-            resources: Arc::new(resources),
-            accounts: Arc::new(accounts),
+            accounts: Arc::new(Accounts::new(premises, supplied, Arc::clone(&resources))),
+            resources,
             roster: Roster::default(),
             rules,
             sink,
@@ -116,6 +118,17 @@ impl Engine {
         outbox.diagnoses.into_iter().for_each(|diagnosis| self.sink.diagnosis(diagnosis));
         if let Some(lookups) = &self.lookups {
             outbox.lookups.into_iter().for_each(|request| lookups.ask(request));
+        }
+    }
+
+    /// Books the ticks of accounts that a connection has left, or whose state has moved.
+    #[inline]
+    pub fn book_ticks(&self, left: &mut Vec<AccountRef>) {
+        if let Some(changed) = self.accounts.take_changed() {
+            left.extend(changed);
+        }
+        while let Some(account) = left.pop() {
+            self.book_tick(&mut AccountLock::new(account));
         }
     }
 
@@ -263,6 +276,10 @@ impl Engine {
                     self.put_off(now, pending, pending_lookup, account, outbox);
                     continue;
                 }
+            };
+            let finding = match self.accounts.premises.one_account {
+                true => finding,
+                false => finding.allowing_for_inferred_account(),
             };
             outbox.diagnoses.push(Diagnosis::new(origin.at, origin.rule, finding));
         }

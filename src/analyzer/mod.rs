@@ -29,7 +29,7 @@ pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
 use crate::time::Time;
-use crate::track::account::registry::Accounts;
+pub use crate::track::account::placement::Premises;
 pub use crate::track::base::client::{Client, ConnectionId};
 pub use crate::track::base::counters::Totals;
 pub use crate::track::base::ending::Ending;
@@ -51,6 +51,7 @@ pub struct Settings {
     pub lookups: Option<Arc<dyn Lookups>>,
     /// How much of the start the latency figures leave out.
     pub warm_up: Duration,
+    pub premises: Premises,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -70,10 +71,11 @@ impl Analyzer {
         crate::catalog::load();
         let latencies = Latencies::new(settings.warm_up);
         let resources = Resources { latencies, ..Resources::new(settings.thresholds) };
-        let accounts = Accounts::new(settings.given);
+
         Self(Arc::new(Engine::new(
             resources,
-            accounts,
+            settings.premises,
+            settings.given,
             crate::rules::all().collect(),
             sink,
             settings.lookups,

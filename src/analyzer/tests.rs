@@ -7,7 +7,7 @@ use super::simulation::Simulation;
 use super::{Analyzer, Side, SuppliedConfigs, Thresholds};
 use crate::rules::context::SETTLING;
 use crate::rules::{self, Claim, Rule};
-use crate::track::account::registry::Accounts;
+use crate::track::account::placement::Premises;
 use crate::track::event::Event;
 use crate::track::resources::Resources;
 
@@ -32,8 +32,10 @@ static BUGGY: Rule = Rule {
 fn with_buggy_rule() -> Simulation {
     let rules = [&BUGGY].into_iter().chain(rules::all()).collect();
     let resources = Resources::new(Thresholds::default());
-    let accounts = Accounts::new(SuppliedConfigs::default());
-    Simulation::with(|sink| Analyzer(Arc::new(Engine::new(resources, accounts, rules, sink, None))))
+    let (premises, supplied) = (Premises::default(), SuppliedConfigs::default());
+    Simulation::with(|sink| {
+        Analyzer(Arc::new(Engine::new(resources, premises, supplied, rules, sink, None)))
+    })
 }
 
 fn be_refused(sim: &mut Simulation, client: u64) {

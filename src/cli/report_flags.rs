@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
+
 use super::config::Config;
 use super::summary_flags::SummaryFlags;
 use super::{ignore, known};
-use crate::analyzer::{Settings, Severity};
+use crate::analyzer::{Premises, Settings, Severity};
 use crate::report::{Filter, Format, Ignore, Outlet, Reporter};
 
 #[derive(clap::Args)]
@@ -33,6 +35,10 @@ pub struct ReportFlags {
     #[arg(long, env = "NATSLEUTH_KNOWN", value_name = "FILE")]
     known: Vec<PathBuf>,
 
+    /// Take all connections to a server or cluster to be in one account, whatever their logins
+    #[arg(long, env = "NATSLEUTH_ONE_ACCOUNT", value_parser = BoolishValueParser::new())]
+    one_account: bool,
+
     /// A label for the diagnoses [default: the host name, in the JSON of a live run]
     #[arg(long, env = "NATSLEUTH_INSTANCE", value_name = "NAME")]
     pub instance: Option<String>,
@@ -52,6 +58,7 @@ impl ReportFlags {
             thresholds: config.thresholds,
             given,
             warm_up: self.summary.warm_up,
+            premises: Premises { one_account: self.one_account, ..Premises::default() },
             ..Settings::default()
         };
         Ok((settings, Reporter::new(filter, self.format, self.instance.clone(), outlet)))

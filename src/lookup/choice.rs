@@ -48,7 +48,7 @@ impl Seat {
 pub fn choose(seats: &[Seat], request: &LookupRequest) -> Result<Choice, String> {
     let client = &request.client;
     let known = |seat: &Seat| seat.shares_account_with(client);
-    let wanted = request.realm.domain().or_else(|| client.scope().domain);
+    let wanted = request.realm.domain().or_else(|| client.server.domain.as_deref().map(Into::into));
     let sharing = seats.iter().enumerate().filter(|(_, seat)| known(seat) == Some(true));
     let best = sharing.min_by_key(|(_, seat)| (seat.outage.is_some(), seat.domain != wanted));
     let (index, seat) = match (best, seats) {
@@ -99,12 +99,7 @@ mod tests {
             domain: domain.map(Into::into),
             ..Info::default()
         });
-        LookupRequest {
-            id: 0,
-            realm: Realm::own(&client),
-            client: Arc::new(client),
-            questions: vec![],
-        }
+        LookupRequest { id: 0, realm: Realm::OWN, client: Arc::new(client), questions: vec![] }
     }
 
     fn chosen(seats: &[Seat], user: &str, account: Option<&str>) -> Option<(usize, bool)> {

@@ -173,6 +173,7 @@ impl Repeats {
 fn object_of(finding: &Finding) -> String {
     let client = finding.client.as_deref();
     let account = client.and_then(|client| client.account.as_deref()).unwrap_or_default();
+    let account = format!("{:?} {account}", client.and_then(|client| client.system));
     let fact = |key| finding.facts.get(key).and_then(Value::as_str).unwrap_or_default();
     match (&finding.object, fact("stream"), fact("consumer"), client) {
         (Some(object), ..) => format!("{account} {object}"),

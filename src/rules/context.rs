@@ -11,6 +11,7 @@ use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, Question};
 pub use crate::track::base::thresholds::SETTLING;
 use crate::track::base::thresholds::Thresholds;
+use crate::track::requests::imports::Imports;
 use crate::track::resources::Resources;
 
 /// How long a client is given to create what it did not find. Libraries take one round trip.
@@ -22,6 +23,7 @@ pub struct Context<'a> {
     /// The account as it is now, which after a wait is later than `at`.
     pub account: &'a Account,
     pub thresholds: &'a Thresholds,
+    pub imports: &'a Imports,
     actions: Vec<Action>,
 }
 
@@ -50,7 +52,13 @@ pub struct PendingLookup {
 
 impl<'a> Context<'a> {
     pub fn new(at: Time, account: &'a Account, resources: &'a Resources) -> Self {
-        Self { at, account, thresholds: &resources.thresholds, actions: Vec::new() }
+        Self {
+            at,
+            account,
+            thresholds: &resources.thresholds,
+            imports: &resources.imports,
+            actions: Vec::new(),
+        }
     }
 
     pub fn into_actions(self) -> Vec<Action> {

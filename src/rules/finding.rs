@@ -77,6 +77,9 @@ pub struct Finding {
     /// Connections besides the client's that the finding rests on.
     #[serde(skip)]
     pub involved: Vec<ConnectionId>,
+    /// Those of them that it takes to be in the client's account.
+    #[serde(skip)]
+    peers: Vec<Client>,
 }
 
 /// The server's own words: a JetStream error, a status or an `-ERR`.
@@ -182,6 +185,7 @@ impl Finding {
             fixes: Vec::new(),
             object: None,
             involved: Vec::new(),
+            peers: Vec::new(),
         }
     }
 
@@ -212,9 +216,29 @@ impl Finding {
         self
     }
 
+    /// The finding rests on what another client of the same account did or was told.
     pub fn involving(mut self, other: &Client) -> Self {
+        self.peers.push(other.clone());
+        self.witnessed_by(other)
+    }
+
+    /// The finding rests on what another client saw, whichever account that is in.
+    pub fn witnessed_by(mut self, other: &Client) -> Self {
         self.involved.push(other.connection);
         self
+    }
+
+    /// Claims less if it is only by inference that the involved clients are in one account.
+    pub fn allowing_for_inferred_account(mut self) -> Self {
+        let peers = std::mem::take(&mut self.peers);
+        let peer =
+            self.client.as_ref().and_then(|own| peers.iter().find(|it| !own.shares_login_with(it)));
+        match (self.client.clone(), peer) {
+        (Some(own), Some(peer)) => self.at_most(Confidence::Likely).note(format!(
+            "{own} and {peer} are taken to be in one account, which no handshake showed; --one-account says that they are"
+        )),
+        _ => self,
+    }
     }
 
     pub fn server_error(mut self, error: impl Into<ServerError>) -> Self {

@@ -59,6 +59,10 @@ fn in_force<T>(
 /// Says where a configuration came from. `what` is as in `the configuration of stream ORDERS`.
 pub fn config_source<T>(what: &str, known: &Known<T>) -> impl Detail {
     move |finding| match &known.source {
+        _ if known.is_before_restart => finding.at_most(Confidence::Possible).seen(
+            known.seen,
+            format!("{what} was last seen before the server restarted, and may be gone or changed"),
+        ),
         Source::Reply(client) => finding
             .involving(client)
             .seen(known.seen, format!("{what} was seen in a reply to {client}")),

@@ -1,11 +1,11 @@
-//! The stream and consumer configurations that are known in one account scope.
+//! The stream and consumer configurations that are known in one account.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::base::client::Client;
+use super::base::client::{Client, Whose};
 use super::base::counters::Counters;
 use super::base::filters::FilterIndex;
 use super::base::ids::{ConsumerId, Realm, StreamId};
@@ -41,6 +41,8 @@ pub struct Known<T> {
     pub seen: Time,
     /// When it was last seen being created, updated or deleted.
     pub changed: Option<Time>,
+    /// Its server has restarted since, and may have lost it.
+    pub is_before_restart: bool,
 }
 
 impl<T> Clone for Known<T> {
@@ -72,7 +74,13 @@ impl SuppliedConfigs {
 }
 
 fn from_file<T>(info: T) -> Known<T> {
-    Known { info: Arc::new(info), source: Source::File, seen: Time::default(), changed: None }
+    Known {
+        info: Arc::new(info),
+        source: Source::File,
+        seen: Time::default(),
+        changed: None,
+        is_before_restart: false,
+    }
 }
 
 /// How a description came to be seen.
@@ -165,6 +173,27 @@ impl Configs {
             .or_else(|| supplied.find(|it| self.is_unseen(realm, it)))
     }
 
+    /// Moves what some clients were told. Of two descriptions, the later is kept.
+    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, counters: &Counters) {
+        self.streams.transfer(&mut to.streams, counters, |it| it.is_of(whose), Entry::keep_later);
+        self.consumers.transfer(
+            &mut to.consumers,
+            counters,
+            |it| it.is_of(whose),
+            Entry::keep_later,
+        );
+        self.domains.iter().for_each(|domain| to.learn_domain(domain));
+        to.rebuild_index(0);
+        (self.revision, to.revision) = (self.revision + 1, to.revision + 1);
+    }
+
+    /// Copies what the server said since its last start, for the one that has taken its place.
+    pub fn carry_over(&self, to: &mut Self, counters: &Counters) {
+        carry_over(&self.streams, &mut to.streams, |it| it.config.json_size(), counters);
+        carry_over(&self.consumers, &mut to.consumers, |it| it.config.json_size(), counters);
+        to.rebuild_index(0);
+    }
+
     pub fn other_domains(&self) -> &[Name] {
         &self.domains
     }
@@ -207,16 +236,20 @@ impl Configs {
 
     fn index(&mut self, id: &StreamId, subjects: &[Name]) {
         if self.index_room < subjects.len() {
-            (self.by_subject, self.index_room) = (FilterIndex::default(), subjects.len());
-            for (id, known) in self.streams.iter().filter_map(|(id, it)| Some((id, it.known()?))) {
-                for filter in &known.info.config.subjects {
-                    self.by_subject.insert(filter, id.clone());
-                    self.index_room += 1;
-                }
-            }
+            self.rebuild_index(subjects.len());
         }
         self.index_room -= subjects.len();
         subjects.iter().for_each(|filter| self.by_subject.insert(filter, id.clone()));
+    }
+
+    fn rebuild_index(&mut self, room: usize) {
+        (self.by_subject, self.index_room) = (FilterIndex::default(), room);
+        for (id, known) in self.streams.iter().filter_map(|(id, it)| Some((id, it.known()?))) {
+            for filter in &known.info.config.subjects {
+                self.by_subject.insert(filter, id.clone());
+                self.index_room += 1;
+            }
+        }
     }
 
     pub fn delete_stream(&mut self, now: Time, id: StreamId, counters: &Counters) {
@@ -239,6 +272,42 @@ impl<T> Entry<T> {
             Self::Known(known) => Some(known),
             Self::Deleted(_) => None,
         }
+    }
+
+    fn is_of(&self, whose: Whose<'_>) -> bool {
+        match self.known().map(|known| &known.source) {
+            Some(Source::Reply(client)) => whose.includes(client),
+            _ => whose.is_all(),
+        }
+    }
+
+    fn keep_later(&mut self, other: Self) {
+        let seen = |entry: &Self| match entry {
+            Self::Known(known) => known.seen,
+            Self::Deleted(at) => *at,
+        };
+        if seen(&other) > seen(self) {
+            *self = other;
+        }
+    }
+}
+
+fn carry_over<K: Hash + Eq + Clone, T>(
+    from: &Table<K, Entry<T>>,
+    to: &mut Table<K, Entry<T>>,
+    json_size: impl Fn(&T) -> usize,
+    counters: &Counters,
+) {
+    let known = from.iter().filter_map(|(id, entry)| Some((id, entry.known()?)));
+    for (id, known) in known.filter(|(_, known)| !known.is_before_restart) {
+        let entry = Entry::Known(Known { is_before_restart: true, ..known.clone() });
+        to.insert_holding(
+            known.seen,
+            id.clone(),
+            entry,
+            size_of::<T>() + json_size(&known.info),
+            counters,
+        );
     }
 }
 
@@ -270,6 +339,7 @@ fn store<K: Hash + Eq, T>(
         source: provenance.source.clone(),
         seen: provenance.at,
         changed,
+        is_before_restart: false,
     };
     let source = if let Source::Reply(client) = &known.source { client.weight() } else { 0 };
     let bytes = size_of::<T>() + size + parsed + source;

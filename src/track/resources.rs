@@ -5,12 +5,14 @@ use super::base::counters::Counters;
 use super::base::thresholds::Thresholds;
 use super::latency::series::Latencies;
 use super::latency::timings::MessageTimings;
+use super::requests::imports::Imports;
 
 pub struct Resources {
     pub thresholds: Thresholds,
     pub counters: Counters,
     pub latencies: Latencies,
     pub timings: MessageTimings,
+    pub imports: Imports,
 
     pub request_budget: Budget,
     pub subscription_budget: Budget,
@@ -28,6 +30,7 @@ impl Resources {
             counters: Counters::default(),
             latencies: Latencies::default(),
             timings: MessageTimings::default(),
+            imports: Imports::default(),
 
             request_budget: Budget::new(32 * MIB),
             subscription_budget: Budget::new(32 * MIB),

@@ -16,6 +16,7 @@ use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
 use super::followers::stan::Stan;
 use super::followers::stopwatch::Stopwatch;
+use super::followers::witness::Witness;
 use super::followers::writes::Writes;
 use super::requests::open::Answered;
 use super::requests::request::{Reply, ReplyKind, Request};
@@ -43,6 +44,7 @@ type Followers =
 pub struct Session {
     pub cx: Context,
     classifier: Classifier,
+    witness: Witness,
     followers: Followers,
 }
 
@@ -52,7 +54,17 @@ impl Session {
         if !cx.covers(..) {
             classifier.missed();
         }
-        Self { cx, classifier, followers: Followers::default() }
+        Self { cx, classifier, witness: Witness::default(), followers: Followers::default() }
+    }
+
+    /// Called before each input.
+    #[inline]
+    pub fn begin(&mut self, now: Time) {
+        self.cx.now = now;
+        if self.cx.accounts.has_news_for(&self.cx.membership) {
+            self.cx.place();
+        }
+        self.witness.renew(&self.cx);
     }
 
     pub fn wants_body(&self, from: Side, head: &Head<'_>) -> bool {
@@ -83,6 +95,7 @@ impl Session {
     #[inline]
     pub fn published(&mut self, message: &Message<'_>) {
         let class = self.classifier.published(message);
+        self.witness.published(&mut self.cx, message, &class);
         if self.followers.published(&mut self.cx, message, &class) == Taken::No
             && let Some(reply_subject) = message.head.reply
         {
@@ -100,6 +113,7 @@ impl Session {
     #[inline]
     pub fn delivered(&mut self, message: &Message<'_>) {
         let class = self.classifier.delivered(message);
+        self.witness.delivered(&mut self.cx, message, &class);
         if self.followers.delivered(&mut self.cx, message, &class) == Taken::No
             && !self.cx.requests.is_idle()
         {
@@ -112,6 +126,7 @@ impl Session {
         let inbox = cx.requests.inbox(message.head.subject);
         if let Some(mut request) = cx.requests.close(inbox) {
             let reply = Reply { message, kind: read_reply(cx, &mut request, message) };
+            self.witness.answered(cx, &request, &reply);
             self.followers.answered(cx, &request, &reply);
             let stored_in = match reply.kind {
                 ReplyKind::PubAck(ack) => Some(ack.stream),
@@ -132,7 +147,7 @@ impl Session {
             }
             (Side::Server, Op::Info(json)) => match Info::parse(json) {
                 Some(info) => {
-                    cx.update_client(|client| client.inform(info));
+                    cx.inform(info);
                     cx.raise(Event::Informed(Arc::clone(&cx.client)));
                 }
                 None => cx.resources.counters.skipped("info"),
@@ -142,6 +157,7 @@ impl Session {
                 None => cx.resources.counters.skipped("connect"),
             },
             (Side::Client, Op::Sub { subject, queue, sid }) => {
+                cx.ensure_placed();
                 cx.subscriptions.add(cx.now, sid, subject, *queue, &cx.resources.counters);
             }
             _ => {}

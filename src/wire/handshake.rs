@@ -14,6 +14,8 @@ use super::{mqtt, secret};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Info {
+    /// New at every start.
+    pub server_id: Option<String>,
     pub server_name: Option<String>,
     pub version: Option<String>,
     pub max_payload: Option<usize>,
@@ -21,6 +23,8 @@ pub struct Info {
     pub domain: Option<String>,
     pub cluster: Option<String>,
     pub remote_account: Option<String>,
+    /// That account is the system account.
+    pub acc_is_sys: bool,
     pub connect_urls: Vec<String>,
     /// Lame-duck mode.
     pub ldm: bool,
@@ -29,6 +33,11 @@ pub struct Info {
 impl Info {
     pub fn parse(json: &[u8]) -> Option<Self> {
         ignoring_key_case(json)
+    }
+
+    /// A server that was given no name goes by its id.
+    pub fn configured_name(&self) -> Option<&str> {
+        self.server_name.as_deref().filter(|_| self.server_name != self.server_id)
     }
 
     pub fn release(&self) -> Option<Release> {

@@ -23,7 +23,7 @@ use super::report_flags::ReportFlags;
 use super::summary_flags::SummaryFile;
 use super::trace::TraceFlags;
 use super::web_flags::{self, WebFlags};
-use crate::analyzer::{Analyzer, Settings, Totals};
+use crate::analyzer::{Analyzer, Premises, Settings, Totals};
 use crate::lookup;
 use crate::proxy::{Clock, Proxy, Route};
 use crate::report::web::Source;
@@ -73,7 +73,8 @@ impl Live {
         }
         let (settings, mut reporter) = flags.report.load(console.out.clone())?;
         let (lookups, queue) = lookup::Service::new(flags.lookup.targets()?);
-        let settings = Settings { lookups: queue, ..settings };
+        let premises = Premises { one_upstream_list: true, ..settings.premises };
+        let settings = Settings { lookups: queue, premises, ..settings };
         let mut config = flags.relay.config(default_listen)?;
         config.drain = config.drain.max(least_drain);
         let proxy = Proxy::bind(config).await?;

@@ -44,7 +44,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         _ => return Claim::Pass,
     };
-    let key = format!("{:?} {} {} {ack_wait:?}", event.client.account, id.stream.name, id.name);
+    let key = format!(
+        "{:?} {} {} {ack_wait:?}",
+        (event.client.system, &event.client.account),
+        id.stream.name,
+        id.name
+    );
     cx.report_once(
         key,
         finding.and(client_and_consumer(event)).fact("ack_wait_ms", millis(ack_wait)),

@@ -11,7 +11,7 @@ use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::time::millis;
 use crate::track::base::ids::ConsumerId;
-use crate::track::configs::Source;
+use crate::track::configs::{Known, Source};
 use crate::track::deliveries::event::{ConsumerSnapshot, SeenShare};
 use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin};
 use crate::wire::jetstream::info::ConsumerInfo;
@@ -47,7 +47,12 @@ pub fn report(
         }
         ConsumerOrigin::JetStream(id) => {
             let known = cx.account.configs.consumer(id);
-            let supplied = known.filter(|known| !matches!(known.source, Source::Reply(_)));
+            if let Some(Known { source: Source::Reply(reader), .. }) = known {
+                consumer.about.peers.push(Arc::clone(reader));
+            }
+            let supplied = known.filter(|known| {
+                known.is_before_restart || !matches!(known.source, Source::Reply(_))
+            });
             finish(cx, ObservedConsumer { source: supplied.cloned().map(Ok), ..consumer });
         }
         ConsumerOrigin::Stan(_) => finish(cx, consumer),

@@ -87,7 +87,7 @@ pub fn report_with_limit(
             .seen(refusal.request.sent, format!("the message has {}", counted(size as u64, "byte")))
     });
     let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
-    let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::own(&refusal.client));
+    let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::OWN);
     match (limit, refusal.stream.clone(), consumer) {
         (Limit::Stream(key), Some(id), _) => {
             let owner = format!("stream {}", id.name);

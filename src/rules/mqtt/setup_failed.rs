@@ -108,7 +108,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         barred_in_id: unanswered.attempt.barred_in_id(),
     };
     let device = client.clone();
-    cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
+    cx.look_up(client, &Realm::OWN, vec![Question::Survey], move |cx, lookup| {
         let finding = with_stream_fault(close, lookup)
             .unwrap_or_else(|| without_stream_fault(close, lookup))
             .fact("waited_ms", millis(waited))

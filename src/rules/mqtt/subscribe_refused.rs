@@ -64,7 +64,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         cx.report(described(finding, refusal, cx.at));
     } else {
         let (client, refusal) = (&refusal.client, refusal.clone());
-        cx.look_up(client, &Realm::own(client), vec![Question::Survey], move |cx, lookup| {
+        cx.look_up(client, &Realm::OWN, vec![Question::Survey], move |cx, lookup| {
             cx.report(described(looked_up(&wanted, sent, lookup), &refusal, cx.at));
         });
     }

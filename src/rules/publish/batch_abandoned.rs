@@ -41,10 +41,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         let Some(open) = cx.account.batches.get(serial) else { return };
         let batch = &open.batch;
         let (Some(first), Some(last)) = (batch.frames.first(), batch.frames.last()) else { return };
-        if open.stage != Stage::Open || open.last_writer != client.connection {
+        if cx.account.is_isolated || open.stage != Stage::Open || open.last_writer != client.connection {
             return;
         }
-        let realm = Realm::own(&client);
+        let realm = Realm::OWN;
         let stream = cx.account.configs.stream_taking(&realm, first.subject.as_bytes());
         let messages = counted(batch.messages(), "message");
         let summary = format!("the connection closed before batch {} was committed, so its {messages} will not be stored", batch.id);
@@ -56,10 +56,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .fact("messages", batch.messages())
             .seen(last.sent, format!("message {} went to {}, without Nats-Batch-Commit", batch.messages(), last.subject))
             .seen(close.at, format!("the {} closed the connection", close.by))
-            .note(match client.is_identified() {
-                true => "no other connection through this proxy went on with the batch",
-                false => "its login was not seen, so it is not known whether another connection of its account went on with the batch",
-            })
+            .note("no other connection through this proxy went on with the batch")
             .fix("put Nats-Batch-Commit: 1 on the last message and wait for its ack before closing; a flush commits nothing");
         cx.report(finding);
     });

@@ -83,7 +83,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     ) else {
         return Claim::Mine;
     };
-    let realm = Realm::own(client);
+    let realm = Realm::OWN;
     let stream = cx
         .account
         .configs

@@ -49,7 +49,7 @@ const ROLLUP_FAILED: u32 = 10111;
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     if let Event::Write(WriteEvent::RollupDropped { client, write }) = event {
-        let realm = Realm::own(client);
+        let realm = Realm::OWN;
         let stream = cx.account.configs.stream_taking(&realm, write.subject.as_bytes());
         let finding = invalid_value(write)
             .client(client)

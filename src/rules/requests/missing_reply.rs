@@ -26,12 +26,12 @@ pub fn stream_header(call: &FailedRequest) -> Option<Name> {
 }
 
 pub fn stream_taking(call: &FailedRequest, cx: &Context<'_>) -> Option<Known<StreamInfo>> {
-    cx.account.configs.stream_taking(&Realm::own(&call.client), &call.request.subject).cloned()
+    cx.account.configs.stream_taking(&Realm::OWN, &call.request.subject).cloned()
 }
 
 /// Whether a stream that took the subject before was seen to be deleted, or to drop the subject.
 pub fn no_longer_takes(call: &FailedRequest, stream: &Name, cx: &Context<'_>) -> bool {
-    let id = StreamId { realm: Realm::own(&call.client), name: stream.clone() };
+    let id = StreamId { realm: Realm::OWN, name: stream.clone() };
     match cx.account.configs.stream(&id) {
         Some(_) => stream_taking(call, cx).is_none(),
         None => cx.account.activity.asked(&id, ApiChange::StreamDelete) > call.history.stored_at,
@@ -47,7 +47,7 @@ pub struct NearStream {
 
 impl NearStream {
     pub fn find(call: &FailedRequest, cx: &Context<'_>) -> Option<Self> {
-        let realm = Realm::own(&call.client);
+        let realm = Realm::OWN;
         let filters = cx.account.configs.streams_in(&realm).flat_map(|stream| {
             stream.info.config.subjects.iter().map(move |filter| (filter.as_str(), stream))
         });

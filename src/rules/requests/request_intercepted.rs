@@ -33,7 +33,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         return Claim::Pass;
     };
     let subject = call.request.subject();
-    let id = StreamId { realm: Realm::own(&call.client), name: stream.clone() };
+    let id = StreamId { realm: Realm::OWN, name: stream.clone() };
     let filters = cx.account.configs.stream(&id).map(|known| &known.info.config.subjects);
     let filter =
         filters.into_iter().flatten().find(|it| matches(it.as_bytes(), subject.as_bytes()));

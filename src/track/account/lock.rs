@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
 use super::state::Account;
+use crate::track::base::client::Whose;
+use crate::track::resources::Resources;
 
 pub type AccountId = u64;
 
@@ -34,6 +36,14 @@ impl AccountRef {
     /// Whether a connection or a waiting verdict has it, besides its one keeper.
     pub fn is_used(&self) -> bool {
         Arc::strong_count(&self.0) > 1
+    }
+
+    /// Moves all its state to another account, to which it leads from then on.
+    pub fn merge_into(&self, other: &Self, resources: &Resources) {
+        let (mut own, mut others) = (self.lock(), other.lock());
+        own.transfer(&mut others, Whose::All, resources);
+        others.is_isolated = false;
+        self.0.merged_into.get_or_init(|| other.clone());
     }
 
     /// Locks the account, or the one that it has become part of.

@@ -1,5 +1,10 @@
-//! Who shares what: the state of an account, and which connections belong to it.
+//! Who shares what. State belongs to an account on a system, which is one server or one cluster.
 
+mod aliases;
+pub mod evidence;
 pub mod lock;
-pub mod registry;
+pub mod placement;
+pub mod positions;
+mod registry;
 pub mod state;
+mod topology;

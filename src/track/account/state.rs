@@ -1,8 +1,10 @@
-//! What the connections of one account scope share.
+//! What the connections of one account share.
 
 use std::sync::Arc;
 
+use super::positions::Positions;
 use crate::time::Time;
+use crate::track::base::client::Whose;
 use crate::track::configs::{Configs, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
 use crate::track::deliveries::store::Deliveries;
@@ -22,6 +24,10 @@ pub struct Account {
     pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
     pub histories: Histories,
+    pub positions: Positions,
+    /// It is of one connection that could be in any of several accounts. What did not happen in
+    /// it may have happened in another, so findings of absence are withheld.
+    pub is_isolated: bool,
     /// When the analyzer will next call [`tick`](Self::tick), and the id of that booking.
     pub next_tick: Option<(Time, u64)>,
 }
@@ -36,8 +42,31 @@ impl Account {
             batches: OpenBatches::default(),
             histories: Histories::default(),
             mqtt_ids: ClientIds::default(),
+            positions: Positions::default(),
+            is_isolated: false,
             next_tick: None,
         }
+    }
+
+    /// Moves some clients' part of the state to another account.
+    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, resources: &Resources) {
+        let counters = &resources.counters;
+        self.configs.transfer(&mut to.configs, whose, counters);
+        self.deliveries.transfer(&mut to.deliveries, whose, resources);
+        self.activity.transfer(&mut to.activity, whose, counters);
+        self.histories.transfer(&mut to.histories, whose, counters);
+        self.positions = Positions::default();
+        if whose.is_all() {
+            self.batches.transfer_all(&mut to.batches, counters);
+            self.mqtt_ids.transfer_all(&mut to.mqtt_ids, counters);
+        }
+    }
+
+    /// Passes on what may have outlived a restart of the server. The rest stays, for the verdicts
+    /// that still wait, and says nothing of the new server's traffic.
+    pub fn carry_over(&mut self, to: &mut Self, resources: &Resources) {
+        self.configs.carry_over(&mut to.configs, &resources.counters);
+        self.deliveries.transfer(&mut to.deliveries, Whose::All, resources);
     }
 
     /// When a finding may next fall due with no traffic. Asked after every read that took the lock.
@@ -46,11 +75,19 @@ impl Account {
     }
 
     pub fn tick(&mut self, now: Time, resources: &Resources, events: &mut Vec<Event>) {
-        self.deliveries.tick(&self.configs, &mut ConsumerContext { now, resources, events });
+        self.deliveries.tick(
+            &self.configs,
+            &mut ConsumerContext { now, is_isolated: self.is_isolated, resources, events },
+        );
     }
 
     /// The input has ended: settle what is still open.
     pub fn finish(&mut self, now: Time, resources: &Resources, events: &mut Vec<Event>) {
-        self.deliveries.finish(&mut ConsumerContext { now, resources, events });
+        self.deliveries.finish(&mut ConsumerContext {
+            now,
+            is_isolated: self.is_isolated,
+            resources,
+            events,
+        });
     }
 }

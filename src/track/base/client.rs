@@ -7,11 +7,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::coverage::Coverage;
-use super::login::{Identity, Scope, shortened};
+use super::login::{Identity, shortened};
 use crate::wire::handshake::{Connect, Info};
-use crate::wire::subject::Name;
 
 pub type ConnectionId = u64;
+/// One server or one cluster.
+pub type SystemId = u64;
 
 /// A client as diagnoses name it. It holds no secret.
 #[derive(Clone, Debug, Serialize)]
@@ -37,7 +38,10 @@ pub struct Client {
     pub speaks_mqtt: bool,
     #[serde(skip)]
     pub server_address: SocketAddr,
-    /// The latest INFO that it was sent.
+    /// `None` until the handshake is over.
+    #[serde(skip)]
+    pub system: Option<SystemId>,
+    /// The latest INFO that it was sent. Failing that, what its server told another client.
     #[serde(skip)]
     pub server: Arc<Info>,
     /// What was seen of its connection. All copies of a client share it.
@@ -58,6 +62,7 @@ impl Client {
             hears_no_responders: None,
             speaks_mqtt: false,
             server_address,
+            system: None,
             server: Arc::default(),
             coverage: Arc::new(Coverage::whole()),
         }
@@ -86,13 +91,14 @@ impl Client {
         self.server = Arc::new(info);
     }
 
-    pub fn scope(&self) -> Scope {
-        Scope {
-            identity: self
-                .account
-                .as_ref()
-                .map_or_else(|| self.login.clone(), |name| Identity::Account(name.into())),
-            domain: self.server.domain.as_ref().map(Name::from),
+    /// Whether the two are in one account by their handshakes, and not only by inference.
+    pub fn shares_login_with(&self, other: &Self) -> bool {
+        match (&self.account, &other.account) {
+            (Some(own), Some(others)) => own == others,
+            _ => {
+                self.connection == other.connection
+                    || (self.is_identified() && self.login == other.login)
+            }
         }
     }
 
@@ -116,5 +122,29 @@ impl fmt::Display for Client {
             Some(name) => f.write_str(name),
             None => self.address.fmt(f),
         }
+    }
+}
+
+/// Whose part of an account's state is moved to another account.
+#[derive(Clone, Copy)]
+pub enum Whose<'a> {
+    /// All of it, also what is no one client's.
+    All,
+    Unidentified,
+    /// This client's, and that of any other with its login.
+    LoginOf(&'a Client),
+}
+
+impl Whose<'_> {
+    pub fn includes(self, client: &Client) -> bool {
+        match self {
+            Self::All => true,
+            Self::Unidentified => !client.is_identified(),
+            Self::LoginOf(own) => own.shares_login_with(client),
+        }
+    }
+
+    pub fn is_all(self) -> bool {
+        matches!(self, Self::All)
     }
 }

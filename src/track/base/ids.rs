@@ -1,6 +1,6 @@
-//! What identifies a stream or a consumer within one account scope.
+//! What identifies a stream or a consumer within one account.
 
-use super::client::{Client, ConnectionId};
+use super::client::Client;
 use crate::wire::jetstream::api::{DEFAULT_PREFIX, domain_of};
 use crate::wire::subject::{Name, name};
 
@@ -10,20 +10,15 @@ use crate::wire::subject::{Name, name};
 pub struct Realm {
     /// The API prefix that reaches it; `None` for the client's own account and domain.
     prefix: Option<Name>,
-    /// A client whose account is unknown shares its knowledge with no other.
-    private_to: Option<ConnectionId>,
 }
 
 impl Realm {
-    pub fn own(client: &Client) -> Self {
-        Self { prefix: None, private_to: (!client.is_identified()).then_some(client.connection) }
-    }
+    /// The client's own JetStream.
+    pub const OWN: Self = Self { prefix: None };
 
     pub fn behind_prefix(client: &Client, prefix: &[u8]) -> Self {
         match domain_of(prefix) {
-            None if prefix != DEFAULT_PREFIX.as_bytes() => {
-                Self { prefix: Some(name(prefix)), ..Self::own(client) }
-            }
+            None if prefix != DEFAULT_PREFIX.as_bytes() => Self { prefix: Some(name(prefix)) },
             domain => Self::in_domain(client, domain),
         }
     }
@@ -32,10 +27,7 @@ impl Realm {
         let foreign = domain.filter(|domain| {
             client.server.domain.as_ref().is_none_or(|own| own.as_bytes() != *domain)
         });
-        Self {
-            prefix: foreign.map(|domain| format!("$JS.{}.API", name(domain)).into()),
-            ..Self::own(client)
-        }
+        Self { prefix: foreign.map(|domain| format!("$JS.{}.API", name(domain)).into()) }
     }
 
     /// The API prefix that reaches it.

@@ -1,5 +1,6 @@
 //! Recognises reply subjects, and the random tokens that libraries put in them.
 
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use ahash::RandomState;
@@ -8,6 +9,13 @@ use ahash::RandomState;
 pub fn fingerprint(bytes: &[u8]) -> u64 {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     KEYS.hash_one(bytes)
+}
+
+/// A hash that is the same in every run, for tables in which a clash loses a hint. With a keyed
+/// one, the same capture could give different diagnoses.
+pub fn stable_hash(value: impl Hash) -> u64 {
+    const FIXED: RandomState = RandomState::with_seeds(1, 2, 3, 4);
+    FIXED.hash_one(value)
 }
 
 /// Whether a subject has the prefix that libraries give their reply subjects by default.

@@ -1,16 +1,9 @@
-//! Which connections may share what is known of streams, consumers and batches.
+//! Who a connection logged in as.
 
 use ring::digest::{SHA256, digest};
 
 use crate::wire::handshake::{Connect, account_of_jwt};
 use crate::wire::subject::Name;
-
-/// Names repeat across accounts and JetStream domains, so knowledge stays within one of each.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Scope {
-    pub identity: Identity,
-    pub domain: Option<Name>,
-}
 
 /// The best that is known of a connection's account. It is never the client's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -138,6 +138,34 @@ impl<K: Hash + Eq, V> Table<K, V> {
         self.entries.remove(key).map(|entry| self.release(entry))
     }
 
+    /// Moves the chosen entries to another table. Where that has the key too, `combine` gets its
+    /// value and the one that is moved.
+    pub fn transfer(
+        &mut self,
+        to: &mut Self,
+        counters: &Counters,
+        is_chosen: impl Fn(&V) -> bool,
+        mut combine: impl FnMut(&mut V, V),
+    ) {
+        for (key, entry) in std::mem::take(&mut self.entries) {
+            if !is_chosen(&entry.value) {
+                self.entries.insert(key, entry);
+                continue;
+            }
+            let (used, held) = (entry.used, entry.weight - Self::NODE - 2 * bytes_in(&key));
+            let value = self.release(entry);
+            match to.entries.get_mut(&key) {
+                Some(theirs) => combine(&mut theirs.value, value),
+                None => to.insert_holding(used, key, value, held, counters),
+            }
+        }
+    }
+
+    /// Moves all entries to another table, which keeps its own where it has the key too.
+    pub fn transfer_all(&mut self, to: &mut Self, counters: &Counters) {
+        self.transfer(to, counters, |_| true, |_, _| {});
+    }
+
     /// Oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&K, &V)> {
         self.entries.iter().map(|(key, entry)| (key, &entry.value))

@@ -96,6 +96,12 @@ impl Consumer {
         self.highest_acked = 0;
     }
 
+    /// Some holders have turned out to be in another account, so nothing that is open can be judged.
+    pub fn lose_holders(&mut self) {
+        self.redeliveries.drop_cases(&mut self.ledger);
+        self.start_again();
+    }
+
     pub fn takes_acks(&self) -> bool {
         let shows_it = self.highest_acked > 0 || self.counts.redelivered > 0;
         self.ledger.settings.as_ref().map_or(shows_it, |settings| settings.needs_acks())

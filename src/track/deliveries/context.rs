@@ -6,6 +6,8 @@ use crate::track::resources::Resources;
 
 pub struct ConsumerContext<'a> {
     pub now: Time,
+    /// The account could not be told, so acks may be on connections that are taken for another's.
+    pub is_isolated: bool,
     pub resources: &'a Resources,
     pub events: &'a mut dyn ConsumerEvents,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ack::Delivery;
+use super::context::ConsumerContext;
 use super::early::EarlyAcks;
 use super::event::ConsumerSnapshot;
 use super::holder::Holder;
@@ -108,11 +109,12 @@ impl Ledger {
     }
 
     /// Whether an ack for this holder's message, at any time since, would have been seen.
-    pub fn covers(&self, holder: u32, since: Time) -> bool {
+    pub fn covers(&self, cx: &ConsumerContext<'_>, holder: u32, since: Time) -> bool {
         // One that shares the consumer with unseen clients, and never acks here, may ack there.
         let may_ack_elsewhere =
             self.sequence.share().is_some() && self.holder(holder).last_sign.is_none();
-        !may_ack_elsewhere
+        !cx.is_isolated
+            && !may_ack_elsewhere
             && self.sequence.covers(since)
             && self.early.covers(since)
             && self.holders.iter().all(|holder| holder.covers(since..))

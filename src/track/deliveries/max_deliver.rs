@@ -69,7 +69,9 @@ fn give_up(
     refused: Option<Time>,
 ) {
     ledger.forget(held.sequence);
-    if !ledger.is_denied(cx.now) && (refused.is_some() || ledger.covers(held.holder, held.timer)) {
+    if !ledger.is_denied(cx.now)
+        && (refused.is_some() || ledger.covers(cx, held.holder, held.timer))
+    {
         let PendingAck { sequence, delivered, .. } = *held;
         let found = Exhausted { sequence, count: held.count.into(), delivered, refused };
         cx.raise(ledger.snapshot(held.holder), AckFinding::Exhausted(found));

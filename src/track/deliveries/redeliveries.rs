@@ -245,7 +245,7 @@ impl Redeliveries {
         let outcome = if had_left(ledger.holder(index), &case) {
             Outcome::Decided(Verdict::HolderLeft)
         } else {
-            let is_whole = ledger.sequence.covers(case.trace.delivered);
+            let is_whole = !cx.is_isolated && ledger.sequence.covers(case.trace.delivered);
             case.conclude(cx.now, ledger.holder(index), is_whole.then_some(least))
         };
         // A stall that has grown since it was announced is reported once more, with its final count.

@@ -98,7 +98,7 @@ impl StallWatch {
             return ledger.wake_by(patience);
         }
         self.is_reported = true;
-        if is_exact && ledger.covers(oldest.holder, oldest.since) && !ledger.is_denied(cx.now) {
+        if is_exact && ledger.covers(cx, oldest.holder, oldest.since) && !ledger.is_denied(cx.now) {
             let stall = ConsumerStall {
                 sequence: oldest.sequence,
                 since,

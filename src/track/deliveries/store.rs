@@ -13,9 +13,11 @@ use super::settings::{AckSettings, ConsumerOrigin, StanId};
 use super::stats::Consumers;
 use crate::time::Time;
 use crate::track::base::budget::Lease;
+use crate::track::base::client::Whose;
 use crate::track::base::ids::ConsumerId;
 use crate::track::base::table::{Limit, Table, bytes_in};
 use crate::track::configs::{Configs, Source};
+use crate::track::resources::Resources;
 use crate::wire::subject::Name;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -72,6 +74,8 @@ pub struct Deliveries {
     slots: Vec<Option<Box<Slot>>>,
     vacant: Vec<usize>,
     index: HashMap<ConsumerKey, usize, RandomState>,
+    /// Where the consumers that came from another account are, by the serial in their old handles.
+    arrivals: HashMap<u64, usize, RandomState>,
     wakes: BTreeSet<(Time, usize)>,
     /// Where the search for an idle consumer goes on.
     hand: usize,
@@ -86,6 +90,7 @@ impl Default for Deliveries {
             slots: Vec::new(),
             vacant: Vec::new(),
             index: HashMap::default(),
+            arrivals: HashMap::default(),
             wakes: BTreeSet::new(),
             hand: 0,
             lease: None,
@@ -121,22 +126,73 @@ impl Deliveries {
             return handle;
         }
         self.expire(now);
-        let serial = SERIAL.fetch_add(1, Relaxed);
-        let index = self.vacant.pop().unwrap_or(self.slots.len());
-        self.slots.resize_with(self.slots.len().max(index + 1), || None);
-        self.slots[index] = Some(Box::new(Slot {
+        self.insert(Box::new(Slot {
             consumer: Consumer::new(now, origin()),
             key: key.clone(),
-            serial,
+            serial: SERIAL.fetch_add(1, Relaxed),
             revision: None,
             described: None,
             booked: None,
             // The index, the key and the origin each have the names.
             overhead: OVERHEAD + 3 * bytes_in(key),
             charged: 0,
-        }));
-        self.index.insert(key.clone(), index);
+        }))
+    }
+
+    fn insert(&mut self, slot: Box<Slot>) -> ConsumerHandle {
+        let (index, serial) = (self.vacant.pop().unwrap_or(self.slots.len()), slot.serial);
+        self.slots.resize_with(self.slots.len().max(index + 1), || None);
+        self.index.insert(slot.key.clone(), index);
+        self.wakes.extend(slot.booked.map(|due| (due, index)));
+        self.slots[index] = Some(slot);
         ConsumerHandle { index, serial }
+    }
+
+    /// Moves the consumers that only those clients hold. One that they share with others stays,
+    /// and forgets what is pending, since some of its acks will now go elsewhere.
+    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, resources: &Resources) {
+        for index in 0..self.slots.len() {
+            let Some(slot) = &mut self.slots[index] else { continue };
+            let holders = &slot.consumer.ledger.holders;
+            let theirs = holders.iter().filter(|holder| whose.includes(&holder.client)).count();
+            if whose.is_all() || (theirs > 0 && theirs == holders.len()) {
+                self.remove(index).into_iter().for_each(|slot| to.adopt(slot, resources));
+            } else if theirs > 0 {
+                slot.consumer.lose_holders();
+            }
+        }
+        if whose.is_all() {
+            self.by_deliver_subject.transfer_all(&mut to.by_deliver_subject, &resources.counters);
+        }
+    }
+
+    /// Of two records of one consumer, the one with more deliveries is kept.
+    fn adopt(&mut self, mut slot: Box<Slot>, resources: &Resources) {
+        if let Some(&index) = self.index.get(&slot.key) {
+            let delivered = |slot: &Slot| slot.consumer.counts.delivered;
+            if self.slot(index).map(delivered) >= Some(delivered(&slot)) {
+                return;
+            }
+            self.remove(index);
+        }
+        // No revision is this high, so its settings are read again from this account's configurations.
+        slot.revision = Some(u64::MAX);
+        let weight = std::mem::take(&mut slot.charged);
+        let ConsumerHandle { index, serial } = self.insert(slot);
+        self.arrivals.insert(serial, index);
+        self.charge(index, 0, weight, resources);
+    }
+
+    /// The same consumer's handle in this account.
+    #[inline]
+    fn localise(&self, handle: ConsumerHandle) -> ConsumerHandle {
+        match self.arrivals.is_empty() {
+            true => handle,
+            false => self
+                .arrivals
+                .get(&handle.serial)
+                .map_or(handle, |&index| ConsumerHandle { index, ..handle }),
+        }
     }
 
     /// Runs for each new consumer, and lets go of up to two so that it keeps ahead.
@@ -172,6 +228,7 @@ impl Deliveries {
         cx: &mut ConsumerContext<'_>,
         work: impl FnOnce(&mut Consumer, &mut ConsumerContext<'_>) -> T,
     ) -> Option<T> {
+        let handle = self.localise(handle);
         let slot = self.slots.get_mut(handle.index)?.as_mut()?;
         if slot.serial != handle.serial {
             return None;
@@ -188,23 +245,23 @@ impl Deliveries {
         }
         let (weight, charged) = (slot.overhead + slot.consumer.weight(), slot.charged);
         if weight != charged {
-            self.charge(handle.index, charged, weight, cx);
+            self.charge(handle.index, charged, weight, cx.resources);
         }
         Some(result)
     }
 
     /// Evicts idle consumers until this one fits, or else this one.
     #[cold]
-    fn charge(&mut self, index: usize, charged: usize, weight: usize, cx: &ConsumerContext<'_>) {
+    fn charge(&mut self, index: usize, charged: usize, weight: usize, resources: &Resources) {
         loop {
-            let lease = self.lease.get_or_insert_with(|| cx.resources.delivery_budget.lease());
+            let lease = self.lease.get_or_insert_with(|| resources.delivery_budget.lease());
             if weight < charged {
                 break lease.give_back(charged - weight);
             } else if lease.take(weight - charged) {
                 break;
             }
             let victim = self.idlest(Some(index)).map_or(index, |(victim, _)| victim);
-            cx.resources.counters.evicted("consumers");
+            resources.counters.evicted("consumers");
             self.remove(victim);
             if victim == index {
                 return;
@@ -227,8 +284,9 @@ impl Deliveries {
         Some(idlest)
     }
 
-    fn remove(&mut self, index: usize) {
-        let Some(slot) = self.slots.get_mut(index).and_then(Option::take) else { return };
+    fn remove(&mut self, index: usize) -> Option<Box<Slot>> {
+        let slot = self.slots.get_mut(index)?.take()?;
+        self.arrivals.remove(&slot.serial);
         self.index.remove(&slot.key);
         self.vacant.push(index);
         if let Some(booked) = slot.booked {
@@ -237,6 +295,7 @@ impl Deliveries {
         if let Some(lease) = &mut self.lease {
             lease.give_back(slot.charged);
         }
+        Some(slot)
     }
 
     pub fn deadline(&self) -> Option<Time> {

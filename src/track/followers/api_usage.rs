@@ -169,7 +169,7 @@ impl Follower for ApiUsage {
         let event = match (call.operation, error) {
             (Operation::StreamInfo | Operation::ConsumerInfo, _) => self.polled(cx, call),
             (Operation::ConsumerCreate, None) => self.created(cx, call),
-            (Operation::AccountInfo, None) if call.realm == Realm::own(&cx.client) => {
+            (Operation::AccountInfo, None) if call.realm == Realm::OWN => {
                 learn_limits(cx, reply.message);
                 None
             }

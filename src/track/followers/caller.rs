@@ -8,6 +8,7 @@ use super::context::Context;
 use super::follower::{Follower, Silence};
 use crate::catalog::{self, StatusKind};
 use crate::time::Time;
+use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
 use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
 use crate::track::base::subscriptions::Subscription;
@@ -105,7 +106,7 @@ impl Caller {
                     false => Listening::Standing,
                 },
             );
-        listening.min()
+        listening.min().or(is_in_unseen_inbox(cx, request).then_some(Listening::Inbox))
     }
 
     /// When it drained or closed its connection, if it was waiting for this one reply until then.
@@ -120,7 +121,8 @@ impl Caller {
         }
         let close = cx.close.filter(|close| close.by == Side::Client)?;
         let mut receiving = cx.subscriptions.receiving(&request.reply);
-        receiving.any(|(_, it)| it.is_limited || is_shared_inbox(it)).then_some(close.at)
+        let was_waiting = receiving.any(|(_, it)| it.is_limited || is_shared_inbox(it));
+        (was_waiting || is_in_unseen_inbox(cx, request)).then_some(close.at)
     }
 }
 
@@ -187,6 +189,17 @@ impl Follower for Caller {
             }
         }
     }
+}
+
+/// A library subscribes to the inbox of all its requests once, which a late start misses.
+fn is_in_unseen_inbox(cx: &Context, request: &Request) -> bool {
+    let reply = name(&request.reply);
+    let inbox = reply.rsplit_once('.').map_or("", |(inbox, _)| inbox);
+    let is_of_a_library =
+        before_generated(inbox).is_some() || (is_inbox(inbox.as_bytes()) && inbox.contains('.'));
+    is_of_a_library
+        && !request.shares_inbox
+        && !cx.client.coverage.covers(Direction::FromClient, ..request.sent)
 }
 
 /// A library's inbox has a random token, whatever its prefix.

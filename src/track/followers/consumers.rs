@@ -19,9 +19,13 @@ pub fn visit<T>(
     handle: ConsumerHandle,
     work: impl FnOnce(&mut Consumer, &mut ConsumerContext<'_>) -> T,
 ) -> Option<T> {
-    let Account { deliveries, configs, .. } = cx.account.lock();
-    let mut consumer_cx =
-        ConsumerContext { now: cx.now, resources: &cx.resources, events: &mut cx.events };
+    let Account { deliveries, configs, is_isolated, .. } = cx.account.lock();
+    let mut consumer_cx = ConsumerContext {
+        now: cx.now,
+        is_isolated: *is_isolated,
+        resources: &cx.resources,
+        events: &mut cx.events,
+    };
     deliveries.visit(handle, configs, &mut consumer_cx, work)
 }
 

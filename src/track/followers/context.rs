@@ -4,8 +4,9 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use crate::time::Time;
-use crate::track::account::lock::AccountLock;
-use crate::track::account::registry::Accounts;
+use crate::track::account::evidence::Proof;
+use crate::track::account::lock::{AccountId, AccountLock, AccountRef};
+use crate::track::account::placement::{Accounts, Membership, Placement};
 use crate::track::base::client::Client;
 use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
@@ -13,6 +14,7 @@ use crate::track::base::subscriptions::Subscriptions;
 use crate::track::event::Event;
 use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
+use crate::wire::handshake::Info;
 
 /// One connection, at the time of the input in hand.
 pub struct Context {
@@ -25,8 +27,11 @@ pub struct Context {
 
     /// Once locked it stays so for the rest of the read, so core messages leave it alone.
     pub account: AccountLock,
+    pub membership: Membership,
+    /// Accounts that it unlocked early in this read, whose next tick is yet to be booked.
+    pub left_accounts: Vec<AccountRef>,
     pub resources: Arc<Resources>,
-    accounts: Arc<Accounts>,
+    pub accounts: Arc<Accounts>,
     /// The rules see these as soon as the operation in hand is done.
     pub events: Vec<Event>,
 }
@@ -35,19 +40,19 @@ impl Context {
     pub fn new(
         now: Time,
         client: Client,
-
         resources: Arc<Resources>,
         accounts: Arc<Accounts>,
     ) -> Self {
         Self {
             now,
             opened: now,
-            account: AccountLock::new(accounts.join(now, client.scope(), &resources.counters)),
             client: Arc::new(client),
             subscriptions: Subscriptions::new(resources.subscription_budget.lease()),
             requests: OpenRequests::new(resources.request_budget.lease()),
             close: None,
-
+            account: AccountLock::new(accounts.lobby()),
+            membership: Membership::default(),
+            left_accounts: Vec::new(),
             resources,
             accounts,
             events: Vec::new(),
@@ -64,14 +69,75 @@ impl Context {
         self.client.coverage.covers(Direction::Both, period)
     }
 
-    /// Changes what is known of the client, and moves it to the account scope that follows.
+    /// Changes what is known of the client, and moves it to the account that follows.
     pub fn update_client(&mut self, change: impl FnOnce(&mut Client)) {
-        let before = self.client.scope();
         change(Arc::make_mut(&mut self.client));
-        let scope = self.client.scope();
-        if scope != before {
-            self.account =
-                AccountLock::new(self.accounts.join(self.now, scope, &self.resources.counters));
+        if self.membership.is_placed() {
+            self.place();
+        }
+    }
+
+    /// The client was sent an INFO.
+    pub fn inform(&mut self, info: Info) {
+        Arc::make_mut(&mut self.client).inform(info);
+        self.unlock_early();
+        self.accounts.informed(self.now, &self.client, &mut self.membership);
+        if self.membership.is_placed() {
+            self.place();
+        }
+    }
+
+    /// The handshake is over, so all that will be known of the account is known.
+    pub fn ensure_placed(&mut self) {
+        if !self.membership.is_placed() {
+            self.place();
+        }
+    }
+
+    #[cold]
+    pub fn place(&mut self) {
+        self.unlock_early();
+        let Placement { account, system, server } = self.accounts.place(
+            self.now,
+            &self.client,
+            &mut self.membership,
+            self.account.account(),
+        );
+        self.account = AccountLock::new(account);
+        let server = server.filter(|server| server.server_id != self.client.server.server_id);
+        if self.client.system != Some(system) || server.is_some() {
+            let client = Arc::make_mut(&mut self.client);
+            client.system = Some(system);
+            client.server = server.map_or_else(|| Arc::clone(&client.server), Arc::new);
+        }
+    }
+
+    /// Another account has seen what this connection sees.
+    #[cold]
+    pub fn join(&mut self, other: AccountId, proof: Proof) {
+        self.unlock_early();
+        self.accounts.join(self.now, self.account.account().id(), other, proof);
+        self.place();
+    }
+
+    /// What this connection sees cannot be true in the account that it was inferred to be in.
+    #[cold]
+    pub fn leave_account(&mut self) {
+        self.unlock_early();
+        let current = self.account.account();
+        if let Some(own) =
+            self.accounts.contradict(self.now, &self.client, &mut self.membership, current)
+        {
+            self.account = AccountLock::new(own);
+        }
+        self.place();
+    }
+
+    /// The registry's lock comes before any account's.
+    fn unlock_early(&mut self) {
+        if self.account.is_locked() {
+            self.account.release();
+            self.left_accounts.push(self.account.account().clone());
         }
     }
 }

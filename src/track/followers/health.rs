@@ -219,6 +219,7 @@ pub(super) fn raise(cx: &mut Context, fault: ConnectionFault, err: Option<ErrRep
 
 /// The client has closed a connection on which it had logged in.
 fn count_if_short(cx: &mut Context) {
+    cx.ensure_placed();
     let lifetime = cx.opened..cx.now;
     if ShortConnections::is_short(&lifetime)
         && let Some(churn) =

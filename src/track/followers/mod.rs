@@ -15,4 +15,5 @@ pub mod replies;
 pub mod responder;
 pub mod stan;
 pub mod stopwatch;
+pub mod witness;
 pub mod writes;

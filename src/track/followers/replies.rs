@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::context::Context;
+use super::witness::{compare, described};
 use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
 use crate::track::account::state::Account;
 use crate::track::base::ids::{Realm, StreamId};
@@ -42,6 +43,9 @@ pub fn read_reply<'a>(
         return ReplyKind::Other;
     };
     let error = reply.error.take();
+    if request.api.as_ref().is_some_and(|call| call.realm == Realm::OWN) {
+        described(cx, &reply);
+    }
     if let Some(call) = &mut request.api {
         call.is_confirmed = true;
         match &error {
@@ -69,7 +73,7 @@ fn refusing_domain(cx: &mut Context, request: &Request, stream: &Name) -> Option
             None => histories.of(&id).is_some(),
         }
     };
-    if has_stream(Realm::own(&cx.client)) {
+    if has_stream(Realm::OWN) {
         return None;
     }
     let mut fitting = (configs.other_domains().iter())
@@ -107,6 +111,9 @@ fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {
 fn learn_absence(cx: &mut Context, call: &ApiCall, error: &ApiError) {
     match error.err_code {
         STREAM_NOT_FOUND => {
+            let known =
+                call.stream_id().and_then(|id| cx.account.lock().configs.stream(&id).cloned());
+            compare(cx, known, |_| true);
             if let Some(id) =
                 call.stream_id().filter(|id| cx.account.lock().configs.stream(id).is_some())
             {

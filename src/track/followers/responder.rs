@@ -13,6 +13,7 @@ use crate::track::base::budget::Lease;
 use crate::track::base::ending::Close;
 use crate::track::base::inbox::{fingerprint, is_inbox};
 use crate::track::requests::activity::{HeldRequest, Interest};
+use crate::track::requests::imports::ImportedRequest;
 use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
 use crate::wire::nats::{Head, Message, Op};
@@ -21,7 +22,7 @@ use crate::wire::subject::name;
 #[derive(Default)]
 pub struct Responder {
     /// When each request was delivered, by the fingerprint of its reply subject. Oldest first.
-    held: LinkedHashMap<u64, Time, RandomState>,
+    held: LinkedHashMap<u64, (Time, Option<Box<ImportedRequest>>), RandomState>,
     lease: Option<Lease>,
     /// Most replies come at once. Only requests held for this long are worth the account's lock.
     patience: Duration,
@@ -29,10 +30,11 @@ pub struct Responder {
 }
 
 impl Responder {
-    const WEIGHT: usize = 64;
+    /// Enough for a request that came through an import.
+    const WEIGHT: usize = 128;
     const MOST_HELD: usize = 16 * 1024;
 
-    fn hold(&mut self, cx: &Context, reply: &[u8]) {
+    fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
         self.patience = cx.resources.thresholds.request_timeout / 2;
         let lease = self.lease.get_or_insert_with(|| cx.resources.request_budget.lease());
         if self.held.len() >= Self::MOST_HELD || !lease.take(Self::WEIGHT) {
@@ -41,7 +43,7 @@ impl Responder {
                 return;
             }
         }
-        if self.held.insert(fingerprint(reply), cx.now).is_some() {
+        if self.held.insert(fingerprint(reply), (cx.now, ImportedRequest::of(message))).is_some() {
             lease.give_back(Self::WEIGHT);
         }
     }
@@ -54,8 +56,8 @@ impl Responder {
 
     /// Tells the account of the requests delivered up to a time, so that their callers can find them.
     fn disclose(&mut self, cx: &mut Context, until: Time) {
-        while self.held.front().is_some_and(|(_, delivered)| *delivered <= until) {
-            let Some((reply, delivered)) = self.held.pop_front() else { break };
+        while self.held.front().is_some_and(|(_, (delivered, _))| *delivered <= until) {
+            let Some((reply, (delivered, imported))) = self.held.pop_front() else { break };
             self.release();
             if cx.covers(delivered..) {
                 let holder = HeldRequest {
@@ -63,8 +65,17 @@ impl Responder {
                     delivered,
                     has_replied: self.has_replied,
                     closed: cx.close.map(|close| close.at),
+                    imported_as: imported.as_ref().map(|it| it.subject.clone()),
                 };
-                cx.account.lock().activity.hold(cx.now, reply, holder, &cx.resources.counters);
+                match imported {
+                    Some(imported) => cx.resources.imports.hold(*imported, holder),
+                    None => cx.account.lock().activity.hold(
+                        cx.now,
+                        reply,
+                        holder,
+                        &cx.resources.counters,
+                    ),
+                }
             }
         }
         if self.held.is_empty() {
@@ -77,11 +88,17 @@ impl Follower for Responder {
     #[inline]
     fn published(
         &mut self,
-        _cx: &mut Context,
+        cx: &mut Context,
         message: &Message<'_>,
         _class: &Published<'_>,
     ) -> Taken {
-        if !self.held.is_empty() && self.held.remove(&fingerprint(message.head.subject)).is_some() {
+        if !self.held.is_empty()
+            && let Some((delivered, imported)) =
+                self.held.remove(&fingerprint(message.head.subject))
+        {
+            if let Some(imported) = imported {
+                cx.resources.imports.responded(cx.now, &imported, delivered);
+            }
             self.has_replied = true;
             self.release();
         }
@@ -98,7 +115,7 @@ impl Follower for Responder {
         if let Some(reply) = message.head.reply
             && !reply.starts_with(b"$JS.")
         {
-            self.hold(cx, reply);
+            self.hold(cx, reply, message);
         }
         Taken::No
     }
@@ -136,7 +153,7 @@ impl Follower for Responder {
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.held.front().map(|(_, delivered)| *delivered + self.patience)
+        self.held.front().map(|(_, (delivered, _))| *delivered + self.patience)
     }
 
     fn tick(&mut self, cx: &mut Context) {

@@ -10,12 +10,13 @@ use crate::track::latency::pattern::pattern;
 use crate::track::latency::pool::Meter;
 use crate::track::latency::sampler::{MEMORY, SampleKey};
 use crate::track::latency::timings::{Passage, Sample, TimedDelivery, TimedPublish};
+use crate::track::requests::imports::Handling;
 use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::wire::class::{Delivered, Published};
 use crate::wire::jetstream::ack;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::PubAck;
-use crate::wire::nats::{BODY_PREFIX, Message};
+use crate::wire::nats::Message;
 use crate::wire::subject::{Name, name};
 
 /// What tells a message from every other.
@@ -25,7 +26,7 @@ enum MessageKey<'a> {
         reply_subject: &'a [u8],
     },
     Stored {
-        scope: u64,
+        account: u64,
         stream: &'a [u8],
         sequence: u64,
         subject: &'a [u8],
@@ -110,6 +111,9 @@ impl Follower for Stopwatch {
             }
             (ReplyKind::Other, None) if !request.is_in_batch() => {
                 self.record(cx, request, Kind::RequestToReply, &request.subject, pattern);
+                if let Some(handling) = cx.resources.imports.handling(request) {
+                    split_imported(cx, request, handling);
+                }
                 let reply_subject = reply.message.head.subject;
                 if let Some(sample) = choose(cx, SampleKey::of_bytes(reply_subject)) {
                     sample.note(MessageKey::Request { reply_subject }, Passage::Answered);
@@ -176,8 +180,7 @@ fn sample_key(message: &Message<'_>) -> Option<SampleKey> {
     match message.head.reply {
         Some(reply) => Some(SampleKey::of_bytes(reply)),
         None if message.body.is_empty() => None,
-        // Of a large body, only so much is sure to be kept on both sides.
-        None => Some(SampleKey::of_bytes(message.body.get(..BODY_PREFIX).unwrap_or(message.body))),
+        None => Some(SampleKey::of_body(message.body)),
     }
 }
 
@@ -198,9 +201,9 @@ fn stored(cx: &Context, request: &Request, ack: &PubAck) {
     if !ack.duplicate
         && let Some(sample) = choose(cx, SampleKey::of_number(ack.seq))
     {
-        let (scope, stream) = (sample.hash(cx.client.scope()), ack.stream.as_bytes());
+        let (account, stream) = (cx.account.account().id(), ack.stream.as_bytes());
         let identity =
-            MessageKey::Stored { scope, stream, sequence: ack.seq, subject: &request.subject };
+            MessageKey::Stored { account, stream, sequence: ack.seq, subject: &request.subject };
         let publish = TimedPublish {
             at: request.sent,
             kind: Kind::PublishToConsumer,
@@ -217,10 +220,10 @@ pub fn consumed(cx: &Context, ack: &ack::AckSubject<'_>, subject: &[u8]) {
     if ack.numbers.count == 1
         && let Some(sample) = choose(cx, SampleKey::of_number(sequence))
     {
-        let (scope, stream) = (sample.hash(cx.client.scope()), ack.route.stream());
+        let (account, stream) = (cx.account.account().id(), ack.route.stream());
         let receiver = sample.hash(ack.route.consumer());
         let delivery = TimedDelivery { at: cx.now, receiver, not_before: Time::default() };
-        let identity = MessageKey::Stored { scope, stream, sequence, subject };
+        let identity = MessageKey::Stored { account, stream, sequence, subject };
         sample.note(identity, Passage::Delivered(delivery));
     }
 }
@@ -228,4 +231,13 @@ pub fn consumed(cx: &Context, ack: &ack::AckSubject<'_>, subject: &[u8]) {
 #[inline]
 fn choose(cx: &Context, key: SampleKey) -> Option<Sample<'_>> {
     cx.resources.timings.choose(cx.now, key, &cx.resources.latencies, &cx.resources.counters)
+}
+
+#[cold]
+fn split_imported(cx: &Context, request: &Request, handling: Handling) {
+    let in_responder = handling.responded - handling.delivered;
+    let in_transit = (cx.now - request.sent).saturating_sub(in_responder);
+    for (kind, took) in [(Kind::Responder, in_responder), (Kind::RequestTransit, in_transit)] {
+        cx.resources.latencies.meter(kind, &pattern(&request.subject)).record(request.sent, took);
+    }
 }

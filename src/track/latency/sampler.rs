@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::time::Time;
+use crate::wire::nats::BODY_PREFIX;
 
 /// How long a chosen message is remembered, and how often the bar starts again from the top.
 pub const MEMORY: Duration = Duration::from_secs(30);
@@ -35,6 +36,16 @@ impl SampleKey {
                 ^ from(bytes.len() / 2).rotate_left(29)
                 ^ word(bytes.last_chunk()).rotate_left(43)
         })
+    }
+
+    /// Of a large body, only the start is sure to be kept on both sides.
+    #[inline]
+    pub fn of_body(body: &[u8]) -> Self {
+        Self::of_bytes(body.get(..BODY_PREFIX).unwrap_or(body))
+    }
+
+    pub fn get(self) -> u64 {
+        self.0
     }
 
     #[inline]

@@ -71,6 +71,12 @@ impl ClientIds {
         })
     }
 
+    pub fn transfer_all(&mut self, to: &mut Self, counters: &Counters) {
+        self.takeovers.transfer_all(&mut to.takeovers, counters);
+        self.connects.transfer_all(&mut to.connects, counters);
+        to.servers.append(&mut self.servers);
+    }
+
     /// Notes a CONNECT, and returns whether it is a library's retry with MQTT 3.1.
     pub fn connecting(
         &mut self,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::time::Time;
-use crate::track::base::client::{Client, ConnectionId};
+use crate::track::base::client::{Client, ConnectionId, Whose};
 use crate::track::base::counters::Counters;
 use crate::track::base::ids::StreamId;
 use crate::track::base::inbox::fingerprint;
@@ -41,12 +41,15 @@ pub enum Interest {
 }
 
 /// A subscriber that was given a request and has not replied.
+#[derive(Clone)]
 pub struct HeldRequest {
     pub client: Arc<Client>,
     pub delivered: Time,
     /// It has replied to others, so it is a service and not just a listener.
     pub has_replied: bool,
     pub closed: Option<Time>,
+    /// The subject that it came on, if that was through a service import.
+    pub imported_as: Option<Name>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -82,6 +85,31 @@ impl Activity {
     /// With their subjects, latest first.
     pub fn subscribers(&self) -> impl Iterator<Item = (&Name, &Subscriber)> {
         self.subscribers.iter().rev()
+    }
+
+    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, counters: &Counters) {
+        self.subscribers.transfer(
+            &mut to.subscribers,
+            counters,
+            |it| whose.includes(&it.client),
+            |_, _| {},
+        );
+        self.holders.transfer(
+            &mut to.holders,
+            counters,
+            |it| whose.includes(&it.client),
+            |_, _| {},
+        );
+        if whose.is_all() {
+            self.changes.transfer(
+                &mut to.changes,
+                counters,
+                |_| true,
+                |at, other| *at = other.max(*at),
+            );
+            self.closes_after_503.transfer_all(&mut to.closes_after_503, counters);
+            to.limits = to.limits.take().or(self.limits.take());
+        }
     }
 
     pub fn holder(&self, reply_subject: &[u8]) -> Option<&HeldRequest> {

@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod event;
+pub mod imports;
 pub mod open;
 pub mod request;
 pub mod responders;

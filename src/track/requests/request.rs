@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::latency::sampler::SampleKey;
 use crate::wire::class::Published;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::header;
@@ -23,6 +24,8 @@ pub struct Request {
     pub reply: SmallVec<[u8; 64]>,
     /// Headers and body together.
     pub size: usize,
+    /// See [`body_key`].
+    pub body: u64,
     /// Set when the subject has the shape of a JetStream API request.
     pub api: Option<Box<ApiCall>>,
     /// Other open requests have the same reply subject, so it was paired by order alone.
@@ -70,6 +73,7 @@ impl Request {
             subject: SmallVec::from_slice(subject),
             reply: SmallVec::from_slice(reply),
             size: total_size,
+            body: body_key(message),
             weight: size_of::<Self>() + held + api.as_ref().map_or(0, |api| api.weight()),
             api,
             shares_inbox: false,
@@ -99,6 +103,12 @@ impl Request {
     pub fn weight(&self) -> usize {
         self.weight
     }
+}
+
+/// A quick fingerprint of a body, which is all that an import leaves of a request as it was.
+#[inline]
+pub fn body_key(message: &Message<'_>) -> u64 {
+    SampleKey::of_body(message.body).get() ^ message.body_size() as u64
 }
 
 /// The headers that direct JetStream, as a header block of their own.

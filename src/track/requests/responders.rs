@@ -1,8 +1,7 @@
 //! Remembers who has answered a client, which is the only sign of what its requests are meant for.
 
-use ahash::RandomState;
-
 use crate::time::Time;
+use crate::track::base::inbox::stable_hash;
 use crate::wire::subject::Name;
 
 #[derive(Clone, Default)]
@@ -32,7 +31,7 @@ impl Responders {
         if self.by_subject.is_empty() {
             self.by_subject.resize(Self::SLOTS, Default::default());
         }
-        let key = key_of(subject);
+        let key = stable_hash(subject);
         if let Some((known, name, at)) = self.by_subject.get_mut(key as usize % Self::SLOTS) {
             (*known, *at) = (key, now);
             name.clone_from(stream);
@@ -40,7 +39,7 @@ impl Responders {
     }
 
     pub fn served(&mut self, subject: &[u8]) {
-        let key = key_of(subject);
+        let key = stable_hash(subject);
         if let Some(slot) = self.served.get_mut(key as usize % Self::SLOTS) {
             *slot = (key >> 32) as u32;
         }
@@ -48,7 +47,7 @@ impl Responders {
     }
 
     pub fn history(&self, subject: &[u8]) -> ReplyHistory {
-        let key = key_of(subject);
+        let key = stable_hash(subject);
         let slot = self.by_subject.get(key as usize % Self::SLOTS);
         let ack = slot.filter(|(known, ..)| *known == key);
         ReplyHistory {
@@ -58,10 +57,4 @@ impl Responders {
             only_streams_answer: slot.is_some() && !self.has_heard_a_service,
         }
     }
-}
-
-/// The same in every run, or one capture could give different causes. A clash only loses a hint.
-fn key_of(subject: &[u8]) -> u64 {
-    const FIXED: RandomState = RandomState::with_seeds(1, 2, 3, 4);
-    FIXED.hash_one(subject)
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::time::Time;
 use crate::track::base::budget::Lease;
-use crate::track::base::client::Client;
+use crate::track::base::client::{Client, Whose};
+use crate::track::base::counters::Counters;
 use crate::track::base::ids::StreamId;
 use crate::track::base::table::{Limit, Table};
 use crate::track::resources::Resources;
@@ -127,6 +128,14 @@ impl StreamHistory {
         }
     }
 
+    fn absorb(&mut self, other: Self) {
+        let mut writes = Vec::from_iter(self.writes.iter().cloned().chain(other.writes));
+        while self.drop_oldest() {}
+        writes.sort_by_key(|write| write.sequence);
+        writes.into_iter().for_each(|write| self.record(write));
+        other.reads.into_iter().for_each(|read| self.record_read(read));
+    }
+
     fn drop_oldest_read(&mut self) -> bool {
         self.reads.pop_front().map(|oldest| self.lease.give_back(oldest.weight())).is_some()
     }
@@ -166,6 +175,13 @@ impl Histories {
         };
         change(&mut history);
         self.0.insert(now, stream.clone(), history, &resources.counters);
+    }
+
+    /// Moves the histories of the streams that only those clients wrote to.
+    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, counters: &Counters) {
+        let is_theirs =
+            |history: &StreamHistory| history.writes.iter().all(|it| whose.includes(&it.writer));
+        self.0.transfer(&mut to.0, counters, is_theirs, StreamHistory::absorb);
     }
 
     pub fn forget(&mut self, stream: &StreamId) {

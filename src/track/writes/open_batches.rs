@@ -1,8 +1,9 @@
-//! The atomic batches that are under way in one account scope.
+//! The atomic batches that are under way in one account.
 //!
 //! A batch belongs to a stream and an id, not to a connection. A frame does not name
 //! its stream, so batches that share an id are told apart by what else is known.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -12,6 +13,7 @@ use super::write::Write;
 use crate::time::Time;
 use crate::track::base::budget::Lease;
 use crate::track::base::client::ConnectionId;
+use crate::track::base::counters::Counters;
 use crate::track::base::ids::Realm;
 use crate::track::base::table::{Limit, Table};
 use crate::track::configs::Configs;
@@ -23,6 +25,9 @@ static BATCHES: Limit = Limit { name: "batches", capacity: 4096, mebibytes: 8, l
 static IDS: Limit = Limit { name: "batch_ids", capacity: 4096, mebibytes: 8, lifetime: HOUR };
 /// As many as the server lets one stream have open.
 const MOST_SHARING_AN_ID: usize = 50;
+
+/// One count for all accounts, since two may prove to be one.
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 /// Tells batches apart when ids are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,12 +83,11 @@ pub struct OpenBatches {
     batches: Table<BatchSerial, OpenBatch>,
     /// Those that can still take frames.
     by_id: Table<(Realm, Name), SmallVec<[BatchSerial; 2]>>,
-    last_serial: u64,
 }
 
 impl Default for OpenBatches {
     fn default() -> Self {
-        Self { batches: Table::new(&BATCHES), by_id: Table::new(&IDS), last_serial: 0 }
+        Self { batches: Table::new(&BATCHES), by_id: Table::new(&IDS) }
     }
 }
 
@@ -98,6 +102,11 @@ impl OpenBatches {
 
     pub fn remove(&mut self, serial: BatchSerial) -> Option<OpenBatch> {
         self.batches.remove(&serial)
+    }
+
+    pub fn transfer_all(&mut self, to: &mut Self, counters: &Counters) {
+        self.batches.transfer_all(&mut to.batches, counters);
+        self.by_id.transfer(&mut to.by_id, counters, |_| true, |own, other| own.extend(other));
     }
 
     pub fn last_written_by(
@@ -152,11 +161,10 @@ impl OpenBatches {
             }
             other => other.is_some_and(|failed| failed.last_writer != frame.connection),
         });
-        if sharing.len() == MOST_SHARING_AN_ID {
+        if sharing.len() >= MOST_SHARING_AN_ID {
             sharing.remove(0);
         }
-        self.last_serial += 1;
-        let serial = BatchSerial(self.last_serial);
+        let serial = BatchSerial(NEXT_SERIAL.fetch_add(1, Relaxed));
         sharing.push(serial);
         let open = OpenBatch {
             batch: Batch {

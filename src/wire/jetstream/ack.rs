@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use memchr::memchr;
 use serde::Deserialize;
 
-use crate::wire::subject::tokens;
+use crate::wire::subject::{number, tokens};
 
 pub const PREFIX: &[u8] = b"$JS.ACK.";
 
@@ -44,6 +44,11 @@ impl<'a> AckSubject<'a> {
         let end = (0..names).try_fold(0, |at, _| Some(at + memchr(b'.', rest.get(at..)?)? + 1))?;
         let (route, numbers) = rest.split_at_checked(end)?;
         Some(Self { route: Route(route), numbers: Numbers::parse(numbers)? })
+    }
+
+    /// When the stream stored the message, in nanoseconds. Few callers need it, so `parse` skips it.
+    pub fn stored_at(&self, subject: &[u8]) -> Option<u64> {
+        number(tokens(subject.get(PREFIX.len() + self.route.0.len()..)?).nth(3)?)
     }
 
     /// The same as [`parse`](Self::parse) and much quicker, if the subject has this route.

@@ -62,6 +62,8 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Config<T> {
 #[derive(Debug, Deserialize)]
 pub struct StreamInfo {
     pub config: Config<StreamSettings>,
+    /// To the nanosecond, so it tells the stream from any other of its name.
+    pub created: Option<Name>,
     #[serde(default)]
     pub state: StreamState,
 }
@@ -98,6 +100,7 @@ pub struct ConsumerInfo {
     pub stream_name: Name,
     pub name: Name,
     pub config: Config<ConsumerSettings>,
+    pub created: Option<Name>,
     #[serde(default)]
     pub delivered: Position,
     #[serde(default)]

@@ -1,12 +1,18 @@
 //! A replicated stream refuses to check a subject while a write to it is still being replicated.
 
+use std::time::Duration;
+
 use super::cause::Cause;
 use super::checks::{Check, Checks};
 use crate::rules::finding::{Confidence, Finding};
 use crate::time::Time;
+use crate::track::base::coverage::Direction;
 use crate::track::writes::history::StoredMessage;
 
 pub const WRITE_NOT_YET_STORED: u32 = 10164;
+
+/// Ample for a write to reach a majority of replicas.
+const REPLICATION: Duration = Duration::from_secs(1);
 
 /// Explains a 10164 that no clash within a batch accounts for.
 pub fn diagnose(checks: &Checks<'_>) -> Finding {
@@ -33,7 +39,10 @@ pub fn diagnose(checks: &Checks<'_>) -> Finding {
                 .note("no two subjects are the same as sent, but the server compares them after a subject_transform or a mapping")
                 .fix("check only on the first write to each stored subject, then send the whole batch again")
         }
-        [check] => {
+        [check] if !client.coverage.covers(Direction::FromClient, check.write.sent - REPLICATION..check.write.sent) => {
+ undecided(checks, "what the client sent just before was not seen, so the open write may be its own")
+}
+[check] => {
             let finding = others_write(checks, check).at_most(Confidence::Likely);
             finding.note("that write was not seen: it did not pass this proxy, or asked for no ack")
         }

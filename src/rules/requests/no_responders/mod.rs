@@ -41,7 +41,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         let finding = api::finding(&call, api, cx);
         report(finding, &call, cx);
     } else if client.server.jetstream {
-        cx.look_up(client, &Realm::own(client), vec![Question::StreamList], move |cx, lookup| {
+        cx.look_up(client, &Realm::OWN, vec![Question::StreamList], move |cx, lookup| {
             report(subject::finding(&call, lookup.missing.as_ref(), cx), &call, cx);
         });
     } else {
@@ -53,7 +53,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 /// Whether there is a JetStream where the client looks for the consumer.
 fn is_reachable(call: &FailedRequest, id: &ConsumerId, cx: &Context<'_>) -> bool {
     let server = &call.client.server;
-    let is_own = id.stream.realm == Realm::own(&call.client);
+    let is_own = id.stream.realm == Realm::OWN;
     (is_own && (server.jetstream || server.version.is_none()))
         || cx.account.configs.consumer(id).is_some()
 }

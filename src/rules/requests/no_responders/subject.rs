@@ -24,7 +24,7 @@ pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<
     }
     let subject = call.request.subject();
     if let Some(finding) =
-        mirror_bucket(call, &subject, cx).or_else(|| missing_bucket(call, &subject, no_lookup))
+        mirror_bucket(&subject, cx).or_else(|| missing_bucket(call, &subject, no_lookup))
     {
         return finding;
     }
@@ -83,9 +83,9 @@ fn allow_for_election(
 }
 
 /// A mirror takes no writes, and not every library sends them to its origin instead.
-fn mirror_bucket(call: &FailedRequest, subject: &str, cx: &Context<'_>) -> Option<Finding> {
+fn mirror_bucket(subject: &str, cx: &Context<'_>) -> Option<Finding> {
     let bucket = kv::bucket_of(subject)?;
-    let id = StreamId { realm: Realm::own(&call.client), name: kv::stream_of(bucket) };
+    let id = StreamId { realm: Realm::OWN, name: kv::stream_of(bucket) };
     let known = cx.account.configs.stream(&id)?;
     let fields = known.info.config.fields();
     let origin = fields.get("mirror")?.get("name")?.as_str()?;
@@ -121,8 +121,10 @@ pub fn missing_bucket(
 
 /// A stream is known to take the subject, or has taken it before.
 fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
-    let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
-    let known = stream_taking(call, cx);
+    let (subject, realm) = (call.request.subject(), Realm::OWN);
+    // A service that has answered on this server says more than a stream of the one before.
+    let known =
+        stream_taking(call, cx).filter(|it| !(it.is_before_restart && call.history.was_served));
     let name = known.as_ref().map(|it| &it.info.config.name).or(call.history.stored_in.as_ref())?;
     let id = StreamId { realm, name: name.clone() };
     let sent = call.request.sent;

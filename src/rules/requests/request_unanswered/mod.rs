@@ -85,8 +85,11 @@ fn finding(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
     if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
         return api::finding(call, api, waited);
     }
+    let imported = cx.imports.holder(&call.client, &call.request);
     let holder = cx.account.activity.holder(&call.request.reply);
-    let holder = holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent);
+    let holder = holder
+        .filter(|holder| holder.delivered + SETTLING >= call.request.sent)
+        .or(imported.as_ref());
     // A service on one subject may only be listening on another.
     let is_service = call.history.stored_in.is_none()
         && (call.history.was_served || holder.is_some_and(|holder| holder.has_replied));
@@ -122,7 +125,7 @@ fn stream_sign(call: &FailedRequest, is_near_miss: bool) -> Option<String> {
 }
 
 fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option<Finding> {
-    let (subject, realm) = (call.request.subject(), Realm::own(&call.client));
+    let (subject, realm) = (call.request.subject(), Realm::OWN);
     // A stream that was set up after the request says nothing about it.
     let known =
         stream_taking(call, cx).filter(|it| it.changed.is_none_or(|at| at < call.request.sent));
@@ -237,14 +240,16 @@ fn responder_unseen(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Fin
 
 fn delivery_to(holder: &HeldRequest) -> impl Detail {
     move |finding| {
-        let HeldRequest { client, delivered, closed, .. } = holder;
-        finding
-            .involving(client)
+        let HeldRequest { client, delivered, closed, imported_as, .. } = holder;
+        let text = format!("it was delivered to {client} on connection {}", client.connection);
+        // Its reply subject ties the request to the responder, whatever is known of their accounts.
+        finding.witnessed_by(client)
             .fact("responder", &client.name)
-            .seen(
-                *delivered,
-                format!("it was delivered to {client} on connection {}", client.connection),
-            )
+            .fact("responder_subject", imported_as)
+            .seen(*delivered, text)
+            .with(imported_as.as_ref(), |finding, subject| {
+                finding.at_most(Likely).note(format!("it came through a service import, as {subject}, and was matched by its body and time"))
+            })
             .with(*closed, |finding, at| finding.seen(at, "that connection closed"))
     }
 }

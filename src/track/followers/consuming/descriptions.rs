@@ -64,7 +64,7 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
 
 /// Whether the name is known only behind another API prefix, which no push delivery will show.
 fn is_only_abroad(cx: &mut Context, id: &ConsumerId) -> bool {
-    let stream = StreamId { realm: Realm::own(&cx.client), name: id.stream.name.clone() };
+    let stream = StreamId { realm: Realm::OWN, name: id.stream.name.clone() };
     cx.account.lock().configs.consumer(&ConsumerId { stream, name: id.name.clone() }).is_none()
 }
 

@@ -10,6 +10,7 @@ use crate::wire::mqtt::Connect;
 /// Also tells the context who the client is.
 pub fn begin(cx: &mut Context, connect: &Connect<'_>) -> ConnectAttempt {
     cx.update_client(|client| client.introduce(&handshake::Connect::of_mqtt(connect)));
+    cx.ensure_placed();
     let (client_id, protocol_level) = (kept(connect.client_id), connect.protocol_level);
     let (ids, counters) = (&mut cx.account.lock().mqtt_ids, &cx.resources.counters);
     ConnectAttempt {

@@ -35,7 +35,7 @@ pub fn published(
     let write =
         Write::new(cx.now, message.head.subject, message.headers, digest, &cx.client.server);
     let (realm, is_commit, has_reply) =
-        (Realm::own(&cx.client), write.commit.is_some(), message.head.reply.is_some());
+        (Realm::OWN, write.commit.is_some(), message.head.reply.is_some());
     let arrival = IncomingFrame {
         now: cx.now,
         realm: &realm,
@@ -158,7 +158,7 @@ fn up_to(batch: Option<Batch>, frame: usize, id: &[u8], write: &Write) -> Batch 
 /// Reports the batches that a closed connection leaves open.
 pub fn finished(cx: &mut Context) {
     let Some(close) = cx.close else { return };
-    let realm = Realm::own(&cx.client);
+    let realm = Realm::OWN;
     let Account { batches, configs, .. } = &*cx.account.lock();
     let is_covered = |since| cx.client.coverage.covers(Direction::Both, since..);
     for (serial, open) in batches.last_written_by(cx.client.connection) {

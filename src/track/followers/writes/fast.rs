@@ -104,7 +104,7 @@ impl FastBatches {
         let Some((_, request)) = frame else {
             return cx.resources.counters.skipped("fast_ingest_error");
         };
-        let realm = Realm::own(&cx.client);
+        let realm = Realm::OWN;
         let taking = || {
             cx.account
                 .lock()

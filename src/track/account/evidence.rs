@@ -1,0 +1,73 @@
+//! Notices that connections in different accounts have seen one thing, so that they are in one.
+
+use std::hash::Hash;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::lock::AccountId;
+use crate::time::Time;
+use crate::track::base::inbox::stable_hash;
+
+const SLOTS: usize = 8192;
+
+/// What two connections have in common, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proof {
+    /// One was sent what the other had just published. Unrelated servers can show that by chance.
+    LikeMessage,
+    /// The same, with a random token. An export can still carry that to another account.
+    UniqueMessage,
+    /// A stored message, a stream or a consumer, with its time to the nanosecond.
+    StoredObject,
+}
+
+/// The latest things seen, one to a slot. A clash only loses a piece of evidence.
+#[derive(Default)]
+pub struct Evidence(OnceLock<Box<[Mutex<Slot>]>>);
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    key: u64,
+    at: Time,
+    /// `None` once it was offered twice, so that it tells nobody apart.
+    account: Option<AccountId>,
+}
+
+impl Evidence {
+    /// For something that exists only once. Returns another account that has seen it.
+    pub fn meet(&self, now: Time, thing: impl Hash, account: AccountId) -> Option<AccountId> {
+        let key = stable_hash(thing);
+        let before = std::mem::replace(
+            &mut *self.slot(key).lock(),
+            Slot { key, at: now, account: Some(account) },
+        );
+        before.account.filter(|other| before.key == key && *other != account)
+    }
+
+    /// For something that was sent, and whose like another account may send too.
+    pub fn offer(&self, now: Time, thing: impl Hash, account: AccountId) {
+        let key = stable_hash(thing);
+        let mut slot = self.slot(key).lock();
+        *slot = Slot { key, at: now, account: (slot.key != key).then_some(account) };
+    }
+
+    /// For something that arrived. Returns another account that alone has lately offered it.
+    pub fn claim(
+        &self,
+        now: Time,
+        thing: impl Hash,
+        account: AccountId,
+        within: Duration,
+    ) -> Option<AccountId> {
+        let key = stable_hash(thing);
+        let slot = *self.slot(key).lock();
+        slot.account.filter(|other| slot.key == key && now - slot.at <= within && *other != account)
+    }
+
+    fn slot(&self, key: u64) -> &Mutex<Slot> {
+        let slots = self.0.get_or_init(|| (0..SLOTS).map(|_| Mutex::default()).collect());
+        &slots[key as usize % SLOTS]
+    }
+}
