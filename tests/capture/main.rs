@@ -2,6 +2,7 @@
 
 mod flight;
 mod forms;
+mod handshakes;
 mod live;
 mod packets;
 mod partial;

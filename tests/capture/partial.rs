@@ -4,37 +4,52 @@ use std::fs;
 
 use tempfile::tempdir;
 
+use crate::handshakes::without_handshakes;
 use crate::packets::{Form, Packet, USUAL, load};
-use crate::support::{Diagnosis, Expectation, Outcome, analyze, fixture, name_of, recordings};
+use crate::support::{
+    Diagnosis, Expectation, Expected, Outcome, analyze, fixture, name_of, natsleuth, recordings,
+};
 
 /// Causes that admit to a partial view, or only restate the server's answer.
 const UNSURE: [&str; 3] = ["config-unseen", "undecided", "no-service"];
 
-/// What `partial` says above `info` that the whole recording does not bear out.
+/// The rules and causes that rest on the handshake itself, each with what is lost with it.
+const NEED_THE_HANDSHAKE: [(&str, &str); 6] = [
+    ("auth-failed", "the credentials in CONNECT"),
+    ("cluster-bypass", "`connect_urls` in INFO"),
+    ("connection-churn", "the connects that it counts"),
+    ("max-payload/headers-push-over", "`max_payload` in INFO"),
+    ("mqtt-connect-refused", "CONNECT and CONNACK"),
+    ("mqtt-setup-failed", "the CONNECT that gets no CONNACK"),
+];
+
+/// What `partial` says above `info` that neither the whole recording nor its expectation bears out.
 fn falsehoods(partial: &Outcome, whole: &Outcome, expectation: &Expectation) -> Vec<String> {
     partial.assert_success();
     let bears_out = |full: &Diagnosis, said: &Diagnosis| {
         let same_rule = full.rule() == said.rule();
         let same_error = said.rule() == "api-error"
             && full["server_error"]["err_code"] == said["server_error"]["err_code"];
-        let same_moment = full["time"] == said["time"];
-        // With less evidence a cause may be guessed differently, but must then not be called certain.
-        let is_hedged = UNSURE.contains(&said.cause()) || said["confidence"] != "certain";
+        // `likely` promises to be right, so a wrong cause is excused only if it is called a guess.
+        let is_guess = said["confidence"] == "possible";
         // With the consumer's configuration, this is told as the consumer having expired.
         let is_lesser =
             said.is("no-responders", "no-consumer") && full.rule() == "consumer-vanished";
         same_error
             || is_lesser
-            || (same_rule && (is_hedged || full.cause() == said.cause()))
-            || (same_moment && said["confidence"] == "possible")
+            || (same_rule && (full.cause() == said.cause() || UNSURE.contains(&said.cause())))
+            || (is_guess && (same_rule || full["time"] == said["time"]))
     };
     let is_true = |said: &Diagnosis| {
         said.severity() == "info"
             || expectation.tolerates(said)
+            || expectation.expect.iter().any(|expected| expected.has_the_cause_of(said))
             || whole.diagnoses.iter().any(|full| bears_out(full, said))
     };
-    let untrue = partial.diagnoses.iter().filter(|said| !is_true(said));
-    untrue.map(|said| format!("{}/{}: {}", said.rule(), said.cause(), said.summary())).collect()
+    let describe = |said: &Diagnosis| {
+        format!("{}/{} {}: {}", said.rule(), said.cause(), said["confidence"], said.summary())
+    };
+    partial.diagnoses.iter().filter(|said| !is_true(said)).map(describe).collect()
 }
 
 /// Analyses each of the `views` of every recording, and checks that stderr has `notice` at least once.
@@ -118,4 +133,56 @@ fn a_short_snap_length_leads_to_nothing_false() {
         };
         [96, 400].map(view).into()
     });
+}
+
+fn needs_the_handshake(expected: &Expected) -> bool {
+    NEED_THE_HANDSHAKE.iter().any(|(id, _)| *id == expected.rule || *id == expected.id())
+}
+
+/// Analyses every recording without the handshakes of its first `connections`.
+fn assert_handshakes_are_not_needed(connections: usize) {
+    let directory = tempdir().unwrap();
+    let [path, known] = ["view", "known"].map(|name| directory.path().join(name));
+    let (mut judged, mut lost, mut untrue) = (0, Vec::new(), Vec::new());
+    for recording in recordings() {
+        let (name, expectation) = (name_of(&recording), Expectation::of(&recording));
+        fs::write(&path, USUAL.encode(&without_handshakes(load(&recording), connections))).unwrap();
+        let mut command = natsleuth();
+        command.args(["analyze", "--format", "json"]).arg(&path);
+        if let Some(configurations) = &expectation.known {
+            fs::write(&known, configurations.to_string()).unwrap();
+            command.arg("--known").arg(&known);
+        }
+        let partial = Outcome::of(&mut command);
+        let said = falsehoods(&partial, &analyze(&recording), &expectation);
+        untrue.extend(said.iter().map(|said| format!("{name}: {said}")));
+
+        let mut wanted =
+            Vec::from_iter(expectation.expect.iter().filter(|it| !needs_the_handshake(it)));
+        judged += usize::from(!wanted.is_empty());
+        wanted.retain(|expected| !partial.diagnoses.iter().any(|it| expected.has_the_cause_of(it)));
+        if !wanted.is_empty() {
+            lost.push(format!(
+                "{name}: {}",
+                Vec::from_iter(wanted.iter().map(|it| it.id())).join(", ")
+            ));
+        }
+    }
+    assert!(
+        untrue.is_empty() && (judged - lost.len()) * 100 >= judged * 98,
+        "{} of {judged} recordings lose a cause:\n{}\nsaid falsely:\n{}",
+        lost.len(),
+        lost.join("\n"),
+        untrue.join("\n"),
+    );
+}
+
+#[test]
+fn causes_survive_without_the_first_connections_handshake() {
+    assert_handshakes_are_not_needed(1);
+}
+
+#[test]
+fn causes_survive_without_any_handshake() {
+    assert_handshakes_are_not_needed(usize::MAX);
 }
