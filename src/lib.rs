@@ -19,7 +19,7 @@ mod wire;
 #[doc(hidden)]
 pub use cli::main;
 
-/// What the benchmarks and fuzz targets drive. It may change in any release.
+/// What the benchmarks and fuzz targets drive.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::analyzer::{

@@ -27,6 +27,8 @@ impl Sink for Collected {
 pub struct Simulation {
     pub now: Time,
     pub analyzer: Analyzer,
+    /// Where new connections go.
+    pub server_port: u16,
     replay: Replay,
     collected: Arc<Collected>,
     serial: u64,
@@ -44,7 +46,14 @@ impl Simulation {
         let collected = Arc::new(Collected::default());
         let analyzer = analyzer(collected.clone());
         let now = Time::from_unix_nanos(1_767_607_200_000_000_000);
-        Self { now, replay: Replay::new(analyzer.clone()), analyzer, collected, serial: 0 }
+        Self {
+            now,
+            replay: Replay::new(analyzer.clone()),
+            analyzer,
+            collected,
+            server_port: 4222,
+            serial: 0,
+        }
     }
 
     /// A TCP connection on which nothing has been said.
@@ -57,7 +66,7 @@ impl Simulation {
             Step::Open(Opened {
                 id,
                 client: address(id as u16),
-                server: address(4222),
+                server: address(self.server_port),
                 from_start,
             }),
         );

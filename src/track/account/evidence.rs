@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::lock::AccountId;
 use crate::time::Time;
+use crate::track::base::client::ConnectionId;
 use crate::track::base::inbox::stable_hash;
 
 const SLOTS: usize = 8192;
@@ -32,25 +33,39 @@ struct Slot {
     key: u64,
     at: Time,
     /// `None` once it was offered twice, so that it tells nobody apart.
-    account: Option<AccountId>,
+    seen_by: Option<Observer>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Observer {
+    pub connection: ConnectionId,
+    pub account: AccountId,
+}
+
+impl Slot {
+    /// A connection that has left an account is no evidence for going back to it.
+    fn other_account(self, key: u64, own: Observer) -> Option<AccountId> {
+        let other = self.seen_by.filter(|it| self.key == key && it.connection != own.connection)?;
+        Some(other.account).filter(|account| *account != own.account)
+    }
 }
 
 impl Evidence {
     /// For something that exists only once. Returns another account that has seen it.
-    pub fn meet(&self, now: Time, thing: impl Hash, account: AccountId) -> Option<AccountId> {
+    pub fn meet(&self, now: Time, thing: impl Hash, own: Observer) -> Option<AccountId> {
         let key = stable_hash(thing);
         let before = std::mem::replace(
             &mut *self.slot(key).lock(),
-            Slot { key, at: now, account: Some(account) },
+            Slot { key, at: now, seen_by: Some(own) },
         );
-        before.account.filter(|other| before.key == key && *other != account)
+        before.other_account(key, own)
     }
 
     /// For something that was sent, and whose like another account may send too.
-    pub fn offer(&self, now: Time, thing: impl Hash, account: AccountId) {
+    pub fn offer(&self, now: Time, thing: impl Hash, own: Observer) {
         let key = stable_hash(thing);
         let mut slot = self.slot(key).lock();
-        *slot = Slot { key, at: now, account: (slot.key != key).then_some(account) };
+        *slot = Slot { key, at: now, seen_by: (slot.key != key).then_some(own) };
     }
 
     /// For something that arrived. Returns another account that alone has lately offered it.
@@ -58,12 +73,12 @@ impl Evidence {
         &self,
         now: Time,
         thing: impl Hash,
-        account: AccountId,
+        own: Observer,
         within: Duration,
     ) -> Option<AccountId> {
         let key = stable_hash(thing);
         let slot = *self.slot(key).lock();
-        slot.account.filter(|other| slot.key == key && now - slot.at <= within && *other != account)
+        slot.other_account(key, own).filter(|_| now - slot.at <= within)
     }
 
     fn slot(&self, key: u64) -> &Mutex<Slot> {

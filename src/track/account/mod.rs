@@ -7,4 +7,6 @@ pub mod placement;
 pub mod positions;
 mod registry;
 pub mod state;
+#[cfg(test)]
+mod tests;
 mod topology;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
-use crate::track::account::evidence::Proof;
+use crate::track::account::evidence::{Observer, Proof};
 use crate::track::account::positions::Position;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
 use crate::track::base::inbox::before_generated;
@@ -97,7 +97,7 @@ fn published(cx: &mut Context, message: &Message<'_>, class: &Published<'_>) {
     cx.ensure_placed();
     let subject = message.head.subject;
     match class {
-        Published::Ack => drop(stored(cx, subject)),
+        Published::Ack => parse(subject).iter().for_each(|(ack, at)| meet(cx, stored(ack, *at))),
         Published::Core | Published::Bucket { .. } => {
             let request = message.head.reply.map(|reply| Thing::Request { subject, reply });
             request.into_iter().chain(content(message)).for_each(|thing| offer(cx, thing));
@@ -137,30 +137,29 @@ fn content<'a>(message: &Message<'a>) -> Option<Thing<'a>> {
     (size >= DISTINCTIVE).then_some(Thing::Content { subject, size, start })
 }
 
-/// Returns the ack subject, parsed, and its timestamp.
-fn stored<'a>(cx: &mut Context, ack_subject: &'a [u8]) -> Option<(AckSubject<'a>, u64)> {
+fn stored<'a>(ack: &AckSubject<'a>, at: u64) -> Thing<'a> {
+    Thing::Stored { stream: ack.route.stream(), sequence: ack.numbers.stream_sequence, at }
+}
+
+fn parse(ack_subject: &[u8]) -> Option<(AckSubject<'_>, u64)> {
     let ack = AckSubject::parse(ack_subject)?;
-    let at = ack.stored_at(ack_subject)?;
-    meet(
-        cx,
-        Thing::Stored { stream: ack.route.stream(), sequence: ack.numbers.stream_sequence, at },
-    );
-    Some((ack, at))
+    Some((ack, ack.stored_at(ack_subject)?))
 }
 
 fn consumed(cx: &mut Context, ack_subject: &[u8]) {
-    let Some((AckSubject { route, numbers }, stored_at)) = stored(cx, ack_subject) else { return };
-    // Workers get different messages, but their deliveries are numbered in one series.
-    let delivery = |number| Thing::Delivery { consumer: route.as_bytes(), number };
-    let proof = if cx.client.is_identified() { Proof::LikeMessage } else { Proof::UniqueMessage };
-    claim(cx, delivery(numbers.consumer_sequence.wrapping_sub(1)), RECENT, proof);
-    offer(cx, delivery(numbers.consumer_sequence));
+    let Some((ack @ AckSubject { route, numbers }, stored_at)) = parse(ack_subject) else { return };
     if cx.membership.is_inferred {
         let position = Position { at: cx.now, client: Arc::clone(&cx.client), numbers, stored_at };
         if !cx.account.lock().positions.admit(route, position, &cx.resources.counters) {
             cx.leave_account();
         }
     }
+    meet(cx, stored(&ack, stored_at));
+    // Workers get different messages, but their deliveries are numbered in one series.
+    let delivery = |number| Thing::Delivery { consumer: route.as_bytes(), number };
+    let proof = if cx.client.is_identified() { Proof::LikeMessage } else { Proof::UniqueMessage };
+    claim(cx, delivery(numbers.consumer_sequence.wrapping_sub(1)), RECENT, proof);
+    offer(cx, delivery(numbers.consumer_sequence));
 }
 
 /// For a reply of the client's own JetStream, before anything is learned from it.
@@ -169,17 +168,17 @@ pub fn described(cx: &mut Context, reply: &ApiReply) {
     if let Some(info) = reply.streams.first()
         && let Some(at) = &info.created
     {
-        meet(cx, Thing::Created { stream: &info.config.name, consumer: None, at });
         let known = cx.account.lock().configs.stream(&stream_id(&info.config.name)).cloned();
         compare(cx, known, |known| known.created.as_ref().is_some_and(|it| it != at));
+        meet(cx, Thing::Created { stream: &info.config.name, consumer: None, at });
     }
     if let Some(info) = reply.consumers.first()
         && let Some(at) = &info.created
     {
-        meet(cx, Thing::Created { stream: &info.stream_name, consumer: Some(&info.name), at });
         let id = ConsumerId { stream: stream_id(&info.stream_name), name: info.name.clone() };
         let known = cx.account.lock().configs.consumer(&id).cloned();
         compare(cx, known, |known| known.created.as_ref().is_some_and(|it| it != at));
+        meet(cx, Thing::Created { stream: &info.stream_name, consumer: Some(&info.name), at });
     }
 }
 
@@ -197,7 +196,7 @@ pub fn compare<T>(cx: &mut Context, known: Option<Known<T>>, differs: impl FnOnc
 
 fn meet(cx: &mut Context, thing: Thing<'_>) {
     if cx.membership.wants_evidence
-        && let Some(other) = cx.accounts.evidence.meet(cx.now, thing, cx.account.account().id())
+        && let Some(other) = cx.accounts.evidence.meet(cx.now, thing, observer(cx))
     {
         cx.join(other, Proof::StoredObject);
     }
@@ -205,15 +204,18 @@ fn meet(cx: &mut Context, thing: Thing<'_>) {
 
 fn offer(cx: &Context, thing: Thing<'_>) {
     if cx.membership.wants_evidence {
-        cx.accounts.evidence.offer(cx.now, thing, cx.account.account().id());
+        cx.accounts.evidence.offer(cx.now, thing, observer(cx));
     }
 }
 
 fn claim(cx: &mut Context, thing: Thing<'_>, within: Duration, proof: Proof) {
     if cx.membership.wants_evidence
-        && let Some(other) =
-            cx.accounts.evidence.claim(cx.now, thing, cx.account.account().id(), within)
+        && let Some(other) = cx.accounts.evidence.claim(cx.now, thing, observer(cx), within)
     {
         cx.join(other, proof);
     }
+}
+
+fn observer(cx: &Context) -> Observer {
+    Observer { connection: cx.client.connection, account: cx.account.account().id() }
 }

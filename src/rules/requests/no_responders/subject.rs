@@ -122,9 +122,9 @@ pub fn missing_bucket(
 /// A stream is known to take the subject, or has taken it before.
 fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     let (subject, realm) = (call.request.subject(), Realm::OWN);
-    // A service that has answered on this server says more than a stream of the one before.
-    let known =
-        stream_taking(call, cx).filter(|it| !(it.is_before_restart && call.history.was_served));
+    // Had a stream taken the subject here, it would have answered when a service did.
+    let is_a_services = call.history.was_served && call.history.stored_in.is_none();
+    let known = stream_taking(call, cx).filter(|_| !is_a_services);
     let name = known.as_ref().map(|it| &it.info.config.name).or(call.history.stored_in.as_ref())?;
     let id = StreamId { realm, name: name.clone() };
     let sent = call.request.sent;
