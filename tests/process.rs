@@ -94,6 +94,22 @@ async fn a_hangup_reloads_the_ignores_unless_the_file_is_bad() {
 }
 
 #[tokio::test]
+async fn a_hangup_reloads_the_thresholds_of_open_connections() {
+    let (server, folder) = (Server::start(), tempdir().unwrap());
+    let file = folder.path().join("natsleuth.toml");
+    fs::write(&file, "[thresholds]\nrequest_timeout = '1h'").unwrap();
+    let proxy = Proxy::builder(server.addr()).flag("--config", &file).start();
+    let (mut caller, mut silent) = (proxy.raw("caller").await, proxy.raw("silent").await);
+    silent.subscribe("prices").await;
+    silent.flush().await;
+
+    reload(&proxy, &file, "[thresholds]\nrequest_timeout = '200ms'", "reloaded").await;
+    let inbox = caller.inbox().await;
+    caller.publish(&format!("prices {inbox}"), &[], "").await;
+    proxy.expect("request-unanswered", "responder-silent").await;
+}
+
+#[tokio::test]
 async fn a_hangup_does_not_end_a_proxy_that_has_no_configuration() {
     let server = Server::start();
     let proxy = Proxy::start(&server);

@@ -82,6 +82,11 @@ impl Analyzer {
         )))
     }
 
+    /// Applies from now on, also to open connections. A wait that has begun may still end by the old ones.
+    pub fn set_thresholds(&self, thresholds: Thresholds) {
+        self.0.resources.thresholds.store(Arc::new(thresholds));
+    }
+
     pub fn open(&self, now: Time, opened: Opened) -> Connection {
         Connection::new(now, opened, Arc::clone(&self.0))
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::Guard;
+
 use super::finding::Finding;
 use crate::time::Time;
 use crate::track::account::state::Account;
@@ -22,7 +24,7 @@ pub struct Context<'a> {
     pub at: Time,
     /// The account as it is now, which after a wait is later than `at`.
     pub account: &'a Account,
-    pub thresholds: &'a Thresholds,
+    pub thresholds: Guard<Arc<Thresholds>>,
     pub imports: &'a Imports,
     actions: Vec<Action>,
 }
@@ -55,7 +57,7 @@ impl<'a> Context<'a> {
         Self {
             at,
             account,
-            thresholds: &resources.thresholds,
+            thresholds: resources.thresholds.load(),
             imports: &resources.imports,
             actions: Vec::new(),
         }

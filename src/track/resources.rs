@@ -1,5 +1,7 @@
 //! What all connections and accounts draw on: thresholds, counters and memory budgets.
 
+use arc_swap::ArcSwap;
+
 use super::base::budget::{Budget, MIB};
 use super::base::counters::Counters;
 use super::base::thresholds::Thresholds;
@@ -8,7 +10,8 @@ use super::latency::timings::MessageTimings;
 use super::requests::imports::Imports;
 
 pub struct Resources {
-    pub thresholds: Thresholds,
+    /// Replaced when the configuration is reloaded.
+    pub thresholds: ArcSwap<Thresholds>,
     pub counters: Counters,
     pub latencies: Latencies,
     pub timings: MessageTimings,
@@ -26,7 +29,7 @@ pub struct Resources {
 impl Resources {
     pub fn new(thresholds: Thresholds) -> Self {
         Self {
-            thresholds,
+            thresholds: ArcSwap::from_pointee(thresholds),
             counters: Counters::default(),
             latencies: Latencies::default(),
             timings: MessageTimings::default(),

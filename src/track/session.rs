@@ -198,13 +198,13 @@ impl Session {
 
     pub fn deadline(&self) -> Option<Time> {
         earliest([
-            self.cx.requests.deadline(self.cx.resources.thresholds.request_timeout),
+            self.cx.requests.deadline(self.cx.resources.thresholds.load().request_timeout),
             self.followers.deadline(),
         ])
     }
 
     pub fn tick(&mut self) {
-        let (now, timeout) = (self.cx.now, self.cx.resources.thresholds.request_timeout);
+        let (now, timeout) = (self.cx.now, self.cx.resources.thresholds.load().request_timeout);
         let mut judged = 0..MOST_OVERDUE_AT_ONCE;
         while let Some(request) = self.cx.requests.next_overdue(now, timeout) {
             match judged.next() {

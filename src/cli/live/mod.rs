@@ -111,6 +111,7 @@ impl Live {
         let reloader = Reloader {
             file: flags.report.config,
             ignores: flags.report.ignore,
+            analyzer: observer.analyzer.clone(),
             reporter: reporter.clone(),
         };
         Ok(Self { proxy, reloader, observer, reporter, lookups, clock, dump_requests, summary })

@@ -9,6 +9,7 @@ use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use crate::analyzer::Analyzer;
 use crate::cli::config::Config;
 use crate::report::{Ignore, Reporter};
 
@@ -20,6 +21,7 @@ pub struct Reloader {
     pub file: Option<PathBuf>,
     /// Those of `--ignore`, which the file only adds to.
     pub ignores: Vec<Ignore>,
+    pub analyzer: Analyzer,
     pub reporter: Arc<Reporter>,
 }
 
@@ -39,6 +41,7 @@ impl Reloader {
         // A slow disk must not hold up a thread that forwards.
         let config = spawn_blocking(move || Config::load(&file)).await??;
         self.reporter.set_ignores([&self.ignores[..], &config.ignores].concat());
+        self.analyzer.set_thresholds(config.thresholds);
         tracing::info!("reloaded {name}");
         Ok(())
     }

@@ -25,7 +25,7 @@ impl MarginWatch {
     #[inline]
     pub fn is_near(cx: &ConsumerContext<'_>, ledger: &Ledger, held: &PendingAck) -> bool {
         let took = cx.now - held.timer;
-        let percent = u128::from(cx.resources.thresholds.ack_deadline_percent);
+        let percent = u128::from(cx.resources.thresholds.load().ack_deadline_percent);
         match ledger.wait_for(held) {
             Some(wait) => took.as_nanos() * 100 >= wait.as_nanos() * percent,
             None => took >= WORTH_ASKING && matches!(ledger.origin, ConsumerOrigin::JetStream(_)),

@@ -30,7 +30,9 @@ pub fn apply_nak(
         entry.state = if is_delayed { AckState::Postponed } else { AckState::Refused };
     }
     entry.naks = entry.naks.saturating_add(u16::from(!is_delayed));
-    if entry.naks > held.naks && u32::from(entry.naks) == cx.resources.thresholds.nak_loop_count {
+    if entry.naks > held.naks
+        && u32::from(entry.naks) == cx.resources.thresholds.load().nak_loop_count
+    {
         let (sequence, naks, delivered) = (held.sequence, entry.naks.into(), held.delivered);
         let found = NakLoop { sequence, naks, count, delivered, refused: cx.now };
         cx.raise(ledger.snapshot(held.holder), AckFinding::NakLoop(found));

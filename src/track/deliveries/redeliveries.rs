@@ -123,7 +123,7 @@ impl Redeliveries {
         copy: &PendingAck,
     ) -> CopyRole {
         let is_passed_over = ledger.holder(before.holder).beyond(before.place) > 0
-            && u32::from(copy.unanswered) >= cx.resources.thresholds.never_acked_deliveries;
+            && u32::from(copy.unanswered) >= cx.resources.thresholds.load().never_acked_deliveries;
         if self.join_case(ledger, before) || (!is_passed_over && join_episode(cx, ledger, before)) {
             return CopyRole::Counted;
         }
@@ -154,8 +154,10 @@ impl Redeliveries {
         let found = self.cases.iter_mut().find(|(_, case)| case.trace.sequence == copy.sequence);
         let Some((&index, case)) = found else { return false };
         add_copy(ledger, case, index, copy);
-        if case.is_passed_over(ledger.holder(index), cx.resources.thresholds.never_acked_deliveries)
-        {
+        if case.is_passed_over(
+            ledger.holder(index),
+            cx.resources.thresholds.load().never_acked_deliveries,
+        ) {
             // The case stays open, since a very late ack would prove this wrong.
             report(cx, ledger, index, Verdict::NeverAcked { clear: true }, &mut case.trace);
             (case.trace.was_accused, case.is_announced) = (true, true);
@@ -241,7 +243,7 @@ impl Redeliveries {
     /// Nothing more will be seen of this holder.
     pub fn conclude(&mut self, cx: &mut ConsumerContext<'_>, ledger: &mut Ledger, index: u32) {
         let Some(mut case) = self.take_case(ledger, index) else { return };
-        let least = cx.resources.thresholds.never_acked_deliveries;
+        let least = cx.resources.thresholds.load().never_acked_deliveries;
         let outcome = if had_left(ledger.holder(index), &case) {
             Outcome::Decided(Verdict::HolderLeft)
         } else {

@@ -68,7 +68,7 @@ impl StallWatch {
     fn due(&self, cx: &ConsumerContext<'_>, ledger: &Ledger) -> Option<Time> {
         (is_full(ledger) && self.waiting > 0 && !self.is_reported).then(|| {
             let settled = self.first_empty.map_or(self.since, |empty| empty + SETTLING);
-            settled.max(self.since + cx.resources.thresholds.consumer_stall)
+            settled.max(self.since + cx.resources.thresholds.load().consumer_stall)
         })
     }
 

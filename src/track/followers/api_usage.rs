@@ -67,7 +67,7 @@ impl ApiUsage {
 
     fn polled(&mut self, cx: &mut Context, call: &ApiCall) -> Option<RequestEvent> {
         let (thresholds, key) =
-            (&cx.resources.thresholds, (call.stream_id()?, call.consumer.clone()));
+            (cx.resources.thresholds.load(), (call.stream_id()?, call.consumer.clone()));
         let window = self.polls.touch_or_insert(
             cx.now,
             &key,
@@ -91,7 +91,7 @@ impl ApiUsage {
         }
         let is_ephemeral_pull = durable.is_none() && pushed_to.is_none();
         let creation = Creation { purpose, is_ephemeral_pull, before: self.endings };
-        let (thresholds, counters) = (&cx.resources.thresholds, &cx.resources.counters);
+        let (thresholds, counters) = (cx.resources.thresholds.load(), &cx.resources.counters);
         let window =
             self.creations.touch_or_insert(cx.now, &stream, counters, RateWindow::default)?;
         let (rate, creations) = window.add(

@@ -59,7 +59,7 @@ impl Health {
 
     fn read_err(&mut self, cx: &mut Context, err: ErrReply) {
         self.is_explained |= err.entry.is_some_and(|entry| entry.closes);
-        let stall = self.reader.recent(cx.now, cx.resources.thresholds.slow_reader);
+        let stall = self.reader.recent(cx.now, cx.resources.thresholds.load().slow_reader);
         let fault = match err.kind() {
             ErrKind::Permission(_) => return,
             ErrKind::MaxPayload if self.oversized.is_none() && cx.close.is_none() => {
@@ -87,11 +87,13 @@ impl Health {
     fn closed_without_a_word(&mut self, cx: &mut Context) {
         if let Some(oversized) = self.oversized.take().filter(|it| cx.now - it.at <= REFUSAL_TIME) {
             raise(cx, ConnectionFault::TooLarge(Some(*oversized)), None);
-        } else if let Some(stall) = self.reader.recent(cx.now, cx.resources.thresholds.slow_reader)
+        } else if let Some(stall) =
+            self.reader.recent(cx.now, cx.resources.thresholds.load().slow_reader)
             && !cx.client.server.ldm
         {
             raise(cx, ConnectionFault::CutOff(Some(stall)), None);
-        } else if let Some(lag) = self.reader.lagging(cx.now, cx.resources.thresholds.slow_reader)
+        } else if let Some(lag) =
+            self.reader.lagging(cx.now, cx.resources.thresholds.load().slow_reader)
             && !cx.client.server.ldm
         {
             raise(cx, ConnectionFault::Outrun(lag), None);
@@ -110,7 +112,8 @@ impl Health {
     fn settle_stall(&mut self, cx: &mut Context) {
         if self.warn_at.take().is_some()
             && !self.is_explained
-            && let Some(stall) = self.reader.current(cx.now, cx.resources.thresholds.slow_reader)
+            && let Some(stall) =
+                self.reader.current(cx.now, cx.resources.thresholds.load().slow_reader)
         {
             raise(cx, ConnectionFault::NotReading(stall), None);
         }
@@ -169,7 +172,7 @@ impl Follower for Health {
     }
 
     fn blocked(&mut self, cx: &mut Context, reader: Side, is_blocked: bool) {
-        let shortest = cx.resources.thresholds.slow_reader;
+        let shortest = cx.resources.thresholds.load().slow_reader;
         match (reader, is_blocked) {
             (Side::Client, true) if self.reader.blocked_since().is_none() => {
                 self.reader.block(cx.now);

@@ -35,7 +35,7 @@ impl Responder {
     const MOST_HELD: usize = 16 * 1024;
 
     fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
-        self.patience = cx.resources.thresholds.request_timeout / 2;
+        self.patience = cx.resources.thresholds.load().request_timeout / 2;
         let lease = self.lease.get_or_insert_with(|| cx.resources.request_budget.lease());
         if self.held.len() >= Self::MOST_HELD || !lease.take(Self::WEIGHT) {
             cx.resources.counters.evicted("delivered_requests");

@@ -40,7 +40,7 @@ impl ShortConnections {
         lifetime: Range<Time>,
         resources: &Resources,
     ) -> Option<ConnectionFault> {
-        let Resources { thresholds, counters, .. } = resources;
+        let (thresholds, counters) = (resources.thresholds.load(), &resources.counters);
         let (now, key) = (lifetime.end, (client.address.ip(), client.name.clone()));
         let window = self.0.touch_or_insert(now, &key, counters, RateWindow::default)?;
         let (mut rate, lifetimes) =

@@ -92,7 +92,7 @@ fn suspicion(
         Some(requested) if requested > ack_wait => {
             Some(ConsumerFault::AckWaitOverridden { requested, ack_wait })
         }
-        _ => (ack_wait < cx.resources.thresholds.shortest_ack_wait)
+        _ => (ack_wait < cx.resources.thresholds.load().shortest_ack_wait)
             .then_some(ConsumerFault::AckWaitTooShort { ack_wait, is_backoff }),
     }
 }

@@ -107,7 +107,8 @@ impl Watch {
         }
         let audible_since =
             excused.max(cx.client.coverage.unbroken_since(Direction::Both)).min(cx.now);
-        let patience = self.interval.saturating_mul(cx.resources.thresholds.missed_heartbeats);
+        let patience =
+            self.interval.saturating_mul(cx.resources.thresholds.load().missed_heartbeats);
         self.due = last_heard.max(subscribed).max(audible_since) + patience + SETTLING;
         if self.due <= cx.now {
             let interval = self.interval;

@@ -62,7 +62,7 @@ impl Exchanges {
             client: AwaitedPackets::default(),
             server: AwaitedPackets::default(),
             lease: cx.resources.request_budget.lease(),
-            patience: cx.resources.thresholds.mqtt_qos_stall,
+            patience: cx.resources.thresholds.load().mqtt_qos_stall,
             not_reading: Vec::new(),
         }
     }

@@ -117,7 +117,7 @@ impl StanRequests {
                 (call.cluster, call.client_id) = (last_token(), Some(request.client_id.into()));
 
                 self.connecting =
-                    Some((call.clone(), cx.now + cx.resources.thresholds.request_timeout));
+                    Some((call.clone(), cx.now + cx.resources.thresholds.load().request_timeout));
             }
             Request::Subscribe => {
                 let request: SubscriptionRequest = decode(cx, message)?;
