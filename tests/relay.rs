@@ -8,10 +8,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::json;
-use support::{Outcome, Proxy, ProxyBuilder, Raw, Server, Signal, eventually, natsleuth, soon};
+use support::{
+    Generation, Outcome, Proxy, ProxyBuilder, Raw, Server, Signal, eventually, natsleuth, soon,
+};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
+
+const LOGIN: &str = "authorization { token: right }";
 
 /// A proxy in front of a listener that the test plays by hand.
 struct Bench {
@@ -310,4 +314,43 @@ async fn the_proxy_protocol_shows_the_server_the_clients_own_address() {
     let port = client.socket.get_ref().local_addr().unwrap().port();
     assert_eq!(server.monitor("connz").unwrap()["connections"][0]["port"], port);
     proxy.stop().assert_quiet();
+}
+
+#[tokio::test]
+async fn a_server_without_the_proxy_protocol_is_named_and_no_client_is_blamed() {
+    for generation in Generation::all() {
+        for (config, error) in
+            [("", "Unknown Protocol Operation"), (LOGIN, "Authorization Violation")]
+        {
+            let server = Server::builder().generation(generation).config(config).start();
+            let proxy = Proxy::builder(server.addr()).arg("--proxy-protocol").start();
+            assert!(
+                async_nats::ConnectOptions::with_token("right".into())
+                    .connect(proxy.url())
+                    .await
+                    .is_err()
+            );
+            let found = proxy.expect("proxy-header-refused", "not-enabled").await;
+            assert_eq!(found["server_error"]["description"], error);
+            assert!(found.summary().contains("--proxy-protocol"), "{found}");
+            assert_eq!(proxy.stop().diagnoses, [found]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn other_refusals_are_not_blamed_on_the_proxy_protocol() {
+    let server = Server::builder().config(LOGIN).config("proxy_protocol: true").start();
+    let proxy = Proxy::builder(server.addr()).arg("--proxy-protocol").start();
+    assert!(
+        async_nats::ConnectOptions::with_token("wrong".into()).connect(proxy.url()).await.is_err()
+    );
+    proxy.expect("auth-failed", "credentials-rejected").await;
+    assert!(proxy.stop().of_rule("proxy-header-refused").is_empty());
+
+    let full = Server::builder().config("max_connections: 1").start();
+    let _only = full.connect("only").await;
+    let proxy = Proxy::builder(full.addr()).arg("--proxy-protocol").start();
+    Raw::open(proxy.addr()).await.expect_line("-ERR 'maximum connections").await;
+    assert!(proxy.stop().of_rule("proxy-header-refused").is_empty());
 }

@@ -420,3 +420,21 @@ async fn pem_files_may_have_a_byte_order_mark() {
     let proxy = pki.towards_clients(Proxy::builder(server.addr())).start();
     proxy.connect_with(pki.client()).await.flush().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_tls_server_without_the_proxy_protocol_is_named_and_no_client_is_blamed() {
+    let pki = Pki::new();
+    for (settings, client) in [
+        ("", pki.client()),
+        ("handshake_first: auto", pki.client()),
+        ("handshake_first: true", pki.client().tls_first()),
+    ] {
+        let server = pki.server(settings);
+        for builder in [Proxy::builder(server.addr()), pki.both_sides(&server)] {
+            let proxy = builder.arg("--proxy-protocol").start();
+            assert!(client.clone().connect(proxy.url()).await.is_err());
+            let found = proxy.expect("proxy-header-refused", "taken-for-tls").await;
+            assert_eq!(proxy.stop().diagnoses, [found], "{settings}");
+        }
+    }
+}

@@ -161,6 +161,10 @@ impl Analysis {
                     reason: reason.to_owned(),
                 });
             }
+            Input::ProxyHeaderRefused { error } => {
+                let cx = &mut self.session.cx;
+                cx.raise(Event::ProxyHeaderRefused { client: Arc::clone(&cx.client), error });
+            }
             Input::Tick => self.session.tick(),
         }
     }

@@ -47,6 +47,10 @@ pub enum Input<'a> {
         with: Side,
         reason: &'a str,
     },
+    /// The server closed on the proxy's PROXY header alone, with this `-ERR` if it sent one.
+    ProxyHeaderRefused {
+        error: Option<&'static str>,
+    },
     /// Time has reached the deadline that the connection asked for.
     Tick,
 }

@@ -12,7 +12,7 @@ use super::clock::Clock;
 use super::config::Config;
 use super::dial::{Dialer, Dialled};
 use super::protocol::Protocol;
-use super::proxy_header::{ProxyHeader, unmapped};
+use super::proxy_header::{Accepting, ProxyHeader, unmapped};
 use super::relay::Relay;
 use super::tap::Observer;
 use super::timed_tap::TimedTap;
@@ -29,11 +29,19 @@ pub struct ConnectionContext<O> {
     observer: O,
     clock: Clock,
     next_id: AtomicU64,
+    accepting: Accepting,
 }
 
 impl<O> ConnectionContext<O> {
     pub fn new(config: Config, tls: Option<Tls>, observer: O, clock: Clock) -> Self {
-        Self { config, tls, observer, clock, next_id: AtomicU64::new(1) }
+        Self {
+            config,
+            tls,
+            observer,
+            clock,
+            next_id: AtomicU64::new(1),
+            accepting: Accepting::default(),
+        }
     }
 }
 
@@ -65,8 +73,12 @@ async fn open<O: Observer>(
     prepare(&server).await?;
     let (config, is_nats) = (&context.config, dialer.protocol == Protocol::Nats);
     let listener = client.local_addr()?;
-    let proxy_header =
-        (config.proxy_protocol && is_nats).then(|| ProxyHeader::new(address, listener));
+    let proxy_header = (config.proxy_protocol && is_nats).then_some(ProxyHeader {
+        client: address,
+        listener,
+        server: server_address,
+        accepting: &context.accepting,
+    });
 
     let id = context.next_id.fetch_add(1, Relaxed);
     let opened = Opened { id, client: unmapped(address), server: server_address, from_start: true };
@@ -98,7 +110,7 @@ async fn open<O: Observer>(
 async fn pass_through(
     client: TcpStream,
     mut server: TcpStream,
-    proxy_header: Option<&ProxyHeader>,
+    proxy_header: Option<&ProxyHeader<'_>>,
 ) -> Result<Legs, Failure> {
     if let Some(header) = proxy_header {
         let (mut from_client, mut from_server) = ([0], [0]);
@@ -106,7 +118,7 @@ async fn pass_through(
             _ = client.peek(&mut from_client) => {}
             _ = server.peek(&mut from_server) => {}
         }
-        header.send(&mut server).await;
+        header.send(&mut server).await.map_err(Failure::ProxyHeader)?;
     }
     Ok(Legs::untouched(client, server))
 }

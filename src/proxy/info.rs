@@ -23,6 +23,14 @@ impl<'a> Info<'a> {
         Some(Self { line, fields, edited: false })
     }
 
+    pub fn server_id(&self) -> Option<String> {
+        self.fields.get("server_id")?.as_str().map(Into::into)
+    }
+
+    pub fn names_client_ip(&self) -> bool {
+        self.fields.contains_key("client_ip")
+    }
+
     pub fn requires_tls(&self) -> bool {
         self.flag("tls_required")
     }

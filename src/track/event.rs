@@ -32,6 +32,10 @@ pub enum Event {
         with: Side,
         reason: String,
     },
+    ProxyHeaderRefused {
+        client: Arc<Client>,
+        error: Option<&'static str>,
+    },
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
     Refused(Refusal),

@@ -89,7 +89,11 @@ impl Connection {
                 }
                 out(What::Closed { by, how });
             }
-            Input::Bytes { .. } | Input::Gap { .. } | Input::TlsFailed { .. } | Input::Tick => {}
+            Input::Bytes { .. }
+            | Input::Gap { .. }
+            | Input::TlsFailed { .. }
+            | Input::ProxyHeaderRefused { .. }
+            | Input::Tick => {}
         }
     }
 

@@ -13,6 +13,7 @@ use super::reloading::Reloading;
 use super::stream::{Encrypted, transport};
 use crate::analyzer::{Ending, Input, Side};
 use crate::proxy::info::{Info, LONGEST_INFO};
+use crate::proxy::proxy_header::Refused;
 use crate::proxy::stream::Stream;
 
 /// The first byte of a TLS handshake record.
@@ -23,6 +24,7 @@ pub enum Failure {
     /// A side left outside a handshake, as a health check does.
     Closed(Side, Ending),
     Tls(Side, String),
+    ProxyHeader(Refused),
 }
 
 impl Failure {
@@ -30,6 +32,7 @@ impl Failure {
         match *self {
             Self::Closed(by, how) => Input::Closed { by, how },
             Self::Tls(with, ref reason) => Input::TlsFailed { with, reason },
+            Self::ProxyHeader(Refused { error }) => Input::ProxyHeaderRefused { error },
         }
     }
 

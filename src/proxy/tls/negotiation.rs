@@ -38,7 +38,7 @@ pub struct Negotiation<'a> {
     pub tls: &'a Tls,
     pub upstream: &'a Upstream,
     pub hide_cluster_urls: bool,
-    pub proxy_header: Option<&'a ProxyHeader>,
+    pub proxy_header: Option<&'a ProxyHeader<'a>>,
 }
 
 impl Negotiation<'_> {
@@ -83,7 +83,7 @@ impl Negotiation<'_> {
         let speaker = self.in_time(Side::Server, "send INFO", who_speaks).await?;
         client_first |= speaker == Some(Side::Client);
         if let Some(header) = self.proxy_header {
-            header.send(&mut server).await;
+            header.send(&mut server).await.map_err(Failure::ProxyHeader)?;
         }
 
         let (server, line) = if client_first && !self.has_certificate() {

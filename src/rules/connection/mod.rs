@@ -7,6 +7,7 @@ mod facts;
 mod lame_duck;
 mod max_payload;
 mod permission_denied;
+mod proxy_header_refused;
 mod server_error;
 mod slow_consumer;
 mod stale_connection;
@@ -25,6 +26,7 @@ pub const RULES: &[&Rule] = &[
     &stale_connection::RULE,
     &connection_churn::RULE,
     &tls_failed::RULE,
+    &proxy_header_refused::RULE,
     &server_error::RULE,
     &cluster_bypass::RULE,
     &lame_duck::RULE,
