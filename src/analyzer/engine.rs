@@ -205,8 +205,10 @@ impl Engine {
             account.lock().tick(now, &self.resources, &mut events);
             self.judge(now, account, &mut events, outbox);
             account.lock().next_tick = None;
+            let (next, deferred) =
+                (account.lock().deadline(), account.lock().deliveries.deadline());
             debug_assert!(
-                account.lock().deadline().is_none_or(|next| next > now),
+                next.is_none_or(|next| next > now) || deferred.is_some_and(|due| due <= now),
                 "a tick left its own deadline due"
             );
         });

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use ahash::RandomState;
+use hashlink::LinkedHashSet;
 
 use super::budget::Lease;
 use super::counters::Counters;
 use super::filters::FilterIndex;
 use crate::time::Time;
 use crate::wire::subject::{self, Name, name};
+
+/// All filters that the server will refuse are indexed as this one, which no subject matches.
+const INVALID: &str = " ";
 
 #[derive(Clone, Debug)]
 pub struct Subscription {
@@ -26,21 +30,36 @@ impl Subscription {
             + self.subject.len()
             + self.queue.as_ref().map_or(0, Name::len)
     }
+
+    fn indexed_as(&self) -> &str {
+        let tokens = subject::tokens(self.subject.as_bytes());
+        let is_invalid =
+            tokens.clone().any(<[u8]>::is_empty) || tokens.rev().skip(1).any(|token| token == b">");
+        if is_invalid { INVALID } else { &self.subject }
+    }
 }
 
 pub struct Subscriptions {
     by_sid: HashMap<Name, Subscription, RandomState>,
     sids: FilterIndex<Name>,
-    limited: usize,
+    /// Oldest first.
+    limited: LinkedHashSet<Name, RandomState>,
     lease: Lease,
 }
 
 impl Subscriptions {
     /// Old-style requests leave one limited subscription each, which nothing ever removes.
     const MOST_LIMITED: usize = 1024;
+    /// How many a search yields. No ordinary client has this many on one subject.
+    const MOST_ALIKE: usize = 128;
 
     pub fn new(lease: Lease) -> Self {
-        Self { by_sid: HashMap::default(), sids: FilterIndex::default(), limited: 0, lease }
+        Self {
+            by_sid: HashMap::default(),
+            sids: FilterIndex::default(),
+            limited: LinkedHashSet::default(),
+            lease,
+        }
     }
 
     pub fn add(
@@ -64,7 +83,7 @@ impl Subscriptions {
             is_limited: false,
         };
         if self.lease.take(subscription.weight(&sid)) {
-            self.sids.insert(&subscription.subject, sid.clone());
+            self.sids.insert(subscription.indexed_as(), sid.clone());
             self.by_sid.insert(sid, subscription);
         } else {
             counters.evicted("subscriptions");
@@ -72,25 +91,23 @@ impl Subscriptions {
     }
 
     pub fn limit(&mut self, sid: &[u8]) {
-        if self.limited >= Self::MOST_LIMITED {
-            for (sid, gone) in self.by_sid.extract_if(|_, subscription| subscription.is_limited) {
-                self.sids.remove(&gone.subject, &sid);
-                self.lease.give_back(gone.weight(&sid));
-            }
-            self.limited = 0;
-        }
-        if let Some(subscription) =
-            self.by_sid.get_mut(&name(sid)).filter(|found| !found.is_limited)
+        let sid = name(sid);
+        let Some(subscription) = self.by_sid.get_mut(&sid) else { return };
+        subscription.is_limited = true;
+        self.limited.insert(sid);
+        if self.limited.len() > Self::MOST_LIMITED
+            && let Some(oldest) = self.limited.pop_front()
         {
-            subscription.is_limited = true;
-            self.limited += 1;
+            self.remove(oldest.as_bytes());
         }
     }
 
     pub fn remove(&mut self, sid: &[u8]) {
         if let Some((sid, gone)) = self.by_sid.remove_entry(&name(sid)) {
-            self.limited -= usize::from(gone.is_limited);
-            self.sids.remove(&gone.subject, &sid);
+            if gone.is_limited {
+                self.limited.remove(&sid);
+            }
+            self.sids.remove(gone.indexed_as(), &sid);
             self.lease.give_back(gone.weight(&sid));
         }
     }
@@ -103,14 +120,28 @@ impl Subscriptions {
         self.by_sid.iter()
     }
 
+    /// Those with this very filter, oldest first.
+    pub fn to<'a>(&'a self, filter: &str) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
+        self.resolve(self.sids.owners(filter))
+    }
+
+    /// The oldest whose filter is malformed.
+    pub fn first_invalid(&self) -> Option<(&Name, &Subscription)> {
+        self.to(INVALID).next()
+    }
+
     /// Those that receive what is published to a subject.
     pub fn receiving<'a>(
         &'a self,
         published: &'a [u8],
     ) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
-        let candidates = self.sids.candidates(published);
-        candidates.filter_map(|sid| self.by_sid.get_key_value(sid)).filter(|(_, subscription)| {
-            subject::matches(subscription.subject.as_bytes(), published)
-        })
+        self.resolve(self.sids.candidates(published))
+    }
+
+    fn resolve<'a>(
+        &'a self,
+        sids: impl Iterator<Item = &'a Name>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
+        sids.take(Self::MOST_ALIKE).filter_map(|sid| self.by_sid.get_key_value(sid))
     }
 }

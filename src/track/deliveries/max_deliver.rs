@@ -7,6 +7,10 @@ use super::pending::{AckState, PendingAck};
 use crate::time::{Time, earliest};
 use crate::track::base::thresholds::SETTLING;
 
+/// How many messages are given up on in one tick. Each takes a look at every holder, so there are
+/// fewer where the holders are many.
+const MOST_AT_ONCE: usize = 256;
+
 #[derive(Default)]
 pub struct MaxDeliverWatch {
     /// When a last attempt may next have expired.
@@ -38,17 +42,23 @@ impl MaxDeliverWatch {
         }
     }
 
+    /// It stays due while expired messages remain.
     pub fn tick(&mut self, cx: &mut ConsumerContext<'_>, ledger: &mut Ledger) {
         let now = cx.now;
         if self.due.is_some_and(|due| due <= now) {
             let is_expired =
                 |held: &&PendingAck| expiry_of(ledger, held).is_some_and(|it| it <= now);
-            for held in ledger.pending.iter().filter(is_expired).copied().collect::<Vec<_>>() {
-                give_up(cx, ledger, &held, None);
-            }
-            // Each look walks all pending messages, so looks are spaced out.
-            let next = ledger.pending.iter().filter_map(|held| expiry_of(ledger, held)).min();
-            self.due = next.map(|due| due.max(now + SETTLING));
+            let most = MOST_AT_ONCE.div_ceil(1 + ledger.holders.len() / 16);
+            let expired: Vec<_> =
+                ledger.pending.iter().filter(is_expired).take(most).copied().collect();
+            expired.iter().for_each(|held| give_up(cx, ledger, held, None));
+            self.due = if expired.len() == most {
+                Some(now)
+            } else {
+                // Each look walks all pending messages, so looks are spaced out.
+                let next = ledger.pending.iter().filter_map(|held| expiry_of(ledger, held)).min();
+                next.map(|due| due.max(now + SETTLING))
+            };
         }
         ledger.wake_by(self.due);
     }

@@ -1,8 +1,11 @@
 //! The messages that a consumer has delivered and that are not yet settled.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::time::Time;
+
+/// How many messages may be moved to make room for one.
+const LONGEST_SHIFT: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PendingAck {
@@ -54,6 +57,9 @@ pub enum CopyRole {
 #[derive(Default)]
 pub struct PendingAcks {
     messages: VecDeque<PendingAck>,
+    /// Those whose place was far from both ends, such as copies of messages from before the capture.
+    stragglers: BTreeMap<u64, PendingAck>,
+    /// Among `messages`.
     unsettled: usize,
     /// The first and the last sequence between which a message has left only by being acked.
     tracked: Option<(u64, u64)>,
@@ -61,11 +67,11 @@ pub struct PendingAcks {
 
 impl PendingAcks {
     pub fn len(&self) -> usize {
-        self.unsettled
+        self.unsettled + self.stragglers.len()
     }
 
     pub fn weight(&self) -> usize {
-        self.messages.capacity() * size_of::<PendingAck>()
+        (self.messages.capacity() + 2 * self.stragglers.len()) * size_of::<PendingAck>()
     }
 
     #[inline]
@@ -81,7 +87,7 @@ impl PendingAcks {
 
     #[inline]
     pub fn get_mut(&mut self, sequence: u64) -> Option<&mut PendingAck> {
-        let at = self.position(sequence).ok()?;
+        let Ok(at) = self.position(sequence) else { return self.stragglers.get_mut(&sequence) };
         self.messages.get_mut(at).filter(|held| held.state != AckState::Settled)
     }
 
@@ -90,6 +96,12 @@ impl PendingAcks {
     pub fn insert(&mut self, held: PendingAck) -> Option<PendingAck> {
         let replaced = match self.position(held.sequence) {
             Ok(at) => self.messages.get_mut(at).map(|old| std::mem::replace(old, held)),
+            Err(at)
+                if at.min(self.messages.len() - at) > LONGEST_SHIFT
+                    || self.stragglers.contains_key(&held.sequence) =>
+            {
+                return self.stragglers.insert(held.sequence, held);
+            }
             Err(at) if at == self.messages.len() => {
                 self.messages.push_back(held);
                 None
@@ -106,7 +118,8 @@ impl PendingAcks {
 
     #[inline]
     pub fn remove(&mut self, sequence: u64) -> Option<PendingAck> {
-        let entry = self.get_mut(sequence)?;
+        let Ok(at) = self.position(sequence) else { return self.stragglers.remove(&sequence) };
+        let entry = self.messages.get_mut(at).filter(|held| held.state != AckState::Settled)?;
         let held = *entry;
         entry.state = AckState::Settled;
         self.unsettled -= 1;
@@ -139,10 +152,63 @@ impl PendingAcks {
     }
 
     pub fn oldest(&self) -> Option<&PendingAck> {
-        self.messages.front()
+        self.iter().next()
     }
 
+    /// In order of sequence.
     pub fn iter(&self) -> impl Iterator<Item = &PendingAck> {
-        self.messages.iter().filter(|held| held.state != AckState::Settled)
+        let mut messages =
+            self.messages.iter().filter(|held| held.state != AckState::Settled).peekable();
+        let mut stragglers = self.stragglers.values().peekable();
+        std::iter::from_fn(move || {
+            let is_next =
+                |it: &&PendingAck| messages.peek().is_none_or(|held| it.sequence < held.sequence);
+            stragglers.next_if(is_next).or_else(|| messages.next())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn held(sequence: u64) -> PendingAck {
+        let at = Time::default();
+        PendingAck {
+            sequence,
+            first: at,
+            since: at,
+            delivered: at,
+            timer: at,
+            count: 1,
+            holder: 0,
+            place: 0,
+            finished_before: 0,
+            unanswered: 1,
+            naks: 0,
+            state: AckState::Waiting,
+            role: CopyRole::No,
+            has_one_place: true,
+        }
+    }
+
+    #[test]
+    fn messages_that_come_and_go_in_any_order_stay_sorted() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut pending, mut model) = (PendingAcks::default(), BTreeSet::new());
+        for _ in 0..5000 {
+            let sequence = rng.u64(..1000);
+            assert_eq!(pending.get_mut(sequence).is_some(), model.contains(&sequence));
+            match rng.u8(..3) {
+                0 => assert_eq!(pending.remove(sequence).is_some(), model.remove(&sequence)),
+                _ => assert_eq!(pending.insert(held(sequence)).is_none(), model.insert(sequence)),
+            }
+            assert_eq!(pending.len(), model.len());
+            assert_eq!(pending.oldest().map(|held| &held.sequence), model.first());
+        }
+        assert!(pending.iter().map(|held| held.sequence).eq(model));
+        assert!(!pending.stragglers.is_empty());
     }
 }

@@ -29,6 +29,10 @@ static DELIVER_SUBJECTS: Limit =
 const OVERHEAD: usize = size_of::<Slot>() + 640;
 /// How many consumers are compared to find one that is idle.
 const SAMPLE: usize = 8;
+/// A tick visits no further consumer after this much work. A step is a message or a holder that
+/// a visit may have walked.
+const STEPS_PER_TICK: usize = 1024;
+const STEPS_PER_VISIT: usize = 16;
 /// A description may be made this long before it is seen.
 const DESCRIPTION_LAG: Duration = Duration::from_secs(1);
 
@@ -302,10 +306,24 @@ impl Deliveries {
         self.wakes.first().map(|(due, _)| *due)
     }
 
+    /// Does a slice of the work that is due, the longest due first. The rest stays due.
     pub fn tick(&mut self, configs: &Configs, cx: &mut ConsumerContext<'_>) {
-        let due = self.wakes.range(..=(cx.now, usize::MAX));
-        for handle in due.filter_map(|(_, index)| self.handle(*index)).collect::<Vec<_>>() {
-            self.visit(handle, configs, cx, Consumer::tick);
+        let mut steps = 0;
+        while steps < STEPS_PER_TICK
+            && let Some(&(_, index)) = self.wakes.first().filter(|(due, _)| *due <= cx.now)
+            && let Some(handle) = self.handle(index)
+        {
+            let walked = self.visit(handle, configs, cx, |consumer, cx| {
+                let pending = consumer.ledger.pending.len();
+                consumer.tick(cx);
+                let ledger = &consumer.ledger;
+                debug_assert!(
+                    ledger.pending.len() < pending || ledger.wake.is_none_or(|next| next > cx.now),
+                    "a consumer's tick got nowhere, and left it due"
+                );
+                pending + ledger.holders.len()
+            });
+            steps += STEPS_PER_VISIT + walked.unwrap_or_default();
         }
     }
 

@@ -86,9 +86,8 @@ impl Denials {
 
 /// The server has not made it, so nothing is to be expected on it.
 fn forget_subscription(cx: &mut Context, subject: &Name, queue: Option<&Name>) {
-    let denied = cx.subscriptions.iter().find_map(|(sid, it)| {
-        (it.subject == subject && it.queue.as_ref() == queue).then(|| sid.clone())
-    });
+    let denied = (cx.subscriptions.to(subject))
+        .find_map(|(sid, it)| (it.queue.as_ref() == queue).then(|| sid.clone()));
     if let Some(sid) = denied {
         cx.subscriptions.remove(sid.as_bytes());
     }

@@ -17,7 +17,7 @@ use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
 use crate::wire::handshake::Connect;
 use crate::wire::nats::{Head, Message, Op};
-use crate::wire::subject::{self, Name, name};
+use crate::wire::subject::{Name, name};
 
 /// The server refuses a message as soon as it reads the control line, so a later close has another cause.
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
@@ -122,12 +122,7 @@ impl Health {
 
 /// The server does not say which subject it means, and has not subscribed to it.
 fn take_invalid_subscription(cx: &mut Context) -> Option<Name> {
-    let is_invalid = |filter: &[u8]| {
-        subject::tokens(filter).any(<[u8]>::is_empty)
-            || subject::tokens(filter).rev().skip(1).any(|token| token == b">")
-    };
-    let invalid = cx.subscriptions.iter().filter(|(_, it)| is_invalid(it.subject.as_bytes()));
-    let (sid, subscription) = invalid.min_by_key(|(_, subscription)| subscription.since)?;
+    let (sid, subscription) = cx.subscriptions.first_invalid()?;
     let (sid, subject) = (sid.clone(), subscription.subject.clone());
     cx.subscriptions.remove(sid.as_bytes());
     Some(subject)

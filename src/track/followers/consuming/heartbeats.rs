@@ -95,8 +95,8 @@ impl Watch {
         let deleted = cx.account.lock().configs.consumer_deleted(&self.id);
         let is_changed = pulse_of(cx, &self.id) != Some((subject.clone(), self.interval));
         // A wildcard does not wake a consumer, and a heartbeat goes to just one member of a group.
-        let subscribed = (cx.subscriptions.iter())
-            .find(|(_, it)| it.subject == subject && it.queue.is_none() && !it.is_limited)
+        let subscribed = (cx.subscriptions.to(subject))
+            .find(|(_, it)| it.queue.is_none() && !it.is_limited)
             .map(|(_, it)| it.since);
         let Some(subscribed) = subscribed.filter(|_| deleted.is_some() || !is_changed) else {
             return false;
