@@ -43,8 +43,7 @@ const LAYERS: &[(&str, Layers)] = &[
 ];
 
 /// Folders that still have a circle.
-const TANGLED: &[&str] =
-    &["capture/scrub/", "lookup/", "trace/", "track/deliveries/case/", "wire/"];
+const TANGLED: &[&str] = &["track/deliveries/case/"];
 
 fn imports_of_src() -> Vec<Import> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");

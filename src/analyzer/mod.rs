@@ -7,6 +7,7 @@ mod engine;
 #[cfg(test)]
 mod hostile;
 mod input;
+mod mask;
 mod output;
 mod replay;
 mod schedule;
@@ -25,6 +26,8 @@ pub use self::diagnosis::Diagnosis;
 use self::engine::Engine;
 pub use self::engine::LOOKUP_PATIENCE;
 pub use self::input::{Input, Opened, Record, Step};
+pub use self::mask::mask_finding;
+use self::mask::{mask_consumers, mask_figures};
 pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
@@ -116,9 +119,9 @@ impl Analyzer {
             account.lock().deliveries.list_in(&mut consumers);
         }
         Stats {
-            consumers,
+            consumers: mask_consumers(consumers),
             clients: self.0.roster.list(),
-            latency: self.0.resources.latencies.figures(&totals),
+            latency: mask_figures(self.0.resources.latencies.figures(&totals)),
             totals,
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use crate::lookup::Target;
+use crate::wire::secret;
 
 // URLs stay text until `targets`, because clap would print a bad value with its password.
 #[derive(clap::Args)]
@@ -22,7 +23,8 @@ pub struct LookupFlags {
     lookup_creds: Vec<PathBuf>,
 
     /// Look up with a context of the `nats` CLI, by its name or its .json file
-    #[arg(long, env = "NATSLEUTH_LOOKUP_CONTEXT", value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, env = "NATSLEUTH_LOOKUP_CONTEXT", hide_env_values = true, value_name = "NAME")]
+    #[arg(value_delimiter = ',')]
     lookup_context: Vec<String>,
 }
 
@@ -50,8 +52,8 @@ impl LookupFlags {
         }
         for name in self.lookup_context.iter().filter(|name| !name.is_empty()) {
             // It may hold a password, so it is not quoted.
-            if name.contains("://") {
-                bail!("--lookup-context takes a context's name; give a URL to --lookup");
+            if name.contains("://") || name.contains(['{', '"']) || secret::is_in(name.as_bytes()) {
+                bail!("--lookup-context takes a context's name or file; give a URL to --lookup");
             }
             let target = Target::from_context(name);
             targets.push(target.with_context(|| format!("--lookup-context {name}"))?);

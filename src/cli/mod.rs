@@ -35,6 +35,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use self::console::Console;
+use crate::wire::secret;
 
 /// For anything that keeps a command from doing its job. clap uses it for usage errors too.
 const CANNOT_RUN: u8 = 2;
@@ -112,7 +113,7 @@ pub fn main() -> ExitCode {
     };
     console.install_logger();
     let code = command.execute(&console).unwrap_or_else(|error| {
-        console.say(format_args!("error: {error:#}"));
+        console.say(secret::masked(&format!("error: {error:#}")));
         CANNOT_RUN.into()
     });
     console.err.drain();
@@ -130,14 +131,15 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
         .mut_subcommands(without_empty_variables)
 }
 
-/// clap quotes what it rejects, and a URL in the wrong place may hold a password.
+/// clap quotes what it rejects, and that may be a URL with a password, or a credential itself.
 fn without_credentials(mut error: clap::Error) -> clap::Error {
     for kind in [ContextKind::InvalidValue, ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
     {
-        if let Some(ContextValue::String(text)) = error.get(kind)
-            && let Some((_, host)) = text.rsplit_once('@')
-        {
-            error.insert(kind, ContextValue::String(format!("***@{host}")));
+        let Some(ContextValue::String(text)) = error.get(kind) else { continue };
+        let without_login = text.rsplit_once('@').map(|(_, host)| format!("***@{host}"));
+        let shown = secret::masked(without_login.as_ref().unwrap_or(text)).into_owned();
+        if shown != *text {
+            error.insert(kind, ContextValue::String(shown));
             error.remove(ContextKind::Suggested);
         }
     }

@@ -5,9 +5,9 @@ use crate::analyzer::{Client, LookupRequest};
 use crate::track::base::login::Identity;
 use crate::wire::subject::Name;
 
-/// What is known of a lookup's place in the system.
+/// A lookup that may speak for a client, and what is known of its place in the system.
 #[derive(Clone, Default)]
-pub struct Seat {
+pub struct Candidate {
     pub login: Identity,
     pub account: Option<Name>,
     /// The domain of its server.
@@ -25,7 +25,7 @@ pub struct Choice {
     pub assumed: bool,
 }
 
-impl Seat {
+impl Candidate {
     /// A JWT names its account.
     pub fn account_in(login: &Identity) -> Option<Name> {
         if let Identity::Account(key) = login { Some(key.clone()) } else { None }
@@ -45,16 +45,18 @@ impl Seat {
 }
 
 /// An error is a clause for the diagnosis.
-pub fn choose(seats: &[Seat], request: &LookupRequest) -> Result<Choice, String> {
+pub fn choose(candidates: &[Candidate], request: &LookupRequest) -> Result<Choice, String> {
     let client = &request.client;
-    let known = |seat: &Seat| seat.shares_account_with(client);
+    let known = |candidate: &Candidate| candidate.shares_account_with(client);
     let wanted = request.realm.domain().or_else(|| client.server.domain.as_deref().map(Into::into));
-    let sharing = seats.iter().enumerate().filter(|(_, seat)| known(seat) == Some(true));
-    let best = sharing.min_by_key(|(_, seat)| (seat.outage.is_some(), seat.domain != wanted));
-    let (index, seat) = match (best, seats) {
+    let sharing =
+        candidates.iter().enumerate().filter(|(_, candidate)| known(candidate) == Some(true));
+    let best = sharing
+        .min_by_key(|(_, candidate)| (candidate.outage.is_some(), candidate.domain != wanted));
+    let (index, candidate) = match (best, candidates) {
         (Some(best), _) => best,
         (None, [sole]) if known(sole).is_none() => (0, sole),
-        _ if seats.iter().any(|seat| known(seat).is_none()) => {
+        _ if candidates.iter().any(|candidate| known(candidate).is_none()) => {
             return Err("it is not known which of the lookups is in the client's account".into());
         }
         _ => {
@@ -62,16 +64,16 @@ pub fn choose(seats: &[Seat], request: &LookupRequest) -> Result<Choice, String>
             return Err(format!("no lookup is in the client's account, {account}"));
         }
     };
-    if let Some(outage) = &seat.outage {
+    if let Some(outage) = &candidate.outage {
         return Err(outage.clone());
     }
     let saw_info = client.server.version.is_some();
     // A client whose server names no domain may or may not reach the lookup's JetStream.
-    let may_be_elsewhere = saw_info && wanted.is_none() && seat.domain.is_some();
-    let domain = if saw_info { wanted } else { wanted.or_else(|| seat.usual_domain.clone()) };
+    let may_be_elsewhere = saw_info && wanted.is_none() && candidate.domain.is_some();
+    let domain = if saw_info { wanted } else { wanted.or_else(|| candidate.usual_domain.clone()) };
     Ok(Choice {
         index,
-        domain: domain.filter(|domain| seat.domain.as_ref() != Some(domain)),
+        domain: domain.filter(|domain| candidate.domain.as_ref() != Some(domain)),
         assumed: best.is_none() || may_be_elsewhere,
     })
 }
@@ -84,9 +86,9 @@ mod tests {
     use crate::track::base::ids::Realm;
     use crate::wire::handshake::Info;
 
-    fn seat(user: &str, account: Option<&str>) -> Seat {
+    fn candidate(user: &str, account: Option<&str>) -> Candidate {
         let login = Identity::User(user.into());
-        Seat { login, account: account.map(Into::into), ..Seat::default() }
+        Candidate { login, account: account.map(Into::into), ..Candidate::default() }
     }
 
     fn request(user: &str, account: Option<&str>, domain: Option<&str>) -> LookupRequest {
@@ -102,34 +104,41 @@ mod tests {
         LookupRequest { id: 0, realm: Realm::OWN, client: Arc::new(client), questions: vec![] }
     }
 
-    fn chosen(seats: &[Seat], user: &str, account: Option<&str>) -> Option<(usize, bool)> {
-        choose(seats, &request(user, account, None)).ok().map(|it| (it.index, it.assumed))
+    fn chosen(
+        candidates: &[Candidate],
+        user: &str,
+        account: Option<&str>,
+    ) -> Option<(usize, bool)> {
+        choose(candidates, &request(user, account, None)).ok().map(|it| (it.index, it.assumed))
     }
 
     #[test]
     fn the_same_account_or_login_is_certain() {
-        let seats = [seat("a", Some("A")), seat("b", Some("B"))];
-        assert_eq!(chosen(&seats, "app", Some("B")), Some((1, false)));
-        assert_eq!(chosen(&seats, "b", None), Some((1, false)));
+        let candidates = [candidate("a", Some("A")), candidate("b", Some("B"))];
+        assert_eq!(chosen(&candidates, "app", Some("B")), Some((1, false)));
+        assert_eq!(chosen(&candidates, "b", None), Some((1, false)));
     }
 
     #[test]
     fn another_account_is_never_asked() {
-        assert_eq!(chosen(&[seat("a", Some("A"))], "app", Some("B")), None);
-        assert_eq!(chosen(&[seat("a", Some("A"))], "a", Some("B")), None);
+        assert_eq!(chosen(&[candidate("a", Some("A"))], "app", Some("B")), None);
+        assert_eq!(chosen(&[candidate("a", Some("A"))], "a", Some("B")), None);
     }
 
     #[test]
     fn only_a_sole_lookup_is_assumed() {
-        assert_eq!(chosen(&[seat("a", Some("A"))], "app", None), Some((0, true)));
-        assert_eq!(chosen(&[seat("a", None)], "app", Some("A")), Some((0, true)));
-        assert_eq!(chosen(&[seat("a", None), seat("b", Some("B"))], "app", Some("A")), None);
+        assert_eq!(chosen(&[candidate("a", Some("A"))], "app", None), Some((0, true)));
+        assert_eq!(chosen(&[candidate("a", None)], "app", Some("A")), Some((0, true)));
+        assert_eq!(
+            chosen(&[candidate("a", None), candidate("b", Some("B"))], "app", Some("A")),
+            None
+        );
     }
 
     #[test]
     fn the_clients_domain_is_the_one_asked() {
-        let seats = [Seat { domain: Some("hub".into()), ..seat("a", Some("A")) }];
-        let choice = |domain| choose(&seats, &request("a", Some("A"), domain)).unwrap();
+        let candidates = [Candidate { domain: Some("hub".into()), ..candidate("a", Some("A")) }];
+        let choice = |domain| choose(&candidates, &request("a", Some("A"), domain)).unwrap();
         assert_eq!(choice(Some("hub")), Choice { index: 0, domain: None, assumed: false });
         assert_eq!(choice(Some("edge")).domain.as_deref(), Some("edge"));
         assert!(choice(None).assumed);

@@ -164,7 +164,7 @@ mod tests {
     fn a_seed_may_be_inline_data() {
         let key = nkeys::KeyPair::new_user();
         let data = format!("data:;base64,{}", STANDARD.encode(key.seed().unwrap()));
-        let login = target(json!({"nkey": data, "user": ""})).unwrap().seat().login;
+        let login = target(json!({"nkey": data, "user": ""})).unwrap().candidate().login;
         assert_eq!(login, Identity::Nkey(key.public_key().into()));
     }
 

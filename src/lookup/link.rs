@@ -13,9 +13,9 @@ use tracing::{info, warn};
 use super::advisory::Advisory;
 use super::cache::Cache;
 use super::call::{ADVISORIES, Allowed, Call, Domain, ReadOnly};
-use super::choice::Seat;
+use super::choice::Candidate;
 use super::reply::Reply;
-use super::{Clock, Target};
+use super::target::Target;
 use crate::analyzer::Client;
 use crate::time::Time;
 use crate::track::base::lookup::{Overheard, Survey};
@@ -23,6 +23,8 @@ use crate::wire::handshake::Info;
 
 /// For a call and all its pages. The analyzer waits a little longer.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+type Clock<'a> = &'a (dyn Fn() -> Time + Sync);
 
 pub struct Link<'a> {
     /// The server's address, without credentials.
@@ -40,7 +42,7 @@ pub struct Link<'a> {
 
 #[derive(Default)]
 struct State {
-    seat: Seat,
+    candidate: Candidate,
     server: Info,
     connected: Time,
     listening_since: Option<Time>,
@@ -54,7 +56,10 @@ impl<'a> Link<'a> {
         let outage = Some(format!("the lookup is still connecting to {label}"));
         let unique = ahash::RandomState::new().hash_one(now()) as u32;
         Self {
-            state: Mutex::new(State { seat: Seat { outage, ..target.seat() }, ..State::default() }),
+            state: Mutex::new(State {
+                candidate: Candidate { outage, ..target.candidate() },
+                ..State::default()
+            }),
             name: format!("natsleuth-lookup-{unique:08x}"),
             label,
             now,
@@ -98,18 +103,18 @@ impl<'a> Link<'a> {
     }
 
     /// A client that logged in as the lookup did, and was told its account, tells the lookup's.
-    pub fn seat_for(&self, client: &Client) -> Seat {
-        let seat = &mut self.state.lock().seat;
-        if seat.account.is_none() && seat.logs_in_like(client) {
-            seat.account = client.account.as_ref().map(Into::into);
+    pub fn candidate_for(&self, client: &Client) -> Candidate {
+        let candidate = &mut self.state.lock().candidate;
+        if candidate.account.is_none() && candidate.logs_in_like(client) {
+            candidate.account = client.account.as_ref().map(Into::into);
         }
-        seat.clone()
+        candidate.clone()
     }
 
     /// What is known without asking. Advisories stay within their domain.
     pub fn overview(&self, domain: &Domain) -> Survey {
         let state = self.state.lock();
-        let (server, account) = (state.server.clone(), state.seat.account.clone());
+        let (server, account) = (state.server.clone(), state.candidate.account.clone());
         let mut survey = Survey { asked: (self.now)(), server, account, ..Survey::default() };
         if domain.is_none() {
             survey.listening_since = state.listening_since;
@@ -201,9 +206,9 @@ impl<'a> Link<'a> {
 
     fn came_up(&self) {
         let mut state = self.state.lock();
-        state.seat.outage = None;
+        state.candidate.outage = None;
         // A reload that moves a user to another account ends its connection.
-        state.seat.account = Seat::account_in(&state.seat.login);
+        state.candidate.account = Candidate::account_in(&state.candidate.login);
         state.cache.forget(|_| true);
         (state.connected, state.listening_since) = ((self.now)(), None);
     }
@@ -212,14 +217,14 @@ impl<'a> Link<'a> {
     fn read_server_info(&self, connection: &ReadOnly) {
         if let Some(server) = connection.server() {
             let mut state = self.state.lock();
-            state.seat.domain = server.domain.map(Into::into);
+            state.candidate.domain = server.domain.map(Into::into);
             (state.server.version, state.server.cluster) = (Some(server.version), server.cluster);
         }
     }
 
     fn went_down(&self, reason: &str) {
         let outage = Some(format!("the lookup is not connected to {} ({reason})", self.label));
-        if std::mem::replace(&mut self.state.lock().seat.outage, outage.clone()) != outage {
+        if std::mem::replace(&mut self.state.lock().candidate.outage, outage.clone()) != outage {
             warn!("lookup: not connected to {} ({reason}); it will keep trying", self.label);
         }
         self.has_started.send_replace(true);
@@ -245,8 +250,8 @@ impl<'a> Link<'a> {
             state.listening_since.get_or_insert(state.connected);
             // A JetStream beyond a leaf node knows the account by another name.
             let server = self.connection.get().and_then(ReadOnly::server);
-            if state.seat.account.is_none() && server.is_some_and(|server| server.jetstream) {
-                state.seat.account.clone_from(&advisory.client.account);
+            if state.candidate.account.is_none() && server.is_some_and(|server| server.jetstream) {
+                state.candidate.account.clone_from(&advisory.client.account);
             }
         }
         if let Some(change) = advisory.change() {

@@ -36,8 +36,6 @@ const START_UP: Duration = Duration::from_millis(400);
 /// The advisory for a failure, or for a change just before it, travels apart from it.
 const ADVISORY_LAG: Duration = Duration::from_millis(50);
 
-type Clock<'a> = &'a (dyn Fn() -> Time + Sync);
-
 struct Queue {
     requests: mpsc::Sender<LookupRequest>,
     backlog: Arc<Backlog>,
@@ -91,8 +89,8 @@ async fn look_up(links: &[Link<'_>], request: &LookupRequest) -> Result<Lookup, 
     }
     let _ = timeout(START_UP, join_all(links.iter().map(Link::started))).await;
     sleep(ADVISORY_LAG).await;
-    let seats: Vec<_> = links.iter().map(|link| link.seat_for(&request.client)).collect();
-    let choice = choice::choose(&seats, request)?;
+    let candidates: Vec<_> = links.iter().map(|link| link.candidate_for(&request.client)).collect();
+    let choice = choice::choose(&candidates, request)?;
     let (link, domain) = (&links[choice.index], &choice.domain);
     let mut lookup = Lookup { assumed: choice.assumed, ..Lookup::default() };
     for part in join_all(request.questions.iter().map(|it| answer(link, domain, it))).await {

@@ -11,10 +11,11 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::call::Domain;
-use super::choice::Seat;
+use super::choice::Candidate;
 use super::outage;
 use crate::track::base::login::Identity;
 use crate::wire::handshake::{Connect, account_of_jwt};
+use crate::wire::secret;
 
 /// Advisories that may wait to be read. Each holds a whole API reply.
 const ADVISORY_BACKLOG: usize = 1024;
@@ -83,10 +84,10 @@ impl Target {
         Ok(self)
     }
 
-    pub(super) fn seat(&self) -> Seat {
+    pub(super) fn candidate(&self) -> Candidate {
         let login = Identity::of(&self.login);
-        let account = Seat::account_in(&login);
-        Seat { login, account, usual_domain: self.domain.clone(), ..Seat::default() }
+        let account = Candidate::account_in(&login);
+        Candidate { login, account, usual_domain: self.domain.clone(), ..Candidate::default() }
     }
 
     /// Returns at once, and connects and reconnects in the background. Credentials go only to
@@ -137,16 +138,32 @@ fn server_url(entry: &str) -> Option<Url> {
     let scheme = if entry.contains("://") { "" } else { "nats://" };
     let url = Url::parse(&format!("{scheme}{entry}")).ok()?;
     let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();
-    (is_bare && url.has_host() && matches!(url.scheme(), "nats" | "tls")).then_some(url)
+    (is_bare
+        && url.host_str().is_some_and(|host| !secret::is_in(host.as_bytes()))
+        && matches!(url.scheme(), "nats" | "tls"))
+    .then_some(url)
 }
 
-/// What was given as a path is shown only if it looks like one, and not like the secret itself.
 pub(super) fn read_secret(path: &Path) -> Result<String> {
-    crate::text_file::read(path).with_context(|| {
-        let text = path.to_string_lossy();
-        let is_secret = text.contains('\n') || text.starts_with("SU") || text.starts_with("eyJ");
-        format!("cannot read {}", if is_secret { "it as the name of a file" } else { &text })
+    crate::text_file::read(path).with_context(|| match looks_like_path(path) {
+        true => format!("cannot read {}", path.display()),
+        false => "cannot read it as the name of a file".into(),
     })
+}
+
+/// The secret itself is often given in its file's place, and in any form: whole, on one line, in
+/// base64. So what was given is shown only if something about it says that it is a path.
+fn looks_like_path(path: &Path) -> bool {
+    const EXTENSIONS: [&str; 7] = ["creds", "json", "nk", "pem", "crt", "key", "txt"];
+    let text = path.to_string_lossy();
+    let has_extension =
+        path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known));
+    (path.is_absolute()
+        || has_extension
+        || path.exists()
+        || path.parent().is_some_and(Path::is_dir))
+        && !text.contains('\n')
+        && secret::masked(&text) == text
 }
 
 #[cfg(test)]
@@ -157,7 +174,7 @@ mod tests {
     fn credentials_leave_the_url() {
         let target = Target::from_urls("nats://app%40x:s3cret@one:1, tls://two").unwrap();
         assert_eq!(target.to_string(), "one:1,two:4222");
-        assert_eq!(target.seat().login, Identity::User("app@x".into()));
+        assert_eq!(target.candidate().login, Identity::User("app@x".into()));
         assert!(!format!("{:?}", target.servers).contains("s3cret"));
     }
 
@@ -174,5 +191,6 @@ mod tests {
             let error = Target::from_urls(url).err().expect(url);
             assert!(!format!("{error:?}").contains("s3cret"), "{error:?}");
         }
+        assert!(Target::from_urls(&nkeys::KeyPair::new_user().seed().unwrap()).is_err());
     }
 }

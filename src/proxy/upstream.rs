@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use url::{Host, Url};
 
 use super::protocol::Protocol;
+use crate::wire::secret;
 
 /// A server to dial. Credentials in its URL are dropped: clients log in for themselves.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,25 +18,30 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// Reads a comma-separated list of `host:port` pairs and URLs.
+    /// Reads a comma-separated list of `host:port` pairs and URLs. No error quotes a credential.
     pub fn parse_list(list: &str, protocol: Protocol) -> Result<Vec<Self>> {
-        let parse = |(index, entry): (usize, &str)| {
-            Self::parse(entry.trim(), protocol).ok_or_else(|| {
-                // A comma in a password puts part of it in an entry that has no `@`.
-                let entry = if list.contains(['@', '?']) {
+        let flag = format!("{}upstream", protocol.flag_prefix());
+        let entries: Vec<_> = list.split(',').map(str::trim).collect();
+        ensure!(
+            !may_be_split_password(&entries),
+            "{flag}: leave the login out, since clients log in for themselves; with a comma in it, \
+         part of it would be taken for a server"
+        );
+        let parse = |(index, entry): (usize, &&str)| {
+            Self::parse(entry, protocol).ok_or_else(|| {
+                let entry = if list.contains('@') || !is_plain(entry) {
                     format!("entry {}", index + 1)
                 } else {
                     format!("{entry:?}")
                 };
                 let schemes: Vec<_> = schemes(protocol).iter().map(|scheme| scheme.0).collect();
                 anyhow!(
-                    "{}upstream: {entry} is neither host:port nor a {}:// URL",
-                    protocol.flag_prefix(),
-                    schemes.join(":// or "),
+                    "{flag}: {entry} is neither host:port nor a {}:// URL",
+                    schemes.join(":// or ")
                 )
             })
         };
-        list.split(',').enumerate().map(parse).collect()
+        entries.iter().enumerate().map(parse).collect()
     }
 
     fn parse(entry: &str, protocol: Protocol) -> Option<Self> {
@@ -46,7 +52,7 @@ impl Upstream {
             ),
             None => (None, entry),
         };
-        let address = rest.rsplit('@').next()?;
+        let address = rest.rsplit('@').next().filter(|it| !secret::is_in(it.as_bytes()))?;
         let url = Url::parse(&format!("nats://{address}")).ok()?;
         let host = match url.host()? {
             Host::Ipv6(address) => address.to_string(),
@@ -55,6 +61,25 @@ impl Upstream {
         let port = url.port().unwrap_or(usual_port(protocol, tls == Some(true)));
         Some(Self { host, port, tls })
     }
+}
+
+/// Whether an entry could be the end of a login that began in the entry before it.
+fn may_be_split_password(entries: &[&str]) -> bool {
+    let is_complete =
+        |entry: &str| entry.rsplit_once('@').is_some_and(|(_, host)| host.contains(':'));
+    entries.array_windows().any(|[before, entry]| {
+        entry.contains('@') && !entry.contains("://") && !is_complete(before)
+    })
+}
+
+/// Whether it is a name and a port at most, with no room for a password.
+fn is_plain(entry: &str) -> bool {
+    let address = entry.split_once("://").map_or(entry, |(_, address)| address);
+    let (host, port) = address.split_once(':').unwrap_or((address, ""));
+    host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        && port.len() <= "65535".len()
+        && port.bytes().all(|byte| byte.is_ascii_digit())
+        && !secret::is_in(entry.as_bytes())
 }
 
 /// The schemes of a protocol, and what each says about TLS.
@@ -112,6 +137,26 @@ mod tests {
         let expected = "is neither host:port nor a nats:// or tls:// URL";
         assert_eq!(error("a:1,http://b"), format!("--upstream: \"http://b\" {expected}"));
         assert_eq!(error(""), format!("--upstream: \"\" {expected}"));
-        assert_eq!(error("nats://me:sec,ret@a:1"), format!("--upstream: entry 1 {expected}"));
+        assert_eq!(error("a:1,nats://me:secret"), format!("--upstream: entry 2 {expected}"));
+    }
+
+    #[test]
+    fn no_part_of_a_login_is_dialled_or_shown() {
+        let seed = nkeys::KeyPair::new_user().seed().unwrap();
+        for list in [
+            "nats://me:s3cret,more@a:1",
+            "nats://s3cret,more@a:1",
+            "s3cret:12,34,56@a:1",
+            "nats://me:p@s3cret,more@a:1",
+            "nats://me:s3cret%40a:1",
+            "me:s3cret/a:1",
+            "http://a/#s3cret",
+            "http://a?token=s3cret",
+            &seed,
+        ] {
+            let error = Upstream::parse_list(list, Protocol::Nats).unwrap_err().to_string();
+            assert!(!error.contains("s3cret") && !error.contains(&seed), "{error}");
+        }
+        assert_eq!(read("me:pw@a:1,me:pw@b:2", Protocol::Nats).len(), 2);
     }
 }

@@ -5,6 +5,7 @@ mod figure;
 mod filter;
 mod fold;
 pub mod latency;
+
 pub mod metrics;
 mod outlet;
 mod tally;
@@ -26,7 +27,7 @@ pub use self::outlet::Outlet;
 pub use self::tally::Tally;
 pub use self::terminal::{render, said};
 use self::web::History;
-use crate::analyzer::{Diagnosis, Sink};
+use crate::analyzer::{Diagnosis, Sink, mask_finding};
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -99,6 +100,7 @@ impl Reporter {
     }
 
     fn print(&self, mut line: Line) {
+        mask_finding(&mut line.diagnosis.finding);
         line.diagnosis.instance.clone_from(&self.instance);
         if let (Some(annotate), None) = (&self.annotate, line.folded) {
             annotate(&mut line.diagnosis);

@@ -79,7 +79,7 @@ pub struct Finding {
     pub involved: Vec<ConnectionId>,
     /// Those of them that it takes to be in the client's account.
     #[serde(skip)]
-    peers: Vec<Client>,
+    pub peers: Vec<Client>,
 }
 
 /// The server's own words: a JetStream error, a status or an `-ERR`.

@@ -1,10 +1,9 @@
 //! What the decoder tells its caller.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use super::{Side, mqtt, nats, websocket};
+use super::{Side, Unreadable, mqtt, nats, websocket};
 
 /// Receives what a [`Decoder`](super::Decoder) finds.
 ///
@@ -50,34 +49,4 @@ pub enum Frame<'a> {
     },
     /// The last frame of a connection. Its span is empty, and lies where reading stopped.
     Unreadable(Unreadable),
-}
-
-/// Why a connection cannot be read any further. The texts never quote the traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unreadable {
-    Tls,
-    Link(LinkKind),
-    UnknownProtocol,
-    /// What was wrong, as a noun phrase: "a payload that is not followed by CRLF".
-    Malformed(&'static str),
-    /// What was too large, as a noun phrase: "a control line above 1 MiB".
-    OverLimit(&'static str),
-}
-
-/// A connection between two servers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LinkKind {
-    Leaf,
-    Route,
-    Gateway,
-}
-
-impl fmt::Display for LinkKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Leaf => "leaf node",
-            Self::Route => "route",
-            Self::Gateway => "gateway",
-        })
-    }
 }

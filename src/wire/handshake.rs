@@ -118,6 +118,13 @@ impl Connect {
         self.name.as_deref().filter(|name| !self.is_secret(name))
     }
 
+    /// Its language and version, as in `python3 2.17.0`.
+    pub fn library(&self) -> Option<String> {
+        let library =
+            format!("{} {}", self.lang.as_ref()?, self.version.as_deref().unwrap_or_default());
+        Some(secret::masked(library.trim_end()).into())
+    }
+
     /// Whether a text of this login, such as its user or its client's name, gives a secret away.
     pub fn is_secret(&self, text: &str) -> bool {
         /// A shorter password may be part of a name by chance.
@@ -128,7 +135,7 @@ impl Connect {
         // A user without a password is often a token in the wrong place, as from nats://token@host.
         let lone_user = self.user.as_ref().filter(|_| self.pass.is_none());
         self.pass.iter().chain(&self.auth_token).chain(lone_user).any(repeats)
-            || secret::is_in(text.as_bytes())
+            || secret::masked(text) != text
     }
 }
 

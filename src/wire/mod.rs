@@ -16,6 +16,8 @@ mod streams;
 pub mod subject;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod unreadable;
 pub mod websocket;
 
 use std::fmt;
@@ -23,7 +25,8 @@ use std::fmt;
 use serde::Serialize;
 
 pub use decoder::Decoder;
-pub use frame::{Frame, LinkKind, Unreadable, Visitor};
+pub use frame::{Frame, Visitor};
+pub use unreadable::{LinkKind, Unreadable};
 
 /// One end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -34,12 +34,6 @@ pub(super) fn is_client_opening(read: &[u8]) -> bool {
         || read.starts_with(b"GET /")
 }
 
-/// Whether a read begins with the header of a TLS record.
-pub(super) fn is_tls(read: &[u8]) -> bool {
-    // A record holds at most 18 KiB, so the high byte of its length is at most 0x48.
-    matches!(read, [0x16, 3, 0..=4, 0..=0x48, _, 1 | 2, ..] | [0x17, 3, 3, 0..=0x48, ..])
-}
-
 fn could_send(from: Side, bytes: &[u8]) -> bool {
     mqtt::is_whole_packets(from, bytes) || matches!(resync::search(from, bytes), Search::Found(_))
 }

@@ -6,7 +6,7 @@ use super::framer::{Framer, Grammar};
 use super::mqtt::{self, Mqtt};
 use super::nats::resync::{self, Search};
 use super::nats::{self, Nats, Op};
-use super::{Frame, Side, Unreadable, Visitor, sniff};
+use super::{Frame, Side, Unreadable, Visitor, tls};
 
 /// A start found by searching might lie inside a payload until this many bytes have parsed:
 /// the server's default `max_payload`.
@@ -145,7 +145,7 @@ impl Streams {
     ) -> Result<(), Unreadable> {
         let direction = &mut self.directions[from as usize];
         let first_read = direction.position == read.len() as u64;
-        if (self.protocol.is_none() || first_read) && sniff::is_tls(read) {
+        if (self.protocol.is_none() || first_read) && tls::starts_record(read) {
             return Err(Unreadable::Tls);
         }
         if self.may_be_link

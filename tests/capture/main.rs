@@ -7,6 +7,7 @@ mod live;
 mod packets;
 mod partial;
 mod redact;
+mod secrets;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;

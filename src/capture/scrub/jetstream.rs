@@ -23,6 +23,10 @@ const ACK_KEYS: [&str; 14] = [
     "description",
 ];
 
+/// The keys of a NAK's delay, and of the pull that an ack may carry.
+const OPTION_KEYS: [&str; 6] =
+    ["delay", "batch", "expires", "idle_heartbeat", "max_bytes", "no_wait"];
+
 /// A request or a reply. One that is no JSON stays too, since the server may say just that.
 pub fn mask_api(body: &mut [u8], masker: &Masker) {
     if !mask_json(body, masker) {
@@ -42,6 +46,13 @@ pub fn mask_ack(body: &mut [u8], masker: &Masker) {
         AckBody::Ignored => 0,
     };
     let (verb, rest) = body.split_at_mut(verb.min(body.len()));
+    let policy =
+        |key: &str, _: &str| if OPTION_KEYS.contains(&key) { Fate::Search } else { Fate::Hash };
+    if let Some(options) =
+        verb.iter().position(|byte| *byte == b'{').filter(|_| masker.privacy.redact_payloads)
+    {
+        json::mask(&mut verb[options..], &policy, masker);
+    }
     masker.secrets(verb);
     mask_application(rest, masker);
 }

@@ -8,13 +8,19 @@ use ring::hmac;
 use ring::rand::SystemRandom;
 use serde_json::json;
 
-use super::Privacy;
 use crate::wire::handshake::{account_of_jwt, name_in_jwt};
 use crate::wire::secret;
 
 pub const BLANK: u8 = b'*';
 /// Safe in JSON, headers, subjects and base64 alike.
 const ALPHABET: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
+/// What is kept besides the protocol itself. Secrets never are.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Privacy {
+    pub redact_payloads: bool,
+    pub keep_unparsed: bool,
+}
 
 pub struct Masker {
     pub privacy: Privacy,

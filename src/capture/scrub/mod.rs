@@ -21,7 +21,7 @@ use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
 use self::connection::Connection;
-pub use self::mask::Masker;
+pub use self::mask::{Masker, Privacy};
 pub use self::message::Messages;
 use super::event::{Event, What};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
@@ -33,13 +33,6 @@ const MAX_HELD: usize = 9 << 20;
 /// Once this much is waiting over all connections, each may hold only [`MAX_HELD_WHEN_CROWDED`].
 const CROWDED: usize = 64 << 20;
 const MAX_HELD_WHEN_CROWDED: usize = 16 << 10;
-
-/// What is kept besides the protocol itself. Secrets never are.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Privacy {
-    pub redact_payloads: bool,
-    pub keep_unparsed: bool,
-}
 
 pub struct Scrubber {
     masker: Masker,

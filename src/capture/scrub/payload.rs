@@ -7,7 +7,7 @@ use super::json::{self, Fate};
 use super::mask::{BLANK, Masker};
 use crate::wire::jetstream::header::{self, REQUEST_INFO};
 use crate::wire::nats::Headers;
-use crate::wire::secret::is_secret_name;
+use crate::wire::secret::{find_named, is_secret_name};
 
 /// How the server's events and reports start, whichever subject brings them.
 const REPORTS: [&[u8]; 2] = [br#"{"type":"io.nats."#, br#"{"server":{"#];
@@ -49,9 +49,15 @@ pub fn mask_json(body: &mut [u8], masker: &Masker) -> bool {
         "data" if !text.is_empty() && is_system => Fate::Hash,
         "data" if !text.is_empty() => Fate::Decode(mask_application),
         _ if is_secret_name(key.as_bytes()) => Fate::Hash,
+        _ if find_named(text.as_bytes()).next().is_some() => Fate::Hash,
         _ => Fate::Search,
     };
-    json::mask(body, &policy, masker)
+    let is_object = json::mask(body, &policy, masker);
+    if is_object {
+        // The policy has seen only the values.
+        masker.secrets(body);
+    }
+    is_object
 }
 
 pub fn mask_headers(block: &mut [u8], masker: &Masker) {
@@ -78,7 +84,7 @@ pub fn mask_headers(block: &mut [u8], masker: &Masker) {
         } else if header::is_protocol(name) && !APPLICATION_VALUES.contains(&name) {
             false
         } else {
-            redact || is_secret_name(name)
+            redact || is_secret_name(name) || find_named(value).next().is_some()
         };
         if hide {
             masker.hash(place);

@@ -3,16 +3,18 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::text;
+use super::text::text;
 use crate::capture::{Masker, Messages};
 use crate::catalog;
+use crate::rules::finding::ServerError;
 use crate::trace::operation::{Content, Operation, Payload};
 use crate::wire::class::{Class, Delivered, Published, Reply};
 use crate::wire::jetstream::ack::{AckBody, AckSubject};
 
 use crate::wire::jetstream::header;
-use crate::wire::jetstream::reply::ApiReply;
+use crate::wire::jetstream::reply::{ApiError, ApiReply};
 use crate::wire::nats::{Head, Headers, Message, Status};
+use crate::wire::secret;
 
 const MAX_HEADERS: usize = 16;
 const MAX_PAYLOAD: usize = 4096;
@@ -71,18 +73,21 @@ fn as_reply(mut operation: Operation, message: &Message<'_>) -> Operation {
         Reply::Status(status) => with_status(operation, status),
         Reply::PubAck(ack) => {
             operation.stream = Some(text(ack.stream.as_bytes())).filter(|name| !name.is_empty());
-            operation.error = ack.error.as_deref().map(Into::into);
+            operation.error = ack.error.as_deref().map(error);
             let operation =
                 operation.with("sequence", Some(ack.seq).filter(|sequence| *sequence > 0));
             operation.with("duplicate", ack.duplicate.then_some(true))
         }
         Reply::Api(json) => {
-            operation.error =
-                ApiReply::parse(json).and_then(|it| it.error.as_ref().map(Into::into));
+            operation.error = ApiReply::parse(json).and_then(|it| it.error.as_ref().map(error));
             operation
         }
         Reply::Other => operation,
     }
+}
+
+fn error(error: &ApiError) -> ServerError {
+    ServerError { description: text(error.description.as_bytes()), ..error.into() }
 }
 
 fn with_status(operation: Operation, Status { code, text: words }: Status<'_>) -> Operation {
@@ -126,7 +131,9 @@ fn protocol_headers(headers: Headers<'_>) -> Vec<u8> {
 
 fn payload(body: &[u8]) -> Payload {
     let content = match str::from_utf8(body) {
-        Ok(text) => Content::Text(text[..text.floor_char_boundary(MAX_PAYLOAD)].to_owned()),
+        Ok(text) => {
+            Content::Text(secret::masked(&text[..text.floor_char_boundary(MAX_PAYLOAD)]).into())
+        }
         Err(_) => Content::Base64(STANDARD.encode(body.get(..MAX_PAYLOAD).unwrap_or(body))),
     };
     Payload { content, cut: body.len() > MAX_PAYLOAD }

@@ -2,23 +2,22 @@
 
 mod message;
 mod mqtt;
+mod text;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::text::text;
 use super::operation::Operation;
 use crate::analyzer::{Client, Ending, Input, Opened};
 use crate::capture::{Masker, Messages};
-use crate::report::text::shorten;
+
 use crate::time::Time;
 use crate::wire::class::Classifier;
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::mqtt::Packet;
 use crate::wire::nats::{Head, Op};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
-
-/// Requests are kept until their replies come, so the length of their names bounds memory.
-const LONGEST_NAME: usize = 512;
 
 pub struct Conversation {
     decoder: Decoder,
@@ -120,8 +119,10 @@ impl<F: FnMut(Operation)> Reader<'_, F> {
             Op::Info(json) => {
                 let info = Info::parse(json).unwrap_or_default();
                 let operation = self.operation(from, "INFO");
-                let operation = operation.with("server", info.server_name.clone());
-                let operation = operation.with("version", info.version.clone());
+                let operation = operation
+                    .with("server", info.server_name.as_ref().map(|it| text(it.as_bytes())));
+                let operation =
+                    operation.with("version", info.version.as_ref().map(|it| text(it.as_bytes())));
                 Arc::make_mut(&mut self.connection.client).inform(info);
                 operation
             }
@@ -152,10 +153,6 @@ impl<F: FnMut(Operation)> Reader<'_, F> {
             Op::Err(words) => self.operation(from, "-ERR").failed(None, text(words)),
         }
     }
-}
-
-fn text(bytes: &[u8]) -> String {
-    shorten(&String::from_utf8_lossy(bytes), LONGEST_NAME)
 }
 
 fn reason(why: Unreadable) -> String {

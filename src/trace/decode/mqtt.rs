@@ -1,6 +1,6 @@
 //! An MQTT packet as an operation. Logins, wills and payloads are never shown.
 
-use super::text;
+use super::text::text;
 use crate::trace::operation::Operation;
 use crate::wire::mqtt::Packet;
 

@@ -70,11 +70,7 @@ impl Client {
 
     pub fn introduce(&mut self, connect: &Connect) {
         self.name = connect.client_name().map(shortened);
-        self.library = connect.lang.as_ref().map(|lang| {
-            shortened(
-                format!("{lang} {}", connect.version.as_deref().unwrap_or_default()).trim_end(),
-            )
-        });
+        self.library = connect.library().as_deref().map(shortened);
         self.user = connect.user_name().as_deref().map(shortened);
         self.hears_no_responders = Some(connect.no_responders);
         self.login = Identity::of(connect);

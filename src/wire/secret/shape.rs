@@ -1,46 +1,10 @@
-//! How a secret is known: by its shape wherever it stands, or by the name that it is given.
+//! Secrets that can be known wherever they stand: JWTs, nkey seeds and the logins of URLs.
 
 use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use memchr::memchr3;
-
-/// Whether a header, a JSON key or a setting with this name is taken to hold a secret, in any
-/// case and with any punctuation.
-pub fn is_secret_name(name: &[u8]) -> bool {
-    const WORDS: [&str; 15] = [
-        "auth",
-        "bearer",
-        "cookie",
-        "cred",
-        "csrf",
-        "hmac",
-        "jwt",
-        "pass",
-        "pwd",
-        "secret",
-        "seed",
-        "session",
-        "signature",
-        "token",
-        "apikey",
-    ];
-    /// These identify a message or an account, and open nothing.
-    const PUBLIC_KEYS: [&str; 7] = [
-        "idempotencykey",
-        "issuerkey",
-        "messagekey",
-        "partitionkey",
-        "publickey",
-        "routingkey",
-        "shardkey",
-    ];
-    let letters = name.iter().filter(|byte| byte.is_ascii_alphabetic());
-    let name: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
-    let is_public = name == "nkey" || PUBLIC_KEYS.iter().any(|key| name.ends_with(key));
-    WORDS.iter().any(|word| name.contains(word)) || (name.contains("key") && !is_public)
-}
 
 /// Where `text` has a JWT, an nkey seed or the login of a URL, in order.
 pub fn find(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
@@ -197,14 +161,5 @@ mod tests {
         let text = "ann@example.com https://example.com/@ann 1.5 $JS.API.CONSUMER.INFO.SUA.c \
                     eyewear.sale Inventory.Count _INBOX.Cw3IhDq9eyJkLmNoPqRsTu.1 eyJwYWdlIjoyfQ.";
         assert_eq!(found(text), [""; 0]);
-    }
-
-    #[test]
-    fn names_sound_secret_in_any_spelling() {
-        let secret = "api_key X_API_KEY X-Access-Key Private-Key Ocp-Apim-Subscription-Key \
-                      db_password Authorization Set-Cookie X-Session-Id signingKeyBase64 DB.PWD";
-        assert!(secret.split_whitespace().all(|name| is_secret_name(name.as_bytes())));
-        let plain = "Content-Type Idempotency-Key X-Partition-Key nkey traceparent Nats-Msg-Id";
-        assert!(!plain.split_whitespace().any(|name| is_secret_name(name.as_bytes())));
     }
 }

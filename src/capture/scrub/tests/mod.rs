@@ -1,3 +1,7 @@
+mod logins;
+mod redaction;
+mod shapes;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use flate2::{Compress, Compression, FlushCompress};
@@ -71,31 +75,6 @@ fn with_header(line: &str) -> (Side, String) {
 
 fn jwt(claims: &str) -> String {
     format!("eyJ0eXAiOiJKV1QifQ.{}.{SECRET}", URL_SAFE_NO_PAD.encode(claims))
-}
-
-#[test]
-fn every_secret_of_a_connect_is_masked_however_it_is_spelled() {
-    for key in [
-        "pass",
-        "auth_token",
-        "jwt",
-        "sig",
-        "proxy_sig",
-        "PASS",
-        r"p\u0061ss",
-        "paſſ",
-        "newer_secret",
-    ] {
-        let connect = format!(
-            "connect {{\"{key}\":\"{SECRET}\",\"name\":\"shop\",\"{key}\" : \"\\\"{SECRET}\"}} \r\n"
-        );
-        assert_masked(Privacy::default(), &[(Client, connect)], r#""name":"shop""#);
-    }
-    assert_masked(
-        Privacy::default(),
-        &[(Client, format!("CONNECT {{\"pass\":\"{SECRET}}}\r\n"))],
-        "CONNECT *",
-    );
 }
 
 #[test]
@@ -209,64 +188,6 @@ fn a_stored_message_loses_the_same_secrets_as_a_delivered_one() {
         assert!(headers.contains("KV-Operation: DEL"), "{headers}");
         assert!(!headers.contains(SECRET) && !data.contains(SECRET), "{headers} {data}");
     }
-}
-
-#[test]
-fn a_user_without_a_password_may_be_a_token() {
-    let connect = |fields: &str| [(Client, format!("CONNECT {{{fields}}}\r\n"))];
-    assert_masked(Privacy::default(), &connect(&format!(r#""user":"{SECRET}","pass":"""#)), "user");
-    assert_masked(
-        Privacy::default(),
-        &connect(&format!(r#""user":"ann","pass":"{SECRET}""#)),
-        "ann",
-    );
-}
-
-#[test]
-fn redaction_takes_the_application_s_bytes_and_leaves_the_protocol_s() {
-    assert_masked(REDACT, &[publish("a", SECRET), deliver("a", &SECRET.repeat(2000))], "PUB a 14");
-    assert_masked(
-        REDACT,
-        &[with_header(&format!("Customer: {SECRET}\r\n{SECRET}"))],
-        "Nats-Msg-Id: m1\r\nCustomer: ",
-    );
-    assert_masked(
-        REDACT,
-        &[publish("$JS.ACK.S.c.1.1.1.1.0", &format!("+TERM {SECRET}"))],
-        "+TERM ",
-    );
-    assert_masked(
-        REDACT,
-        &[
-            publish("a box", ""),
-            deliver("box", &format!(r#"{{"stream":"S","seq":1,"val":"{SECRET}"}}"#)),
-        ],
-        r#""seq":1"#,
-    );
-    // An application's protobuf that has the shape of a STAN ack.
-    assert_masked(REDACT, &[publish("a", &format!("\x0a\x0e{SECRET}\x10\x01"))], "PUB a");
-    for kept in [
-        publish("$JS.API.STREAM.CREATE.S box", r#"{"name":"S"}"#),
-        publish("$JS.ACK.S.c.1.1.1.1.0", "-NAK 2s"),
-    ] {
-        assert_eq!(scrub(REDACT, std::slice::from_ref(&kept)), kept.1);
-    }
-    let written =
-        scrub(REDACT, &["same body", "same body", "some body"].map(|body| publish("a", body)));
-    let bodies: Vec<_> = written.lines().skip(1).step_by(2).collect();
-    assert!(bodies[0] == bodies[1] && bodies[1] != bodies[2], "{written}");
-}
-
-#[test]
-fn an_mqtt_password_is_masked() {
-    let connect = format!("\x10\x23\0\x04MQTT\x04\u{42}\0\x3c\0\x02id\0\x03ann\0\x0e{SECRET}");
-    let mut connect = connect.into_bytes();
-    connect[9] = 0xc2;
-    let written = scrub(Privacy::default(), &[(Client, connect)]);
-    assert!(
-        !written.contains("hunter2") && written.contains("ann") && !written.contains(OMITTED),
-        "{written}"
-    );
 }
 
 #[test]
