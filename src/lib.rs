@@ -6,6 +6,7 @@ mod capture;
 mod catalog;
 mod cli;
 mod lookup;
+mod memory;
 mod prose;
 mod proxy;
 mod report;

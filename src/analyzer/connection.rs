@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::input::{Input, Opened};
 use super::output::Outbox;
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::base::client::Client;
 use crate::track::base::counters::Traffic;
 use crate::track::base::coverage::Coverage;
@@ -206,10 +206,11 @@ impl Visitor for Analysis {
             return false;
         }
         let resources = &self.engine.resources;
-        let fits =
-            self.bodies[from as usize].insert(resources.body_budget.lease()).take(head.total_size);
+        let fits = self.bodies[from as usize]
+            .insert(resources.counters.lease(&limits::LARGE_BODIES))
+            .take(head.total_size);
         if !fits {
-            resources.counters.evicted("large_bodies");
+            resources.counters.evicted(&limits::LARGE_BODIES);
         }
         fits
     }

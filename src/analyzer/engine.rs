@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::diagnosis::Diagnosis;
 use super::output::{Lookups, Outbox, Sink};
 use super::schedule::{Origin, Pending, Schedule, Task};
+use crate::memory::limits;
 use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
 use crate::time::Time;
@@ -18,7 +19,7 @@ use crate::track::account::placement::{Accounts, Premises};
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, LookupRequest, NoAnswer};
 use crate::track::base::roster::Roster;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::configs::{Provenance, Source, SuppliedConfigs};
 use crate::track::event::Event;
 use crate::track::resources::Resources;
@@ -26,12 +27,6 @@ use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
 pub const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
-static SAID_ONCE: Limit = Limit {
-    name: "notices",
-    capacity: 4096,
-    mebibytes: 1,
-    lifetime: Duration::from_secs(24 * 3600),
-};
 
 /// An account's lock may be held while taking the schedule's, never the other way round.
 pub struct Engine {
@@ -66,7 +61,7 @@ impl Engine {
             lookups,
             schedule: Mutex::default(),
             next_due: AtomicU64::new(u64::MAX),
-            said_once: Mutex::new(Table::new(&SAID_ONCE)),
+            said_once: Mutex::new(Table::new(&limits::NOTICES)),
         }
     }
 
@@ -305,7 +300,7 @@ impl Engine {
         outbox: &mut Outbox,
     ) {
         if self.schedule.lock().is_full() {
-            self.resources.counters.evicted("pending_verdicts");
+            self.resources.counters.evicted(&limits::PENDING_VERDICTS);
             pending.lookup =
                 NoAnswer::Failed("too many findings were waiting to look it up".into()).into();
             return self.continue_with(now, pending, account, outbox);

@@ -30,6 +30,7 @@ pub use self::mask::mask_finding;
 use self::mask::{mask_consumers, mask_figures};
 pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
+use crate::memory::Memory;
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
 use crate::time::Time;
 pub use crate::track::account::placement::Premises;
@@ -55,6 +56,7 @@ pub struct Settings {
     /// How much of the start the latency figures leave out.
     pub warm_up: Duration,
     pub premises: Premises,
+    pub memory: Memory,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -73,7 +75,8 @@ impl Analyzer {
     pub fn new(settings: Settings, sink: Arc<dyn Sink>) -> Self {
         crate::catalog::load();
         let latencies = Latencies::new(settings.warm_up);
-        let resources = Resources { latencies, ..Resources::new(settings.thresholds) };
+        let resources =
+            Resources { latencies, ..Resources::new(settings.thresholds, settings.memory) };
 
         Self(Arc::new(Engine::new(
             resources,

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::memory::MIB;
 use crate::rules::context::Continuation;
 use crate::time::Time;
 use crate::track::account::lock::AccountRef;
-use crate::track::base::budget::MIB;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::Lookup;
 

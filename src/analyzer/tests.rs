@@ -31,7 +31,7 @@ static BUGGY: Rule = Rule {
 
 fn with_buggy_rule() -> Simulation {
     let rules = [&BUGGY].into_iter().chain(rules::all()).collect();
-    let resources = Resources::new(Thresholds::default());
+    let resources = Resources::new(Thresholds::default(), crate::memory::Memory::default());
     let (premises, supplied) = (Premises::default(), SuppliedConfigs::default());
     Simulation::with(|sink| {
         Analyzer(Arc::new(Engine::new(resources, premises, supplied, rules, sink, None)))

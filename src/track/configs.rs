@@ -3,23 +3,18 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::base::client::{Client, Whose};
 use super::base::counters::Counters;
 use super::base::filters::FilterIndex;
 use super::base::ids::{ConsumerId, Realm, StreamId};
-use super::base::table::{Limit, Table, bytes_in};
+use super::base::table::{Table, bytes_in};
+use crate::memory::limits;
 use crate::time::Time;
 use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 use crate::wire::jetstream::reply::ApiReply;
 use crate::wire::subject::Name;
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-static STREAMS: Limit =
-    Limit { name: "stream_configs", capacity: 10_000, mebibytes: 16, lifetime: WEEK };
-static CONSUMERS: Limit =
-    Limit { name: "consumer_configs", capacity: 20_000, mebibytes: 32, lifetime: WEEK };
 const LARGEST_CONFIG: usize = 64 * 1024;
 const MOST_DOMAINS: usize = 16;
 
@@ -108,8 +103,8 @@ pub struct Configs {
 impl Configs {
     pub fn new(supplied: Arc<SuppliedConfigs>) -> Self {
         Self {
-            streams: Table::new(&STREAMS),
-            consumers: Table::new(&CONSUMERS),
+            streams: Table::new(&limits::STREAM_CONFIGS),
+            consumers: Table::new(&limits::CONSUMER_CONFIGS),
             by_subject: FilterIndex::default(),
             index_room: 0,
             domains: Vec::new(),

@@ -2,7 +2,7 @@
 //!
 //! The modules are layers, each of which uses only those above it in this list:
 //!
-//! 1. [`base`]: identities, bounded tables, budgets and coverage.
+//! 1. [`base`]: identities, bounded tables and coverage.
 //! 2. [`configs`], [`latency`] and [`requests`], and the [`resources`] that all connections draw on.
 //! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
 //!    and events. They know of no connection and of no other family.

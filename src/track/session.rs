@@ -20,6 +20,7 @@ use super::followers::witness::Witness;
 use super::followers::writes::Writes;
 use super::requests::open::Answered;
 use super::requests::request::{Reply, ReplyKind, Request};
+use crate::memory::limits;
 use crate::time::{Time, earliest};
 use crate::wire::class::{Classifier, Published};
 use crate::wire::handshake::{Connect, Info};
@@ -28,7 +29,7 @@ use crate::wire::nats::{Head, Message, Op};
 use crate::wire::{Frame, Side};
 
 /// Their findings are made with the account locked, which holds up its other connections.
-const MOST_OVERDUE_AT_ONCE: usize = 4096;
+const MOST_OVERDUE_AT_ONCE: usize = limits::OVERDUE_REQUESTS.capacity;
 /// What it says is kept for each connection. A large cluster's takes a few KiB.
 const LARGEST_INFO: usize = 64 * 1024;
 
@@ -209,7 +210,7 @@ impl Session {
         while let Some(request) = self.cx.requests.next_overdue(now, timeout) {
             match judged.next() {
                 Some(_) => self.give_up_on(&request, Silence::Overdue),
-                None => self.cx.resources.counters.evicted("overdue_requests"),
+                None => self.cx.resources.counters.evicted(&limits::OVERDUE_REQUESTS),
             }
         }
         self.cx.requests.expire(now, timeout);

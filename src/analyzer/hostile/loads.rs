@@ -55,9 +55,13 @@ fn large_bodies_in_progress_share_a_budget_and_give_it_back() {
         sim.send(client, Server, format!("MSG {inbox} 0 {SIZE}\r\n"));
         client
     };
-    let clients: Vec<_> = (0..9).map(|_| begin(&mut sim)).collect();
-    assert_eq!(evicted(&sim, "large_bodies"), 1);
-    sim.send(clients[0], Server, " ".repeat(SIZE) + "\r\n");
+    let first = begin(&mut sim);
+    let fitting = (1..32).take_while(|_| {
+        begin(&mut sim);
+        evicted(&sim, "large_bodies") == 0
+    });
+    assert!((2..16).contains(&fitting.count()));
+    sim.send(first, Server, " ".repeat(SIZE) + "\r\n");
     begin(&mut sim);
     assert_eq!(evicted(&sim, "large_bodies"), 1);
 }

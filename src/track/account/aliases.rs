@@ -1,19 +1,15 @@
 //! Ids that have proved to stand for the same thing.
 
-use std::time::Duration;
-
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::counters::Counters;
-use crate::track::base::table::{Limit, Table};
-
-static ALIASES: Limit =
-    Limit { name: "accounts", capacity: 20_000, mebibytes: 8, lifetime: Duration::MAX };
+use crate::track::base::table::Table;
 
 pub struct Aliases(Table<u64, u64>);
 
 impl Default for Aliases {
     fn default() -> Self {
-        Self(Table::new(&ALIASES))
+        Self(Table::new(&limits::ACCOUNT_ALIASES))
     }
 }
 

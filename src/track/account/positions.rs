@@ -4,19 +4,14 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::counters::Counters;
 use crate::track::base::inbox::stable_hash;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::wire::jetstream::ack::{Numbers, Route};
 
-static POSITIONS: Limit = Limit {
-    name: "consumer_positions",
-    capacity: 4096,
-    mebibytes: 2,
-    lifetime: Duration::from_secs(3600),
-};
 /// Deliveries to two clients that keep up are seen in their order, to within this.
 const REORDERING: Duration = Duration::from_millis(50);
 
@@ -33,7 +28,7 @@ pub struct Position {
 
 impl Default for Positions {
     fn default() -> Self {
-        Self(Table::new(&POSITIONS))
+        Self(Table::new(&limits::CONSUMER_POSITIONS))
     }
 }
 

@@ -8,18 +8,17 @@ use super::aliases::Aliases;
 use super::lock::{AccountId, AccountRef};
 use super::state::Account;
 use super::topology::Topology;
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::{Client, SystemId, Whose};
 use crate::track::base::login::Identity;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::configs::SuppliedConfigs;
 use crate::track::resources::Resources;
 
-const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
-const CAPACITY: usize = 20_000;
+const LIFETIME: Duration = limits::ACCOUNTS.lifetime;
+const CAPACITY: usize = limits::ACCOUNTS.capacity;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-static LOGINS: Limit =
-    Limit { name: "accounts", capacity: CAPACITY, mebibytes: 8, lifetime: LIFETIME };
 
 pub struct Registry {
     /// The time of the input in hand.
@@ -64,7 +63,7 @@ struct System {
 impl Default for System {
     fn default() -> Self {
         Self {
-            by_identity: Table::new(&LOGINS),
+            by_identity: Table::new(&limits::ACCOUNTS),
             shown: BTreeSet::new(),
             presumed: None,
             parked: None,
@@ -109,7 +108,7 @@ impl Registry {
     /// `None` when the table is full.
     pub fn create(&mut self, system: SystemId) -> Option<AccountId> {
         if self.entries.len() >= CAPACITY {
-            self.resources.counters.evicted("accounts");
+            self.resources.counters.evicted(&limits::ACCOUNTS);
             return None;
         }
         self.last_id += 1;
@@ -274,11 +273,11 @@ impl Registry {
             return;
         }
         self.last_sweep = now;
-        let is_full = self.entries.len() >= CAPACITY || counters.is_any_budget_spent();
+        let is_full = self.entries.len() >= CAPACITY || counters.memory.is_short();
         self.entries.retain(|_, entry| {
             let is_used = entry.account.is_used();
             if !is_used && is_full {
-                counters.evicted("accounts");
+                counters.evicted(&limits::ACCOUNTS);
             }
             is_used || (!is_full && now - entry.joined < LIFETIME)
         });

@@ -2,17 +2,15 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use super::aliases::Aliases;
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::SystemId;
 use crate::track::base::counters::Counters;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::wire::handshake::Info;
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-static SERVERS: Limit = Limit { name: "servers", capacity: 20_000, mebibytes: 8, lifetime: WEEK };
 /// Of one system.
 const MOST_NODES: usize = 64;
 
@@ -59,8 +57,8 @@ impl Topology {
     pub fn new(is_one_list: bool) -> Self {
         Self {
             is_one_list,
-            by_clue: Table::new(&SERVERS),
-            nodes: Table::new(&SERVERS),
+            by_clue: Table::new(&limits::SERVERS),
+            nodes: Table::new(&limits::SERVERS),
             aliases: Aliases::default(),
             last_id: 0,
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::budget::Budget;
+use crate::memory::{Lease, Limit, Memory};
 use crate::wire::Side;
 
 #[derive(Default)]
@@ -15,8 +15,7 @@ pub struct Counters {
     from_clients: Flow,
     from_servers: Flow,
     rest: Mutex<Totals>,
-    /// By the name of the tables that share it.
-    budgets: Mutex<BTreeMap<&'static str, Budget>>,
+    pub memory: Memory,
 }
 
 #[derive(Default)]
@@ -53,6 +52,10 @@ pub struct Traffic {
 }
 
 impl Counters {
+    pub fn new(memory: Memory) -> Self {
+        Self { memory, ..Self::default() }
+    }
+
     pub fn read(&self, from: Side, traffic: Traffic) {
         let flow = match from {
             Side::Client => &self.from_clients,
@@ -66,16 +69,12 @@ impl Counters {
         change(&mut self.rest.lock());
     }
 
-    pub fn budget(&self, table: &'static str, bytes: usize) -> Budget {
-        self.budgets.lock().entry(table).or_insert_with(|| Budget::new(bytes)).clone()
+    pub fn lease(&self, limit: &'static Limit) -> Lease {
+        self.memory.lease(limit)
     }
 
-    pub fn is_any_budget_spent(&self) -> bool {
-        self.budgets.lock().values().any(Budget::is_spent)
-    }
-
-    pub fn evicted(&self, table: &'static str) {
-        self.update(|totals| *totals.evicted.entry(table).or_default() += 1);
+    pub fn evicted(&self, limit: &Limit) {
+        self.update(|totals| *totals.evicted.entry(limit.name).or_default() += 1);
     }
 
     pub fn skipped(&self, kind: &'static str) {

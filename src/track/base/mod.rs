@@ -1,6 +1,5 @@
 //! What everything else in `track` is made of: identities, bounded tables, and what was seen.
 
-pub mod budget;
 pub mod client;
 pub mod counters;
 pub mod coverage;

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use ahash::RandomState;
 use hashlink::LinkedHashSet;
 
-use super::budget::Lease;
 use super::counters::Counters;
 use super::filters::FilterIndex;
+use crate::memory::{Lease, limits};
 use crate::time::Time;
 use crate::wire::subject::{self, Name, name};
 
@@ -86,7 +86,7 @@ impl Subscriptions {
             self.sids.insert(subscription.indexed_as(), sid.clone());
             self.by_sid.insert(sid, subscription);
         } else {
-            counters.evicted("subscriptions");
+            counters.evicted(&limits::SUBSCRIPTIONS);
         }
     }
 

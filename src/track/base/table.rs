@@ -2,25 +2,13 @@
 
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
-use std::time::Duration;
 
 use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
-use super::budget::{Lease, MIB};
 use super::counters::Counters;
+use crate::memory::{Lease, Limit};
 use crate::time::Time;
-
-pub struct Limit {
-    /// Names the table in the summary and the metrics.
-    pub name: &'static str,
-    /// Of each table.
-    pub capacity: usize,
-    /// The budget that all tables of this name share.
-    pub mebibytes: usize,
-    /// Since an entry was last inserted or touched.
-    pub lifetime: Duration,
-}
 
 /// Entries are ordered by when they were last inserted or touched; the oldest goes first.
 pub struct Table<K, V> {
@@ -61,7 +49,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
         self.remove(&key);
         let weight = Self::NODE + 2 * bytes_in(&key) + bytes;
         while !self.take_room(weight, counters) {
-            counters.evicted(self.limit.name);
+            counters.evicted(self.limit);
             if !self.drop_oldest() {
                 return;
             }
@@ -70,9 +58,8 @@ impl<K: Hash + Eq, V> Table<K, V> {
     }
 
     fn take_room(&mut self, weight: usize, counters: &Counters) -> bool {
-        let Limit { name, capacity, mebibytes, .. } = *self.limit;
-        let new_lease = || counters.budget(name, mebibytes * MIB).lease();
-        self.entries.len() < capacity && self.lease.get_or_insert_with(new_lease).take(weight)
+        let lease = self.lease.get_or_insert_with(|| counters.lease(self.limit));
+        self.entries.len() < self.limit.capacity && lease.take(weight)
     }
 
     pub fn expire(&mut self, now: Time) {
@@ -196,31 +183,31 @@ pub fn bytes_in(value: &impl Hash) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    static TWO: Limit =
-        Limit { name: "two", capacity: 2, mebibytes: 1, lifetime: Duration::from_secs(10) };
+    use crate::memory::limits::POLLED_OBJECTS as LIMIT;
+    use crate::memory::{MIB, Memory};
 
     #[test]
     fn the_least_recently_touched_is_evicted_and_counted() {
-        let (mut table, counters, now) = (Table::new(&TWO), Counters::default(), Time::default());
-        table.insert(now, 'a', 1, &counters);
-        table.insert(now, 'b', 2, &counters);
-        table.touch(now, &'a');
-        table.insert(now, 'c', 3, &counters);
-        assert!(table.iter().eq([(&'a', &1), (&'c', &3)]));
-        assert_eq!(counters.totals().evicted["two"], 1);
+        let (mut table, counters, now) = (Table::new(&LIMIT), Counters::default(), Time::default());
+        (0..LIMIT.capacity).for_each(|key| table.insert(now, key, (), &counters));
+        table.touch(now, &0);
+        table.insert(now, LIMIT.capacity, (), &counters);
+        assert!(
+            table.iter().map(|(key, ())| *key).eq((2..LIMIT.capacity).chain([0, LIMIT.capacity]))
+        );
+        assert_eq!(counters.totals().evicted[LIMIT.name], 1);
     }
 
     #[test]
     fn tables_of_one_name_share_their_bytes() {
-        let (counters, now) = (Counters::default(), Time::default());
+        let (counters, now) = (Counters::new(Memory::new(3 * MIB)), Time::default());
         let long = "x".repeat(MIB / 3);
-        let (mut one, mut other) = (Table::new(&TWO), Table::new(&TWO));
+        let (mut one, mut other) = (Table::new(&LIMIT), Table::new(&LIMIT));
         one.insert(now, &*long, (), &counters);
         other.insert(now, &*long, (), &counters);
         other.insert(now, "short", (), &counters);
         assert!(other.iter().eq([(&"short", &())]));
-        assert_eq!(counters.totals().evicted["two"], 1);
+        assert_eq!(counters.totals().evicted[LIMIT.name], 1);
 
         one.remove(&&*long);
         other.insert(now, &*long, (), &counters);
@@ -229,9 +216,9 @@ mod tests {
 
     #[test]
     fn expiry_makes_room_without_evicting() {
-        let (mut table, counters, now) = (Table::new(&TWO), Counters::default(), Time::default());
+        let (mut table, counters, now) = (Table::new(&LIMIT), Counters::default(), Time::default());
         table.insert(now, 'a', 1, &counters);
-        table.insert(now + Duration::from_secs(11), 'b', 2, &counters);
+        table.insert(now + 2 * LIMIT.lifetime, 'b', 2, &counters);
         assert_eq!(table.get(&'a'), None);
         assert!(counters.totals().evicted.is_empty());
     }

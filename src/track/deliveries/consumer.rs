@@ -20,6 +20,7 @@ use super::pending::{AckState, CopyRole, PendingAck};
 use super::redeliveries::Redeliveries;
 use super::settings::{AckSettings, ConsumerOrigin};
 use super::stall::StallWatch;
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::ConnectionId;
 use crate::wire::jetstream::info::AckPolicy;
@@ -162,7 +163,7 @@ impl Consumer {
             self.ledger.forget(sequence);
             if takes_acks {
                 self.counts.forgotten += 1;
-                cx.resources.counters.evicted("unsettled_messages");
+                cx.resources.counters.evicted(&limits::UNSETTLED_MESSAGES);
             }
         }
     }

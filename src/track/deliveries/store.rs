@@ -11,20 +11,18 @@ use super::consumer::Consumer;
 use super::context::ConsumerContext;
 use super::settings::{AckSettings, ConsumerOrigin, StanId};
 use super::stats::Consumers;
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::base::client::Whose;
 use crate::track::base::ids::ConsumerId;
-use crate::track::base::table::{Limit, Table, bytes_in};
+use crate::track::base::table::{Table, bytes_in};
 use crate::track::configs::{Configs, Source};
 use crate::track::resources::Resources;
 use crate::wire::subject::Name;
 
-const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const LIFETIME: Duration = limits::CONSUMERS.lifetime;
 /// For one whose clients have left with nothing unsettled, once there are more than can be listed.
 const DESERTED_LIFETIME: Duration = Duration::from_secs(60);
-static DELIVER_SUBJECTS: Limit =
-    Limit { name: "deliver_subjects", capacity: 20_000, mebibytes: 8, lifetime: LIFETIME };
 /// What a consumer's terms and place in the index add to its slot.
 const OVERHEAD: usize = size_of::<Slot>() + 640;
 /// How many consumers are compared to find one that is idle.
@@ -98,7 +96,7 @@ impl Default for Deliveries {
             wakes: BTreeSet::new(),
             hand: 0,
             lease: None,
-            by_deliver_subject: Table::new(&DELIVER_SUBJECTS),
+            by_deliver_subject: Table::new(&limits::DELIVER_SUBJECTS),
         }
     }
 }
@@ -258,14 +256,15 @@ impl Deliveries {
     #[cold]
     fn charge(&mut self, index: usize, charged: usize, weight: usize, resources: &Resources) {
         loop {
-            let lease = self.lease.get_or_insert_with(|| resources.delivery_budget.lease());
+            let lease =
+                self.lease.get_or_insert_with(|| resources.counters.lease(&limits::CONSUMERS));
             if weight < charged {
                 break lease.give_back(charged - weight);
             } else if lease.take(weight - charged) {
                 break;
             }
             let victim = self.idlest(Some(index)).map_or(index, |(victim, _)| victim);
-            resources.counters.evicted("consumers");
+            resources.counters.evicted(&limits::CONSUMERS);
             self.remove(victim);
             if victim == index {
                 return;

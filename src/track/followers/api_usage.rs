@@ -2,16 +2,16 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::Value;
 
 use super::context::Context;
 use super::follower::Follower;
+use crate::memory::limits;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::inbox::fingerprint;
 use crate::track::base::rate::RateWindow;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::requests::activity::ApiChange;
 use crate::track::requests::event::RequestEvent;
 use crate::track::requests::request::{ApiCall, Reply, ReplyKind, Request};
@@ -19,12 +19,6 @@ use crate::wire::Side;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::nats::{Message, Op, SMALL_PAYLOAD};
 use crate::wire::subject::Name;
-
-const MINUTE: Duration = Duration::from_secs(60);
-static POLLED: Limit =
-    Limit { name: "polled_objects", capacity: 512, mebibytes: 8, lifetime: MINUTE };
-static CREATED: Limit =
-    Limit { name: "churned_streams", capacity: 512, mebibytes: 8, lifetime: MINUTE };
 
 struct Creation {
     /// A hash of its durable name, or else of its filters.
@@ -54,8 +48,8 @@ pub struct ApiUsage {
 impl Default for ApiUsage {
     fn default() -> Self {
         Self {
-            polls: Table::new(&POLLED),
-            creations: Table::new(&CREATED),
+            polls: Table::new(&limits::POLLED_OBJECTS),
+            creations: Table::new(&limits::CHURNED_STREAMS),
             pushed_to: VecDeque::new(),
             endings: Endings::default(),
         }

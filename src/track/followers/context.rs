@@ -3,6 +3,7 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::account::evidence::Proof;
 use crate::track::account::lock::{AccountId, AccountLock, AccountRef};
@@ -47,8 +48,8 @@ impl Context {
             now,
             opened: now,
             client: Arc::new(client),
-            subscriptions: Subscriptions::new(resources.subscription_budget.lease()),
-            requests: OpenRequests::new(resources.request_budget.lease()),
+            subscriptions: Subscriptions::new(resources.counters.lease(&limits::SUBSCRIPTIONS)),
+            requests: OpenRequests::new(resources.counters.lease(&limits::REQUESTS)),
             close: None,
             account: AccountLock::new(accounts.lobby()),
             membership: Membership::default(),

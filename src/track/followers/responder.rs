@@ -8,8 +8,8 @@ use hashlink::LinkedHashMap;
 
 use super::context::Context;
 use super::follower::{Follower, Taken};
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::base::ending::Close;
 use crate::track::base::inbox::{fingerprint, is_inbox};
 use crate::track::requests::activity::{HeldRequest, Interest};
@@ -32,13 +32,15 @@ pub struct Responder {
 impl Responder {
     /// Enough for a request that came through an import.
     const WEIGHT: usize = 128;
-    const MOST_HELD: usize = 16 * 1024;
+    const MOST_HELD: usize = limits::DELIVERED_REQUESTS.capacity;
 
     fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
         self.patience = cx.resources.thresholds.load().request_timeout / 2;
-        let lease = self.lease.get_or_insert_with(|| cx.resources.request_budget.lease());
+        let lease = self
+            .lease
+            .get_or_insert_with(|| cx.resources.counters.lease(&limits::DELIVERED_REQUESTS));
         if self.held.len() >= Self::MOST_HELD || !lease.take(Self::WEIGHT) {
-            cx.resources.counters.evicted("delivered_requests");
+            cx.resources.counters.evicted(&limits::DELIVERED_REQUESTS);
             if self.held.pop_front().is_none() {
                 return;
             }

@@ -5,26 +5,21 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::event::ConnectionFault;
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::rate::RateWindow;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::resources::Resources;
 
 const SHORT: Duration = Duration::from_secs(1);
-static CLIENTS: Limit = Limit {
-    name: "short_connections",
-    capacity: 4096,
-    mebibytes: 8,
-    lifetime: Duration::from_secs(60),
-};
 
 /// The lifetimes of an account's short connections, by address and client name.
 pub struct ShortConnections(Table<(IpAddr, Option<String>), RateWindow<Range<Time>>>);
 
 impl Default for ShortConnections {
     fn default() -> Self {
-        Self(Table::new(&CLIENTS))
+        Self(Table::new(&limits::SHORT_CONNECTIONS))
     }
 }
 

@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::memory::limits;
 use crate::time::Time;
 use crate::wire::nats::BODY_PREFIX;
 
 /// How long a chosen message is remembered, and how often the bar starts again from the top.
-pub const MEMORY: Duration = Duration::from_secs(30);
+pub const MEMORY: Duration = limits::TIMED_MESSAGES.lifetime;
 /// Sightings in one second before the bar begins to fall.
 const ALLOWANCE: u32 = 256;
 /// Beyond the allowance, this many more halve it.

@@ -9,16 +9,14 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::figures::Kind;
-use super::sampler::{MEMORY, SampleKey, Sampled, Sampler};
+use super::sampler::{SampleKey, Sampled, Sampler};
 use super::series::Latencies;
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::counters::Counters;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::wire::subject::Name;
 
-/// More than the sampler lets through in that time.
-static TIMED_MESSAGES: Limit =
-    Limit { name: "timed_messages", capacity: 16_384, mebibytes: 8, lifetime: MEMORY };
 const MOST_DELIVERIES: usize = 8;
 
 pub struct MessageTimings {
@@ -73,7 +71,7 @@ pub struct Sample<'a> {
 
 impl Default for MessageTimings {
     fn default() -> Self {
-        let by_identity = Mutex::new(Table::new(&TIMED_MESSAGES));
+        let by_identity = Mutex::new(Table::new(&limits::TIMED_MESSAGES));
         Self { sampler: Sampler::default(), keys: RandomState::new(), by_identity }
     }
 }

@@ -2,22 +2,15 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use super::event::{ClientIdClash, ConnectAttempt, PENALTY, SLACK, Takeover, UnansweredConnect};
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
 use crate::track::base::counters::Counters;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::wire::mqtt::LEVEL_3_1_1;
 use crate::wire::subject::Name;
-
-static CLIENT_IDS: Limit = Limit {
-    name: "mqtt_client_ids",
-    capacity: 50_000,
-    mebibytes: 8,
-    lifetime: Duration::from_secs(3),
-};
 
 /// One takeover is a device that replaces its own dead connection. This many in a row are two devices.
 const TAKEOVERS_IN_A_CLASH: u32 = 3;
@@ -47,8 +40,8 @@ pub struct ClientIds {
 impl Default for ClientIds {
     fn default() -> Self {
         Self {
-            takeovers: Table::new(&CLIENT_IDS),
-            connects: Table::new(&CLIENT_IDS),
+            takeovers: Table::new(&limits::MQTT_CLIENT_IDS),
+            connects: Table::new(&limits::MQTT_CLIENT_IDS),
             servers: Vec::new(),
         }
     }

@@ -1,30 +1,17 @@
 //! What the clients of one account were seen to do that explains the requests of the others.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId, Whose};
 use crate::track::base::counters::Counters;
 use crate::track::base::ids::StreamId;
 use crate::track::base::inbox::fingerprint;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::wire::subject::Name;
-
-const HOUR: Duration = Duration::from_secs(3600);
-static SUBSCRIBERS: Limit =
-    Limit { name: "subscribers", capacity: 4096, mebibytes: 8, lifetime: HOUR };
-static HOLDERS: Limit = Limit {
-    name: "held_requests",
-    capacity: 16 * 1024,
-    mebibytes: 8,
-    lifetime: Duration::from_secs(300),
-};
-static CHANGES: Limit = Limit { name: "api_changes", capacity: 4096, mebibytes: 8, lifetime: HOUR };
-static CLOSES_AFTER_503: Limit =
-    Limit { name: "dismissals", capacity: 4096, mebibytes: 1, lifetime: Duration::from_secs(10) };
 
 /// The client that last subscribed to a subject, or left it.
 pub struct Subscriber {
@@ -72,10 +59,10 @@ pub struct Activity {
 impl Default for Activity {
     fn default() -> Self {
         Self {
-            subscribers: Table::new(&SUBSCRIBERS),
-            holders: Table::new(&HOLDERS),
-            changes: Table::new(&CHANGES),
-            closes_after_503: Table::new(&CLOSES_AFTER_503),
+            subscribers: Table::new(&limits::SUBSCRIBERS),
+            holders: Table::new(&limits::HELD_REQUESTS),
+            changes: Table::new(&limits::API_CHANGES),
+            closes_after_503: Table::new(&limits::DISMISSALS),
             limits: None,
         }
     }

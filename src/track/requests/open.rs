@@ -8,8 +8,8 @@ use hashlink::LinkedHashMap;
 use hashlink::linked_hash_map::Entry;
 
 use super::request::Request;
+use crate::memory::{Lease, limits};
 use crate::time::{Time, earliest};
-use crate::track::base::budget::Lease;
 use crate::track::base::counters::Counters;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::subject::Name;
@@ -129,7 +129,7 @@ impl OpenRequests {
             self.release(&superseded);
         }
         while !self.lease.take(request.weight() + Self::OVERHEAD) {
-            counters.evicted("requests");
+            counters.evicted(&limits::REQUESTS);
             let Some((_, oldest)) = self.overdue.pop_front().or_else(|| self.waiting.pop_front())
             else {
                 return;

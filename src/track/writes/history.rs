@@ -2,23 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::base::client::{Client, Whose};
 use crate::track::base::counters::Counters;
 use crate::track::base::ids::StreamId;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::resources::Resources;
 use crate::wire::subject::{Name, has_wildcard, matches};
 
-static STREAMS: Limit = Limit {
-    name: "write_histories",
-    capacity: 2048,
-    mebibytes: 8,
-    lifetime: Duration::from_secs(24 * 3600),
-};
 const WRITES_PER_STREAM: usize = 8192;
 /// Each of many concurrent creates needs its read until its verdict.
 const READS_PER_STREAM: usize = 4096;
@@ -149,7 +142,7 @@ pub struct Histories(Table<StreamId, StreamHistory>);
 
 impl Default for Histories {
     fn default() -> Self {
-        Self(Table::new(&STREAMS))
+        Self(Table::new(&limits::WRITE_HISTORIES))
     }
 }
 
@@ -171,7 +164,7 @@ impl Histories {
         let mut history = StreamHistory {
             writes: VecDeque::new(),
             reads: VecDeque::new(),
-            lease: resources.write_budget.lease(),
+            lease: resources.counters.lease(&limits::WRITE_HISTORIES),
         };
         change(&mut history);
         self.0.insert(now, stream.clone(), history, &resources.counters);

@@ -4,25 +4,21 @@
 //! its stream, so batches that share an id are told apart by what else is known.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::batch::{Batch, Conflict, FirstUses};
 use super::write::Write;
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::base::client::ConnectionId;
 use crate::track::base::counters::Counters;
 use crate::track::base::ids::Realm;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::configs::Configs;
 use crate::track::resources::Resources;
 use crate::wire::subject::Name;
 
-const HOUR: Duration = Duration::from_secs(3600);
-static BATCHES: Limit = Limit { name: "batches", capacity: 4096, mebibytes: 8, lifetime: HOUR };
-static IDS: Limit = Limit { name: "batch_ids", capacity: 4096, mebibytes: 8, lifetime: HOUR };
 /// As many as the server lets one stream have open.
 const MOST_SHARING_AN_ID: usize = 50;
 
@@ -61,7 +57,7 @@ impl OpenBatch {
         // The subject and the id are held again as keys.
         if !self.lease.take(2 * write.weight()) {
             if std::mem::replace(&mut self.batch.is_whole, false) {
-                resources.counters.evicted("batch_frames");
+                resources.counters.evicted(&limits::BATCH_FRAMES);
             }
             return None;
         }
@@ -87,7 +83,7 @@ pub struct OpenBatches {
 
 impl Default for OpenBatches {
     fn default() -> Self {
-        Self { batches: Table::new(&BATCHES), by_id: Table::new(&IDS) }
+        Self { batches: Table::new(&limits::BATCHES), by_id: Table::new(&limits::BATCH_IDS) }
     }
 }
 
@@ -179,7 +175,7 @@ impl OpenBatches {
             is_staged: false,
             asked_for_reply: false,
             first_uses: FirstUses::default(),
-            lease: resources.batch_budget.lease(),
+            lease: resources.counters.lease(&limits::BATCH_FRAMES),
         };
         self.batches.insert(frame.now, serial, open, &resources.counters);
         serial

@@ -50,7 +50,7 @@ fn a_hundred_thousand_consumers_stay_within_the_budget() {
     assert!(memory < 70 * MIB, "{memory}");
     let stats = jobs.sim.analyzer.stats();
     let kept = stats.consumers.listed.len() + stats.consumers.unlisted;
-    assert!(kept > 20_000, "{kept}");
+    assert!(kept > 10_000, "{kept}");
     assert_eq!(stats.totals.evicted["consumers"], 100_000 - kept as u64);
     (1..=100).for_each(|n| jobs.answer(&format!("$JS.ACK.S.c{n}.1.1.1.1.0"), "+ACK"));
     jobs.sim.wait_ms(60_000);

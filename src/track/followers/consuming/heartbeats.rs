@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use super::descriptions::Deletions;
 use super::known::{last_delivery, raise};
+use crate::memory::limits;
 use crate::time::{Time, earliest};
 use crate::track::base::coverage::Direction;
 use crate::track::base::ids::ConsumerId;
-use crate::track::base::table::{Limit, Table, bytes_in};
+use crate::track::base::table::{Table, bytes_in};
 use crate::track::base::thresholds::SETTLING;
 use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::followers::context::Context;
 use crate::wire::subject::{Name, name};
-
-static WATCHES: Limit =
-    Limit { name: "heartbeat_watches", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 
 pub struct Heartbeats {
     /// By deliver subject.
@@ -34,7 +32,11 @@ struct Watch {
 
 impl Default for Heartbeats {
     fn default() -> Self {
-        Self { watches: Table::new(&WATCHES), due: None, excused: Time::default() }
+        Self {
+            watches: Table::new(&limits::HEARTBEAT_WATCHES),
+            due: None,
+            excused: Time::default(),
+        }
     }
 }
 

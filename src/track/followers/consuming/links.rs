@@ -1,13 +1,13 @@
 //! Turns one connection's ack subjects into deliveries and answers.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use memchr::memmem;
 
 use super::confirmation::SentAck;
+use crate::memory::limits;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
 use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::context::ConsumerContext;
@@ -19,9 +19,6 @@ use crate::track::followers::stopwatch;
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
 use crate::wire::subject::name;
 
-static LINKS: Limit =
-    Limit { name: "consumer_links", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
-
 /// The consumers that a connection deals with, by the route in their ack subjects.
 pub struct Links {
     /// Messages come in runs, so most need no hashing.
@@ -32,7 +29,11 @@ pub struct Links {
 
 impl Default for Links {
     fn default() -> Self {
-        Self { latest: None, latest_route: Vec::new(), by_route: Table::new(&LINKS) }
+        Self {
+            latest: None,
+            latest_route: Vec::new(),
+            by_route: Table::new(&limits::CONSUMER_LINKS),
+        }
     }
 }
 

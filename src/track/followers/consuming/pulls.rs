@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 use super::descriptions::Deletions;
 use super::known::{CONTROL, NO_RESPONDERS, key_of, last_delivery, may_have_expired, raise};
 use crate::catalog;
+use crate::memory::limits;
 use crate::time::{Time, earliest};
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::base::thresholds::SETTLING;
 use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::context::ConsumerContext;
@@ -30,8 +31,6 @@ use crate::wire::jetstream::pull::PullRequest;
 use crate::wire::nats::{Head, Headers, Message, Status};
 use crate::wire::subject::{name, number};
 
-static TARGETS: Limit =
-    Limit { name: "pull_targets", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 /// A pull that is filled ends without a status, so only the latest are kept. Refusals come at once.
 const MOST_PULLS: usize = 128;
 /// How late a status that is due may be.
@@ -86,7 +85,7 @@ impl Default for Pulls {
     fn default() -> Self {
         Self {
             recent: VecDeque::new(),
-            targets: Table::new(&TARGETS),
+            targets: Table::new(&limits::PULL_TARGETS),
             last_body: Vec::new(),
             last_request: PullRequest::default(),
             due: None,

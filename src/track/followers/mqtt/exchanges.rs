@@ -6,8 +6,8 @@ use std::time::Duration;
 use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
+use crate::memory::{Lease, limits};
 use crate::time::{Time, earliest};
-use crate::track::base::budget::Lease;
 use crate::track::followers::context::Context;
 use crate::track::mqtt::event::{MqttEvent, QosPacket, QosStall, kept};
 use crate::wire::Side;
@@ -15,7 +15,7 @@ use crate::wire::mqtt::Packet;
 use crate::wire::subject::Name;
 
 /// For each connection.
-const CAPACITY: usize = 4096;
+const CAPACITY: usize = limits::MQTT_EXCHANGES.capacity;
 
 struct Exchange {
     awaits: QosPacket,
@@ -61,7 +61,7 @@ impl Exchanges {
         Self {
             client: AwaitedPackets::default(),
             server: AwaitedPackets::default(),
-            lease: cx.resources.request_budget.lease(),
+            lease: cx.resources.counters.lease(&limits::MQTT_EXCHANGES),
             patience: cx.resources.thresholds.load().mqtt_qos_stall,
             not_reading: Vec::new(),
         }
@@ -169,7 +169,7 @@ impl Exchanges {
         if open < CAPACITY && self.lease.take(exchange.cost()) {
             self.owed_by(awaits.counterpart(key.0)).open.insert(key, exchange);
         } else {
-            cx.resources.counters.evicted("mqtt_exchanges");
+            cx.resources.counters.evicted(&limits::MQTT_EXCHANGES);
         }
     }
 

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::budget::Lease;
 use crate::track::followers::context::Context;
 use crate::track::mqtt::event::{MqttEvent, RefusedFilters, TopicFilter, kept};
 use crate::wire::mqtt::Filter;
 
 const FAILURE: u8 = 0x80;
 /// For each connection.
-const CAPACITY: usize = 256;
+const CAPACITY: usize = limits::MQTT_SUBSCRIBES.capacity;
 
 struct Pending {
     id: u16,
@@ -31,7 +31,7 @@ pub struct Subscribes {
 
 impl Subscribes {
     pub fn new(cx: &Context) -> Self {
-        Self { pending: Vec::new(), lease: cx.resources.subscription_budget.lease() }
+        Self { pending: Vec::new(), lease: cx.resources.counters.lease(&limits::MQTT_SUBSCRIBES) }
     }
 
     pub fn sent(&mut self, cx: &Context, id: u16, filters: &[Filter<'_>]) {
@@ -41,7 +41,7 @@ impl Subscribes {
         if self.pending.len() < CAPACITY && self.lease.take(pending.cost()) {
             self.pending.push(pending);
         } else {
-            cx.resources.counters.evicted("mqtt_subscribes");
+            cx.resources.counters.evicted(&limits::MQTT_SUBSCRIBES);
         }
     }
 

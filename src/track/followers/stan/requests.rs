@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::subscribers::{StanSubscribers, decode, optional};
+use crate::memory::limits;
 use crate::time::Time;
-use crate::track::base::table::{Limit, Table};
+use crate::track::base::table::Table;
 use crate::track::event::Event;
 use crate::track::followers::context::Context;
 use crate::track::stan::{StanEvent, StanFailure, StanRequest};
@@ -17,8 +18,6 @@ use crate::wire::stan::{
 };
 use crate::wire::subject::{Name, name, tokens};
 
-static CALLS: Limit =
-    Limit { name: "stan_requests", capacity: 1024, mebibytes: 8, lifetime: Duration::MAX };
 /// Publishes whose channel can be named if they are refused.
 const MOST_PUBLISHES: usize = 64;
 /// Libraries give up on a connect after 2 s, so a close that much later is a timeout.
@@ -46,7 +45,7 @@ struct Open {
 impl Default for StanRequests {
     fn default() -> Self {
         Self {
-            open: Table::new(&CALLS),
+            open: Table::new(&limits::STAN_REQUESTS),
 
             cluster: None,
             client_id: None,

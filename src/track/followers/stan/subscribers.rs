@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::memory::limits;
 use crate::time::Time;
-use crate::track::base::table::{Limit, Table, bytes_in};
+use crate::track::base::table::{Table, bytes_in};
 use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
 use crate::track::deliveries::settings::{AckSettings, ConsumerOrigin, StanId};
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
@@ -13,11 +14,6 @@ use crate::track::followers::context::Context;
 use crate::wire::nats::Message;
 use crate::wire::stan::{Ack, MsgProto, SubscriptionRequest};
 use crate::wire::subject::{Name, name};
-
-static SUBSCRIBERS: Limit =
-    Limit { name: "stan_subscriptions", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
-static ACK_INBOXES: Limit =
-    Limit { name: "stan_ack_inboxes", capacity: 4096, mebibytes: 8, lifetime: Duration::MAX };
 
 pub struct StanSubscribers {
     by_inbox: Table<Box<[u8]>, Subscriber>,
@@ -39,8 +35,8 @@ struct Subscriber {
 impl Default for StanSubscribers {
     fn default() -> Self {
         Self {
-            by_inbox: Table::new(&SUBSCRIBERS),
-            inbox_of_ack_inbox: Table::new(&ACK_INBOXES),
+            by_inbox: Table::new(&limits::STAN_SUBSCRIPTIONS),
+            inbox_of_ack_inbox: Table::new(&limits::STAN_ACK_INBOXES),
             subscribed: 0,
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::track::base::budget::Lease;
+use crate::memory::{Lease, limits};
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::event::{Event, Refusal};
 use crate::track::followers::context::Context;
@@ -33,7 +33,7 @@ impl FastBatches {
         Self {
             frames: VecDeque::new(),
             failed: VecDeque::new(),
-            lease: cx.resources.batch_budget.lease(),
+            lease: cx.resources.counters.lease(&limits::BATCH_FRAMES),
         }
     }
 

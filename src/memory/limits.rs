@@ -1,0 +1,134 @@
+//! Everything that traffic can make grow. A [`Limit`] can be made only here, and the table in
+//! docs/limits.md is written from this list.
+
+use std::time::Duration;
+
+pub struct Limit {
+    pub(super) index: usize,
+    /// In the summary and the metrics.
+    pub name: &'static str,
+    /// Entries in each table.
+    pub capacity: usize,
+    /// Since an entry was last inserted or touched.
+    pub lifetime: Duration,
+    /// Of the memory that is guaranteed, for all its tables together.
+    pub(super) shares: usize,
+}
+
+const UNLESS_GIVEN: Limit =
+    Limit { index: 0, name: "", capacity: usize::MAX, lifetime: Duration::MAX, shares: 1 };
+
+const MINUTE: Duration = Duration::from_mins(1);
+const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
+const WEEK: Duration = Duration::from_hours(7 * 24);
+
+macro_rules! limits {
+    ($($scope:ident {
+        $($(#[doc = $lost:literal])+ $id:ident = $name:literal { $($field:ident: $value:expr),* })*
+    })*) => {
+        #[expect(non_camel_case_types)]
+        #[allow(clippy::upper_case_acronyms)]
+        enum Index { $($($id),*),* }
+
+        $($(
+            $(#[doc = $lost])+
+            #[allow(clippy::needless_update)]
+            pub static $id: Limit =
+                Limit { index: Index::$id as usize, name: $name, $($field: $value,)* ..UNLESS_GIVEN };
+        )*)*
+
+        pub(super) static ALL: &[&Limit] = &[$($(&$id),*),*];
+
+        /// What has one of each, and what is lost when it is full.
+        #[cfg(test)]
+        pub(super) static DOCS: &[(&str, &[(&Limit, &str)])] =
+            &[$((stringify!($scope), &[$((&$id, concat!($($lost),+))),*])),*];
+    };
+}
+
+// Grouped by what has one of each. The comment on each says what is lost when it is full.
+limits! {
+    Connection {
+        /// Any finding about that request or its reply
+        REQUESTS = "requests" { shares: 4 }
+        /// `request-unanswered` for the others that time out in the same moment
+        OVERDUE_REQUESTS = "overdue_requests" { capacity: 4096 }
+        /// Which responder sat on a request
+        DELIVERED_REQUESTS = "delivered_requests" { capacity: 16_384 }
+        /// Unanswered requests and lost heartbeats on the newest subscriptions
+        SUBSCRIPTIONS = "subscriptions" { shares: 4 }
+        /// The error or the configurations in a body above 16 KiB
+        LARGE_BODIES = "large_bodies" {}
+        /// The final verdict on a redelivery when the client leaves
+        CONSUMER_LINKS = "consumer_links" { capacity: 1024 }
+        /// Refused and unanswered pulls on that consumer
+        PULL_TARGETS = "pull_targets" { capacity: 1024 }
+        /// That its heartbeats stopped
+        HEARTBEAT_WATCHES = "heartbeat_watches" { capacity: 1024 }
+        /// `api-polling`
+        POLLED_OBJECTS = "polled_objects" { capacity: 512, lifetime: MINUTE }
+        /// `consumer-churn`
+        CHURNED_STREAMS = "churned_streams" { capacity: 512, lifetime: MINUTE }
+        /// That the newest QoS exchanges stalled
+        MQTT_EXCHANGES = "mqtt_exchanges" { capacity: 4096 }
+        /// Which filter was refused
+        MQTT_SUBSCRIBES = "mqtt_subscribes" { capacity: 256 }
+        /// NATS Streaming's error in the reply
+        STAN_REQUESTS = "stan_requests" { capacity: 1024 }
+        /// A subscription's AckWait and name
+        STAN_SUBSCRIPTIONS = "stan_subscriptions" { capacity: 4096 }
+        /// Which subscription an ack is for
+        STAN_ACK_INBOXES = "stan_ack_inboxes" { capacity: 4096 }
+    }
+
+    Account {
+        /// Causes that need the configuration
+        STREAM_CONFIGS = "stream_configs" { capacity: 10_000, lifetime: WEEK, shares: 4 }
+        /// Causes that need the configuration, and AckWait
+        CONSUMER_CONFIGS = "consumer_configs" { capacity: 20_000, lifetime: WEEK, shares: 4 }
+        /// An idle consumer's deliveries and numbers
+        CONSUMERS = "consumers" { lifetime: DAY, shares: 8 }
+        /// Why that message was redelivered. A consumer keeps 65,000, and 2,000 until it acks
+        UNSETTLED_MESSAGES = "unsettled_messages" {}
+        /// Whose heartbeat it is
+        DELIVER_SUBJECTS = "deliver_subjects" { capacity: 20_000, lifetime: DAY }
+        /// Evidence that two connections are in one account
+        CONSUMER_POSITIONS = "consumer_positions" { capacity: 4096, lifetime: HOUR }
+        /// Which message of the batch was at fault
+        BATCHES = "batches" { capacity: 4096, lifetime: HOUR }
+        /// Which batch an error is about
+        BATCH_IDS = "batch_ids" { capacity: 4096, lifetime: HOUR }
+        /// Which of a batch's later messages was at fault
+        BATCH_FRAMES = "batch_frames" { shares: 2 }
+        /// Who else wrote to a stream, and whether a duplicate was the same message
+        WRITE_HISTORIES = "write_histories" { capacity: 2048, lifetime: DAY, shares: 4 }
+        /// Who used to serve a subject
+        SUBSCRIBERS = "subscribers" { capacity: 4096, lifetime: HOUR }
+        /// Which responder sat on a request
+        HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
+        /// That a client created or deleted what was not found
+        API_CHANGES = "api_changes" { capacity: 4096, lifetime: HOUR }
+        /// That the server closed a connection just after it found no responders
+        DISMISSALS = "dismissals" { capacity: 4096, lifetime: Duration::from_secs(10) }
+        /// `connection-churn`
+        SHORT_CONNECTIONS = "short_connections" { capacity: 4096, lifetime: MINUTE }
+        /// That a client id had just been taken over, or had just failed to connect
+        MQTT_CLIENT_IDS = "mqtt_client_ids" { capacity: 50_000, lifetime: Duration::from_secs(3) }
+    }
+
+    Process {
+        /// All that is known of accounts with no connection; failing that, a new one's connections share nothing
+        ACCOUNTS = "accounts" { capacity: 20_000, lifetime: WEEK }
+        /// That two accounts were found to be one
+        ACCOUNT_ALIASES = "account_aliases" { capacity: 20_000 }
+        /// Which cluster a server belongs to
+        SERVERS = "servers" { capacity: 20_000, lifetime: WEEK }
+        /// The wait for a lookup or for other connections: the finding is made at once
+        PENDING_VERDICTS = "pending_verdicts" { capacity: 10_000, shares: 2 }
+        /// A latency sample
+        TIMED_MESSAGES = "timed_messages" { capacity: 16_384, lifetime: Duration::from_secs(30) }
+        /// That a notice has been given, so it may repeat
+        NOTICES = "notices" { capacity: 4096, lifetime: DAY }
+    }
+}

@@ -1,0 +1,13 @@
+//! One limit for the whole process. Whatever traffic can make grow has an entry in [`limits`],
+//! and holds a [`Lease`] on the bytes that it uses.
+
+mod lease;
+pub mod limits;
+mod pool;
+#[cfg(test)]
+mod reference;
+
+pub use self::lease::{Lease, Memory};
+pub use self::limits::Limit;
+
+pub const MIB: usize = 1 << 20;
