@@ -31,7 +31,7 @@ const LAYERS: &[(&str, Layers)] = &[
         &[
             &["base"],
             &["configs", "latency"],
-            &["requests"],
+            &["interest", "requests"],
             &["resources"],
             &["deliveries", "health", "mqtt", "stan", "writes"],
             &["event"],

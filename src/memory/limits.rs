@@ -72,6 +72,8 @@ limits! {
         CHURNED_STREAMS = "churned_streams" { capacity: 512, lifetime: MINUTE }
         /// That the newest QoS exchanges stalled
         MQTT_EXCHANGES = "mqtt_exchanges" { capacity: 4096 }
+        /// Messages in the counts of `flows`
+        SUBJECT_COUNTS = "subject_counts" { shares: 2 }
         /// Which filter was refused
         MQTT_SUBSCRIBES = "mqtt_subscribes" { capacity: 256 }
         /// NATS Streaming's error in the reply
@@ -103,8 +105,14 @@ limits! {
         BATCH_FRAMES = "batch_frames" { shares: 2 }
         /// Who else wrote to a stream, and whether a duplicate was the same message
         WRITE_HISTORIES = "write_histories" { capacity: 2048, lifetime: DAY, shares: 4 }
-        /// Who used to serve a subject
-        SUBSCRIBERS = "subscribers" { capacity: 4096, lifetime: HOUR }
+        /// That a message reached nobody, and who used to serve a subject
+        SUBSCRIBERS = "subscribers" { shares: 4 }
+        /// Nothing: further patterns are counted under their first token, and then under `>`
+        FLOWS = "flows" { capacity: 2048, shares: 2 }
+        /// `message-misrouted` for the newest publishes
+        UNROUTED_RUNS = "unrouted_runs" {}
+        /// That a later subscription came too late for the oldest
+        UNHEARD_SUBJECTS = "unheard_subjects" { capacity: 256 }
         /// Which responder sat on a request
         HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
         /// That a client created or deleted what was not found

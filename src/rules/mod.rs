@@ -6,7 +6,7 @@ mod command;
 pub mod context;
 pub mod finding;
 mod in_force;
-mod near_miss;
+pub mod near_miss;
 mod ordered;
 mod rates;
 mod refusal;
@@ -16,6 +16,7 @@ mod acks;
 mod api_error;
 mod config;
 mod connection;
+mod misrouted;
 mod mqtt;
 mod publish;
 mod requests;
@@ -30,6 +31,7 @@ static FAMILIES: &[&[&Rule]] = &[
     config::RULES,
     acks::RULES,
     requests::RULES,
+    misrouted::RULES,
     connection::RULES,
     mqtt::RULES,
     // Last, because it claims every refusal.

@@ -8,6 +8,7 @@ use super::deliveries::context::ConsumerEvents;
 use super::deliveries::event::ConsumerEvent;
 use super::deliveries::fault::ConsumerFaultEvent;
 use super::health::event::HealthEvent;
+use super::interest::event::InterestEvent;
 use super::mqtt::event::MqttEvent;
 use super::requests::event::RequestEvent;
 use super::requests::request::Request;
@@ -43,6 +44,7 @@ pub enum Event {
     ConsumerFault(Box<ConsumerFaultEvent>),
     Stan(Box<StanEvent>),
     Request(Box<RequestEvent>),
+    Interest(Box<InterestEvent>),
     Health(Box<HealthEvent>),
     Mqtt(MqttEvent),
     Write(WriteEvent),
@@ -88,6 +90,12 @@ impl Refusal {
 impl From<RequestEvent> for Event {
     fn from(event: RequestEvent) -> Self {
         Self::Request(Box::new(event))
+    }
+}
+
+impl From<InterestEvent> for Event {
+    fn from(event: InterestEvent) -> Self {
+        Self::Interest(Box::new(event))
     }
 }
 

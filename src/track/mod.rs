@@ -3,7 +3,7 @@
 //! The modules are layers, each of which uses only those above it in this list:
 //!
 //! 1. [`base`]: identities, bounded tables and coverage.
-//! 2. [`configs`], [`latency`] and [`requests`], and the [`resources`] that all connections draw on.
+//! 2. [`configs`], [`latency`], [`requests`] and [`interest`], and the [`resources`] that all connections draw on.
 //! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
 //!    and events. They know of no connection and of no other family.
 //! 4. [`event`], which is any family's event, and [`account`], which holds every family's state.
@@ -17,6 +17,7 @@ pub mod deliveries;
 pub mod event;
 pub mod followers;
 pub mod health;
+pub mod interest;
 pub mod latency;
 pub mod mqtt;
 pub mod requests;

@@ -4,10 +4,13 @@ use arc_swap::ArcSwap;
 
 use super::base::counters::Counters;
 use super::base::thresholds::Thresholds;
+use super::interest::model::InterestContext;
+use super::interest::waiting::AllSubscriptions;
 use super::latency::series::Latencies;
 use super::latency::timings::MessageTimings;
 use super::requests::imports::Imports;
 use crate::memory::Memory;
+use crate::time::Time;
 
 pub struct Resources {
     /// Replaced when the configuration is reloaded.
@@ -16,9 +19,14 @@ pub struct Resources {
     pub latencies: Latencies,
     pub timings: MessageTimings,
     pub imports: Imports,
+    pub subscriptions: AllSubscriptions,
 }
 
 impl Resources {
+    pub fn for_interest(&self, now: Time) -> InterestContext<'_> {
+        InterestContext { now, all: &self.subscriptions, counters: &self.counters }
+    }
+
     pub fn new(thresholds: Thresholds, memory: Memory) -> Self {
         Self {
             thresholds: ArcSwap::from_pointee(thresholds),
@@ -26,6 +34,7 @@ impl Resources {
             latencies: Latencies::default(),
             timings: MessageTimings::default(),
             imports: Imports::default(),
+            subscriptions: AllSubscriptions::default(),
         }
     }
 }

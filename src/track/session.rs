@@ -12,6 +12,7 @@ use super::followers::denials::Denials;
 use super::followers::follower::{Follower, Silence, Taken};
 use super::followers::health::Health;
 use super::followers::mqtt::Mqtt;
+use super::followers::pubsub::PubSub;
 use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
 use super::followers::stan::Stan;
@@ -39,8 +40,9 @@ macro_rules! list {
 }
 
 /// In the order in which they are offered each message.
-type Followers =
-    list![Stopwatch, Health, Denials, Consuming, Stan, Writes, Caller, ApiUsage, Responder, Mqtt,];
+type Followers = list![
+    PubSub, Stopwatch, Health, Denials, Consuming, Stan, Writes, Caller, ApiUsage, Responder, Mqtt,
+];
 
 pub struct Session {
     pub cx: Context,

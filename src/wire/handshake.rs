@@ -75,6 +75,8 @@ pub struct Connect {
     pub nkey: Option<String>,
     pub jwt: Option<String>,
     pub no_responders: bool,
+    /// Whether its own subscriptions get what it publishes, as they do by default.
+    pub echo: Option<bool>,
 }
 
 impl Connect {

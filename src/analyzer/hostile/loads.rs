@@ -31,8 +31,7 @@ fn ten_thousand_ordinary_clients_lose_no_request_or_subscription() {
         let inboxes = [(); 3].map(|()| sim.request(client, "readings", &[], ""));
         inboxes.iter().for_each(|inbox| sim.reply(client, inbox, "ok"));
     }
-    // Who subscribed to what is only ever a hint.
-    assert!(sim.analyzer.stats().totals.evicted.keys().eq(&["subscribers"]));
+    assert_eq!(sim.analyzer.stats().totals.evicted, [].into());
 }
 
 #[test]

@@ -109,6 +109,7 @@ fn a_reset_may_overtake_the_size_error() {
 #[test]
 fn a_size_that_the_server_takes_is_silent() {
     let (mut sim, app) = connected();
+    sim.create_stream(app, "BLOBS", json!({"subjects": ["blobs"]}));
     // A reload can raise the limit without a new INFO.
     sim.publish(app, "blobs", "", &[], [b'x'; 101]);
     sim.wait_ms(5000);

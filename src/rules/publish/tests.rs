@@ -122,7 +122,7 @@ fn a_forwarded_message_with_batch_headers_is_no_batch() {
         sim.publish(app, "fanout.a", "", &headers, "x");
     }
     sim.close(app, Side::Client);
-    sim.finish().assert_silent();
+    sim.finish().assert_only("message-misrouted/nobody-listened", json!({}));
 }
 
 #[test]
@@ -401,6 +401,7 @@ fn a_dropped_duplicate_is_reported_although_its_stream_is_deleted_at_once() {
 fn a_gap_left_by_an_unnumbered_message_is_blamed_on_that_message() {
     let mut sim = Simulation::new();
     let app = sim.connect("app");
+    sim.create_stream(app, "S", json!({"subjects": ["s.*"], "allow_atomic": true}));
     stage(&mut sim, app, 1, "s.a", &[]);
     sim.publish(app, "s.b", "", &[(header::BATCH_ID, "tx")], "x");
     let commit = frame(&mut sim, app, 3, "s.c", &[COMMIT]);

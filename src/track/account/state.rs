@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::positions::Positions;
-use crate::time::Time;
+use crate::time::{Time, earliest};
 use crate::track::base::client::Whose;
 use crate::track::configs::{Configs, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
 use crate::track::deliveries::store::Deliveries;
 use crate::track::event::Event;
 use crate::track::health::churn::ShortConnections;
+use crate::track::interest::model::Interest;
 use crate::track::mqtt::client_ids::ClientIds;
 use crate::track::requests::activity::Activity;
 use crate::track::resources::Resources;
@@ -20,6 +21,7 @@ pub struct Account {
     pub configs: Configs,
     pub deliveries: Deliveries,
     pub activity: Activity,
+    pub interest: Interest,
     pub short_connections: ShortConnections,
     pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
@@ -38,6 +40,7 @@ impl Account {
             configs: Configs::new(Arc::clone(supplied)),
             deliveries: Deliveries::default(),
             activity: Activity::default(),
+            interest: Interest::default(),
             short_connections: ShortConnections::default(),
             batches: OpenBatches::default(),
             histories: Histories::default(),
@@ -55,6 +58,7 @@ impl Account {
         self.deliveries.transfer(&mut to.deliveries, whose, resources);
         self.activity.transfer(&mut to.activity, whose, counters);
         self.histories.transfer(&mut to.histories, whose, counters);
+        self.interest.transfer(&mut to.interest, whose, counters);
         self.positions = Positions::default();
         if whose.is_all() {
             self.batches.transfer_all(&mut to.batches, counters);
@@ -67,14 +71,18 @@ impl Account {
     pub fn carry_over(&mut self, to: &mut Self, resources: &Resources) {
         self.configs.carry_over(&mut to.configs, &resources.counters);
         self.deliveries.transfer(&mut to.deliveries, Whose::All, resources);
+        self.interest.transfer(&mut to.interest, Whose::All, &resources.counters);
     }
 
     /// When a finding may next fall due with no traffic. Asked after every read that took the lock.
     pub fn deadline(&self) -> Option<Time> {
-        self.deliveries.deadline()
+        earliest([self.deliveries.deadline(), self.interest.deadline()])
     }
 
     pub fn tick(&mut self, now: Time, resources: &Resources, events: &mut Vec<Event>) {
+        events.extend(
+            self.interest.tick(&self.configs, false, resources.for_interest(now)).map(Event::from),
+        );
         self.deliveries.tick(
             &self.configs,
             &mut ConsumerContext { now, is_isolated: self.is_isolated, resources, events },
@@ -83,6 +91,9 @@ impl Account {
 
     /// The input has ended: settle what is still open.
     pub fn finish(&mut self, now: Time, resources: &Resources, events: &mut Vec<Event>) {
+        events.extend(
+            self.interest.tick(&self.configs, true, resources.for_interest(now)).map(Event::from),
+        );
         self.deliveries.finish(&mut ConsumerContext {
             now,
             is_isolated: self.is_isolated,

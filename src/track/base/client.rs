@@ -4,11 +4,13 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use compact_str::format_compact;
 use serde::Serialize;
 
 use super::coverage::Coverage;
 use super::login::{Identity, shortened};
 use crate::wire::handshake::{Connect, Info};
+use crate::wire::subject::Name;
 
 pub type ConnectionId = u64;
 /// One server or one cluster.
@@ -34,6 +36,9 @@ pub struct Client {
     /// Whether it asked to be told when a request has no responders; `None` if CONNECT was not seen.
     #[serde(skip)]
     pub hears_no_responders: Option<bool>,
+    /// Whether its own subscriptions get what it publishes.
+    #[serde(skip)]
+    pub echo: bool,
     #[serde(skip)]
     pub speaks_mqtt: bool,
     #[serde(skip)]
@@ -60,6 +65,7 @@ impl Client {
             account: None,
             login: Identity::Unseen,
             hears_no_responders: None,
+            echo: true,
             speaks_mqtt: false,
             server_address,
             system: None,
@@ -73,6 +79,7 @@ impl Client {
         self.library = connect.library().as_deref().map(shortened);
         self.user = connect.user_name().as_deref().map(shortened);
         self.hears_no_responders = Some(connect.no_responders);
+        self.echo = connect.echo.unwrap_or(true);
         self.login = Identity::of(connect);
         if let (None, Identity::Account(account)) = (&self.account, &self.login) {
             self.account = Some(shortened(account));
@@ -96,6 +103,22 @@ impl Client {
                     || (self.is_identified() && self.login == other.login)
             }
         }
+    }
+
+    /// What its application's connections have in common: the name, or else the host and library.
+    pub fn application(&self) -> Name {
+        match (&self.name, &self.library) {
+            (Some(name), _) => name.into(),
+            (None, Some(library)) => format_compact!("{} ({library})", self.address.ip()),
+            (None, None) => format_compact!("{}", self.address.ip()),
+        }
+    }
+
+    /// Whether one could be the other after a reconnect.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.name == other.name
+            && (self.name.is_some()
+                || (self.address.ip(), &self.library) == (other.address.ip(), &other.library))
     }
 
     /// Roughly how much memory a table keeps alive by holding on to it.

@@ -35,6 +35,11 @@ pub fn before_generated(subject: &str) -> Option<&str> {
     None
 }
 
+/// Whether it has a token of the kind that libraries make for inboxes and deliver subjects.
+pub fn has_nuid(subject: &str) -> bool {
+    subject.split('.').any(|token| token.len() == 22 && is_generated(token))
+}
+
 /// A NUID or a UUID, and not a long word.
 fn is_generated(token: &str) -> bool {
     let count = |is_it: fn(&u8) -> bool| token.bytes().filter(is_it).count();

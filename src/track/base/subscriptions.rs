@@ -116,10 +116,6 @@ impl Subscriptions {
         self.by_sid.get(&name(sid))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Subscription)> {
-        self.by_sid.iter()
-    }
-
     /// Those with this very filter, oldest first.
     pub fn to<'a>(&'a self, filter: &str) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
         self.resolve(self.sids.owners(filter))

@@ -13,9 +13,11 @@ use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
 use crate::track::base::subscriptions::Subscriptions;
 use crate::track::event::Event;
+use crate::track::interest::model::{Interest, InterestContext};
 use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
 use crate::wire::handshake::Info;
+use crate::wire::subject::Name;
 
 /// One connection, at the time of the input in hand.
 pub struct Context {
@@ -68,6 +70,18 @@ impl Context {
     /// something not having happened must ask this first.
     pub fn covers(&self, period: impl RangeBounds<Time>) -> bool {
         self.client.coverage.covers(Direction::Both, period)
+    }
+
+    /// The account's model of interest, locked, with what its methods take.
+    pub fn interest(&mut self) -> (&mut Interest, &Arc<Client>, InterestContext<'_>) {
+        (&mut self.account.lock().interest, &self.client, self.resources.for_interest(self.now))
+    }
+
+    /// The server has refused to make a subscription, so nothing is to be expected on it.
+    pub fn deny_subscription(&mut self, sid: &Name) {
+        self.subscriptions.remove(sid.as_bytes());
+        let (interest, client, at) = self.interest();
+        interest.deny_subscription(client, sid, at);
     }
 
     /// Changes what is known of the client, and moves it to the account that follows.

@@ -41,6 +41,7 @@ impl Denials {
         let denial = match kind {
             PermissionError::ReplySubject => Denial::ReplySubject(subject),
             PermissionError::Publish => {
+                cx.account.lock().interest.deny_publish(&cx.client, &subject);
                 let was_request = cx.requests.withdraw(subject.as_bytes()).is_some();
                 Denial::Publish { subject, was_request }
             }
@@ -84,12 +85,11 @@ impl Denials {
     }
 }
 
-/// The server has not made it, so nothing is to be expected on it.
 fn forget_subscription(cx: &mut Context, subject: &Name, queue: Option<&Name>) {
     let denied = (cx.subscriptions.to(subject))
         .find_map(|(sid, it)| (it.queue.as_ref() == queue).then(|| sid.clone()));
     if let Some(sid) = denied {
-        cx.subscriptions.remove(sid.as_bytes());
+        cx.deny_subscription(&sid);
     }
 }
 

@@ -124,7 +124,7 @@ impl Health {
 fn take_invalid_subscription(cx: &mut Context) -> Option<Name> {
     let (sid, subscription) = cx.subscriptions.first_invalid()?;
     let (sid, subject) = (sid.clone(), subscription.subject.clone());
-    cx.subscriptions.remove(sid.as_bytes());
+    cx.deny_subscription(&sid);
     Some(subject)
 }
 

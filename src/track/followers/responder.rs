@@ -1,4 +1,4 @@
-//! Follows a client as one that others call: what it subscribes to, and which requests it sits on.
+//! Follows a client as one that others call: which requests it sits on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,14 +10,11 @@ use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::memory::{Lease, limits};
 use crate::time::Time;
-use crate::track::base::ending::Close;
-use crate::track::base::inbox::{fingerprint, is_inbox};
-use crate::track::requests::activity::{HeldRequest, Interest};
+use crate::track::base::inbox::fingerprint;
+use crate::track::requests::activity::HeldRequest;
 use crate::track::requests::imports::ImportedRequest;
-use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
-use crate::wire::nats::{Head, Message, Op};
-use crate::wire::subject::name;
+use crate::wire::nats::Message;
 
 #[derive(Default)]
 pub struct Responder {
@@ -120,34 +117,6 @@ impl Follower for Responder {
             self.hold(cx, reply, message);
         }
         Taken::No
-    }
-
-    fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
-        let (filter, interest) = match op {
-            Op::Sub { subject, .. } => (name(subject), Interest::Subscribed),
-            Op::Unsub { sid, max: None | Some(0) } => match cx.subscriptions.get(sid) {
-                Some(subscription) => (subscription.subject.clone(), Interest::Unsubscribed),
-                None => return,
-            },
-            _ => return,
-        };
-        if !is_inbox(filter.as_bytes()) {
-            cx.account.lock().activity.note(
-                cx.now,
-                filter,
-                &cx.client,
-                interest,
-                &cx.resources.counters,
-            );
-        }
-    }
-
-    fn closed(&mut self, cx: &mut Context, _close: Close, _unfinished: Option<Head<'_>>) {
-        let filters = cx.subscriptions.iter().map(|(_, subscription)| &subscription.subject);
-        for filter in filters.filter(|filter| !is_inbox(filter.as_bytes())) {
-            let (activity, counters) = (&mut cx.account.lock().activity, &cx.resources.counters);
-            activity.note(cx.now, filter.clone(), &cx.client, Interest::Disconnected, counters);
-        }
     }
 
     fn finished(&mut self, cx: &mut Context) {

@@ -1,5 +1,7 @@
 //! Subjects with their ids taken out, so that a million customers make one series.
 
+use compact_str::CompactStringExt;
+
 use crate::wire::subject::{Name, name, tokens};
 
 const MOST_TOKENS: usize = 8;
@@ -9,24 +11,18 @@ const ROOTS: [(&[u8], usize); 5] =
     [(b"_INBOX", 1), (b"_R_", 1), (b"$JS", 2), (b"$KV", 2), (b"$O", 2)];
 
 pub fn pattern(subject: &[u8]) -> Name {
+    pattern_tokens(subject).map(name).join_compact(".")
+}
+
+pub fn pattern_tokens(subject: &[u8]) -> impl Iterator<Item = &[u8]> {
     let root = tokens(subject).next();
     let kept =
         ROOTS.iter().find(|(known, _)| Some(*known) == root).map_or(MOST_TOKENS, |(_, kept)| *kept);
-    let mut pattern = Name::default();
-    for (position, token) in tokens(subject).enumerate() {
-        if position > 0 {
-            pattern.push('.');
-        }
-        if position == kept {
-            pattern.push('>');
-            break;
-        } else if is_word(token) {
-            pattern.push_str(&name(token));
-        } else {
-            pattern.push('*');
-        }
-    }
-    pattern
+    tokens(subject).take(kept + 1).enumerate().map(move |(position, token)| match token {
+        _ if position == kept || token == b">" => b">",
+        _ if is_word(token) => token,
+        _ => b"*",
+    })
 }
 
 /// Whether a programmer is likely to have typed it. One digit is allowed, for `v1` and `k8s`.

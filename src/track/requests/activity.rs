@@ -13,20 +13,6 @@ use crate::track::base::inbox::fingerprint;
 use crate::track::base::table::Table;
 use crate::wire::subject::Name;
 
-/// The client that last subscribed to a subject, or left it.
-pub struct Subscriber {
-    pub client: Arc<Client>,
-    pub interest: Interest,
-    pub since: Time,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Interest {
-    Subscribed,
-    Unsubscribed,
-    Disconnected,
-}
-
 /// A subscriber that was given a request and has not replied.
 #[derive(Clone)]
 pub struct HeldRequest {
@@ -48,7 +34,6 @@ pub enum ApiChange {
 }
 
 pub struct Activity {
-    subscribers: Table<Name, Subscriber>,
     holders: Table<u64, HeldRequest>,
     changes: Table<(StreamId, ApiChange), Time>,
     closes_after_503: Table<ConnectionId, Time>,
@@ -59,7 +44,6 @@ pub struct Activity {
 impl Default for Activity {
     fn default() -> Self {
         Self {
-            subscribers: Table::new(&limits::SUBSCRIBERS),
             holders: Table::new(&limits::HELD_REQUESTS),
             changes: Table::new(&limits::API_CHANGES),
             closes_after_503: Table::new(&limits::DISMISSALS),
@@ -69,18 +53,7 @@ impl Default for Activity {
 }
 
 impl Activity {
-    /// With their subjects, latest first.
-    pub fn subscribers(&self) -> impl Iterator<Item = (&Name, &Subscriber)> {
-        self.subscribers.iter().rev()
-    }
-
     pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, counters: &Counters) {
-        self.subscribers.transfer(
-            &mut to.subscribers,
-            counters,
-            |it| whose.includes(&it.client),
-            |_, _| {},
-        );
         self.holders.transfer(
             &mut to.holders,
             counters,
@@ -124,21 +97,6 @@ impl Activity {
 
     pub fn ask(&mut self, now: Time, stream: StreamId, change: ApiChange, counters: &Counters) {
         self.changes.insert(now, (stream, change), now, counters);
-    }
-
-    pub fn note(
-        &mut self,
-        now: Time,
-        filter: Name,
-        client: &Arc<Client>,
-        interest: Interest,
-        counters: &Counters,
-    ) {
-        const LONGEST_FILTER: usize = 256;
-        if filter.len() <= LONGEST_FILTER {
-            let subscriber = Subscriber { client: Arc::clone(client), interest, since: now };
-            self.subscribers.insert_holding(now, filter, subscriber, client.weight(), counters);
-        }
     }
 
     /// Of several subscribers that were given one request, a service is kept rather than a listener.

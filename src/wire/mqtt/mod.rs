@@ -1,10 +1,12 @@
 //! MQTT 3.1.1, the version that nats-server speaks, and enough of 3.1 and 5 to name them.
 
 mod parse;
+mod topic;
 
 use std::ops::Range;
 
 pub(super) use parse::{Mqtt, is_whole_packets, starts_with_connect};
+pub use topic::subject_of;
 
 /// The largest packet, not counting a PUBLISH's payload. CONNECT's five fields fit at their longest.
 pub const MAX_PACKET: usize = 512 << 10;

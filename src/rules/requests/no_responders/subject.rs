@@ -13,10 +13,10 @@ use crate::rules::requests::missing_reply::{
 use crate::time::spoken;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::lookup::NoAnswer;
-use crate::track::requests::activity::{ApiChange, Interest, Subscriber};
+use crate::track::interest::subscriber::{Ended, Subscriber};
+use crate::track::requests::activity::ApiChange;
 use crate::track::requests::event::FailedRequest;
 use crate::wire::jetstream::kv;
-use crate::wire::subject::matches;
 
 pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
     if let Some(finding) = known_stream(call, cx) {
@@ -176,18 +176,17 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
 /// A subscriber to the subject, or to nearly it, has been seen.
 fn known_service(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     let subject = call.request.subject();
-    let subscribers = || {
-        let all = cx.account.activity.subscribers().take(MOST_CANDIDATES);
-        // A subscriber to everything is a listener, and says nothing of the subject.
-        all.map(|(filter, subscriber)| (filter.as_str(), subscriber)).filter(|(it, _)| *it != ">")
-    };
-    if let Some((filter, subscriber)) =
-        subscribers().find(|(filter, _)| matches(filter.as_bytes(), subject.as_bytes()))
-    {
-        return absent(call, filter, subscriber);
+    let subscribers = &cx.account.interest.subscribers;
+    // A subscriber to everything is a listener, and says nothing of the subject.
+    let is_service = |it: &&Subscriber| it.subject != ">" && !it.is_inferred;
+    let matching = subscribers.matching(&subject).take(MOST_CANDIDATES).filter(is_service);
+    if let Some(latest) = matching.max_by_key(|it| it.end.map_or(it.since, |end| end.at)) {
+        return absent(call, latest);
     }
-    let present = subscribers().filter(|(_, it)| it.interest == Interest::Subscribed);
-    let (miss, filter, Subscriber { client, since, .. }) = nearest(&subject, present)?;
+    let present =
+        subscribers.all().take(MOST_CANDIDATES).filter(is_service).filter(|it| it.end.is_none());
+    let (miss, filter, Subscriber { client, since, .. }) =
+        nearest(&subject, present.map(|it| (it.subject.as_str(), it)))?;
     let summary = format!("nobody is subscribed to {subject}; {client} takes {filter}");
     Some(
         Finding::error(Cause::NoService, summary)
@@ -199,22 +198,21 @@ fn known_service(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     )
 }
 
-fn absent(call: &FailedRequest, filter: &str, subscriber: &Subscriber) -> Option<Finding> {
-    let Subscriber { client, interest, since } = subscriber;
-    let sent = call.request.sent;
-    let (did, when, fix) = match interest {
-        Interest::Subscribed if *since < sent => return None,
-        Interest::Subscribed => (
-            "subscribed",
-            format!("only {} after", spoken(*since - sent)),
-            "have the service flush after subscribing and before it counts as ready, or retry the request".to_owned(),
-        ),
-        Interest::Unsubscribed | Interest::Disconnected => (
-            if *interest == Interest::Unsubscribed { "unsubscribed" } else { "disconnected" },
-            format!("{} before", spoken(sent - *since)),
-            format!("start {client} again; two instances in a queue group keep the subject served while one restarts"),
-        ),
-    };
+fn absent(call: &FailedRequest, subscriber: &Subscriber) -> Option<Finding> {
+    let Subscriber { client, subject: filter, since, end, .. } = subscriber;
+    let (sent, changed) = (call.request.sent, end.map_or(*since, |end| end.at));
+    let before = format!("{} before", spoken(sent - changed));
+    let restart = format!(
+        "start {client} again; two instances in a queue group keep the subject served while one restarts"
+    );
+    let (did, when, fix) = match end.map(|end| end.why) {
+ None if *since < sent => return None,
+ None => ("subscribed", format!("only {} after", spoken(*since - sent)),
+   "have the service flush after subscribing and before it counts as ready, or retry the request".to_owned()),
+ Some(Ended::Unsubscribed | Ended::AutoUnsubscribed) => ("unsubscribed", before, restart),
+ Some(Ended::Disconnected) => ("disconnected", before, restart),
+ Some(Ended::Denied) => ("was denied its subscription", before, format!("allow {client} to subscribe to {filter}")),
+};
     let subject = call.request.subject();
     let summary = format!("nobody is subscribed to {subject}: {client} {did} {when} the request");
     Some(
@@ -222,7 +220,7 @@ fn absent(call: &FailedRequest, filter: &str, subscriber: &Subscriber) -> Option
             .involving(client)
             .fact("responder", &client.name)
             .seen(
-                *since,
+                changed,
                 format!("{client} at {}, a subscriber to {filter}, {did}", client.address),
             )
             .fix(fix),

@@ -16,9 +16,8 @@ use crate::rules::{Claim, Rule};
 use crate::time::{millis, spoken};
 use crate::track::base::ids::Realm;
 use crate::track::event::Event;
-use crate::track::requests::activity::{HeldRequest, Interest};
+use crate::track::requests::activity::HeldRequest;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
-use crate::wire::subject::matches;
 
 pub static RULE: Rule = Rule {
     id: "request-unanswered",
@@ -221,11 +220,10 @@ fn responder_silent(call: &FailedRequest, holder: &HeldRequest, waited: &str) ->
 fn responder_unseen(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
     let summary = format!("a request on {} got no reply within {waited}", call.request.subject());
     let finding = Finding::info(Cause::ResponderUnseen, summary);
-    let subscriber =
-        cx.account.activity.subscribers().take(MOST_CANDIDATES).find(|(filter, it)| {
-            it.interest == Interest::Subscribed && matches(filter.as_bytes(), &call.request.subject)
-        });
-    if let Some((filter, subscriber)) = subscriber {
+    let subject = call.request.subject();
+    let mut matching = cx.account.interest.subscribers.matching(&subject).take(MOST_CANDIDATES);
+    if let Some(subscriber) = matching.find(|it| it.end.is_none() && !it.is_inferred) {
+        let filter = subscriber.filter();
         return finding
             .note(format!("{} subscribes to {filter}: it replied too late, its reply was dropped, or another subscriber got the request", subscriber.client))
             .fix("compare the handler's time with the caller's timeout, and put every responder behind natsleuth");

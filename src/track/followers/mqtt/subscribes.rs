@@ -50,6 +50,10 @@ impl Subscribes {
         let pending = position.map(|position| self.pending.remove(position));
         self.lease.give_back(pending.as_ref().map_or(0, Pending::cost));
         let Some(first) = return_codes.iter().position(|code| *code == FAILURE) else { return };
+        let answered = pending.iter().flat_map(|it| &it.filters).zip(return_codes);
+        for (refused, _) in answered.filter(|(_, code)| **code == FAILURE) {
+            cx.deny_subscription(&refused.filter);
+        }
         cx.raise(MqttEvent::SubscribeRefused(RefusedFilters {
             client: Arc::clone(&cx.client),
             first: pending.and_then(|it| Some((it.sent, it.filters.into_iter().nth(first)?))),
