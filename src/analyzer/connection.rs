@@ -21,7 +21,7 @@ use crate::track::session::Session;
 use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 
-pub struct Connection {
+pub struct AnalysedConnection {
     decoder: Decoder,
     analysis: Analysis,
     meter: ClientMeter,
@@ -36,20 +36,18 @@ struct Analysis {
     /// In the read at hand.
     operations: u64,
     /// For the large body that each side is in the middle of.
-    bodies: [Option<Lease>; 2],
+    bodies: [Option<(Lease, usize)>; 2],
+    /// For the rest of what the decoder holds.
+    frames: Lease,
     /// When each side last sent something that was seen. A gap lies after that.
     last_read: [Time; 2],
     /// Whether the decoder may still be searching each side for the start of an operation.
     is_searching: [bool; 2],
 }
 
-impl Connection {
+impl AnalysedConnection {
     pub(super) fn new(now: Time, opened: Opened, engine: Arc<Engine>) -> Self {
-        engine.resources.counters.update(|totals| {
-            totals.connections += 1;
-            totals.open_connections += 1;
-            totals.joined_midway += u64::from(!opened.from_start);
-        });
+        let frames = engine.resources.counters.lease(&limits::UNFINISHED_FRAMES);
         engine.resources.latencies.connected(now);
         let mut client = Client::new(opened.id, opened.client, opened.server);
         if !opened.from_start {
@@ -70,6 +68,7 @@ impl Connection {
                 outbox: Outbox::default(),
                 operations: 0,
                 bodies: [None, None],
+                frames,
                 last_read: [now; 2],
                 is_searching: [!opened.from_start; 2],
             },
@@ -92,22 +91,18 @@ impl Connection {
         }
     }
 
-    /// The proxy took this long to pass on one read.
     pub fn forwarded(&self, took: Duration) {
         let cx = &self.analysis.session.cx;
         cx.resources.latencies.meter(Kind::ProxyDelay, "").record(cx.now, took);
     }
 
-    /// When it next wants [`Input::Tick`].
     pub fn deadline(&self) -> Option<Time> {
         if self.has_panicked { None } else { self.analysis.session.deadline() }
     }
 
-    /// Nothing more will be seen of it.
     pub fn finish(mut self, now: Time) {
         self.guarded(now, |_, analysis| analysis.session.finish());
         self.analysis.engine.roster.leave(&self.meter, self.analysis.session.cx.close);
-        self.analysis.engine.resources.counters.update(|totals| totals.open_connections -= 1);
     }
 
     /// A panic ends the analysis of this connection, and nothing else.
@@ -141,6 +136,9 @@ impl Analysis {
                     self.note_search(decoder, from);
                 }
                 self.bodies[from as usize].take_if(|_| decoder.unfinished(from).is_none());
+                if !self.has_room_for(decoder) {
+                    self.shed(decoder, from);
+                }
             }
             Input::Gap { from, length } => {
                 self.engine.resources.counters.update(|totals| totals.gaps += 1);
@@ -166,6 +164,25 @@ impl Analysis {
                 cx.raise(Event::ProxyHeaderRefused { client: Arc::clone(&cx.client), error });
             }
             Input::Tick => self.session.tick(),
+        }
+    }
+
+    #[inline]
+    fn has_room_for(&mut self, decoder: &Decoder) -> bool {
+        let bodies = self.bodies.iter().flatten().map(|(_, size)| size).sum();
+        self.frames.resize(decoder.buffered().saturating_sub(bodies))
+    }
+
+    /// Lets go of unfinished frames, first that of the side that grew. They then count as not seen.
+    #[cold]
+    fn shed(&mut self, decoder: &mut Decoder, grown: Side) {
+        for from in [grown, grown.opposite()] {
+            self.engine.resources.counters.evicted(&limits::UNFINISHED_FRAMES);
+            self.bodies[from as usize] = None;
+            self.feed(decoder, Input::Gap { from, length: None });
+            if self.has_room_for(decoder) {
+                break;
+            }
         }
     }
 
@@ -206,10 +223,12 @@ impl Visitor for Analysis {
             return false;
         }
         let resources = &self.engine.resources;
-        let fits = self.bodies[from as usize]
-            .insert(resources.counters.lease(&limits::LARGE_BODIES))
-            .take(head.total_size);
-        if !fits {
+        let mut lease = resources.counters.lease(&limits::LARGE_BODIES);
+        self.bodies[from as usize] = None;
+        let fits = lease.take(head.total_size);
+        if fits {
+            self.bodies[from as usize] = Some((lease, head.total_size));
+        } else {
             resources.counters.evicted(&limits::LARGE_BODIES);
         }
         fits

@@ -52,6 +52,7 @@ impl Engine {
         lookups: Option<Arc<dyn Lookups>>,
     ) -> Self {
         let resources = Arc::new(resources);
+        let schedule = Mutex::new(Schedule::new(&resources.counters.memory));
         Self {
             accounts: Arc::new(Accounts::new(premises, supplied, Arc::clone(&resources))),
             resources,
@@ -59,7 +60,7 @@ impl Engine {
             rules,
             sink,
             lookups,
-            schedule: Mutex::default(),
+            schedule,
             next_due: AtomicU64::new(u64::MAX),
             said_once: Mutex::new(Table::new(&limits::NOTICES)),
         }

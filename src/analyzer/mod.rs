@@ -1,6 +1,7 @@
 //! Drives the parsers, the trackers and the rules. It owns no socket and no clock,
 //! so a live run and a recording of it give the same diagnoses.
 
+mod admission;
 mod connection;
 mod diagnosis;
 mod engine;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub use self::connection::Connection;
+pub use self::admission::Connection;
 pub use self::diagnosis::Diagnosis;
 use self::engine::Engine;
 pub use self::engine::LOOKUP_PATIENCE;
@@ -74,7 +75,7 @@ pub struct Analyzer(Arc<Engine>);
 impl Analyzer {
     pub fn new(settings: Settings, sink: Arc<dyn Sink>) -> Self {
         crate::catalog::load();
-        let latencies = Latencies::new(settings.warm_up);
+        let latencies = Latencies::new(settings.warm_up, &settings.memory);
         let resources =
             Resources { latencies, ..Resources::new(settings.thresholds, settings.memory) };
 

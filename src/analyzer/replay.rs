@@ -10,8 +10,7 @@ use crate::time::{Time, earliest};
 pub struct Replay {
     analyzer: Analyzer,
     now: Time,
-    /// Boxed, because a connection is large and a table has many empty slots.
-    connections: AHashMap<ConnectionId, Box<Replayed>>,
+    connections: AHashMap<ConnectionId, Replayed>,
     ticks: BTreeSet<(Time, ConnectionId)>,
 }
 
@@ -36,7 +35,7 @@ impl Replay {
             Step::Open(opened) => {
                 self.finish_connection(record.connection);
                 let connection = self.analyzer.open(self.now, opened);
-                let replayed = Box::new(Replayed { connection, next_tick: None });
+                let replayed = Replayed { connection, next_tick: None };
                 self.connections.insert(record.connection, replayed);
             }
             Step::Input(input) => self.input(record.connection, input),

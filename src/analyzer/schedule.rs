@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::memory::MIB;
+use crate::memory::{Lease, Memory, limits};
 use crate::rules::context::Continuation;
 use crate::time::Time;
 use crate::track::account::lock::AccountRef;
@@ -35,7 +35,6 @@ pub enum Task {
     Resume(Box<Pending>),
 }
 
-#[derive(Default)]
 pub struct Schedule {
     /// The id breaks ties, so that tasks due together run in the order they were added.
     tasks: BTreeMap<(Time, u64), Task>,
@@ -43,20 +42,26 @@ pub struct Schedule {
     verdicts: HashMap<u64, Time>,
     weight: usize,
     last_id: u64,
+    lease: Lease,
 }
 
 impl Schedule {
-    const MOST_VERDICTS: usize = 10_000;
-    const MOST_WEIGHT: usize = 16 * MIB;
+    /// A verdict's place in both maps, and what its continuation keeps besides the event.
+    const OVERHEAD: usize = size_of::<Pending>() + 512;
 
-    pub fn is_full(&self) -> bool {
-        self.verdicts.len() >= Self::MOST_VERDICTS || self.weight >= Self::MOST_WEIGHT
+    pub fn new(memory: &Memory) -> Self {
+        let lease = memory.lease(&limits::PENDING_VERDICTS);
+        Self { tasks: BTreeMap::new(), verdicts: HashMap::new(), weight: 0, last_id: 0, lease }
+    }
+
+    pub fn is_full(&mut self) -> bool {
+        self.verdicts.len() >= limits::PENDING_VERDICTS.capacity || !self.lease.resize(self.weight)
     }
 
     pub fn add(&mut self, due: Time, task: Task) -> u64 {
         self.last_id += 1;
         if let Task::Resume(pending) = &task {
-            self.weight += pending.origin.weight;
+            self.weight += Self::OVERHEAD + pending.origin.weight;
             self.verdicts.insert(self.last_id, due);
         }
         self.tasks.insert((due, self.last_id), task);
@@ -83,7 +88,8 @@ impl Schedule {
         let task = self.tasks.remove(&(due, id))?;
         if let Task::Resume(pending) = &task {
             self.verdicts.remove(&id);
-            self.weight -= pending.origin.weight;
+            self.weight -= Self::OVERHEAD + pending.origin.weight;
+            self.lease.give_back(Self::OVERHEAD + pending.origin.weight);
         }
         Some(task)
     }

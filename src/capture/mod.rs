@@ -19,7 +19,7 @@ mod write;
 
 pub use self::flight::FlightOptions;
 pub use self::queue::RecordBuffer;
-pub use self::read::{Progress, ReadSummary, read};
+pub use self::read::{Progress, ReadSummary, read, read_within};
 pub use self::recorder::Recorder;
 pub use self::redact::Redaction;
 pub use self::scrub::{Masker, Messages, Privacy};

@@ -7,12 +7,15 @@ use ahash::AHashMap;
 
 use super::annotation::Annotation;
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::memory::Lease;
 use crate::time::Time;
 
-/// Beyond this, traffic is dropped and a gap takes its place.
+/// Beyond this, or what its lease allows, traffic is dropped and a gap takes its place.
 const MAX_WEIGHT: usize = 16 << 20;
-/// Beyond this, so is everything else.
-const MAX_WEIGHT_OF_ALL: usize = MAX_WEIGHT + (8 << 20);
+/// The gaps, opens and closes that a full buffer still takes.
+const MAX_UNLEASED: usize = 1 << 20;
+/// What an emptied buffer keeps of each of its two lists.
+const IDLE_CAPACITY: usize = 1 << 20;
 
 pub enum Item {
     Bytes {
@@ -26,7 +29,6 @@ pub enum Item {
     Annotation(Box<(Annotation, Option<PathBuf>)>),
 }
 
-#[derive(Default)]
 pub struct RecordBuffer {
     pub items: Vec<Item>,
     pub bytes: Vec<u8>,
@@ -36,9 +38,24 @@ pub struct RecordBuffer {
     /// Items are missing from its end.
     pub overflowed: bool,
     annotations_weight: usize,
+    lease: Lease,
+    unleased: usize,
 }
 
 impl RecordBuffer {
+    pub fn new(lease: Lease) -> Self {
+        Self {
+            items: Vec::new(),
+            bytes: Vec::new(),
+            gaps: AHashMap::new(),
+            dropped_bytes: 0,
+            overflowed: false,
+            annotations_weight: 0,
+            lease,
+            unleased: 0,
+        }
+    }
+
     pub fn weight(&self) -> usize {
         self.bytes.len() + self.items.len() * size_of::<Item>() + self.annotations_weight
     }
@@ -60,11 +77,16 @@ impl RecordBuffer {
     }
 
     pub fn push(&mut self, item: Item) {
-        self.overflowed |= self.weight() > MAX_WEIGHT_OF_ALL;
+        let text = match &item {
+            Item::Annotation(annotation) => size_of::<Annotation>() + annotation.0.text.len(),
+            _ => 0,
+        };
+        if !self.overflowed && !self.lease.take(size_of::<Item>() + text) {
+            self.unleased += size_of::<Item>() + text;
+            self.overflowed = self.unleased > MAX_UNLEASED;
+        }
         if !self.overflowed {
-            if let Item::Annotation(annotation) = &item {
-                self.annotations_weight += size_of::<Annotation>() + annotation.0.text.len();
-            }
+            self.annotations_weight += text;
             self.items.push(item);
         }
     }
@@ -82,14 +104,19 @@ impl RecordBuffer {
     }
 
     pub fn clear(&mut self) {
-        let Self { mut items, mut bytes, .. } = std::mem::take(self);
-        items.clear();
-        bytes.clear();
-        *self = Self { items, bytes, ..Self::default() };
+        self.items.clear();
+        self.items.shrink_to(IDLE_CAPACITY / size_of::<Item>());
+        self.bytes.clear();
+        self.bytes.shrink_to(IDLE_CAPACITY);
+        self.gaps = AHashMap::new();
+        (self.dropped_bytes, self.overflowed, self.annotations_weight, self.unleased) =
+            (0, false, 0, 0);
+        self.lease.give_back(usize::MAX);
     }
 
     fn copy(&mut self, time: Time, connection: ConnectionId, from: Side, bytes: &[u8]) {
-        if self.weight() < MAX_WEIGHT {
+        let is_full = self.dropped_bytes > 0 || self.overflowed || self.weight() >= MAX_WEIGHT;
+        if !is_full && self.lease.take(size_of::<Item>() + bytes.len()) {
             let range = self.bytes.len()..self.bytes.len() + bytes.len();
             self.bytes.extend_from_slice(bytes);
             return self.items.push(Item::Bytes { time, connection, from, range });

@@ -16,6 +16,7 @@ use super::queue::{Item, RecordBuffer};
 use super::scrub::{Privacy, Scrubber};
 use super::write::{CaptureFile, CaptureOptions, CreateError};
 use crate::analyzer::{Diagnosis, Input, Record, Severity, Step};
+use crate::memory::{Memory, limits};
 use crate::time::Time;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -66,21 +67,25 @@ impl Recorder {
         capture: Option<CaptureOptions>,
         flight: Option<FlightOptions>,
         privacy: Privacy,
+        memory: &Memory,
         now: impl Fn() -> Time + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
         let schedule = flight.as_ref().map(|flight| Schedule::new(flight.directory.clone()));
         let flight = flight.map(FlightRecorder::new).transpose()?;
-        let sinks = Sinks { capture: capture.map(CaptureFile::create).transpose()?, flight };
-        let writer = Writer { scrubber: Scrubber::new(privacy)?, sinks, dropped: 0, warned: None };
-        let state = Mutex::new(State {
-            buffer: RecordBuffer::default(),
-            schedule,
-            phase: Phase::Running,
-            dropped_bytes: 0,
-        });
+        let sinks = Sinks {
+            capture: capture.map(|options| CaptureFile::create(options, memory)).transpose()?,
+            flight,
+        };
+        let writer =
+            Writer { scrubber: Scrubber::new(privacy, memory)?, sinks, dropped: 0, warned: None };
+        let [buffer, spare] =
+            [(); 2].map(|()| RecordBuffer::new(memory.lease(&limits::CAPTURE_QUEUE)));
+        let state = Mutex::new(State { buffer, schedule, phase: Phase::Running, dropped_bytes: 0 });
         let queue = Arc::new(Queue { state, changed: Condvar::new(), now: Box::new(now) });
         let for_writer = Arc::clone(&queue);
-        thread::Builder::new().name("capture".into()).spawn(move || writer.run(&for_writer))?;
+        thread::Builder::new()
+            .name("capture".into())
+            .spawn(move || writer.run(&for_writer, spare))?;
         Ok(Self { queue })
     }
 
@@ -147,8 +152,7 @@ struct Sinks {
 }
 
 impl Writer {
-    fn run(mut self, queue: &Queue) {
-        let mut buffer = RecordBuffer::default();
+    fn run(mut self, queue: &Queue, mut buffer: RecordBuffer) {
         loop {
             let Round { now, incidents, dump, is_last } = queue.exchange(&mut buffer);
             self.write(&mut buffer, now);
@@ -223,9 +227,7 @@ impl Writer {
                 indicatif::HumanBytes(lost)
             );
         }
-        if self.scrubber.evicted > 0 {
-            tracing::warn!("the capture had no room for {} connections", self.scrubber.evicted);
-        }
+        self.scrubber.losses().for_each(|loss| tracing::warn!("{loss}"));
     }
 }
 

@@ -8,6 +8,7 @@ use super::event::{Event, Omission, What};
 use super::scrub::{Privacy, Scrubber};
 use super::write::{CaptureFile, CaptureOptions, CreateError, Filter};
 use crate::analyzer::Record;
+use crate::memory::Memory;
 use crate::time::Time;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +27,7 @@ pub enum RedactError {
 pub struct Redaction {
     options: CaptureOptions,
     scrubber: Scrubber,
+    memory: Memory,
     /// Created with the first record, so that an input that is no capture costs nobody a file.
     file: Option<Result<CaptureFile, CreateError>>,
     unparsed: u64,
@@ -33,6 +35,16 @@ pub struct Redaction {
 
 impl Redaction {
     pub fn new(
+        input: &Path,
+        output: &Path,
+        overwrite: bool,
+        privacy: Privacy,
+    ) -> Result<Self, RedactError> {
+        Self::within(Memory::default(), input, output, overwrite, privacy)
+    }
+
+    pub fn within(
+        memory: Memory,
         input: &Path,
         output: &Path,
         overwrite: bool,
@@ -57,11 +69,19 @@ impl Redaction {
             rotation: None,
             filter: Filter::default(),
         };
-        Ok(Self { options, scrubber: Scrubber::new(privacy)?, file: None, unparsed: 0 })
+        Ok(Self {
+            options,
+            scrubber: Scrubber::new(privacy, &memory)?,
+            memory,
+            file: None,
+            unparsed: 0,
+        })
     }
 
     pub fn feed(&mut self, record: Record<'_>) {
-        let Ok(file) = self.file.get_or_insert_with(|| CaptureFile::create(self.options.clone()))
+        let Ok(file) = self
+            .file
+            .get_or_insert_with(|| CaptureFile::create(self.options.clone(), &self.memory))
         else {
             return;
         };
@@ -72,9 +92,15 @@ impl Redaction {
         });
     }
 
+    /// What the copy lacks for want of memory, in sentences.
+    pub fn losses(&self) -> impl Iterator<Item = String> {
+        self.scrubber.losses()
+    }
+
     /// Returns in how many places bytes were left out because they could not be parsed.
     pub fn finish(self, end: Time) -> Result<u64, RedactError> {
-        let mut file = self.file.unwrap_or_else(|| CaptureFile::create(self.options.clone()))?;
+        let mut file =
+            self.file.unwrap_or_else(|| CaptureFile::create(self.options.clone(), &self.memory))?;
         if file.finish(end) == 0 {
             return Ok(self.unparsed);
         }

@@ -44,10 +44,11 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
         .map(|path| ReportFile::open(path, &args.files, &mut reporter))
         .transpose()?;
     let reporter = Arc::new(reporter);
+    let memory = settings.memory.clone();
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
     let only_for_output = !args.gate.is_set() && !summary.is_wanted() && html.is_none();
-    let captured = offline::read(&args.files, only_for_output, console, |record| {
+    let captured = offline::read(&args.files, &memory, only_for_output, console, |record| {
         replay.feed(record);
         reporter.tick(record.time);
     })?;

@@ -7,10 +7,12 @@ use clap::builder::BoolishValueParser;
 use tokio::signal::unix::Signal;
 use tokio::time::sleep;
 
+use super::memory_flags::MemoryFlags;
 use super::values::{count, size};
 use crate::capture::{
     CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
 };
+use crate::memory::{DEFAULT_LIMIT, Memory};
 use crate::proxy::Clock;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -53,15 +55,16 @@ pub struct CaptureFlags {
     #[arg(long, env = "NATSLEUTH_FLIGHT_RECORDER", value_name = "DIR")]
     flight_recorder: Option<PathBuf>,
 
-    /// How much recent traffic the flight recorder holds in memory
+    /// How much recent traffic the flight recorder holds in memory [default: an eighth of
+    /// --memory-limit, at most 32MiB]
     #[arg(long, env = "NATSLEUTH_FLIGHT_RING_SIZE", value_name = "SIZE", value_parser = size)]
-    #[arg(default_value = "32MiB", requires = "flight_recorder")]
-    flight_ring_size: usize,
+    #[arg(requires = "flight_recorder")]
+    flight_ring_size: Option<usize>,
 
-    /// The most that it writes for one incident
+    /// The most that it writes for one incident [default: a 32nd of --memory-limit, at most 8MiB]
     #[arg(long, env = "NATSLEUTH_FLIGHT_FILE_SIZE", value_name = "SIZE", value_parser = size)]
-    #[arg(default_value = "8MiB", requires = "flight_recorder")]
-    flight_file_size: usize,
+    #[arg(requires = "flight_recorder")]
+    flight_file_size: Option<usize>,
 
     /// How many of its files to keep; the oldest are deleted
     #[arg(long, env = "NATSLEUTH_FLIGHT_FILES", value_name = "COUNT", value_parser = count())]
@@ -95,8 +98,30 @@ impl PrivacyFlags {
 }
 
 impl CaptureFlags {
+    /// Those of the flight recorder's ring and of an incident.
+    fn flight_sizes(&self, memory: &MemoryFlags) -> (usize, usize) {
+        let whole = memory.limit().min(DEFAULT_LIMIT);
+        (self.flight_ring_size.unwrap_or(whole / 8), self.flight_file_size.unwrap_or(whole / 32))
+    }
+
+    pub fn set_aside_in(&self, memory: &mut MemoryFlags) {
+        if self.flight_recorder.is_some() {
+            let (ring_size, file_size) = self.flight_sizes(memory);
+            memory.set_aside(
+                "--flight-ring-size and --flight-file-size",
+                FlightOptions::weight(ring_size, file_size),
+            );
+        }
+    }
+
     /// Creates the files, if any were asked for.
-    pub fn start(self, clock: Clock) -> anyhow::Result<Option<Recorder>> {
+    pub fn start(
+        self,
+        clock: Clock,
+        limit: &MemoryFlags,
+        memory: &Memory,
+    ) -> anyhow::Result<Option<Recorder>> {
+        let (ring_size, file_size) = self.flight_sizes(limit);
         let capture = self.capture.map(|path| CaptureOptions {
             path,
             overwrite: self.overwrite,
@@ -110,14 +135,16 @@ impl CaptureFlags {
         });
         let flight = self.flight_recorder.map(|directory| FlightOptions {
             directory,
-            ring_size: self.flight_ring_size,
-            file_size: self.flight_file_size,
+            ring_size,
+            file_size,
             files: self.flight_files,
         });
         if capture.is_none() && flight.is_none() {
             return Ok(None);
         }
-        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, move || clock.now())?))
+        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, memory, move || {
+            clock.now()
+        })?))
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use crate::analyzer::SuppliedConfigs;
+use crate::memory::MIB;
 use crate::text_file;
 
 const MAX_FILE_MEBIBYTES: u64 = 64;
@@ -19,18 +20,25 @@ const MAX_CONFIG_BYTES: usize = 256 << 10;
 /// These two are for all files together.
 const MAX_DESCRIPTIONS: usize = 100_000;
 const MAX_TOTAL_BYTES: usize = 24 << 20;
+/// What a description takes once it is parsed, besides its configuration as text.
+const DESCRIPTION_WEIGHT: usize = 768;
 /// A list of pages, each with its list, comes to three levels.
 const MAX_DEPTH: usize = 4;
 
 const EXPECTED: &str =
     "expected the output of `nats stream info --json` or `nats consumer info --json`";
 
-pub fn load(paths: &[PathBuf]) -> anyhow::Result<SuppliedConfigs> {
+/// Also returns about how much memory they hold.
+pub fn load(paths: &[PathBuf], memory_limit: usize) -> anyhow::Result<(SuppliedConfigs, usize)> {
+    // A file is held twice while it is decoded.
+    let mebibytes = MAX_FILE_MEBIBYTES.min((memory_limit / 4 / MIB) as u64);
     let mut loader = Loader::default();
     for path in paths {
-        loader.add_file(path).with_context(|| format!("cannot use --known {}", path.display()))?;
+        loader
+            .add_file(path, mebibytes)
+            .with_context(|| format!("cannot use --known {}", path.display()))?;
     }
-    Ok(loader.given)
+    Ok((loader.given, loader.config_bytes + loader.descriptions * DESCRIPTION_WEIGHT))
 }
 
 #[derive(Default)]
@@ -54,8 +62,8 @@ struct Outline<'a> {
 }
 
 impl Loader {
-    fn add_file(&mut self, path: &Path) -> anyhow::Result<()> {
-        let (text, before) = (text_file::read_up_to(path, MAX_FILE_MEBIBYTES)?, self.descriptions);
+    fn add_file(&mut self, path: &Path, mebibytes: u64) -> anyhow::Result<()> {
+        let (text, before) = (text_file::read_up_to(path, mebibytes)?, self.descriptions);
         // Outputs that were appended to one file follow each other.
         for document in Deserializer::from_str(&text).into_iter() {
             self.add(document.map_err(|error| anyhow!("{error}; {EXPECTED}"))?, 0)?;

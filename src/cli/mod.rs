@@ -11,6 +11,7 @@ mod ignore;
 mod known;
 mod live;
 mod lookup_flags;
+mod memory_flags;
 mod offline;
 mod proxy;
 mod redact;

@@ -10,6 +10,7 @@ use super::console::Console;
 use super::signals::ignore_first_interrupt;
 use crate::analyzer::Record;
 use crate::capture::{self, Progress, ReadSummary};
+use crate::memory::Memory;
 
 /// A file that is read in less time than this shows no bar.
 const BAR_AFTER_MILLIS: u128 = 300;
@@ -19,6 +20,7 @@ const BAR_AFTER_MILLIS: u128 = 300;
 /// With `only_for_output`, the process ends once nobody reads standard output.
 pub fn read(
     files: &[PathBuf],
+    memory: &Memory,
     only_for_output: bool,
     console: &Console,
     each: impl FnMut(Record<'_>),
@@ -38,7 +40,7 @@ pub fn read(
         }
         console.progress.set_position(progress.read);
     };
-    let captured = capture::read(files, progress, each);
+    let captured = capture::read_within(memory, files, progress, each);
     console.progress.finish_and_clear();
     Ok(captured?)
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::capture_flags::PrivacyFlags;
 use super::console::Console;
+use super::memory_flags::MemoryFlags;
 use super::{closing, offline};
 use crate::capture::Redaction;
 use crate::prose::counted;
@@ -30,16 +31,23 @@ pub struct Args {
     overwrite: bool,
     #[command(flatten)]
     privacy: PrivacyFlags,
+    #[command(flatten)]
+    memory: MemoryFlags,
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(args.output.as_os_str() != "-", "OUT must be a file, not standard output");
     let privacy = args.privacy.privacy()?;
-    let mut redaction = Redaction::new(&args.input, &args.output, args.overwrite, privacy)?;
-    let captured = offline::read(&[args.input], false, console, |record| redaction.feed(record))?;
+    let memory = args.memory.rest(0)?;
+    let mut redaction =
+        Redaction::within(memory.clone(), &args.input, &args.output, args.overwrite, privacy)?;
+    let captured =
+        offline::read(&[args.input], &memory, false, console, |record| redaction.feed(record))?;
+    let losses: Vec<_> = redaction.losses().collect();
     let unparsed = redaction.finish(captured.last_packet.unwrap_or_default())?;
 
     closing::summarise_reading(&captured, console);
+    losses.iter().for_each(|loss| console.say(loss));
     if unparsed > 0 {
         let places = counted(unparsed, "place");
         console.say(format_args!(

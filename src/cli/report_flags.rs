@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 
 use super::config::Config;
+use super::memory_flags::MemoryFlags;
 use super::summary_flags::SummaryFlags;
 use super::{ignore, known};
 use crate::analyzer::{Premises, Settings, Severity};
@@ -44,6 +45,9 @@ pub struct ReportFlags {
     pub instance: Option<String>,
 
     #[command(flatten)]
+    pub memory: MemoryFlags,
+
+    #[command(flatten)]
     pub summary: SummaryFlags,
 }
 
@@ -53,10 +57,11 @@ impl ReportFlags {
         let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
         let ignores = [&self.ignore[..], &config.ignores].concat();
         let filter = Filter { min_severity: self.min_severity, ignores };
-        let given = known::load(&self.known)?;
+        let (given, known_weight) = known::load(&self.known, self.memory.limit())?;
         let settings = Settings {
             thresholds: config.thresholds,
             given,
+            memory: self.memory.rest(known_weight)?,
             warm_up: self.summary.warm_up,
             premises: Premises { one_account: self.one_account, ..Premises::default() },
             ..Settings::default()

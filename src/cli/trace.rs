@@ -10,6 +10,7 @@ use super::ignore::subject_pattern;
 use super::report_flags::ReportFlags;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, Diagnosis, Replay, Sink};
+use crate::memory::Memory;
 use crate::prose::counted;
 use crate::report::{Format, Reporter};
 use crate::trace::{LiveTracer, Moment, Options, Selection, Tracer};
@@ -59,13 +60,14 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (settings, reporter) = report.load(console.out.clone())?;
     let summary = report.summary.open()?;
     let sink = Arc::new(Selected { selection: selection.clone(), reporter });
+    let memory = settings.memory.clone();
     let analyzer = Analyzer::new(settings, sink.clone());
     let mut replay = Replay::new(analyzer.clone());
     let out = console.out.clone();
-    let options = Options { selection, payloads, format: report.format };
+    let options = Options { selection, payloads, format: report.format, memory: memory.clone() };
     let mut tracer = Tracer::new(options, move |line| out.send(line))?;
 
-    let captured = offline::read(&files, true, console, |record| {
+    let captured = offline::read(&files, &memory, true, console, |record| {
         sink.selection.start.get_or_init(|| record.time);
         // Diagnoses that fell due come before the operation, and those that it causes come after.
         replay.advance(record.time);
@@ -78,6 +80,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     summary.write(&stats, &tally)?;
 
     closing::summarise_traffic(Some(&captured), &stats.totals, console);
+    tracer.loss().into_iter().for_each(|loss| console.say(loss));
     console.say(format_args!("listed {}", counted(tracer.listed(), "operation")));
     console.check_output().map(|()| ExitCode::SUCCESS)
 }
@@ -112,12 +115,18 @@ pub struct TraceFlags {
 }
 
 impl TraceFlags {
-    pub fn start(self, format: Format, console: &Console) -> io::Result<Option<LiveTracer>> {
+    pub fn start(
+        self,
+        format: Format,
+        memory: &Memory,
+        console: &Console,
+    ) -> io::Result<Option<LiveTracer>> {
         let Self { trace: subject @ Some(_), trace_client: client, trace_payloads } = self else {
             return Ok(None);
         };
         let selection = Selection { subject, client, ..Selection::default() };
-        let options = Options { selection, payloads: trace_payloads, format };
+        let options =
+            Options { selection, payloads: trace_payloads, format, memory: memory.clone() };
         LiveTracer::start(options, console.out.clone()).map(Some)
     }
 }

@@ -7,17 +7,29 @@ use parking_lot::Mutex;
 use super::limits::{self, Limit};
 use super::pool::{Pool, START};
 
+pub const MIB: usize = 1 << 20;
+pub const DEFAULT_LIMIT: usize = 256 * MIB;
+/// What no lease pays for, since it has a small cap of its own: the program and its threads, the
+/// two output queues, folded repeats and the page's history.
+const FIXED: usize = 32 * MIB;
+
 /// Cheap to clone; clones share their bytes.
 #[derive(Clone)]
 pub struct Memory(Arc<Mutex<Pool>>);
 
 impl Default for Memory {
     fn default() -> Self {
-        Self::new(144 << 20)
+        Self::within(DEFAULT_LIMIT)
     }
 }
 
 impl Memory {
+    /// For a process that is to stay within `limit`. A third of what could be leased is left to
+    /// the allocator's overhead, to the spare capacity of collections, and to passing copies.
+    pub fn within(limit: usize) -> Self {
+        Self::new(limit.saturating_sub(FIXED) / 3 * 2)
+    }
+
     /// With this many bytes to lease out.
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(Mutex::new(Pool::new(bytes))))
@@ -25,6 +37,12 @@ impl Memory {
 
     pub fn lease(&self, limit: &'static Limit) -> Lease {
         Lease { memory: self.clone(), limit, used: 0, granted: 0 }
+    }
+
+    /// For what cannot be shed. It is never refused, and leaves less to all else.
+    pub fn overdraw(&self, limit: &'static Limit, bytes: usize) -> Lease {
+        self.0.lock().resize(limit, 0, bytes);
+        Lease { memory: self.clone(), limit, used: bytes, granted: bytes }
     }
 
     /// Whether even a new table may find no room.
@@ -64,6 +82,19 @@ impl Lease {
         }
     }
 
+    /// For a holder that can weigh itself. False, and nothing changes, when there is no room.
+    #[must_use]
+    #[inline]
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        let size = bytes.next_multiple_of(if bytes < 2 * START { 512 } else { START });
+        let fits = size <= self.granted || self.grow_to(size);
+        if fits {
+            self.used = bytes;
+            self.shrink_to(size);
+        }
+        fits
+    }
+
     /// Gives back the slack too.
     pub fn trim(&mut self) {
         self.shrink_to(rounded_up(self.used));
@@ -79,6 +110,7 @@ impl Lease {
         fits
     }
 
+    #[inline]
     fn shrink_to(&mut self, size: usize) {
         if size < self.granted {
             let before = std::mem::replace(&mut self.granted, size);
@@ -103,7 +135,6 @@ fn rounded_up(bytes: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::MIB;
 
     const ROOM: usize = 30 * MIB;
 
@@ -124,6 +155,22 @@ mod tests {
         let first = flood(&memory, &limits::REQUESTS).used;
         assert!((ROOM / 3..ROOM / 2).contains(&first), "{first}");
         assert_eq!(flood(&memory, &limits::REQUESTS).used, first);
+    }
+
+    #[test]
+    fn large_holders_leave_room_for_middling_ones_of_their_kind() {
+        let memory = Memory::new(ROOM);
+        let _flood = flood(&memory, &limits::UNFINISHED_FRAMES);
+        let mut other = memory.lease(&limits::UNFINISHED_FRAMES);
+        assert!(other.resize(100_000));
+        assert!(!other.resize(MIB));
+    }
+
+    #[test]
+    fn an_overdraft_leaves_the_others_their_guarantee_only() {
+        let memory = Memory::new(ROOM);
+        let _overdraft = memory.overdraw(&limits::CONNECTIONS, 2 * ROOM);
+        assert!((START..MIB).contains(&flood(&memory, &limits::REQUESTS).used));
     }
 
     #[test]

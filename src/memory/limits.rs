@@ -50,6 +50,10 @@ macro_rules! limits {
 // Grouped by what has one of each. The comment on each says what is lost when it is full.
 limits! {
     Connection {
+        /// All analysis of the newest connections, which are forwarded as ever
+        CONNECTIONS = "connections" { shares: 8 }
+        /// What the connection was in the middle of; its analysis goes on at the next operation
+        UNFINISHED_FRAMES = "unfinished_frames" { shares: 4 }
         /// Any finding about that request or its reply
         REQUESTS = "requests" { shares: 4 }
         /// `request-unanswered` for the others that time out in the same moment
@@ -136,7 +140,34 @@ limits! {
         PENDING_VERDICTS = "pending_verdicts" { capacity: 10_000, shares: 2 }
         /// A latency sample
         TIMED_MESSAGES = "timed_messages" { capacity: 16_384, lifetime: Duration::from_secs(30) }
+        /// The name of a new latency series, whose times go to the overflow series
+        LATENCY_SERIES = "latency_series" { shares: 4 }
         /// That a notice has been given, so it may repeat
         NOTICES = "notices" { capacity: 4096, lifetime: DAY }
+    }
+
+    Recording {
+        /// Traffic that the writer had not taken yet; the file marks the gap
+        CAPTURE_QUEUE = "capture_queue" { shares: 8 }
+        /// The newest connections; or a message that was waiting for its end, whose payload is written blank
+        CAPTURE_CONNECTIONS = "capture_connections" { shares: 4 }
+        /// The subscriptions and configurations that a rotated file repeats
+        CAPTURE_PREAMBLES = "capture_preambles" {}
+    }
+
+    Trace {
+        /// Traffic that the trace had not taken yet; it lists the gap
+        TRACE_QUEUE = "trace_queue" { shares: 4 }
+        /// The newest connections, a large payload, or what a connection was in the middle of
+        TRACE_CONNECTIONS = "trace_connections" { shares: 2 }
+        /// Which request a late reply answers
+        TRACE_REQUESTS = "trace_requests" { capacity: 16_384 }
+    }
+
+    Reading {
+        /// The connection that has been idle longest; if it goes on, it is joined midway
+        TCP_CONNECTIONS = "tcp_connections" { capacity: 50_000, shares: 2 }
+        /// The wait for a missing packet, which becomes a gap
+        TCP_REORDERING = "tcp_reordering" { shares: 2 }
     }
 }

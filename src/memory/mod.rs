@@ -7,7 +7,5 @@ mod pool;
 #[cfg(test)]
 mod reference;
 
-pub use self::lease::{Lease, Memory};
+pub use self::lease::{DEFAULT_LIMIT, Lease, MIB, Memory};
 pub use self::limits::Limit;
-
-pub const MIB: usize = 1 << 20;

@@ -8,6 +8,9 @@ use super::limits::{self, Limit};
 /// flood on one connection does not blind the others.
 pub const START: usize = 8 * 1024;
 
+/// A lease above this is refused sooner than the others of its kind.
+const LARGE: usize = 256 * 1024;
+
 pub struct Pool {
     /// By the index of their limit.
     quotas: Vec<Quotas>,
@@ -56,7 +59,8 @@ impl Pool {
             after.borrowed() == before.borrowed() || after.borrowed() <= free * multiple
         };
         // Very many small holders are ordinary traffic, and a large one seldom is.
-        is_fair(before.starts, after.starts, 4) && is_fair(before.rest, after.rest, 1)
+        is_fair(before.starts, after.starts, 4)
+            && is_fair(before.rest, after.rest, if to > LARGE { 1 } else { 2 })
     }
 
     pub fn resize(&mut self, limit: &Limit, from: usize, to: usize) {

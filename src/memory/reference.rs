@@ -21,8 +21,12 @@ fn kept(lifetime: Duration) -> String {
 fn tables() -> String {
     let mut text = String::new();
     for (scope, limits) in DOCS {
-        let each = if *scope == "Process" { "the" } else { "each" };
-        writeln!(text, "\n### For {each} {}\n", scope.to_lowercase()).unwrap();
+        let heading = match *scope {
+            "Process" => "the process".to_owned(),
+            "Reading" => "reading packet files".to_owned(),
+            scope => format!("each {}", scope.to_lowercase()),
+        };
+        writeln!(text, "\n### For {heading}\n").unwrap();
         text += "| Name | Entries | Kept | Shares | What is lost |\n|---|---|---|---|---|\n";
         for (limit, lost) in *limits {
             let entries = match limit.capacity {

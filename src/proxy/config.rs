@@ -34,6 +34,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// The memory that forwarding takes for one connection whose reader keeps up.
+    pub fn connection_weight(&self) -> usize {
+        if self.uses_tls() { 24 << 10 } else { 2 << 10 }
+    }
+
     /// Whether the proxy may have to take part in a handshake.
     pub(super) fn uses_tls(&self) -> bool {
         let mut upstreams = self.routes.iter().flat_map(|route| &route.upstreams);

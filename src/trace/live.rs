@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Options, Tracer};
 use crate::analyzer::Record;
 use crate::capture::RecordBuffer;
+use crate::memory::limits;
 use crate::report::Outlet;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -20,26 +21,36 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct LiveTracer(Arc<Handoff>);
 
 /// Where forwarding leaves records for the tracing thread.
-#[derive(Default)]
 struct Handoff {
     state: Mutex<State>,
     ended: Condvar,
 }
 
-#[derive(Default)]
 struct State {
     batch: RecordBuffer,
     dropped_bytes: u64,
+    loss: Option<String>,
     is_ending: bool,
     has_ended: bool,
 }
 
 impl LiveTracer {
     pub fn start(options: Options, outlet: Outlet) -> io::Result<Self> {
+        let [batch, spare] =
+            [(); 2].map(|()| RecordBuffer::new(options.memory.lease(&limits::TRACE_QUEUE)));
         let tracer = Tracer::new(options, move |line| outlet.send_when_idle(line))?;
-        let handoff = Arc::<Handoff>::default();
+        let handoff = Arc::new(Handoff {
+            state: Mutex::new(State {
+                batch,
+                dropped_bytes: 0,
+                loss: None,
+                is_ending: false,
+                has_ended: false,
+            }),
+            ended: Condvar::new(),
+        });
         let own = Arc::clone(&handoff);
-        thread::Builder::new().name("trace".into()).spawn(move || own.run(tracer))?;
+        thread::Builder::new().name("trace".into()).spawn(move || own.run(tracer, spare))?;
         Ok(Self(handoff))
     }
 
@@ -54,6 +65,7 @@ impl LiveTracer {
         if self.0.ended.wait_while_for(&mut state, |state| !state.has_ended, PATIENCE).timed_out() {
             tracing::warn!("the trace was behind, and ends early");
         }
+        state.loss.iter().for_each(|loss| tracing::warn!("{loss}"));
         if let dropped @ 1.. = state.dropped_bytes + state.batch.dropped_bytes {
             tracing::warn!("the trace could not keep up, and lacks {}", HumanBytes(dropped));
         }
@@ -61,8 +73,7 @@ impl LiveTracer {
 }
 
 impl Handoff {
-    fn run(&self, mut tracer: Tracer) {
-        let mut batch = RecordBuffer::default();
+    fn run(&self, mut tracer: Tracer, mut batch: RecordBuffer) {
         while self.exchange(&mut batch) {
             batch.records().for_each(|record| tracer.feed(record));
             match batch.records().next_back() {
@@ -70,6 +81,7 @@ impl Handoff {
                 _ => thread::sleep(POLL_INTERVAL),
             }
             batch.clear();
+            self.state.lock().loss = tracer.loss();
         }
     }
 

@@ -11,7 +11,7 @@ mod tests;
 use std::io;
 
 use ahash::RandomState;
-use hashlink::LruCache;
+use hashlink::{LinkedHashMap, LruCache};
 
 use self::decode::Conversation;
 pub use self::live::LiveTracer;
@@ -19,22 +19,23 @@ use self::operation::{Answers, Operation};
 pub use self::selection::{Moment, Selection};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::capture::{Masker, Privacy};
+use crate::memory::{Lease, Memory, limits};
+use crate::prose::counted;
 use crate::report::{self, Format};
 use crate::time::Time;
-
-const MAX_CONNECTIONS: usize = 100_000;
-/// A reply is tied to its request if that is among this many of the latest.
-const MAX_REQUESTS: usize = 16_384;
 
 #[derive(Default)]
 pub struct Options {
     pub selection: Selection,
     pub payloads: bool,
     pub format: Format,
+    pub memory: Memory,
 }
 
 pub struct Tracer {
-    conversations: LruCache<ConnectionId, Conversation, RandomState>,
+    conversations: LinkedHashMap<ConnectionId, Conversation, RandomState>,
+    /// Connections that there was no room for.
+    refused: u64,
     masker: Masker,
     listing: Listing,
 }
@@ -42,13 +43,15 @@ pub struct Tracer {
 impl Tracer {
     pub fn new(options: Options, print: impl FnMut(&str) + Send + 'static) -> io::Result<Self> {
         let listing = Listing {
+            lease: options.memory.lease(&limits::TRACE_REQUESTS),
             options,
-            requests: LruCache::with_hasher(MAX_REQUESTS, RandomState::new()),
+            requests: LruCache::with_hasher(usize::MAX, RandomState::new()),
             print: Box::new(print),
             listed: 0,
         };
         Ok(Self {
-            conversations: LruCache::with_hasher(MAX_CONNECTIONS, RandomState::new()),
+            conversations: LinkedHashMap::default(),
+            refused: 0,
             masker: Masker::new(Privacy::default())?,
             listing,
         })
@@ -57,8 +60,12 @@ impl Tracer {
     pub fn feed(&mut self, Record { time, connection, step }: Record<'_>) {
         match step {
             Step::Open(opened) => {
-                let conversation = Conversation::new(opened, self.listing.options.payloads);
-                self.conversations.insert(connection, conversation);
+                let Options { payloads, memory, .. } = &self.listing.options;
+                match Conversation::new(opened, *payloads, memory.lease(&limits::TRACE_CONNECTIONS))
+                {
+                    Some(conversation) => drop(self.conversations.insert(connection, conversation)),
+                    None => self.refused += 1,
+                }
             }
             Step::Input(input) => {
                 if let Some(conversation) = self.conversations.get_mut(&connection) {
@@ -79,6 +86,16 @@ impl Tracer {
         }
     }
 
+    /// What the trace lacks for want of memory, besides the gaps that it lists.
+    pub fn loss(&self) -> Option<String> {
+        (self.refused > 0).then(|| {
+            format!(
+                "the trace had no room for {}; raise --memory-limit",
+                counted(self.refused, "connection")
+            )
+        })
+    }
+
     /// How many operations were printed.
     pub fn listed(&self) -> u64 {
         self.listing.listed
@@ -90,6 +107,7 @@ struct Listing {
     options: Options,
     /// By connection, the side that is to answer, and the address that it will answer to.
     requests: LruCache<(ConnectionId, Side, String), Request, RandomState>,
+    lease: Lease,
     print: Box<dyn FnMut(&str) + Send>,
     listed: u64,
 }
@@ -97,6 +115,7 @@ struct Listing {
 struct Request {
     operation: Operation,
     is_listed: bool,
+    weight: usize,
 }
 
 impl Listing {
@@ -125,8 +144,22 @@ impl Listing {
             list(&operation);
         }
         if let Some(address) = operation.awaits.take() {
+            let weight = operation.weight() + address.len();
             let key = (connection, operation.from.opposite(), address);
-            self.requests.insert(key, Request { operation, is_listed });
+            self.remember(key, Request { operation, is_listed, weight });
+        }
+    }
+
+    /// The oldest requests make room.
+    fn remember(&mut self, key: (ConnectionId, Side, String), request: Request) {
+        while self.requests.len() >= limits::TRACE_REQUESTS.capacity
+            || !self.lease.take(request.weight)
+        {
+            let Some((_, oldest)) = self.requests.remove_lru() else { return };
+            self.lease.give_back(oldest.weight);
+        }
+        if let Some(replaced) = self.requests.insert(key, request) {
+            self.lease.give_back(replaced.weight);
         }
     }
 }

@@ -69,6 +69,24 @@ pub enum Content {
 impl Operation {
     const SCHEMA: u32 = 1;
 
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        const DETAIL: usize = 160;
+        let headers = self.headers.iter().flat_map(|(name, value)| [name, value]);
+        let payload = self
+            .payload
+            .iter()
+            .map(|Payload { content: Content::Text(text) | Content::Base64(text), .. }| text);
+        let texts = headers
+            .chain(payload)
+            .chain(&self.subject)
+            .chain(&self.stream)
+            .map(|text| size_of::<String>() + text.len());
+        let details =
+            self.details.values().map(|value| DETAIL + value.as_str().map_or(0, str::len));
+        size_of::<Self>() + texts.chain(details).sum::<usize>()
+    }
+
     pub fn new(time: Time, client: &Arc<Client>, from: Side, op: &'static str) -> Self {
         Self {
             schema: Self::SCHEMA,

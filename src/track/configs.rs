@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::base::client::{Client, Whose};
 use super::base::counters::Counters;
@@ -11,7 +12,7 @@ use super::base::ids::{ConsumerId, Realm, StreamId};
 use super::base::table::{Table, bytes_in};
 use crate::memory::limits;
 use crate::time::Time;
-use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
+use crate::wire::jetstream::info::{ConsumerConfig, ConsumerInfo, StreamInfo};
 use crate::wire::jetstream::reply::ApiReply;
 use crate::wire::subject::Name;
 
@@ -253,6 +254,18 @@ impl Configs {
         }
         self.streams.insert(now, id, Entry::Deleted(now), counters);
         self.revision += 1;
+    }
+
+    /// Forgets a consumer that has been idle this long, unless the server may be keeping it for good.
+    pub fn forget_if_gone(&mut self, id: &ConsumerId, idle: Duration) {
+        let is_kept = |config: &ConsumerConfig| {
+            config.durable_name.is_some()
+                && config.inactive_threshold.duration().is_none_or(|threshold| threshold > idle)
+        };
+        if !self.consumers.get(id).and_then(Entry::known).is_some_and(|it| is_kept(&it.info.config))
+        {
+            self.consumers.remove(id);
+        }
     }
 
     pub fn delete_consumer(&mut self, now: Time, id: ConsumerId, counters: &Counters) {

@@ -1,5 +1,7 @@
 //! What all connections and accounts draw on: thresholds, counters and memory.
 
+use std::time::Duration;
+
 use arc_swap::ArcSwap;
 
 use super::base::counters::Counters;
@@ -30,8 +32,9 @@ impl Resources {
     pub fn new(thresholds: Thresholds, memory: Memory) -> Self {
         Self {
             thresholds: ArcSwap::from_pointee(thresholds),
+            latencies: Latencies::new(Duration::ZERO, &memory),
             counters: Counters::new(memory),
-            latencies: Latencies::default(),
+
             timings: MessageTimings::default(),
             imports: Imports::default(),
             subscriptions: AllSubscriptions::default(),

@@ -68,6 +68,17 @@ impl Decoder {
         self.streams.frame_start(from).is_some()
     }
 
+    /// The memory that it holds for unfinished frames. A gap of unknown length frees that side's.
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        self.streams.buffered()
+            + match &self.carrier {
+                Carrier::Opening(held) => held.len(),
+                Carrier::WebSocket(socket) => socket.buffered(),
+                _ => 0,
+            }
+    }
+
     /// The NATS message whose control line is in, but whose payload is not.
     pub fn unfinished(&self, from: Side) -> Option<nats::Head<'_>> {
         self.streams.unfinished(from)

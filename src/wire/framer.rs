@@ -16,6 +16,8 @@ const BAD_TRAILER: Unreadable = Unreadable::Malformed("a payload that is not fol
 
 /// The most buffer space that a direction keeps between frames.
 const IDLE_CAPACITY: usize = 2048;
+/// The same while a read has more frames.
+const BUSY_CAPACITY: usize = 32 * IDLE_CAPACITY;
 
 /// What a framer needs to know of a protocol.
 pub trait Grammar {
@@ -105,6 +107,11 @@ impl Framer {
     /// The position of the frame in progress. After an error, that of the faulty frame.
     pub fn frame_start(&self) -> u64 {
         self.start
+    }
+
+    /// The memory that it holds. The spare part of a large buffer is never touched.
+    pub fn buffered(&self) -> usize {
+        self.held.capacity().min(BUSY_CAPACITY).max(self.held.len())
     }
 
     /// The head that is in while its payload is not.
@@ -258,7 +265,7 @@ impl Framer {
         self.state = State::Between;
         self.held.clear();
         // A busy connection reuses its buffer, but not one that a huge frame has grown.
-        self.held.shrink_to(32 * IDLE_CAPACITY);
+        self.held.shrink_to(BUSY_CAPACITY);
     }
 
     fn release_if_idle(&mut self) {

@@ -71,6 +71,15 @@ impl Streams {
         }
     }
 
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        let held = |direction: &Direction| match &direction.state {
+            State::InStep(framer) => framer.buffered(),
+            State::Searching(line) => line.len(),
+        };
+        self.directions.iter().map(held).sum()
+    }
+
     /// Emits a frame that comes before the protocol proper, which starts right after it.
     pub fn preamble(
         &mut self,

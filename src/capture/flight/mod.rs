@@ -15,7 +15,7 @@ use ahash::AHashMap;
 use self::incident::Incident;
 use self::ring::Ring;
 pub use self::schedule::Schedule;
-use self::schedule::{is_dump, is_ours};
+use self::schedule::{MAX_OPEN, is_dump, is_ours};
 use super::annotation::Annotation;
 use super::event::Event;
 use super::write::{CreateError, Disk};
@@ -28,6 +28,13 @@ pub struct FlightOptions {
     /// For an incident. A dump is as large as the ring.
     pub file_size: usize,
     pub files: usize,
+}
+
+impl FlightOptions {
+    /// The most that a recorder holds: its ring, and each incident that is open.
+    pub fn weight(ring_size: usize, file_size: usize) -> usize {
+        ring_size.saturating_add(file_size.saturating_mul(MAX_OPEN))
+    }
 }
 
 pub struct FlightRecorder {

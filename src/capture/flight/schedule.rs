@@ -9,7 +9,7 @@ use crate::time::Time;
 /// How long a file stays open after its first finding.
 const AFTERMATH: Duration = Duration::from_secs(2);
 /// In a storm, further findings share the newest file.
-const MAX_OPEN: usize = 4;
+pub const MAX_OPEN: usize = 4;
 /// How long the disk is left to incidents after a dump. Requests in that time share the next dump.
 const DUMP_PAUSE: Duration = Duration::from_secs(5);
 const DUMP: &str = "dump";

@@ -49,7 +49,7 @@ fn options(directory: &Path) -> FlightOptions {
 fn fly(capture: &Path, directory: &Path) -> Vec<(Diagnosis, PathBuf)> {
     let mut recorder = FlightRecorder::new(options(directory)).unwrap();
     let mut schedule = Schedule::new(directory.to_owned());
-    let mut scrubber = Scrubber::new(Privacy::default()).unwrap();
+    let mut scrubber = Scrubber::new(Privacy::default(), &Default::default()).unwrap();
     let mut reported = Vec::new();
     replay(capture, |now, diagnoses, record| {
         for diagnosis in diagnoses {

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use super::merge::Merge;
 use super::segment::{Segment, distance};
+use crate::memory::{Lease, Memory, limits};
 
 const MAX_TIME: Duration = Duration::from_secs(1);
 const MAX_SEGMENTS: usize = 2048;
-const MAX_BYTES: usize = 16 << 20;
 
 /// What should have come before a segment: all that `from` sent to `to` below `before`.
 #[derive(Clone, Copy)]
@@ -32,23 +32,30 @@ impl Missing {
     }
 }
 
-#[derive(Default)]
 pub struct Lookahead {
     /// Segments, each with whether it has had its search.
     queue: VecDeque<(Segment<'static>, bool)>,
     bytes: usize,
+    lease: Lease,
 }
 
 impl Lookahead {
+    pub fn new(memory: &Memory) -> Self {
+        Self { queue: VecDeque::new(), bytes: 0, lease: memory.lease(&limits::TCP_REORDERING) }
+    }
+
     pub fn pop(&mut self) -> Option<(Segment<'static>, bool)> {
-        self.queue.pop_front().inspect(|(segment, _)| self.bytes -= segment.payload.len())
+        self.queue.pop_front().inspect(|(segment, _)| {
+            self.bytes -= segment.payload.len();
+            self.lease.give_back(segment.payload.len());
+        })
     }
 
     /// Queues `segment` again, behind whatever can be found of what is `missing`.
     pub fn search(&mut self, segment: Segment<'static>, missing: Missing, files: &mut Merge<'_>) {
         let now = segment.time;
         while self.queue.len() < MAX_SEGMENTS
-            && self.bytes < MAX_BYTES
+            && self.lease.resize(self.bytes)
             && self.queue.back().is_none_or(|(last, _)| last.time - now < MAX_TIME)
             && !files.pauses()
             && let Some(next) = files.next_segment()

@@ -27,19 +27,30 @@ pub use self::merge::Progress;
 pub use self::summary::ReadSummary;
 use self::table::Table;
 use crate::analyzer::Record;
+use crate::memory::Memory;
+
+/// [`read_within`] the default limit.
+pub fn read(
+    sources: &[PathBuf],
+    progress: impl FnMut(Progress),
+    each: impl FnMut(Record<'_>),
+) -> Result<ReadSummary, Error> {
+    read_within(&Memory::default(), sources, progress, each)
+}
 
 /// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.
 ///
 /// Every connection that is opened is also finished. When a pipe goes quiet,
 /// a tick that belongs to no connection lets a moment pass.
-pub fn read(
+pub fn read_within(
+    memory: &Memory,
     sources: &[PathBuf],
     mut progress: impl FnMut(Progress),
     mut each: impl FnMut(Record<'_>),
 ) -> Result<ReadSummary, Error> {
     let mut files = Merge::open(sources, &mut progress)?;
-    let mut table = Table::new(&mut each);
-    let mut ahead = Lookahead::default();
+    let mut table = Table::new(&mut each, memory);
+    let mut ahead = Lookahead::new(memory);
     loop {
         let (segment, searched) = match ahead.pop() {
             Some(queued) => queued,

@@ -12,13 +12,14 @@ use super::lookahead::Missing;
 use super::segment::Segment;
 use super::summary::{ReadSummary, Traffic};
 use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
+use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
 use crate::wire::sniff;
 
-const MAX_CONNECTIONS: usize = 50_000;
+/// A connection with its place in a map.
+const WEIGHT: usize = size_of::<(Ends, Connection)>() + 48;
 const MAX_REMEMBERED: usize = 20_000;
-/// For segments held behind holes, over all connections.
-const MAX_HELD_BYTES: usize = 64 << 20;
+
 /// Enough for the verdicts that wait for other connections. No more time may pass unseen,
 /// because a writer that buffers looks just like a network that is silent.
 const PAUSE: Duration = Duration::from_millis(150);
@@ -36,7 +37,11 @@ pub struct Table<'a> {
     /// Kept so that a late packet, or a second host's copy of one, is not taken for a new connection.
     finished: LruCache<Ends, Connection, RandomState>,
     servers: LruCache<SocketAddr, ServerEvidence, RandomState>,
+    /// For the live and the finished.
+    connections_lease: Lease,
+    /// In segments behind holes, over all connections.
     held_bytes: usize,
+    held_lease: Lease,
     /// The time of the latest segment.
     latest: Time,
     out: Output<'a>,
@@ -56,12 +61,14 @@ struct Output<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(each: &'a mut dyn FnMut(Record<'_>)) -> Self {
+    pub fn new(each: &'a mut dyn FnMut(Record<'_>), memory: &Memory) -> Self {
         Self {
             live: LinkedHashMap::default(),
             finished: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
             servers: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
+            connections_lease: memory.lease(&limits::TCP_CONNECTIONS),
             held_bytes: 0,
+            held_lease: memory.lease(&limits::TCP_REORDERING),
             latest: Time::default(),
             out: Output { each, now: Time::default(), traffic: Traffic::default() },
         }
@@ -92,7 +99,7 @@ impl<'a> Table<'a> {
         let mut out = self.out.inputs(connection.opened.id);
         self.held_bytes -= connection.held_bytes();
         connection.accept(segment, &mut out);
-        if self.held_bytes + connection.held_bytes() > MAX_HELD_BYTES {
+        if !self.held_lease.resize(self.held_bytes + connection.held_bytes()) {
             connection.flush(&mut out);
         }
         self.held_bytes += connection.held_bytes();
@@ -162,10 +169,7 @@ impl<'a> Table<'a> {
             return None;
         };
         self.retire(ends);
-        if self.live.len() >= MAX_CONNECTIONS {
-            self.out.traffic.evicted += 1;
-            self.retire(*self.live.front()?.0);
-        }
+        self.make_room();
         let (client, server) = match sender {
             Side::Client => (segment.from, segment.to),
             Side::Server => (segment.to, segment.from),
@@ -183,6 +187,19 @@ impl<'a> Table<'a> {
         self.out.step(opened.id, Step::Open(opened));
         self.live.insert(ends, Connection::new(opened));
         Some(())
+    }
+
+    /// For one more connection. A finished one goes if there is any, and otherwise the longest idle.
+    fn make_room(&mut self) {
+        let fits =
+            self.connections_lease.resize((self.live.len() + self.finished.len() + 1) * WEIGHT)
+                || self.finished.remove_lru().is_some();
+        if (!fits || self.live.len() >= limits::TCP_CONNECTIONS.capacity)
+            && let Some((&idlest, _)) = self.live.front()
+        {
+            self.out.traffic.evicted += 1;
+            self.retire(idlest);
+        }
     }
 
     fn sender(&self, segment: &Segment<'_>) -> Option<Side> {

@@ -8,6 +8,7 @@ use super::mask::Masker;
 use super::message::Messages;
 use crate::analyzer::{Ending, Input, Side};
 use crate::capture::event::{Omission, Role, What};
+use crate::memory::Lease;
 use crate::wire::class::Classifier;
 use crate::wire::nats::{Head, Op};
 use crate::wire::{Decoder, Frame, Unreadable, Visitor, websocket};
@@ -15,8 +16,14 @@ use crate::wire::{Decoder, Frame, Unreadable, Visitor, websocket};
 /// A TLS record's header and the type of its handshake message: enough to tell that it is TLS.
 const TLS_PREFIX: usize = 6;
 
+/// The most that waits for the end of one message: the largest that servers advise, with headers.
+const MAX_HELD: usize = 9 << 20;
+/// What any connection costs, here and in the writer, which keeps its handshake.
+const WEIGHT: usize = size_of::<Connection>() + 4096;
+
 pub struct Connection {
     decoder: Decoder,
+    lease: Lease,
     state: State,
 }
 
@@ -36,7 +43,8 @@ struct Masking<'a> {
 }
 
 impl Connection {
-    pub fn new(from_start: bool) -> Self {
+    /// `None` if there is no room for it.
+    pub fn new(from_start: bool, mut lease: Lease) -> Option<Self> {
         let lanes = [Side::Client, Side::Server].map(Lane::new);
         let mut classifier = Classifier::default();
         if !from_start {
@@ -49,22 +57,45 @@ impl Connection {
             unreadable: None,
             opening: Some(Vec::new()),
         };
-        Self { decoder: Decoder::new(from_start), state }
+        lease.resize(WEIGHT).then(|| Self { decoder: Decoder::new(from_start), lease, state })
     }
 
-    /// The memory that it holds beyond what any connection does.
-    pub fn held(&self) -> usize {
-        let State { lanes, classifier, messages, .. } = &self.state;
-        lanes.iter().map(|lane| lane.held().len()).sum::<usize>()
-            + classifier.weight()
-            + messages.weight()
+    /// Whether there is room for what it holds now.
+    pub fn fits(&mut self) -> bool {
+        let State { lanes, classifier, messages, opening, .. } = &self.state;
+        let held: usize = lanes.iter().map(|lane| lane.held().len()).sum();
+        let opening = opening.as_ref().map_or(0, Vec::len);
+        self.lease.resize(
+            WEIGHT
+                + held
+                + opening
+                + self.decoder.buffered()
+                + classifier.weight()
+                + messages.weight(),
+        )
     }
 
-    pub fn feed(&mut self, input: Input<'_>, may_hold: usize, masker: &Masker, out: Out<'_>) {
+    /// Lets go of what it holds until it fits, the least harmful first.
+    pub fn shed(&mut self, masker: &Masker, out: Out<'_>) {
+        for lane in &mut self.state.lanes {
+            lane.give_up(masker.privacy.keep_unparsed, out);
+            lane.end_read(out);
+        }
+        if !self.fits() {
+            self.state.messages.shed();
+        }
+        for from in [Side::Client, Side::Server] {
+            if !self.fits() {
+                self.feed(Input::Gap { from, length: None }, masker, out);
+            }
+        }
+    }
+
+    pub fn feed(&mut self, input: Input<'_>, masker: &Masker, out: Out<'_>) {
         let keep_unparsed = masker.privacy.keep_unparsed;
         match input {
             Input::Bytes { from, bytes } if self.state.unreadable.is_none() => {
-                self.decode(from, bytes, may_hold, masker, out);
+                self.decode(from, bytes, masker, out);
             }
             Input::Bytes { from, bytes } if keep_unparsed => {
                 out(What::Data { from, bytes: bytes.to_vec().into(), role: Role::Traffic });
@@ -101,7 +132,7 @@ impl Connection {
         self.state.lanes.iter_mut().for_each(|lane| lane.cut(masker.privacy.keep_unparsed, out));
     }
 
-    fn decode(&mut self, from: Side, bytes: &[u8], may_hold: usize, masker: &Masker, out: Out<'_>) {
+    fn decode(&mut self, from: Side, bytes: &[u8], masker: &Masker, out: Out<'_>) {
         let keep_unparsed = masker.privacy.keep_unparsed;
         if let Some(opening) = &mut self.state.opening
             && keep_unparsed
@@ -120,11 +151,11 @@ impl Connection {
         {
             lane.announce(&head, out);
         }
-        if lane.held().len() > may_hold {
+        if lane.held().len() > MAX_HELD || lane.is_blanking() {
             lane.give_up(keep_unparsed, out);
         }
         lane.end_read(out);
-        if self.state.messages.weight() > may_hold {
+        if self.state.messages.weight() > MAX_HELD {
             self.state.messages.shed();
         }
     }

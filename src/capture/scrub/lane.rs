@@ -66,6 +66,11 @@ impl Lane {
         &self.buffer[self.done..]
     }
 
+    /// Whether the start of the current payload has gone out blank, so that the rest need not wait.
+    pub fn is_blanking(&self) -> bool {
+        self.announced.as_ref().is_some_and(|announced| announced.blanked)
+    }
+
     pub fn extend(&mut self, position: u64, bytes: &[u8]) {
         if self.held().is_empty() {
             self.position = position;

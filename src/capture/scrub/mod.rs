@@ -17,71 +17,73 @@ mod stan;
 #[cfg(test)]
 mod tests;
 
-use ahash::RandomState;
-use hashlink::LinkedHashMap;
+use ahash::AHashMap;
 
 use self::connection::Connection;
 pub use self::mask::{Masker, Privacy};
 pub use self::message::Messages;
 use super::event::{Event, What};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::memory::{Memory, limits};
+use crate::prose::counted;
 use crate::time::Time;
-
-const MAX_CONNECTIONS: usize = 100_000;
-/// The most that waits for the end of one message: the largest that servers advise, with headers.
-const MAX_HELD: usize = 9 << 20;
-/// Once this much is waiting over all connections, each may hold only [`MAX_HELD_WHEN_CROWDED`].
-const CROWDED: usize = 64 << 20;
-const MAX_HELD_WHEN_CROWDED: usize = 16 << 10;
 
 pub struct Scrubber {
     masker: Masker,
-    /// Oldest first.
-    connections: LinkedHashMap<ConnectionId, Connection, RandomState>,
-    held: usize,
-    /// Connections that were dropped to make room for others.
-    pub evicted: u64,
+    memory: Memory,
+    connections: AHashMap<ConnectionId, Box<Connection>>,
+    /// Connections that there was no room for.
+    refused: u64,
+    /// How often an unfinished message had to be let go.
+    shed: u64,
 }
 
 impl Scrubber {
-    pub fn new(privacy: Privacy) -> std::io::Result<Self> {
+    pub fn new(privacy: Privacy, memory: &Memory) -> std::io::Result<Self> {
         Ok(Self {
             masker: Masker::new(privacy)?,
-            connections: LinkedHashMap::default(),
-            held: 0,
-            evicted: 0,
+            memory: memory.clone(),
+            connections: AHashMap::new(),
+            refused: 0,
+            shed: 0,
         })
     }
 
     pub fn feed(&mut self, record: Record<'_>, out: &mut impl FnMut(Event)) {
         let Record { time, connection: id, step } = record;
-        if matches!(step, Step::Open(_))
-            && self.connections.len() >= MAX_CONNECTIONS
-            && let Some((&oldest, _)) = self.connections.front()
-        {
-            self.evicted += 1;
-            self.feed(Record { time, connection: oldest, step: Step::Finish }, out);
-        }
         let out = &mut |what| out(Event { time, connection: id, what });
         match step {
             Step::Open(opened) => {
-                self.connections.insert(id, Connection::new(opened.from_start));
+                let lease = self.memory.lease(&limits::CAPTURE_CONNECTIONS);
+                let Some(connection) = Connection::new(opened.from_start, lease) else {
+                    self.refused += 1;
+                    return;
+                };
+                self.connections.insert(id, Box::new(connection));
                 out(What::Open(opened));
             }
             Step::Input(input) => {
                 let Some(connection) = self.connections.get_mut(&id) else { return };
-                let may_hold = if self.held > CROWDED { MAX_HELD_WHEN_CROWDED } else { MAX_HELD };
-                self.held -= connection.held();
-                connection.feed(input, may_hold, &self.masker, out);
-                self.held += connection.held();
+                connection.feed(input, &self.masker, out);
+                if !connection.fits() {
+                    self.shed += 1;
+                    connection.shed(&self.masker, out);
+                }
             }
             Step::Finish => {
                 let Some(mut connection) = self.connections.remove(&id) else { return };
-                self.held -= connection.held();
                 connection.finish(&self.masker, out);
                 out(What::Finish);
             }
         }
+    }
+
+    /// What the capture lacks for want of memory, in sentences.
+    pub fn losses(&self) -> impl Iterator<Item = String> + use<> {
+        let losses = [(self.refused, "connection"), (self.shed, "unfinished message")];
+        losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| {
+            format!("the capture had no room for {}; raise --memory-limit", counted(count, what))
+        })
     }
 
     /// Something was missed, and nobody knows on which connections.

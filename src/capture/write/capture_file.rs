@@ -14,13 +14,12 @@ use super::packet_buffer::PacketBuffer;
 use crate::analyzer::{ConnectionId, Opened};
 use crate::capture::event::{Event, Omission, What};
 use crate::capture::preamble::Preamble;
+use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
 
 /// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
 const COMMENT_WINDOW: Duration = Duration::from_millis(150);
 
-/// Beyond this, over all connections, only handshakes are remembered for later files.
-const MAX_PREAMBLES: usize = 32 << 20;
 const MAX_RECENTLY_FINISHED: usize = 4096;
 
 #[derive(Clone, Debug)]
@@ -55,6 +54,8 @@ struct FileSeries {
     packets: PacketBuffer,
     connections: AHashMap<ConnectionId, Connection>,
     preambles_weight: usize,
+    /// Beyond it, only handshakes are remembered for later files.
+    lease: Lease,
     /// A diagnosis can follow the end of its connection.
     finished: LruCache<ConnectionId, ()>,
     /// Why events are being dropped.
@@ -72,7 +73,7 @@ struct Connection {
 }
 
 impl CaptureFile {
-    pub fn create(options: CaptureOptions) -> Result<Self, CreateError> {
+    pub fn create(options: CaptureOptions, memory: &Memory) -> Result<Self, CreateError> {
         if options.rotation.is_some() {
             clear_earlier_set(&options)?;
         }
@@ -87,6 +88,7 @@ impl CaptureFile {
             packets: PacketBuffer::default(),
             connections: AHashMap::new(),
             preambles_weight: 0,
+            lease: memory.lease(&limits::CAPTURE_PREAMBLES),
             finished: LruCache::new(MAX_RECENTLY_FINISHED),
             failure: None,
             dropped: 0,
@@ -163,7 +165,7 @@ impl FileSeries {
                 .iter()
                 .for_each(|mark| self.packets.add(mark));
         }
-        if self.preambles_weight < MAX_PREAMBLES || event.is_handshake() {
+        if self.lease.resize(self.preambles_weight) || event.is_handshake() {
             self.preambles_weight -= connection.preamble.weight();
             connection.preamble.update(event);
             self.preambles_weight += connection.preamble.weight();

@@ -71,25 +71,28 @@ impl Live {
         if flags.report.format == Format::Json {
             flags.report.instance.get_or_insert_with(host_name);
         }
+        flags.capture.set_aside_in(&mut flags.report.memory);
         let (settings, mut reporter) = flags.report.load(console.out.clone())?;
         let (lookups, queue) = lookup::Service::new(flags.lookup.targets()?);
         let premises = Premises { one_upstream_list: true, ..settings.premises };
         let settings = Settings { lookups: queue, premises, ..settings };
         let mut config = flags.relay.config(default_listen)?;
         config.drain = config.drain.max(least_drain);
+        let (memory, relay_weight) = (settings.memory.clone(), config.connection_weight());
         let proxy = Proxy::bind(config).await?;
         let summary = flags.report.summary.open()?;
         let clock = Clock::start();
 
-        let recorder = flags.capture.start(clock)?;
+        let recorder = flags.capture.start(clock, &flags.report.memory, &memory)?;
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
-        let tracer = flags.trace.start(flags.report.format, console)?;
+        let tracer = flags.trace.start(flags.report.format, &memory, console)?;
         let history = flags.web.is_set().then(|| reporter.keep_history());
         let reporter = Arc::new(reporter);
         let analyzer = Analyzer::new(settings, reporter.clone());
-        let observer = Observer { analyzer, mirrors: Mirrors { recorder, tracer } };
+        let observer =
+            Observer { analyzer, mirrors: Mirrors { recorder, tracer }, memory, relay_weight };
         if let Some(history) = history {
             let snapshot = snapshots::of(
                 &proxy,
@@ -124,7 +127,7 @@ impl Live {
         console: &Console,
     ) -> anyhow::Result<(Totals, Tally)> {
         let Self { proxy, observer, reporter, lookups, clock, dump_requests, summary, .. } = self;
-        let Observer { analyzer, mirrors } = observer.clone();
+        let Observer { analyzer, mirrors, .. } = observer.clone();
         let backlog = Arc::clone(&lookups.backlog);
         let mut looking_up = Box::pin(lookups.serve(&analyzer, || clock.now()));
         tokio::select! {

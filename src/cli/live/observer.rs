@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::analyzer::{Analyzer, Connection, ConnectionId, Input, Opened, Record, Step};
 use crate::capture::Recorder;
+use crate::memory::{Lease, Memory, limits};
 use crate::proxy;
 use crate::time::Time;
 use crate::trace::LiveTracer;
@@ -13,6 +14,9 @@ use crate::trace::LiveTracer;
 pub struct Observer {
     pub analyzer: Analyzer,
     pub mirrors: Mirrors,
+    pub memory: Memory,
+    /// What forwarding itself takes for a connection.
+    pub relay_weight: usize,
 }
 
 /// The capture and the trace, which each copy the traffic to a thread of their own.
@@ -26,6 +30,7 @@ pub struct Mirrors {
 pub struct Tap {
     connection: ConnectionId,
     analysis: Connection,
+    _relay: Lease,
     mirrors: Mirrors,
 }
 
@@ -50,9 +55,10 @@ impl proxy::Observer for Observer {
     type Tap = Tap;
 
     fn open(&self, now: Time, opened: Opened) -> Tap {
+        let _relay = self.memory.overdraw(&limits::CONNECTIONS, self.relay_weight);
         let analysis = self.analyzer.open(now, opened);
         self.mirrors.record(now, opened.id, Step::Open(opened));
-        Tap { connection: opened.id, analysis, mirrors: self.mirrors.clone() }
+        Tap { connection: opened.id, analysis, _relay, mirrors: self.mirrors.clone() }
     }
 }
 

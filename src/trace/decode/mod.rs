@@ -11,6 +11,7 @@ use self::text::text;
 use super::operation::Operation;
 use crate::analyzer::{Client, Ending, Input, Opened};
 use crate::capture::{Masker, Messages};
+use crate::memory::Lease;
 
 use crate::time::Time;
 use crate::wire::class::Classifier;
@@ -18,6 +19,9 @@ use crate::wire::handshake::{Connect, Info};
 use crate::wire::mqtt::Packet;
 use crate::wire::nats::{Head, Op};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
+
+/// What any connection costs, with both its handshakes.
+const WEIGHT: usize = size_of::<Conversation>() + 1536;
 
 pub struct Conversation {
     decoder: Decoder,
@@ -32,10 +36,17 @@ struct Connection {
     payloads: bool,
     /// Traffic that is not NATS at all is left out of the trace.
     has_spoken: bool,
+    lease: Lease,
+    /// The size of the large body that each side is in the middle of, if it is being kept.
+    bodies: [usize; 2],
 }
 
 impl Conversation {
-    pub fn new(opened: Opened, payloads: bool) -> Self {
+    /// `None` if there is no room for it.
+    pub fn new(opened: Opened, payloads: bool, mut lease: Lease) -> Option<Self> {
+        if !lease.resize(WEIGHT) {
+            return None;
+        }
         let client = Arc::new(Client::new(opened.id, opened.client, opened.server));
         let connection = Connection {
             client,
@@ -43,8 +54,10 @@ impl Conversation {
             masking: Messages::default(),
             payloads,
             has_spoken: false,
+            lease,
+            bodies: [0; 2],
         };
-        Self { decoder: Decoder::new(opened.from_start), connection }
+        Some(Self { decoder: Decoder::new(opened.from_start), connection })
     }
 
     pub fn feed(
@@ -56,7 +69,10 @@ impl Conversation {
     ) {
         let mut reader = Reader { time, connection: &mut self.connection, masker, emit };
         match input {
-            Input::Bytes { from, bytes } => self.decoder.feed(from, bytes, &mut reader),
+            Input::Bytes { from, bytes } => {
+                self.decoder.feed(from, bytes, &mut reader);
+                reader.stay_within_lease(&mut self.decoder, from);
+            }
             Input::Gap { from, length } => {
                 reader.mention(reader.operation(from, "gap").with("size", length));
                 self.decoder.gap(from, length, &mut reader);
@@ -79,8 +95,11 @@ struct Reader<'a, F> {
 
 impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
     // Secrets can be found only in a whole body.
-    fn wants_body(&mut self, _: Side, _: &Head<'_>) -> bool {
-        self.connection.payloads
+    fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
+        let Connection { payloads, lease, bodies, .. } = self.connection;
+        let is_kept = *payloads && lease.take(head.total_size);
+        bodies[from as usize] = if is_kept { head.total_size } else { 0 };
+        is_kept
     }
 
     fn frame(&mut self, from: Side, frame: Frame<'_>, _: Range<u64>) {
@@ -106,6 +125,27 @@ impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
 impl<F: FnMut(Operation)> Reader<'_, F> {
     fn operation(&self, from: Side, op: &'static str) -> Operation {
         Operation::new(self.time, &self.connection.client, from, op)
+    }
+
+    /// What there is no room for is listed as a gap, first on the side that `grew`.
+    fn stay_within_lease(&mut self, decoder: &mut Decoder, grew: Side) {
+        if decoder.unfinished(grew).is_none() {
+            self.connection.bodies[grew as usize] = 0;
+        }
+        for from in [grew, grew.opposite()] {
+            let Connection { classifier, masking, lease, bodies, .. } = self.connection;
+            let frames = decoder.buffered().max(bodies.iter().sum());
+            if lease.resize(WEIGHT + frames + classifier.weight() + masking.weight()) {
+                return;
+            }
+            if masking.weight() > frames {
+                masking.shed();
+                continue;
+            }
+            bodies[from as usize] = 0;
+            self.mention(self.operation(from, "gap"));
+            decoder.gap(from, None, self);
+        }
     }
 
     fn mention(&mut self, event: Operation) {

@@ -7,7 +7,8 @@ use crate::time::{Time, earliest};
 use crate::track::base::client::Whose;
 use crate::track::configs::{Configs, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
-use crate::track::deliveries::store::Deliveries;
+use crate::track::deliveries::settings::ConsumerOrigin;
+use crate::track::deliveries::store::{ConsumerHandle, ConsumerKey, Deliveries};
 use crate::track::event::Event;
 use crate::track::health::churn::ShortConnections;
 use crate::track::interest::model::Interest;
@@ -49,6 +50,15 @@ impl Account {
             is_isolated: false,
             next_tick: None,
         }
+    }
+
+    pub fn open_consumer(
+        &mut self,
+        key: &ConsumerKey,
+        origin: impl FnOnce() -> ConsumerOrigin,
+        now: Time,
+    ) -> ConsumerHandle {
+        self.deliveries.open(key, origin, now, &mut self.configs)
     }
 
     /// Moves some clients' part of the state to another account.

@@ -123,11 +123,12 @@ impl Deliveries {
         key: &ConsumerKey,
         origin: impl FnOnce() -> ConsumerOrigin,
         now: Time,
+        configs: &mut Configs,
     ) -> ConsumerHandle {
         if let Some(handle) = self.find(key) {
             return handle;
         }
-        self.expire(now);
+        self.expire(now, configs);
         self.insert(Box::new(Slot {
             consumer: Consumer::new(now, origin()),
             key: key.clone(),
@@ -198,15 +199,18 @@ impl Deliveries {
     }
 
     /// Runs for each new consumer, and lets go of up to two so that it keeps ahead.
-    fn expire(&mut self, now: Time) {
+    fn expire(&mut self, now: Time, configs: &mut Configs) {
         for _ in 0..2 {
             let Some((index, active)) = self.idlest(None) else { return };
             let is_deserted =
                 |slot: &Slot| slot.consumer.ledger.holders.iter().all(|holder| holder.is_vacant());
             let is_surplus = self.index.len() > Consumers::MOST_LISTED
                 && self.slot(index).is_some_and(is_deserted);
-            if now - active > if is_surplus { DESERTED_LIFETIME } else { LIFETIME } {
-                self.remove(index);
+            if now - active > if is_surplus { DESERTED_LIFETIME } else { LIFETIME }
+                && let Some(slot) = self.remove(index)
+                && let ConsumerOrigin::JetStream(id) = &slot.consumer.ledger.origin
+            {
+                configs.forget_if_gone(id, now - active);
             }
         }
     }

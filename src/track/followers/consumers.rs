@@ -39,7 +39,7 @@ pub fn join(
 ) -> Option<HolderRef> {
     let id = HolderId { connection: cx.client.connection, subscription };
     let holder = Holder::new(cx.now, id, Arc::clone(&cx.client), settings);
-    let consumer = cx.account.lock().deliveries.open(key, || origin, cx.now);
+    let consumer = cx.account.lock().open_consumer(key, || origin, cx.now);
     let holder = visit(cx, consumer, |consumer, _| consumer.admit(holder))?;
     Some(HolderRef { consumer, holder })
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::figures::{Figures, Kind, OVERFLOW};
 use super::pool::Meter;
+use crate::memory::{Lease, Memory, limits};
 use crate::time::{Time, millis};
 use crate::track::base::counters::Totals;
 use crate::wire::subject::Name;
@@ -17,25 +18,23 @@ use crate::wire::subject::Name;
 pub(super) const MOST_SERIES: usize = 64;
 /// Enough for a stream's name and a consumer's, at the longest that the server allows.
 const LONGEST_NAME: usize = 520;
+/// Of a histogram that reaches an hour.
+const WEIGHT: usize = 32 << 10;
 
 /// Every series. Connections share them, so an idle one holds no histogram.
 pub struct Latencies {
     series: RwLock<BTreeMap<Kind, BTreeMap<Name, Meter>>>,
 
+    lease: Mutex<Lease>,
     warm_up: Duration,
     /// When the warm-up ends, once a connection has begun it.
     warm_at: AtomicU64,
 }
 
-impl Default for Latencies {
-    fn default() -> Self {
-        Self::new(Duration::ZERO)
-    }
-}
-
 impl Latencies {
-    pub fn new(warm_up: Duration) -> Self {
-        Self { series: RwLock::default(), warm_up, warm_at: AtomicU64::new(u64::MAX) }
+    pub fn new(warm_up: Duration, memory: &Memory) -> Self {
+        let lease = Mutex::new(memory.lease(&limits::LATENCY_SERIES));
+        Self { series: RwLock::default(), lease, warm_up, warm_at: AtomicU64::new(u64::MAX) }
     }
 
     /// The warm-up runs from the first connection, so a proxy may be started well before its load.
@@ -53,7 +52,9 @@ impl Latencies {
         let named = series.entry(kind).or_default();
         let warm_at = Time::from_unix_nanos(self.warm_at.load(Relaxed));
         let new = || Meter { pool: Arc::default(), warm_at };
-        named.entry(admitted(named, name).into()).or_insert_with(new).clone()
+        let name = admitted(named, name);
+        let has_room = named.contains_key(name) || self.lease.lock().take(WEIGHT);
+        named.entry(if has_room { name } else { OVERFLOW }.into()).or_insert_with(new).clone()
     }
 
     pub fn figures(&self, totals: &Totals) -> Figures {

@@ -244,7 +244,10 @@ fn figures_say_when_traffic_was_missed() {
 
 #[test]
 fn a_part_stays_in_its_series_when_its_owner_is_gone() {
-    let (latencies, now) = (Latencies::default(), Time::default());
+    let (latencies, now) = (
+        Latencies::new(std::time::Duration::ZERO, &crate::memory::Memory::default()),
+        Time::default(),
+    );
     latencies.connected(now);
     let [short, long] = [1, 9000].map(|millis| {
         let mut part = Part::of(latencies.meter(Kind::DeliveryToAck, "billing"));

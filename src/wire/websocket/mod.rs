@@ -69,6 +69,14 @@ impl WebSocket {
         }
     }
 
+    pub fn buffered(&self) -> usize {
+        let held = |direction: &Direction| match &direction.phase {
+            Phase::Upgrade(head) => head.len(),
+            _ => direction.reader.buffered(),
+        };
+        self.directions.iter().map(held).sum()
+    }
+
     pub fn gap(
         &mut self,
         from: Side,

@@ -11,6 +11,8 @@ use crate::wire::Unreadable;
 pub const MAX_INFLATED: u64 = 64 << 20;
 /// Unmasking and inflating go through a buffer of this size on the stack.
 const CHUNK: usize = 4096;
+/// The memory that an inflater takes: its window and its tables.
+const INFLATER: usize = 44 << 10;
 /// What the sender cut from the end of each compressed message (RFC 7692, section 7.2.1).
 const DEFLATE_TAIL: [u8; 4] = [0, 0, 0xff, 0xff];
 
@@ -70,6 +72,10 @@ impl Reader {
             input = rest;
         }
         Ok(())
+    }
+
+    pub fn buffered(&self) -> usize {
+        if self.inflater.is_some() { INFLATER } else { 0 }
     }
 
     /// Passes over lost bytes, if they were all one uncompressed frame's share of the stream.
@@ -160,7 +166,7 @@ impl Reader {
         if let Some(Message::Compressed { .. }) = self.message {
             self.deliver(&DEFLATE_TAIL, sink)?;
             if self.compression != Compression::WithContext {
-                // An inflater takes over 40 KiB, too much for an idle connection to keep.
+                // An inflater is too much for an idle connection to keep.
                 self.inflater = None;
             }
         }

@@ -41,7 +41,7 @@ fn scrub_inputs<'a>(
 
 /// The client's bytes and then the server's, having checked that the size of reads changes nothing.
 fn scrub(privacy: Privacy, reads: &[(Side, impl AsRef<[u8]>)]) -> String {
-    let mut scrubber = Scrubber::new(privacy).unwrap();
+    let mut scrubber = Scrubber::new(privacy, &Default::default()).unwrap();
     let [whole, split @ ..] = [usize::MAX, 1, 7].map(|size| {
         let inputs = reads.iter().flat_map(|(from, read)| {
             read.as_ref().chunks(size).map(|bytes| Input::Bytes { from: *from, bytes })
@@ -79,7 +79,7 @@ fn jwt(claims: &str) -> String {
 
 #[test]
 fn masked_clients_share_a_scope_exactly_when_the_real_ones_do() {
-    let mut scrubber = Scrubber::new(Privacy::default()).unwrap();
+    let mut scrubber = Scrubber::new(Privacy::default(), &Default::default()).unwrap();
     let logins = [
         ("auth_token", "one<token".to_owned()),
         ("auth_token", r"one\u003ctoken".to_owned()),
@@ -237,7 +237,7 @@ fn nothing_unexamined_escapes_around_a_gap_or_a_close() {
         "CONNECT {{\"pass\":\"{SECRET}\"}}\r\n{}PING\r\n",
         publish("$SYS.REQ.CLAIMS.UPDATE", SECRET).1
     );
-    let mut scrubber = Scrubber::new(Privacy::default()).unwrap();
+    let mut scrubber = Scrubber::new(Privacy::default(), &Default::default()).unwrap();
     for cut in 0..text.len() - 3 {
         let (before, after) = text.as_bytes().split_at(cut);
         let bytes = |bytes| Input::Bytes { from: Client, bytes };
@@ -258,6 +258,7 @@ fn a_message_too_large_to_hold_comes_out_blank_and_whole() {
     let (_, message) = publish("big", &"x".repeat(MAX_HELD + 200_000));
     let text = message + "PING\r\n";
     let inputs = text.as_bytes().chunks(65_536).map(|bytes| Input::Bytes { from: Client, bytes });
-    let written = scrub_inputs(&mut Scrubber::new(Privacy::default()).unwrap(), inputs);
+    let written =
+        scrub_inputs(&mut Scrubber::new(Privacy::default(), &Default::default()).unwrap(), inputs);
     assert!(written == text.replace('x', "*").as_bytes());
 }

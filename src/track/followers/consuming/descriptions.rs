@@ -34,7 +34,7 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
     }
     let (key, shared_id) = (key_of(cx, &id), Arc::new(id.clone()));
     let handle = if !settings.is_pull && is_only_abroad(cx, &id) {
-        Some(cx.account.lock().deliveries.open(
+        Some(cx.account.lock().open_consumer(
             &key,
             || ConsumerOrigin::JetStream(shared_id.clone()),
             cx.now,

@@ -236,7 +236,7 @@ impl Target {
             return Some(done);
         }
         let (key, id) = (key_of(cx, &self.id), &self.id);
-        let handle = cx.account.lock().deliveries.open(
+        let handle = cx.account.lock().open_consumer(
             &key,
             || ConsumerOrigin::JetStream(Arc::clone(id)),
             cx.now,
