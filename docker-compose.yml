@@ -25,6 +25,8 @@ services:
       - --mqtt-upstream=nats:1883
       - --http=0.0.0.0:18222
       - --http-allow-host=natsleuth
+      - --memory-limit=256MiB
+    mem_limit: 320m
     ports:
       - 127.0.0.1:14222:14222
       - 127.0.0.1:11883:11883

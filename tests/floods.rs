@@ -1,5 +1,7 @@
 //! Traffic that fills the analyzer's tables. It must cost bounded memory and a few lines of output.
 
+#[path = "floods/memory_limit.rs"]
+mod memory_limit;
 mod support;
 
 use std::io::{BufRead, BufReader, BufWriter, Write};
@@ -15,7 +17,7 @@ const MIB: u64 = 1 << 20;
 struct Bench {
     proxy: Proxy,
     upstream: TcpListener,
-    peak_memory: u64,
+    limit: u64,
 }
 
 struct Link {
@@ -25,9 +27,15 @@ struct Link {
 
 impl Bench {
     fn start() -> Self {
+        Self::within(256, &[])
+    }
+
+    fn within(mebibytes: u64, flags: &[&str]) -> Self {
         let upstream = TcpListener::bind(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
-        let proxy = Proxy::builder(upstream.local_addr().unwrap()).start();
-        Self { proxy, upstream, peak_memory: 0 }
+        let proxy = Proxy::builder(upstream.local_addr().unwrap())
+            .env("NATSLEUTH_MEMORY_LIMIT", format!("{mebibytes}MiB"));
+        let proxy = flags.iter().fold(proxy, |proxy, flag| proxy.arg(flag)).start();
+        Self { proxy, upstream, limit: mebibytes * MIB }
     }
 
     fn connect(&self, user: &str) -> Link {
@@ -40,17 +48,14 @@ impl Bench {
         link
     }
 
-    fn weigh(&mut self) {
-        self.peak_memory = self.peak_memory.max(self.proxy.resident_memory());
-    }
-
     /// Stops the proxy, which must have stayed small and brief, and must own up to these full tables.
     #[track_caller]
-    fn assert_bounded(mut self, full: &[&str]) -> Outcome {
-        self.weigh();
+    fn assert_bounded(self, full: &[&str]) -> Outcome {
+        let peak = self.proxy.peak_memory();
+        println!("{} MiB at the peak", peak / MIB);
         let outcome = self.proxy.stop();
         outcome.assert_success();
-        assert!(self.peak_memory < 256 * MIB, "{} MiB: {outcome}", self.peak_memory / MIB);
+        assert!(peak < self.limit, "{} MiB: {outcome}", peak / MIB);
         let lines = outcome.stdout.lines().count() + outcome.stderr.lines().count();
         assert!(lines < 200, "{lines} lines: {outcome}");
         let forgotten = outcome.stderr.lines().find(|line| line.contains("full tables forgot"));
@@ -109,7 +114,7 @@ fn batch_opener(subject: &str, number: usize) -> String {
 #[tokio::test]
 async fn two_million_unanswered_requests_with_a_subject_and_a_batch_each() {
     const SHARE: usize = 25_000;
-    let mut bench = Bench::start();
+    let bench = Bench::start();
     // An unoptimised build takes minutes over this on one core, and each account can have its own.
     let links = ["a", "b", "c", "d"].map(|user| bench.connect(user));
     for round in (0..2_000_000).step_by(SHARE * links.len()) {
@@ -119,7 +124,6 @@ async fn two_million_unanswered_requests_with_a_subject_and_a_batch_each() {
                 scope.spawn(move || link.ask((first..first + SHARE).map(opener)));
             }
         });
-        bench.weigh();
     }
     bench.proxy.expect("request-unanswered", "no-stream-only-subscriber").await;
     bench.assert_bounded(&["batches", "batch_ids"]);
@@ -127,7 +131,7 @@ async fn two_million_unanswered_requests_with_a_subject_and_a_batch_each() {
 
 #[test]
 fn accounts_share_the_room_for_configurations() {
-    let mut bench = Bench::start();
+    let bench = Bench::start();
     let description = "x".repeat(60_000);
     // Each account is far below its own caps, and together they come to 340 MiB.
     for account in 0..300 {
@@ -138,27 +142,25 @@ fn accounts_share_the_room_for_configurations() {
             let config = format!(r#"{{"name":"S{n}","description":"{description}"}}"#);
             reply(n, format!(r#"{{"type":"{kind}","config":{config}}}"#))
         }));
-        bench.weigh();
     }
     bench.assert_bounded(&["stream_configs"]);
 }
 
 #[test]
 fn more_accounts_than_are_kept() {
-    let mut bench = Bench::start();
+    let bench = Bench::start();
     let link = bench.connect("first");
     // A server takes only one CONNECT, but to the analyzer each is a login, and costs no socket.
     link.ask((0..50_000).map(|n| {
         let connect = json!({"user": format!("tenant-{n}"), "pass": "secret"});
         format!("CONNECT {connect}\r\n{}", batch_opener("orders", n))
     }));
-    bench.weigh();
     bench.assert_bounded(&["accounts"]);
 }
 
 #[test]
 fn long_names_count_by_their_bytes() {
-    let mut bench = Bench::start();
+    let bench = Bench::start();
     let long = "n".repeat(30_000);
     for connection in 0..8 {
         let link = bench.connect(&format!("{connection}{long}"));
@@ -168,7 +170,6 @@ fn long_names_count_by_their_bytes() {
             pull + &delete
         }));
         link.answer((0..500).map(|n| format!("MSG a 1 $JS.ACK.S.c{n}{long}.1.1.1.1.0 0\r\n\r\n")));
-        bench.weigh();
     }
     bench.assert_bounded(&["api_changes", "consumer_links", "consumers", "pull_targets"]);
 }
@@ -177,7 +178,7 @@ fn long_names_count_by_their_bytes() {
 fn an_error_storm_is_counted_in_full_and_printed_in_brief() {
     const ROUND: usize = 1000;
     const ERRORS: usize = 50 * ROUND;
-    let mut bench = Bench::start();
+    let bench = Bench::start();
     let link = bench.connect("storm");
     for first in (0..ERRORS).step_by(ROUND) {
         let check = "Nats-Expected-Last-Sequence: 1\r\n";
@@ -187,7 +188,6 @@ fn an_error_storm_is_counted_in_full_and_printed_in_brief() {
             let error = r#"{"code":400,"err_code":10071,"description":"wrong last sequence: 2"}"#;
             reply(n, format!(r#"{{"error":{error},"stream":"S{n}","seq":0}}"#))
         }));
-        bench.weigh();
     }
     let outcome = bench.assert_bounded(&[]);
     let errors = outcome.of_rule("wrong-last-sequence");

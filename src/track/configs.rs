@@ -12,7 +12,7 @@ use super::base::ids::{ConsumerId, Realm, StreamId};
 use super::base::table::{Table, bytes_in};
 use crate::memory::limits;
 use crate::time::Time;
-use crate::wire::jetstream::info::{ConsumerConfig, ConsumerInfo, StreamInfo};
+use crate::wire::jetstream::info::{ConsumerInfo, ConsumerSettings, StreamInfo};
 use crate::wire::jetstream::reply::ApiReply;
 use crate::wire::subject::Name;
 
@@ -258,9 +258,9 @@ impl Configs {
 
     /// Forgets a consumer that has been idle this long, unless the server may be keeping it for good.
     pub fn forget_if_gone(&mut self, id: &ConsumerId, idle: Duration) {
-        let is_kept = |config: &ConsumerConfig| {
+        let is_kept = |config: &ConsumerSettings| {
             config.durable_name.is_some()
-                && config.inactive_threshold.duration().is_none_or(|threshold| threshold > idle)
+                && config.inactive_threshold.get().is_none_or(|threshold| threshold > idle)
         };
         if !self.consumers.get(id).and_then(Entry::known).is_some_and(|it| is_kept(&it.info.config))
         {

@@ -4,6 +4,7 @@ mod flight;
 mod forms;
 mod handshakes;
 mod live;
+mod memory_limit;
 mod packets;
 mod partial;
 mod redact;

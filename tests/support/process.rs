@@ -95,8 +95,17 @@ impl Process {
 
     /// Resident memory in bytes.
     pub fn resident_memory(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    /// The most that it has been. Only Linux remembers; elsewhere this is what it is now.
+    pub fn peak_memory(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let kibibytes = match fs::read_to_string(format!("/proc/{}/status", self.pid())) {
-            Ok(status) => status.split_once("VmRSS:").expect("a live process").1.to_owned(),
+            Ok(status) => status.split_once(field).expect("a live process").1.to_owned(),
             Err(_) => {
                 let pid = self.pid().to_string();
                 Outcome::of(Command::new("ps").args(["-o", "rss=", "-p", &pid])).stdout

@@ -155,6 +155,10 @@ impl Proxy {
         self.process.resident_memory()
     }
 
+    pub fn peak_memory(&self) -> u64 {
+        self.process.peak_memory()
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.signal(signal);
     }

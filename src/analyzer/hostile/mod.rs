@@ -2,6 +2,7 @@
 
 mod check;
 mod loads;
+mod memory;
 mod mutate;
 mod script;
 

@@ -17,7 +17,7 @@ use crate::wire::{Decoder, Frame, Unreadable, Visitor, websocket};
 const TLS_PREFIX: usize = 6;
 
 /// The most that waits for the end of one message: the largest that servers advise, with headers.
-const MAX_HELD: usize = 9 << 20;
+pub(super) const MAX_HELD: usize = 9 << 20;
 /// What any connection costs, here and in the writer, which keeps its handshake.
 const WEIGHT: usize = size_of::<Connection>() + 4096;
 

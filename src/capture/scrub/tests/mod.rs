@@ -35,7 +35,7 @@ fn scrub_inputs<'a>(
             }
         });
     }
-    assert_eq!(scrubber.held, 0);
+    assert!(scrubber.connections.is_empty());
     written.concat()
 }
 
@@ -255,7 +255,7 @@ fn nothing_unexamined_escapes_around_a_gap_or_a_close() {
 
 #[test]
 fn a_message_too_large_to_hold_comes_out_blank_and_whole() {
-    let (_, message) = publish("big", &"x".repeat(MAX_HELD + 200_000));
+    let (_, message) = publish("big", &"x".repeat(super::connection::MAX_HELD + 200_000));
     let text = message + "PING\r\n";
     let inputs = text.as_bytes().chunks(65_536).map(|bytes| Input::Bytes { from: Client, bytes });
     let written =
