@@ -34,6 +34,7 @@ const LAYERS: &[(&str, Layers)] = &[
             &["interest", "requests"],
             &["resources"],
             &["deliveries", "health", "mqtt", "stan", "writes"],
+            &["routing"],
             &["event"],
             &["account"],
             &["followers"],

@@ -164,7 +164,7 @@ impl Engine {
                     is_change: false,
                 };
                 if let Some(reply) = ApiReply::parse(&answer.json) {
-                    account.lock().configs.learn(reply, &provenance, &self.resources.counters);
+                    account.lock().learn(reply, &provenance, answer.asked, &self.resources);
                 }
             }
         });

@@ -117,6 +117,10 @@ limits! {
         UNROUTED_RUNS = "unrouted_runs" {}
         /// That a later subscription came too late for the oldest
         UNHEARD_SUBJECTS = "unheard_subjects" { capacity: 256 }
+        /// Which messages have left a stream, and why
+        STREAM_CONTENTS = "stream_contents" { shares: 2 }
+        /// How far a consumer has read, and what it missed
+        STREAM_CONSUMERS = "stream_consumers" { capacity: 1024, lifetime: DAY }
         /// Which responder sat on a request
         HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
         /// That a client created or deleted what was not found

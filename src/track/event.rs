@@ -12,6 +12,7 @@ use super::interest::event::InterestEvent;
 use super::mqtt::event::MqttEvent;
 use super::requests::event::RequestEvent;
 use super::requests::request::Request;
+use super::routing::event::RoutingEvent;
 use super::stan::StanEvent;
 use super::writes::event::{RefusedPublish, WriteEvent};
 use crate::time::Time;
@@ -48,6 +49,7 @@ pub enum Event {
     Health(Box<HealthEvent>),
     Mqtt(MqttEvent),
     Write(WriteEvent),
+    Routing(Box<RoutingEvent>),
 }
 
 impl Event {

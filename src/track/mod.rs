@@ -5,7 +5,8 @@
 //! 1. [`base`]: identities, bounded tables and coverage.
 //! 2. [`configs`], [`latency`], [`requests`] and [`interest`], and the [`resources`] that all connections draw on.
 //! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
-//!    and events. They know of no connection and of no other family.
+//!    and events. They know of no connection and of no other family, but [`routing`] builds on
+//!    the history of `writes`.
 //! 4. [`event`], which is any family's event, and [`account`], which holds every family's state.
 //! 5. [`followers`], which turn one connection's operations into changes of that state.
 //! 6. [`session`], which hands each operation to the followers.
@@ -22,6 +23,7 @@ pub mod latency;
 pub mod mqtt;
 pub mod requests;
 pub mod resources;
+pub mod routing;
 pub mod session;
 pub mod stan;
 pub mod writes;

@@ -15,6 +15,7 @@ use super::followers::mqtt::Mqtt;
 use super::followers::pubsub::PubSub;
 use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
+use super::followers::routing::Pulling;
 use super::followers::stan::Stan;
 use super::followers::stopwatch::Stopwatch;
 use super::followers::witness::Witness;
@@ -41,7 +42,8 @@ macro_rules! list {
 
 /// In the order in which they are offered each message.
 type Followers = list![
-    PubSub, Stopwatch, Health, Denials, Consuming, Stan, Writes, Caller, ApiUsage, Responder, Mqtt,
+    PubSub, Stopwatch, Health, Denials, Pulling, Consuming, Stan, Writes, Caller, ApiUsage,
+    Responder, Mqtt,
 ];
 
 pub struct Session {

@@ -45,6 +45,18 @@ pub fn matches(filter: &[u8], subject: &[u8]) -> bool {
     subject.next().is_none()
 }
 
+/// Whether every subject that matches `narrow` also matches `wide`.
+pub fn includes(wide: &[u8], narrow: &[u8]) -> bool {
+    let (mut wide, mut narrow) = (tokens(wide), tokens(narrow));
+    loop {
+        match (wide.next(), narrow.next()) {
+            (None, None) | (Some(b">"), Some(_)) => return true,
+            (Some(a), Some(b)) if a == b || (a == b"*" && b != b">") => {}
+            _ => return false,
+        }
+    }
+}
+
 /// Whether some subject matches both filters.
 pub fn overlap(one: &[u8], other: &[u8]) -> bool {
     let (mut one, mut other) = (tokens(one), tokens(other));

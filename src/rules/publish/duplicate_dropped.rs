@@ -29,9 +29,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let (client, stream, sequence, write) =
         (client.clone(), stream.clone(), *sequence, write.clone());
     let is_first_known =
-        cx.account.histories.of(&stream).is_some_and(|history| history.at(sequence).is_some());
+        cx.account.streams.history(&stream).is_some_and(|history| history.at(sequence).is_some());
     let decide = move |cx: &mut Context<'_>| {
-        let first = cx.account.histories.of(&stream).and_then(|history| history.at(sequence));
+        let first = cx.account.streams.history(&stream).and_then(|history| history.at(sequence));
         let Some((first, id)) = first.zip(write.msg_id.as_ref()) else { return };
         let differs = first.digest.zip(write.digest).is_some_and(|(first, second)| first != second);
         if !differs || first.msg_id != Some(hash_id(id)) {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::positions::Positions;
 use crate::time::{Time, earliest};
 use crate::track::base::client::Whose;
-use crate::track::configs::{Configs, SuppliedConfigs};
+use crate::track::base::ids::{ConsumerId, StreamId};
+use crate::track::configs::{Configs, Provenance, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
 use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::{ConsumerHandle, ConsumerKey, Deliveries};
@@ -15,8 +16,11 @@ use crate::track::interest::model::Interest;
 use crate::track::mqtt::client_ids::ClientIds;
 use crate::track::requests::activity::Activity;
 use crate::track::resources::Resources;
-use crate::track::writes::history::Histories;
+use crate::track::routing::event::RoutingEvent;
+use crate::track::routing::store::{Router, Streams};
 use crate::track::writes::open_batches::OpenBatches;
+use crate::wire::jetstream::reply::ApiReply;
+use crate::wire::subject::Name;
 
 pub struct Account {
     pub configs: Configs,
@@ -26,7 +30,7 @@ pub struct Account {
     pub short_connections: ShortConnections,
     pub mqtt_ids: ClientIds,
     pub batches: OpenBatches,
-    pub histories: Histories,
+    pub streams: Streams,
     pub positions: Positions,
     /// It is of one connection that could be in any of several accounts. What did not happen in
     /// it may have happened in another, so findings of absence are withheld.
@@ -44,7 +48,7 @@ impl Account {
             interest: Interest::default(),
             short_connections: ShortConnections::default(),
             batches: OpenBatches::default(),
-            histories: Histories::default(),
+            streams: Streams::default(),
             mqtt_ids: ClientIds::default(),
             positions: Positions::default(),
             is_isolated: false,
@@ -67,8 +71,8 @@ impl Account {
         self.configs.transfer(&mut to.configs, whose, counters);
         self.deliveries.transfer(&mut to.deliveries, whose, resources);
         self.activity.transfer(&mut to.activity, whose, counters);
-        self.histories.transfer(&mut to.histories, whose, counters);
         self.interest.transfer(&mut to.interest, whose, counters);
+        self.streams.transfer(&mut to.streams, whose, counters);
         self.positions = Positions::default();
         if whose.is_all() {
             self.batches.transfer_all(&mut to.batches, counters);
@@ -84,15 +88,56 @@ impl Account {
         self.interest.transfer(&mut to.interest, Whose::All, &resources.counters);
     }
 
+    #[inline]
+    pub fn router<'a>(&'a mut self, now: Time, resources: &'a Resources) -> Router<'a> {
+        Router { now, streams: &mut self.streams, configs: &self.configs, resources }
+    }
+
+    /// Takes in the descriptions in an API reply, which was requested at `asked`.
+    pub fn learn(
+        &mut self,
+        reply: ApiReply,
+        provenance: &Provenance<'_>,
+        asked: Time,
+        resources: &Resources,
+    ) {
+        let Provenance { at, realm, is_change, .. } = *provenance;
+        let stream = |name: &Name| StreamId { realm: realm.clone(), name: name.clone() };
+        let streams: Vec<_> = reply.streams.iter().map(|info| stream(&info.config.name)).collect();
+        let consumers: Vec<_> = (reply.consumers.iter())
+            .map(|info| ConsumerId { stream: stream(&info.stream_name), name: info.name.clone() })
+            .collect();
+        self.configs.learn(reply, provenance, &resources.counters);
+        let mut router = self.router(at, resources);
+        for id in streams {
+            if let Some(known) = router.configs.stream(&id).filter(|known| known.seen == at) {
+                router.describe_stream(&id, known);
+            }
+        }
+        for id in consumers {
+            if let Some(known) = router.configs.consumer(&id).filter(|known| known.seen == at) {
+                router.describe_consumer(&id.stream, known, is_change, asked);
+            }
+        }
+    }
+
+    fn raise_routing(&self, found: Vec<RoutingEvent>, events: &mut Vec<Event>) {
+        let sound = found.into_iter().filter(|it| !self.is_isolated || !it.rests_on_absence());
+        events.extend(sound.map(|event| Event::Routing(Box::new(event))));
+    }
+
     /// When a finding may next fall due with no traffic. Asked after every read that took the lock.
     pub fn deadline(&self) -> Option<Time> {
-        earliest([self.deliveries.deadline(), self.interest.deadline()])
+        earliest([self.deliveries.deadline(), self.interest.deadline(), self.streams.deadline()])
     }
 
     pub fn tick(&mut self, now: Time, resources: &Resources, events: &mut Vec<Event>) {
         events.extend(
             self.interest.tick(&self.configs, false, resources.for_interest(now)).map(Event::from),
         );
+
+        let found = self.streams.tick(now, &resources.counters);
+        self.raise_routing(found, events);
         self.deliveries.tick(
             &self.configs,
             &mut ConsumerContext { now, is_isolated: self.is_isolated, resources, events },
@@ -104,6 +149,8 @@ impl Account {
         events.extend(
             self.interest.tick(&self.configs, true, resources.for_interest(now)).map(Event::from),
         );
+        let found = self.streams.finish(now);
+        self.raise_routing(found, events);
         self.deliveries.finish(&mut ConsumerContext {
             now,
             is_isolated: self.is_isolated,

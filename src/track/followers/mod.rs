@@ -14,6 +14,7 @@ pub mod mqtt;
 pub mod pubsub;
 pub mod replies;
 pub mod responder;
+pub mod routing;
 pub mod stan;
 pub mod stopwatch;
 pub mod witness;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::context::Context;
+use super::routing;
 use super::witness::{compare, described};
 use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
+use crate::time::Time;
 use crate::track::account::state::Account;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::configs::{Provenance, Source};
@@ -49,8 +51,14 @@ pub fn read_reply<'a>(
     if let Some(call) = &mut request.api {
         call.is_confirmed = true;
         match &error {
-            None => learn(cx, call, reply),
-            Some(error) => learn_absence(cx, call, error),
+            None => {
+                routing::changed(cx, call, request.sent, body);
+                learn(cx, call, request.sent, reply);
+            }
+            Some(error) => {
+                routing::not_found(cx, call, request.sent, error);
+                learn_absence(cx, call, error);
+            }
         }
     }
     if let Some(error) = &error {
@@ -65,12 +73,12 @@ fn refusing_domain(cx: &mut Context, request: &Request, stream: &Name) -> Option
     if let Some(call) = &request.api {
         return call.realm.domain();
     }
-    let Account { configs, histories, .. } = &*cx.account.lock();
+    let Account { configs, streams, .. } = &*cx.account.lock();
     let has_stream = |realm| {
         let id = StreamId { realm, name: stream.clone() };
         match configs.stream(&id) {
             Some(known) => known.info.config.takes(&request.subject),
-            None => histories.of(&id).is_some(),
+            None => streams.history(&id).is_some(),
         }
     };
     if has_stream(Realm::OWN) {
@@ -81,7 +89,7 @@ fn refusing_domain(cx: &mut Context, request: &Request, stream: &Name) -> Option
     fitting.next().filter(|_| fitting.next().is_none()).cloned()
 }
 
-fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {
+fn learn(cx: &mut Context, call: &ApiCall, asked: Time, reply: ApiReply) {
     let (configs, counters) = (&mut cx.account.lock().configs, &cx.resources.counters);
     match call.operation {
         Operation::StreamDelete => {
@@ -98,11 +106,8 @@ fn learn(cx: &mut Context, call: &ApiCall, reply: ApiReply) {
                 Operation::StreamCreate | Operation::StreamUpdate | Operation::ConsumerCreate
             );
             let source = Source::Reply(Arc::clone(&cx.client));
-            configs.learn(
-                reply,
-                &Provenance { at: cx.now, realm: &call.realm, source, is_change },
-                counters,
-            );
+            let provenance = Provenance { at: cx.now, realm: &call.realm, source, is_change };
+            cx.account.lock().learn(reply, &provenance, asked, &cx.resources);
         }
     }
 }

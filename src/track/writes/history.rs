@@ -1,15 +1,12 @@
 //! The latest acknowledged writes to each stream, from all connections.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::memory::{Lease, limits};
+use crate::memory::Lease;
 use crate::time::Time;
-use crate::track::base::client::{Client, Whose};
-use crate::track::base::counters::Counters;
-use crate::track::base::ids::StreamId;
-use crate::track::base::table::Table;
-use crate::track::resources::Resources;
+use crate::track::base::client::Client;
 use crate::wire::subject::{Name, has_wildcard, matches};
 
 const WRITES_PER_STREAM: usize = 8192;
@@ -23,6 +20,8 @@ pub struct StoredMessage {
     pub writer: Arc<Client>,
     /// Counted only where the writer may be gone before it writes much else.
     pub writer_weight: u16,
+    /// Of its headers and body.
+    pub size: u32,
     pub sent: Time,
     pub acked: Time,
     pub is_marker: bool,
@@ -59,6 +58,35 @@ pub struct StreamHistory {
 }
 
 impl StreamHistory {
+    pub fn new(lease: Lease) -> Self {
+        Self { writes: VecDeque::new(), reads: VecDeque::new(), lease }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.reads.is_empty()
+    }
+
+    pub fn within(&self, sequences: Range<u64>) -> impl DoubleEndedIterator<Item = &StoredMessage> {
+        let index = |sequence| self.writes.partition_point(|write| write.sequence < sequence);
+        self.writes.range(index(sequences.start)..index(sequences.end.max(sequences.start)))
+    }
+
+    /// The last write that was acknowledged by that time.
+    pub fn last_by(&self, at: Time) -> Option<&StoredMessage> {
+        self.writes.get(self.writes.partition_point(|write| write.acked <= at).checked_sub(1)?)
+    }
+
+    /// Whether a write shows that the stream was deleted and created again out of sight.
+    #[inline]
+    pub fn is_restarted_by(&self, write: &StoredMessage) -> bool {
+        self.writes.back().is_some_and(|it| it.sequence >= write.sequence && it.acked < write.sent)
+    }
+
+    pub fn clear(&mut self) {
+        while self.drop_oldest() || self.drop_oldest_read() {}
+        self.writes.shrink_to_fit();
+    }
+
     pub fn at(&self, sequence: u64) -> Option<&StoredMessage> {
         self.writes.get(self.writes.binary_search_by_key(&sequence, |write| write.sequence).ok()?)
     }
@@ -89,13 +117,6 @@ impl StreamHistory {
 
     #[inline]
     pub fn record(&mut self, write: StoredMessage) {
-        let goes_backwards =
-            |newest: &StoredMessage| newest.sequence >= write.sequence && newest.acked < write.sent;
-        if self.writes.back().is_some_and(goes_backwards) {
-            // The stream was deleted and created again out of sight.
-            while self.drop_oldest() {}
-            while self.drop_oldest_read() {}
-        }
         if self.writes.len() == WRITES_PER_STREAM {
             self.drop_oldest();
         }
@@ -121,7 +142,7 @@ impl StreamHistory {
         }
     }
 
-    fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         let mut writes = Vec::from_iter(self.writes.iter().cloned().chain(other.writes));
         while self.drop_oldest() {}
         writes.sort_by_key(|write| write.sequence);
@@ -135,49 +156,5 @@ impl StreamHistory {
 
     fn drop_oldest(&mut self) -> bool {
         self.writes.pop_front().map(|oldest| self.lease.give_back(oldest.weight())).is_some()
-    }
-}
-
-pub struct Histories(Table<StreamId, StreamHistory>);
-
-impl Default for Histories {
-    fn default() -> Self {
-        Self(Table::new(&limits::WRITE_HISTORIES))
-    }
-}
-
-impl Histories {
-    pub fn of(&self, stream: &StreamId) -> Option<&StreamHistory> {
-        self.0.get(stream)
-    }
-
-    pub fn update(
-        &mut self,
-        now: Time,
-        stream: &StreamId,
-        resources: &Resources,
-        change: impl FnOnce(&mut StreamHistory),
-    ) {
-        if let Some(history) = self.0.touch(now, stream) {
-            return change(history);
-        }
-        let mut history = StreamHistory {
-            writes: VecDeque::new(),
-            reads: VecDeque::new(),
-            lease: resources.counters.lease(&limits::WRITE_HISTORIES),
-        };
-        change(&mut history);
-        self.0.insert(now, stream.clone(), history, &resources.counters);
-    }
-
-    /// Moves the histories of the streams that only those clients wrote to.
-    pub fn transfer(&mut self, to: &mut Self, whose: Whose<'_>, counters: &Counters) {
-        let is_theirs =
-            |history: &StreamHistory| history.writes.iter().all(|it| whose.includes(&it.writer));
-        self.0.transfer(&mut to.0, counters, is_theirs, StreamHistory::absorb);
-    }
-
-    pub fn forget(&mut self, stream: &StreamId) {
-        self.0.remove(stream);
     }
 }

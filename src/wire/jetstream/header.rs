@@ -12,6 +12,7 @@ pub const MSG_ID: &str = "Nats-Msg-Id";
 /// The server's description of a requester in another account. It can hold a token.
 pub const REQUEST_INFO: &str = "Nats-Request-Info";
 pub const ROLLUP: &str = "Nats-Rollup";
+pub const TTL: &str = "Nats-TTL";
 
 /// Whether the server or the client libraries give this header a meaning. Nothing stops an
 /// application from calling one of its own `Nats-Customer`, so the prefix is not enough.

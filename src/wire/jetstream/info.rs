@@ -3,11 +3,12 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use serde::de::{DeserializeOwned, Error};
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::transform::Transform;
 use crate::wire::subject::{self, Name};
 
 /// The value of a stream's or consumer's setting, if that setting counts nanoseconds.
@@ -79,10 +80,55 @@ pub struct StreamSettings {
     pub deny_purge: bool,
     #[serde(default)]
     pub no_ack: bool,
-    pub subject_transform: Option<serde::de::IgnoredAny>,
+    pub subject_transform: Option<Transform>,
+    #[serde(default)]
+    pub retention: Retention,
+    #[serde(default)]
+    pub discard: Discard,
+    #[serde(default)]
+    pub max_msgs: Maximum,
+    #[serde(default)]
+    pub max_bytes: Maximum,
+    #[serde(default)]
+    pub max_age: Nanos,
+    #[serde(default)]
+    pub max_msgs_per_subject: Maximum,
+    #[serde(default)]
+    pub allow_rollup_hdrs: bool,
+    #[serde(default)]
+    pub allow_msg_ttl: bool,
+    #[serde(default)]
+    pub storage: Name,
+    pub mirror: Option<IgnoredAny>,
+    pub sources: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Retention {
+    Interest,
+    WorkQueue,
+    #[default]
+    #[serde(other)]
+    Limits,
+}
+
+/// Which message gives way when a stream is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Discard {
+    New,
+    #[default]
+    #[serde(other)]
+    Old,
 }
 
 impl StreamSettings {
+    /// Whether it also stores what it copies from other streams.
+    pub fn is_fed_by_streams(&self) -> bool {
+        self.mirror.is_some() || self.sources.as_ref().is_some_and(|sources| !sources.is_empty())
+    }
+
     pub fn takes(&self, published: &[u8]) -> bool {
         self.subjects.iter().any(|filter| subject::matches(filter.as_bytes(), published))
     }
@@ -92,6 +138,9 @@ impl StreamSettings {
 #[serde(default)]
 pub struct StreamState {
     pub messages: u64,
+    pub bytes: u64,
+    pub first_seq: u64,
+    pub last_seq: u64,
     pub consumer_count: u64,
 }
 
@@ -105,6 +154,10 @@ pub struct ConsumerInfo {
     pub delivered: Position,
     #[serde(default)]
     pub ack_floor: Position,
+    #[serde(default)]
+    pub num_pending: u64,
+    #[serde(default)]
+    pub pause_remaining: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -126,6 +179,37 @@ pub struct ConsumerSettings {
     pub max_ack_pending: Maximum,
     pub idle_heartbeat: Nanos,
     pub inactive_threshold: Nanos,
+    pub deliver_group: Option<Name>,
+    pub deliver_policy: DeliverPolicy,
+    pub opt_start_seq: u64,
+    pub opt_start_time: Option<Name>,
+    filter_subject: Option<Name>,
+    filter_subjects: Option<Vec<Name>>,
+}
+
+impl ConsumerSettings {
+    /// Empty if it takes every subject.
+    pub fn filters(&self) -> &[Name] {
+        match &self.filter_subject {
+            Some(filter) if !filter.is_empty() => std::slice::from_ref(filter),
+            _ => self.filter_subjects.as_deref().unwrap_or_default(),
+        }
+    }
+}
+
+/// Where in its stream a new consumer starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliverPolicy {
+    #[default]
+    All,
+    Last,
+    New,
+    ByStartSequence,
+    ByStartTime,
+    LastPerSubject,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

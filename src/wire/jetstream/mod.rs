@@ -8,4 +8,5 @@ pub mod info;
 pub mod kv;
 pub mod pull;
 pub mod reply;
+pub mod transform;
 pub mod usage;

@@ -61,7 +61,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                     .refusal
                     .stream
                     .as_ref()
-                    .and_then(|stream| cx.account.histories.of(stream));
+                    .and_then(|stream| cx.account.streams.history(stream));
                 if let Some(finding) =
                     refused.publish.batch.as_ref().and_then(|batch| duplicate(batch, history))
                 {

@@ -55,7 +55,7 @@ impl<'a> Checks<'a> {
         let stream = refused.refusal.stream.as_ref();
         Self {
             refused,
-            history: stream.and_then(|stream| account.histories.of(stream)),
+            history: stream.and_then(|stream| account.streams.history(stream)),
             config: stream
                 .and_then(|stream| account.configs.stream(stream))
                 .map(|known| &*known.info.config),
@@ -186,7 +186,9 @@ impl<'a> Checks<'a> {
         let (prefix, _) = subject.split_once(".$KV.")?;
         let refusal = &self.refused.refusal;
         let realm = Realm::behind_prefix(&refusal.client, prefix.as_bytes());
-        self.account.histories.of(&StreamId { realm, name: refusal.stream.as_ref()?.name.clone() })
+        self.account
+            .streams
+            .history(&StreamId { realm, name: refusal.stream.as_ref()?.name.clone() })
     }
 
     /// Names the check at fault.

@@ -15,6 +15,7 @@ use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
 use crate::track::followers::consumers::{join, leave, visit};
 use crate::track::followers::context::Context;
+use crate::track::followers::routing::Reading;
 use crate::track::followers::stopwatch;
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
 use crate::wire::subject::name;
@@ -25,6 +26,7 @@ pub struct Links {
     latest: Option<HolderRef>,
     latest_route: Vec<u8>,
     by_route: Table<Box<[u8]>, HolderRef>,
+    reading: Reading,
 }
 
 impl Default for Links {
@@ -33,6 +35,7 @@ impl Default for Links {
             latest: None,
             latest_route: Vec::new(),
             by_route: Table::new(&limits::CONSUMER_LINKS),
+            reading: Reading::default(),
         }
     }
 }
@@ -59,6 +62,7 @@ impl Links {
         });
         if let Some(ack) = ack {
             stopwatch::consumed(cx, &ack, subject);
+            self.reading.delivered(cx, &ack, subject, reply);
         }
     }
 
@@ -77,6 +81,9 @@ impl Links {
                     (subject.numbers.stream_sequence, Some(subject.numbers.count));
                 consumer.acked(consumer_cx, holder, &ClientAck { sequence, count, kind });
             })?;
+        if matches!(kind, AckKind::Ack | AckKind::Terminate) {
+            self.reading.settled(cx, &ack);
+        }
         let (consumer, sequence) = (self.latest?.consumer, ack.numbers.stream_sequence);
         Some(SentAck { at: cx.now, consumer, sequence })
     }

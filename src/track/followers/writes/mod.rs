@@ -23,7 +23,7 @@ use crate::track::writes::write::{Rollup, Write, WriteHashes};
 use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
 use crate::wire::handshake::Release;
-use crate::wire::jetstream::api::Operation;
+
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::PubAck;
 use crate::wire::nats::{Message, Op};
@@ -181,11 +181,11 @@ impl Writes {
             return refused(cx, request, ack, error, None);
         }
         if !ack.duplicate {
-            return keep(cx, ack, ack.seq, request.sent, request.subject(), hashes);
+            return keep(cx, ack, ack.seq, request.sent, request.subject(), hashes, Some(request));
         }
         let write = Write { digest: hashes.digest, ..Write::of(request, &cx.client.server) };
         let stream = stream_of(cx, ack);
-        let history = cx.account.lock().histories.of(&stream);
+        let history = cx.account.lock().streams.history(&stream);
         let is_suspect = match history.and_then(|history| history.at(ack.seq)) {
             Some(first) => first.digest != write.digest,
             // The first one's ack may still be on its way, on another connection.
@@ -205,18 +205,13 @@ impl Writes {
 
     fn api_succeeded(&mut self, cx: &mut Context, call: &ApiCall, reply: &Message<'_>) {
         let awaited = self.kv_read_due.as_deref().filter(|(due, _)| cx.now <= *due);
-        if call.operation == Operation::StreamDelete {
-            call.stream_id().iter().for_each(|stream| cx.account.lock().histories.forget(stream));
-        } else if let Some((_, refuser)) = awaited
+        if let Some((_, refuser)) = awaited
             && let Some((stream, read)) = call.stream_id().zip(kv_read::read(call.operation, reply))
         {
             // A mirror bucket is read in place of its origin, whose subjects and sequences it keeps.
             let is_mirror = stream.name != refuser.name && kv_read::is_of(&read, &refuser.name);
             let stream = if is_mirror { refuser } else { &stream };
-            cx.account
-                .lock()
-                .histories
-                .update(cx.now, stream, &cx.resources, |history| history.record_read(read));
+            cx.account.lock().router(cx.now, &cx.resources).record_read(stream, read);
         }
     }
 

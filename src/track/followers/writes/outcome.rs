@@ -13,6 +13,7 @@ use crate::track::writes::event::RefusedPublish;
 use crate::track::writes::history::StoredMessage;
 use crate::track::writes::write::{Write, WriteHashes};
 use crate::wire::jetstream::reply::{ApiError, PubAck};
+use crate::wire::nats::Headers;
 use crate::wire::subject::Name;
 
 pub fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
@@ -23,9 +24,10 @@ pub fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
 }
 
 pub fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
-    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.hashes());
+    keep(cx, ack, sequence, write.sent, write.subject.clone(), write.hashes(), None);
 }
 
+/// A message of a batch has no `request`, so its size and headers are unknown.
 pub fn keep(
     cx: &mut Context,
     ack: &PubAck,
@@ -33,12 +35,14 @@ pub fn keep(
     sent: Time,
     subject: Name,
     hashes: WriteHashes,
+    request: Option<&Request>,
 ) {
     const NEWCOMER: Duration = Duration::from_secs(1);
     let writer_weight = if cx.now - cx.opened < NEWCOMER { cx.client.weight() } else { 0 };
     let WriteHashes { is_marker, msg_id, digest } = hashes;
     let stored = StoredMessage {
         writer_weight: writer_weight.try_into().unwrap_or(u16::MAX),
+        size: request.map_or(0, |request| request.size.try_into().unwrap_or(u32::MAX)),
         sequence,
         subject,
         writer: Arc::clone(&cx.client),
@@ -49,10 +53,8 @@ pub fn keep(
         digest,
     };
     let stream = stream_of(cx, ack);
-    cx.account
-        .lock()
-        .histories
-        .update(cx.now, &stream, &cx.resources, |history| history.record(stored));
+    let headers = request.map_or(Headers::new(&[]), Request::headers);
+    cx.account.lock().router(cx.now, &cx.resources).store(&stream, stored, headers);
 }
 
 pub fn refused(
