@@ -20,6 +20,7 @@ mod misrouted;
 mod mqtt;
 mod publish;
 mod requests;
+mod routing;
 
 use self::cause::causes;
 pub use self::cause::{CauseDoc, RuleCause};
@@ -30,6 +31,7 @@ static FAMILIES: &[&[&Rule]] = &[
     publish::RULES,
     config::RULES,
     acks::RULES,
+    routing::RULES,
     requests::RULES,
     misrouted::RULES,
     connection::RULES,

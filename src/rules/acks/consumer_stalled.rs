@@ -36,7 +36,12 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     let AckFinding::Stalled(stall) = event.what else { return Claim::Pass };
-    report(cx, &event.about, move |cx, consumer| explain(cx.at, consumer, &stall));
+    report(cx, &event.about, move |cx, consumer| {
+        // A message that leaves the stream gives up its place in the window.
+        let stream = cx.account.streams.at(&consumer.jetstream_id()?.stream, cx.at);
+        let removal = stream.and_then(|stream| stream.removal(stall.sequence, cx.at));
+        explain(cx.at, consumer, &stall).filter(|_| removal.is_none())
+    });
     Claim::Mine
 }
 

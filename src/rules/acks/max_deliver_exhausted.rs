@@ -7,6 +7,8 @@ use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::deliveries::event::{AckFinding, Exhausted};
 use crate::track::event::Event;
+use crate::track::routing::cursor::End;
+use crate::track::routing::removals::RemovalCause;
 
 pub static RULE: Rule = Rule {
     id: "max-deliver-exhausted",
@@ -35,7 +37,17 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Consumer(event) = event else { return Claim::Pass };
     let AckFinding::Exhausted(found) = event.what else { return Claim::Pass };
-    report(cx, &event.about, move |_, consumer| explain(consumer, &found));
+    report(cx, &event.about, move |cx, consumer| {
+        let id = consumer.jetstream_id()?;
+        let stream = cx.account.streams.at(&id.stream, found.delivered);
+        let cursor = stream.and_then(|stream| stream.cursor_at(&id.name, found.delivered));
+        // A reset gives the attempts back, and a purge ends the wait for an ack.
+        let is_moot = cursor.is_some_and(|cursor| cursor.end == Some(End::Reset))
+            || stream
+                .and_then(|stream| stream.removal(found.sequence, cx.at))
+                .is_some_and(|it| matches!(it.cause, RemovalCause::Purge | RemovalCause::Delete));
+        explain(consumer, &found).filter(|_| !is_moot || found.refused.is_some())
+    });
     Claim::Mine
 }
 

@@ -1,0 +1,83 @@
+//! What findings about streams and their consumers share.
+
+use crate::prose::{counted, listed};
+use crate::rules::command::nats_command;
+use crate::rules::context::Context;
+use crate::rules::finding::{Detail, Finding, Severity};
+use crate::rules::in_force::config_source;
+use crate::track::configs::Source;
+use crate::track::event::Event;
+use crate::track::routing::cursor::Cursor;
+use crate::track::routing::event::{ConsumerFinding, Found, RoutingEvent, Waiting};
+use crate::wire::subject::Name;
+
+/// The event, if it is about a consumer.
+pub fn about_consumer(event: &Event) -> Option<(&RoutingEvent, &Cursor, &ConsumerFinding)> {
+    let Event::Routing(event) = event else { return None };
+    let Found::Consumer(cursor, finding) = &event.what else { return None };
+    Some((event, cursor, finding))
+}
+
+/// Names the stream and the consumer, and reports. A notice is given once for each.
+pub fn report(
+    cx: &mut Context<'_>,
+    event: &RoutingEvent,
+    cursor: Option<&Cursor>,
+    finding: Finding,
+) {
+    let client = cursor.and_then(Cursor::client).filter(|_| finding.client.is_none());
+    let mut finding = finding
+        .with(client, Finding::client)
+        .fact("stream", &event.stream.name)
+        .fact("consumer", cursor.map(|cursor| &cursor.name));
+    if let Some(known) = &event.info {
+        finding = match &known.source {
+            Source::Reply(client) => finding.involving(client),
+            _ => finding.and(config_source("the stream's configuration", known)),
+        };
+    }
+    // A client may make any number of ephemeral consumers, which all tell the same story.
+    let durable = cursor.filter(|cursor| cursor.is_durable()).map_or("", |cursor| &cursor.name);
+    let object = format!("{} {durable}", event.stream.name);
+    match finding.severity {
+        Severity::Info => cx.report_once(format!("{} {object}", finding.cause), finding),
+        _ if durable.is_empty() => cx.report(finding.about(event.stream.name.clone())),
+        _ => cx.report(finding),
+    }
+}
+
+/// `nats NOUN VERB STREAM`, and the rest.
+pub fn command<'a>(
+    event: &'a RoutingEvent,
+    verb: [&'a str; 2],
+    rest: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let words = verb.into_iter().chain([event.stream.name.as_str()]).chain(rest);
+    nats_command(&event.stream.realm, words)
+}
+
+/// The first few, as in `a, b, c and 9 more`.
+pub fn some_of(names: &[Name]) -> String {
+    const SHOWN: usize = 3;
+    let more = names.len().checked_sub(SHOWN).filter(|more| *more > 0);
+    listed(names.iter().take(SHOWN).map(Name::to_string).chain(more.map(|it| format!("{it} more"))))
+}
+
+pub fn messages(count: u64) -> String {
+    counted(count, "message")
+}
+
+pub fn example(waiting: &Waiting) -> impl Detail {
+    move |finding| {
+        finding.fact("messages", waiting.count).with(
+            waiting.example.as_ref(),
+            |finding, (sequence, subject, stored)| {
+                let text = format!("one of them, on {subject}, was stored as sequence {sequence}");
+                finding.fact("subject", subject).fact("sequence", sequence).seen(*stored, text)
+            },
+        )
+    }
+}
+
+/// For a finding that a client which does not pass this point could undo.
+pub const OUT_OF_SIGHT: &str = "a client whose traffic does not pass here would not have been seen";
