@@ -37,7 +37,7 @@ pub enum Found {
         count: u64,
         since: Time,
     },
-    Consumer(Cursor, ConsumerFinding),
+    Consumer(Box<Cursor>, ConsumerFinding),
 }
 
 /// What shows that there was no consumer out of sight either.

@@ -29,7 +29,7 @@ impl Audit {
     }
 
     pub fn report(&mut self, cursor: &Cursor, finding: ConsumerFinding) {
-        self.found.push(Found::Consumer(cursor.clone(), finding));
+        self.found.push(Found::Consumer(Box::new(cursor.clone()), finding));
     }
 
     /// If not, the stream is audited again then.
