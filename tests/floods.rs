@@ -148,10 +148,10 @@ fn accounts_share_the_room_for_configurations() {
 
 #[test]
 fn more_accounts_than_are_kept() {
-    let bench = Bench::start();
+    let bench = Bench::within(128, &[]);
     let link = bench.connect("first");
     // A server takes only one CONNECT, but to the analyzer each is a login, and costs no socket.
-    link.ask((0..50_000).map(|n| {
+    link.ask((0..25_000).map(|n| {
         let connect = json!({"user": format!("tenant-{n}"), "pass": "secret"});
         format!("CONNECT {connect}\r\n{}", batch_opener("orders", n))
     }));

@@ -8,7 +8,7 @@ use super::aliases::Aliases;
 use super::lock::{AccountId, AccountRef};
 use super::state::Account;
 use super::topology::Topology;
-use crate::memory::limits;
+use crate::memory::{Lease, limits};
 use crate::time::Time;
 use crate::track::base::client::{Client, SystemId, Whose};
 use crate::track::base::login::Identity;
@@ -18,6 +18,8 @@ use crate::track::resources::Resources;
 
 const LIFETIME: Duration = limits::ACCOUNTS.lifetime;
 const CAPACITY: usize = limits::ACCOUNTS.capacity;
+/// An empty account, with its lock and its places in the registry.
+const WEIGHT: usize = size_of::<Account>() + 512;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Registry {
@@ -48,6 +50,7 @@ pub struct Entry {
     /// It was split from another that it looked like, so only a stored object can join it again.
     pub was_split: bool,
     joined: Time,
+    _lease: Lease,
 }
 
 struct System {
@@ -107,7 +110,8 @@ impl Registry {
 
     /// `None` when the table is full.
     pub fn create(&mut self, system: SystemId) -> Option<AccountId> {
-        if self.entries.len() >= CAPACITY {
+        let mut lease = self.resources.counters.lease(&limits::ACCOUNTS);
+        if self.entries.len() >= CAPACITY || !lease.resize(WEIGHT) {
             self.resources.counters.evicted(&limits::ACCOUNTS);
             return None;
         }
@@ -120,6 +124,7 @@ impl Registry {
             is_inferred: false,
             was_split: false,
             joined: self.now,
+            _lease: lease,
         };
         self.entries.insert(self.last_id, entry);
         Some(self.last_id)
