@@ -4,7 +4,7 @@ use super::support::{Outcome, natsleuth};
 use super::*;
 
 fn describe(link: &Link, api: &str, kind: &str, fields: impl Fn(usize) -> String + Sync) {
-    const COUNT: usize = 1200;
+    const COUNT: usize = 800;
     link.ask((0..COUNT).map(|n| request(&format!("$JS.API.{api}{n}"), n, "")));
     link.answer((0..COUNT).map(|n| {
         reply(
@@ -23,10 +23,12 @@ async fn with_its_tables_full_a_sidecar_still_diagnoses_a_newcomer() {
     link.answer((0..20_000).map(|n| format!("MSG a 1 $JS.ACK.S.c{n}.1.1.1.1.0 0\r\n\r\n")));
     link.ask((0..50_000).map(|n| batch_opener(&format!("orders.{n}"), n)));
     describe(&link, "STREAM.INFO.S", "stream", |n| {
-        format!(r#""config":{{"name":"S{n}","description":"{long}"}}"#)
+        format!(r#""config":{{"name":"S{n}","description":"{long}{long}{long}"}}"#)
     });
     describe(&link, "CONSUMER.INFO.S.c", "consumer", |n| {
-        format!(r#""stream_name":"S","name":"c{n}","config":{{"description":"{long}"}}"#)
+        format!(
+            r#""stream_name":"S","name":"c{n}","config":{{"description":"{long}{long}{long}"}}"#
+        )
     });
     link.ask((0..500).map(|n| {
         request(&format!("$JS.API.CONSUMER.MSG.NEXT.S.c{n}{long}"), n, "")
