@@ -44,7 +44,7 @@ const LAYERS: &[(&str, Layers)] = &[
 ];
 
 /// Folders that still have a circle.
-const TANGLED: &[&str] = &["track/deliveries/case/"];
+const TANGLED: &[&str] = &[];
 
 fn imports_of_src() -> Vec<Import> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");

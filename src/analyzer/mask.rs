@@ -19,6 +19,8 @@ pub fn mask_finding(finding: &mut Finding) {
         cause: _,
         severity: _,
         confidence: _,
+        finding_id: _,
+        replaces: _,
         object: _,
         involved: _,
         peers: _,

@@ -71,7 +71,7 @@ impl Collector for Snapshot {
 
 impl Snapshot {
     fn diagnoses(&self, page: &mut Page<'_>) -> fmt::Result {
-        let counts = self.tally.causes();
+        let counts = self.tally.causes_ever();
         let severities: Vec<_> = counts.iter().map(|cause| cause.severity.to_string()).collect();
         let rows = counts.iter().zip(&severities).map(|(cause, severity)| {
             ([("rule", cause.rule), ("cause", cause.cause), ("severity", severity)], cause.count)

@@ -15,7 +15,8 @@ use crate::prose::counted;
 const MAX_CAUSES: usize = 1024;
 const MAX_LISTED: usize = 20;
 
-type ByCause = BTreeMap<(Severity, &'static str, Option<Cow<'static, str>>), u64>;
+type CauseKey = (Severity, &'static str, Option<Cow<'static, str>>);
+type ByCause = BTreeMap<CauseKey, u64>;
 
 /// How often one cause was found.
 #[derive(Serialize)]
@@ -26,22 +27,37 @@ pub struct CauseCount<'a> {
     pub count: u64,
 }
 
+impl<'a> CauseCount<'a> {
+    fn of(((severity, rule, cause), count): (&'a CauseKey, &u64)) -> Self {
+        Self {
+            rule,
+            cause: cause.as_deref().unwrap_or(OVERFLOW),
+            severity: *severity,
+            count: *count,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     by_cause: ByCause,
     /// Those below the least severity that is printed.
     hidden: ByCause,
+    /// Those of both that a later line has taken the place of.
+    replaced: ByCause,
     ignored: u64,
     worst: Option<Severity>,
 }
 
 impl Tally {
     pub(super) fn count(&mut self, diagnosis: &Diagnosis) {
+        withdraw(&mut self.by_cause, &mut self.replaced, diagnosis);
         add(&mut self.by_cause, diagnosis);
         self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
 
     pub(super) fn count_hidden(&mut self, diagnosis: &Diagnosis) {
+        withdraw(&mut self.hidden, &mut self.replaced, diagnosis);
         add(&mut self.hidden, diagnosis);
         self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
@@ -57,12 +73,16 @@ impl Tally {
 
     /// Every cause that was not ignored, whether or not it was printed.
     pub fn causes(&self) -> Vec<CauseCount<'_>> {
-        let all =
-            self.hidden.iter().chain(&self.by_cause).map(|((severity, rule, cause), count)| {
-                let cause = cause.as_deref().unwrap_or(OVERFLOW);
-                CauseCount { rule, cause, severity: *severity, count: *count }
-            });
-        all.collect()
+        self.hidden.iter().chain(&self.by_cause).map(CauseCount::of).collect()
+    }
+
+    /// The same with the lines that were replaced, so that no count ever falls.
+    pub fn causes_ever(&self) -> Vec<CauseCount<'_>> {
+        let mut all = BTreeMap::<_, u64>::new();
+        for (key, count) in self.hidden.iter().chain(&self.by_cause).chain(&self.replaced) {
+            *all.entry(key).or_default() += count;
+        }
+        all.iter().map(|(key, count)| CauseCount::of((key, count))).collect()
     }
 
     /// A line of totals, then a line for each of the gravest and commonest causes.
@@ -106,6 +126,17 @@ impl Tally {
             (found, left_out) => Some(format!("found {found}; not shown: {left_out}")),
         }
     }
+}
+
+/// Moves the line that `diagnosis` takes the place of from `counts` to `replaced`.
+fn withdraw(counts: &mut ByCause, replaced: &mut ByCause, diagnosis: &Diagnosis) {
+    let Some(cause) = diagnosis.finding.replaces else { return };
+    let key = (diagnosis.finding.severity, diagnosis.rule, Some(cause.into()));
+    let Some(count) = counts.remove(&key) else { return };
+    if count > 1 {
+        counts.insert(key.clone(), count - 1);
+    }
+    *replaced.entry(key).or_default() += 1;
 }
 
 fn add(counts: &mut ByCause, diagnosis: &Diagnosis) {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,12 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub figure: Option<Figure>,
     pub fixes: Vec<String>,
+    /// The same on all lines of a finding that is told again as more is learnt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finding_id: Option<String>,
+    /// The cause on the previous such line, which this one takes the place of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<&'static str>,
     /// What repeats fold by, besides rule and cause. When absent: the stream
     /// and consumer in the facts, else the client.
     #[serde(skip)]
@@ -183,6 +190,8 @@ impl Finding {
             evidence: Vec::new(),
             figure: None,
             fixes: Vec::new(),
+            finding_id: None,
+            replaces: None,
             object: None,
             involved: Vec::new(),
             peers: Vec::new(),
@@ -282,6 +291,15 @@ impl Finding {
 
     pub fn about(mut self, object: impl Into<String>) -> Self {
         self.object = Some(object.into());
+        self
+    }
+
+    /// It may be told again, at the same severity. `key` is the same each time, and `told` is the cause that was last given.
+    pub fn revisable(mut self, key: impl Hash, told: Option<impl RuleCause>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        key.hash(&mut hasher);
+        self.finding_id = Some(format!("{:012x}", hasher.finish() >> 16));
+        self.replaces = told.map(|cause| cause.id());
         self
     }
 

@@ -12,6 +12,7 @@ mod secrets;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod workers;
 
 use std::fs;
 use std::path::{Path, PathBuf};

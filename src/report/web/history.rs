@@ -28,6 +28,7 @@ struct Entries {
     list: Vec<Arc<Entry>>,
     bytes: usize,
     added: u64,
+    replaced: u64,
 }
 
 #[derive(Serialize)]
@@ -39,6 +40,9 @@ pub struct Entry {
     pub id: String,
     #[serde(skip)]
     cause: String,
+    /// That of the finding, unless the line counts others too.
+    #[serde(skip)]
+    finding_id: Option<String>,
     json: Box<RawValue>,
 }
 
@@ -77,7 +81,7 @@ impl History {
 
     pub fn kept(&self) -> Kept {
         let entries = self.entries.lock();
-        let forgotten = entries.added - entries.list.len() as u64;
+        let forgotten = entries.added - entries.replaced - entries.list.len() as u64;
         Kept { diagnoses: entries.list.clone(), forgotten }
     }
 
@@ -89,6 +93,12 @@ impl History {
 impl Entries {
     fn push(&mut self, entry: Entry) {
         self.added = entry.number;
+        let is_same =
+            |it: &Arc<Entry>| it.finding_id.is_some() && it.finding_id == entry.finding_id;
+        if let Some(position) = self.list.iter().position(is_same) {
+            self.bytes -= self.list.remove(position).json.get().len();
+            self.replaced += 1;
+        }
         self.bytes += entry.json.get().len();
         self.list.push(Arc::new(entry));
         while (self.list.len() > MAX_ENTRIES || self.bytes > MAX_BYTES)
@@ -121,7 +131,8 @@ impl Entry {
         let drawn = evidence.filter(|(_, it)| it.drawn).map(|(position, _)| position).collect();
         let json = to_raw_value(&PageEntry { id: &id, line, drawn })?;
         let cause = format!("{}/{}", diagnosis.rule, diagnosis.finding.cause);
-        Ok(Self { number, id, cause, json })
+        let finding_id = diagnosis.finding.finding_id.clone().filter(|_| diagnosis.count == 1);
+        Ok(Self { number, id, cause, finding_id, json })
     }
 }
 
@@ -145,6 +156,21 @@ mod tests {
         assert_eq!((diagnoses.len(), forgotten), (MAX_ENTRIES, 10));
         assert_eq!((diagnoses[0].cause.as_str(), diagnoses[1].number), ("rule/rare", 12));
         assert_ne!(diagnoses[1].id, diagnoses[2].id);
+    }
+
+    #[test]
+    fn a_verdict_takes_the_place_of_its_undecided() {
+        let history = History::new(Severity::Info);
+        for (cause, key) in [("undecided", 1), ("undecided", 2), ("verdict", 1)] {
+            let mut line = line(cause, "");
+            line.diagnosis.finding = line.diagnosis.finding.revisable(key, None::<&str>);
+            history.add(&line);
+        }
+        let Kept { diagnoses, forgotten } = history.kept();
+        assert_eq!(
+            (Vec::from_iter(diagnoses.iter().map(|it| it.number)), forgotten),
+            (vec![2, 3], 0)
+        );
     }
 
     #[test]

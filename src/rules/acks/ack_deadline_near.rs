@@ -2,12 +2,14 @@ use std::time::Duration;
 
 use super::facts::mark;
 use super::observed_consumer::{ObservedConsumer, report};
+use super::remedies::pool;
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{AckFinding, LateAck};
+use crate::track::deliveries::model::fit;
 use crate::track::event::Event;
 
 pub static RULE: Rule = Rule {
@@ -31,6 +33,11 @@ causes![
         id: "queued-in-client",
         means: "The message spent most of that time behind others in the client.",
         fix: "Pull smaller batches, or lower `max_ack_pending` or MaxInflight.",
+    },
+    AckBeforeWork {
+        id: "ack-before-work",
+        means: "The message spent that time waiting for a handler that acks first and works afterwards.",
+        fix: "Ack last, and take no more messages than there are free handlers.",
     },
 ];
 
@@ -57,22 +64,13 @@ fn explain(consumer: &ObservedConsumer, near: &LateAck, wait: Duration, percent:
         spoken(took),
         spoken(wait),
     );
-    let mut marks = vec![
+    let marks = vec![
         mark(near.since, sequence, start, format!("the server starts to wait {}", spoken(wait))),
         mark(near.acked, sequence, MarkKind::Ack, format!("{percent}% of that")),
     ];
-    let finding = match near.queued {
-        None => consumer.more_time(Finding::warning(Cause::SlowHandler, what), took, wait),
-        Some(queue) => {
-            let label = format!("{} acked meanwhile", counted(queue.ahead, "message"));
-            marks.push(mark(queue.last.at, queue.last.sequence, MarkKind::Ack, label));
-            let summary = format!("{what}, mostly spent behind other messages in the client");
-            let finding =
-                Finding::warning(Cause::QueuedInClient, summary).at_most(Confidence::Likely);
-            let held = queue.ahead + 1;
-            consumer.smaller_batch(finding, took.div_f64(held as f64), held + queue.behind, wait)
-        }
-    };
+    let confidence = if near.is_clear { Confidence::Likely } else { Confidence::Possible };
+    let finding =
+        cause(consumer, near, wait, what).at_most(confidence).and(pool(&near.explanation));
     let finding = finding.fact("sequence", sequence).fact("ack_time_ms", millis(took)).when(
         took > wait && consumer.about.is_pull,
         |finding| {
@@ -80,4 +78,39 @@ fn explain(consumer: &ObservedConsumer, near: &LateAck, wait: Duration, percent:
         },
     );
     consumer.draw(finding, marks)
+}
+
+fn cause(consumer: &ObservedConsumer, near: &LateAck, wait: Duration, what: String) -> Finding {
+    let fit = &near.explanation;
+    match fit.cause {
+        fit::Cause::Queued => {
+            let summary = format!(
+                "{what}, mostly spent behind {} in the client",
+                counted(fit.ahead, "other message")
+            );
+            let finding = Finding::warning(Cause::QueuedInClient, summary);
+            consumer.smaller_batch(finding, fit.pace(), fit.ahead + 1 + near.holding, wait)
+        }
+        fit::Cause::AckBeforeWork => {
+            let summary =
+                format!("{what}, spent waiting for a handler that acks before it does its work");
+            let finding = Finding::warning(Cause::AckBeforeWork, summary)
+                .note("a slow message after quick ones can look the same")
+                .fix("ack when the work is done, and take no more messages than there are free handlers");
+            consumer.more_time(finding, fit.longest.max(fit.waited), wait)
+        }
+        _ => {
+            let finding = Finding::warning(Cause::SlowHandler, what).when(
+                fit.slowest != near.sequence,
+                |finding| {
+                    finding.note(format!(
+                        "it waited while the handler took {} over message {}",
+                        spoken(fit.longest),
+                        fit.slowest
+                    ))
+                },
+            );
+            consumer.more_time(finding, near.acked - near.since, wait)
+        }
+    }
 }

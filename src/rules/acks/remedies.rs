@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::observed_consumer::ObservedConsumer;
 use crate::rules::command::nats_command;
-use crate::rules::finding::Finding;
+use crate::rules::finding::{Detail, Finding};
 use crate::time::{millis, spoken};
 use crate::track::base::ids::ConsumerId;
+use crate::track::deliveries::model::fit::Explanation;
 
 /// The streaming server's heartbeats give up on a client after this long, by default.
 const STAN_FAILOVER: Duration = Duration::from_secs(330);
@@ -29,6 +30,17 @@ pub fn as_flag(duration: Duration) -> String {
 
 pub fn edit_command(id: &ConsumerId, flag: &str, value: &str) -> String {
     nats_command(&id.stream.realm, ["consumer", "edit", &id.stream.name, &id.name, flag, value])
+}
+
+/// How many messages the client works on at once, where that is more than one and was seen to be a limit.
+pub fn pool(fit: &Explanation) -> impl Detail + use<> {
+    let workers = fit.workers.filter(|_| fit.ahead > 0);
+    move |finding: Finding| {
+        finding.fact("workers", workers).with(workers.filter(|it| *it > 1), |finding, workers| {
+            finding
+                .note(format!("the acks fit a client that works on {workers} messages at a time"))
+        })
+    }
 }
 
 impl ObservedConsumer {
@@ -64,7 +76,7 @@ impl ObservedConsumer {
         self.longer_wait(finding.fix(fix), "or ", took)
     }
 
-    /// For a client that needs `each` per message, was handed `held` at once, and has `wait`.
+    /// For a client that finishes a message after `each`, was handed `held` at once, and has `wait`.
     pub fn smaller_batch(
         &self,
         finding: Finding,

@@ -26,3 +26,9 @@ pub enum AckKind {
     InProgress,
     Ignored,
 }
+
+impl AckKind {
+    pub fn settles(self) -> bool {
+        matches!(self, Self::Ack | Self::Terminate)
+    }
+}

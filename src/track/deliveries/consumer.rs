@@ -6,24 +6,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ack::{AckKind, ClientAck, Delivery};
-use super::case::{Case, SeenAck};
+use super::answers::{log_answer, log_cumulative_ack};
 use super::context::ConsumerContext;
 use super::counts::DeliveryCounts;
-use super::crossing::OverdueAck;
 use super::holder::{Episode, Holder};
 use super::inactivity::Inactivity;
+use super::inquiry::Inquiry;
 use super::ledger::Ledger;
-use super::margin::MarginWatch;
+use super::long_pulls::LongPull;
 use super::max_deliver::MaxDeliverWatch;
 use super::naks::apply_nak;
+use super::near_deadline::DeadlineWatch;
 use super::pending::{AckState, CopyRole, PendingAck};
 use super::redeliveries::Redeliveries;
-use super::settings::{AckSettings, ConsumerOrigin};
+use super::settings::{AckSettings, ConsumerOrigin, is_overdue};
 use super::stall::StallWatch;
 use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::ConnectionId;
 use crate::wire::jetstream::info::AckPolicy;
+use crate::wire::jetstream::pull::PullRequest;
 
 const MOST_PENDING: usize = 65_000;
 /// Until a consumer shows that it takes acks. Many never do, and would fill any table.
@@ -37,7 +39,7 @@ pub struct Consumer {
     pub last_delivery: Option<Time>,
     highest_acked: u64,
     redeliveries: Redeliveries,
-    margin: MarginWatch,
+    deadline: DeadlineWatch,
     max_deliver: MaxDeliverWatch,
     stall: StallWatch,
 }
@@ -51,32 +53,32 @@ impl Consumer {
             last_delivery: None,
             highest_acked: 0,
             redeliveries: Redeliveries::default(),
-            margin: MarginWatch::default(),
+            deadline: DeadlineWatch::default(),
             max_deliver: MaxDeliverWatch::default(),
             stall: StallWatch::default(),
         }
     }
 
-    /// Roughly how much memory it holds. Any holder may come to have a case, an episode and an overdue ack.
+    /// Roughly how much memory it holds. Any holder may come to have an inquiry and an episode.
     #[inline]
     pub fn weight(&self) -> usize {
-        const HOLDER: usize = size_of::<(Holder, Case, Episode, OverdueAck)>();
-        let Ledger { pending, holders, early, .. } = &self.ledger;
-        pending.weight() + self.counts.weight() + holders.capacity() * HOLDER + early.weight()
+        const HOLDER: usize = size_of::<(Holder, Inquiry, Episode)>();
+        let Ledger { pending, holders, early, log_weight, .. } = &self.ledger;
+        pending.weight()
+            + self.counts.weight()
+            + holders.capacity() * HOLDER
+            + early.weight()
+            + log_weight
     }
 
     /// Returns the holder's index, by which its deliveries and acks name it.
     pub fn admit(&mut self, holder: Holder) -> u32 {
-        let (index, is_new) = self.ledger.admit(holder);
-        if is_new {
-            self.redeliveries.overdue.forget(index);
-        }
-        index
+        self.ledger.admit(holder)
     }
 
     /// Nothing more will be seen of this holder.
     pub fn release(&mut self, cx: &mut ConsumerContext<'_>, index: u32) {
-        self.redeliveries.conclude(cx, &mut self.ledger, index);
+        self.redeliveries.inquiries.conclude(cx, &mut self.ledger, index);
     }
 
     pub fn configure(&mut self, now: Time, settings: AckSettings) {
@@ -99,7 +101,7 @@ impl Consumer {
 
     /// Some holders have turned out to be in another account, so nothing that is open can be judged.
     pub fn lose_holders(&mut self) {
-        self.redeliveries.drop_cases(&mut self.ledger);
+        self.redeliveries.inquiries.clear(&mut self.ledger);
         self.start_again();
     }
 
@@ -133,7 +135,7 @@ impl Consumer {
         if delivery.count <= 1 {
             self.ledger.pending.track(delivery.sequence);
         } else if self.redeliveries.copied(cx, &mut self.ledger, &mut held) {
-            self.margin.cancel();
+            self.deadline.cancel();
         }
         self.ledger.hold(held);
         if self.ledger.pending.len() > MOST_PENDING_ON_TRUST {
@@ -188,16 +190,14 @@ impl Consumer {
             ledger.early.keep(now, ack.sequence, count, ack.kind);
         }
         let by = ledger.worker_behind(from, held.as_ref());
-        let is_cumulative = matches!(ack.kind, AckKind::Ack | AckKind::Terminate)
+        let is_cumulative = ack.kind.settles()
             && ledger.settings.as_ref().is_some_and(|settings| settings.policy == AckPolicy::All);
-        if self.redeliveries.has_cases() {
-            let seen =
-                SeenAck { at: now, answer: ack, is_duplicate: held.is_none(), is_cumulative };
-            self.redeliveries.acked(cx, ledger, by, &seen);
+        if !is_cumulative && !matches!(ack.kind, AckKind::InProgress | AckKind::Ignored) {
+            log_answer(now, ledger, by, ack, held.as_ref());
         }
         match (ack.kind, held) {
             (AckKind::Ignored, _) => return ledger.holder_mut(by).sent_ignored_body = true,
-            (AckKind::InProgress, _) => self.extend(now, by, ack.sequence),
+            (AckKind::InProgress, _) => self.extend(now, ack.sequence),
             (AckKind::Nak { is_delayed }, Some(held)) => {
                 apply_nak(cx, ledger, &held, ack, is_delayed)
             }
@@ -205,16 +205,19 @@ impl Consumer {
             (AckKind::Ack | AckKind::Terminate, _) => self.settle(cx, by, ack, is_cumulative),
         }
         let holder = self.ledger.holder_mut(by);
-        if ack.kind != AckKind::InProgress {
-            holder.finish(now, held.as_ref().filter(|held| held.holder == by));
+        if let Some(own) = held.filter(|held| held.holder == by && ack.kind != AckKind::InProgress)
+        {
+            holder.finish(now, &own);
         }
         holder.last_sign = Some(now);
+        if !self.redeliveries.inquiries.is_empty() {
+            self.redeliveries.inquiries.heard(cx, &mut self.ledger, by, ack, is_cumulative);
+        }
         self.stall.moved(now);
         self.stall.schedule(cx, &mut self.ledger);
     }
 
-    fn extend(&mut self, now: Time, by: u32, sequence: u64) {
-        self.ledger.holder_mut(by).last_progress = Some((now, sequence));
+    fn extend(&mut self, now: Time, sequence: u64) {
         if let Some(held) = self.ledger.pending.get_mut(sequence) {
             (held.timer, held.unanswered) = (now, 1);
         }
@@ -232,7 +235,9 @@ impl Consumer {
         self.highest_acked = self.highest_acked.max(ack.sequence);
         let ledger = &mut self.ledger;
         let settled = if is_cumulative {
-            ledger.settle_through(ack.sequence)
+            let oldest = ledger.settle_through(ack.sequence);
+            log_cumulative_ack(cx.now, ledger, by, ack, oldest.as_ref());
+            oldest
         } else {
             ledger.settle(ack.sequence)
         };
@@ -246,10 +251,12 @@ impl Consumer {
         let is_first_try =
             held.role == CopyRole::No && held.unanswered == 1 && !is_for_another_delivery;
         // Whoever acks in the holder's place was probably sent a copy that was not seen.
-        if is_first_try && by == held.holder && MarginWatch::is_near(cx, ledger, &held) {
-            self.redeliveries.overdue.acked(cx.now, ledger, &held);
+        if is_first_try && by == held.holder && DeadlineWatch::is_near(cx, ledger, &held) {
+            if ledger.wait_for(&held).is_none_or(|wait| is_overdue(cx.now - held.timer, wait)) {
+                ledger.holder_mut(by).last_overdue = Some(cx.now);
+            }
             if !self.redeliveries.is_behind(ledger, by) {
-                self.margin.acked(cx.now, ledger, &held);
+                self.deadline.acked(cx.now, ledger, &held);
             }
         }
     }
@@ -257,10 +264,15 @@ impl Consumer {
     /// The server refused a publish to an ack subject.
     pub fn ack_denied(&mut self, now: Time) {
         self.ledger.last_denial = Some(now);
-        self.redeliveries.drop_cases(&mut self.ledger);
+        self.redeliveries.inquiries.clear(&mut self.ledger);
     }
 
-    pub fn pulled(&mut self, cx: &ConsumerContext<'_>, by: ConnectionId) {
+    pub fn pulled(&mut self, cx: &ConsumerContext<'_>, by: ConnectionId, request: &PullRequest) {
+        if let (Some(batch @ 2..), Some(expires)) = (request.batch.get(), request.expires.get())
+            && self.ledger.settings.as_ref().is_none_or(|settings| expires >= settings.ack_wait)
+        {
+            self.ledger.long_pulls.sent(by, LongPull { sent: cx.now, expires, batch });
+        }
         self.inactivity.used(cx.now, self.ledger.settings.as_deref());
         self.ledger.puller = Some(by);
         self.stall.pulled(cx, &mut self.ledger, by);
@@ -287,7 +299,7 @@ impl Consumer {
         let ledger = &mut self.ledger;
         ledger.wake = None;
         self.redeliveries.tick(cx, ledger);
-        self.margin.tick(cx, ledger);
+        self.deadline.tick(cx, ledger);
         self.max_deliver.tick(cx, ledger);
         self.stall.tick(cx, ledger, self.counts.forgotten == 0);
     }
@@ -295,6 +307,6 @@ impl Consumer {
     /// The input has ended.
     pub fn conclude(&mut self, cx: &mut ConsumerContext<'_>) {
         self.redeliveries.conclude_all(cx, &mut self.ledger);
-        self.margin.report(cx, &self.ledger);
+        self.deadline.report(cx, &self.ledger);
     }
 }

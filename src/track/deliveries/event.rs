@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::long_pulls::LongPull;
+use super::model::fit::{Cause, Explanation};
+use super::model::job::Job;
 use super::settings::{AckSettings, ConsumerOrigin};
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
@@ -40,7 +43,7 @@ impl SeenShare {
 }
 
 pub enum AckFinding {
-    Redelivered(Verdict, RedeliveryTrace),
+    Redelivered(Verdict, Box<RedeliveryTrace>),
     /// A copy of a message that was not waiting for an ack, as far as was seen.
     UnexpectedCopy(UnexpectedCopy),
     NakLoop(NakLoop),
@@ -49,27 +52,16 @@ pub enum AckFinding {
     Stalled(ConsumerStall),
 }
 
-/// Why a message came back. A verdict that is not `clear` is only the best of several.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a message came back.
+#[derive(Clone, Copy, Debug)]
 pub enum Verdict {
     Undecided,
     HolderLeft,
-    Queued { clear: bool },
-    NeverAcked { clear: bool },
-    AckBeforeWork { clear: bool, silence: Duration },
-    SlowHandler { clear: bool },
-}
-
-impl Verdict {
-    /// The same, as only the best of several. Never having acked is judged across gaps elsewhere.
-    pub(super) fn hedged(self) -> Self {
-        match self {
-            Self::Queued { .. } => Self::Queued { clear: false },
-            Self::AckBeforeWork { silence, .. } => Self::AckBeforeWork { clear: false, silence },
-            Self::SlowHandler { .. } => Self::SlowHandler { clear: false },
-            Self::Undecided | Self::HolderLeft | Self::NeverAcked { .. } => self,
-        }
-    }
+    /// Unless it `is_clear`, it is only the best of several.
+    Fitted {
+        explanation: Explanation,
+        is_clear: bool,
+    },
 }
 
 /// An ack, a NAK or a `+TERM` that ended a client's work on a message.
@@ -81,8 +73,16 @@ pub struct Completion {
     pub took: Duration,
 }
 
+impl Completion {
+    /// `None` if its delivery was not seen.
+    pub(super) fn of(job: &Job) -> Option<Self> {
+        let Job { sequence, arrived, answered, .. } = *job;
+        job.is_arrival_seen().then(|| Self { sequence, at: answered, took: answered - arrived })
+    }
+}
+
 /// What happened to one message that came back, and around it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RedeliveryTrace {
     pub sequence: u64,
     /// The earliest delivery that is known to have gone unanswered.
@@ -96,8 +96,8 @@ pub struct RedeliveryTrace {
     pub copies: Copies,
     /// The last message that the holder finished before the first copy.
     pub lead: Option<Completion>,
-    /// Messages that the holder finished between the delivery and the first copy.
-    pub finished_meanwhile: u64,
+    /// The pull that brought it, if that may have stayed open for longer than AckWait.
+    pub pull: Option<LongPull>,
     /// Messages that the holder had yet to finish at the first copy, this one included.
     pub holding: u64,
     /// The holder finished a message that came after this one.
@@ -119,17 +119,19 @@ pub struct RedeliveryTrace {
     pub ignored_body: bool,
     /// It was called never acked before its ack came.
     pub was_accused: bool,
+    /// The causes that fit what was seen, likeliest first.
+    pub candidates: Vec<Cause>,
+    /// What was last reported of it.
+    pub told: Option<Verdict>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct LateAnswer {
     pub at: Time,
     pub is_nak: bool,
-    /// It answers a delivery before the first that was seen, so its time is only a lower bound.
-    pub is_for_unseen: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Copies {
     pub first: Time,
     pub last: Time,
@@ -177,16 +179,11 @@ pub struct LateAck {
     pub since: Time,
     pub is_since_progress: bool,
     pub acked: Time,
-    pub queued: Option<Backlog>,
-}
-
-/// The messages that a client finished while another waited.
-#[derive(Clone, Copy, Debug)]
-pub struct Backlog {
-    pub ahead: u64,
-    pub last: Completion,
-    /// Those that it still held afterwards.
-    pub behind: u64,
+    /// Messages that its holder had yet to finish afterwards.
+    pub holding: u64,
+    pub explanation: Explanation,
+    /// Otherwise that is only the best of several.
+    pub is_clear: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,10 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::event::{Completion, RedeliveryTrace, Verdict};
+use super::event::{RedeliveryTrace, Verdict};
 use super::pending::{CopyRole, PendingAck};
 use super::settings::{AckSettings, is_overdue};
+use super::work_log::WorkLog;
 use crate::time::{Time, earliest};
 use crate::track::base::client::{Client, ConnectionId};
 use crate::track::base::coverage::Direction;
@@ -30,25 +31,19 @@ pub struct Holder {
     pub holding: u32,
     /// The number that the consumer gave its latest delivery to this client.
     pub last_number: u64,
-    /// Deliveries so far, and the place of the latest among them that it has finished. Both wrap.
+    /// Deliveries so far. It wraps.
     pub places: u32,
-    pub furthest: u32,
-    /// Acks, NAKs and `+TERM`s, those of copies included. It wraps.
-    pub finished: u32,
-    pub last_done: Option<Completion>,
-    /// The latest message that it finished with none ahead of it, which shows the handler's own time.
-    pub last_unqueued: Option<Completion>,
+    pub log: WorkLog,
     /// Its latest verb of any kind.
     pub last_sign: Option<Time>,
-    /// Its latest `+WPI`, and for which message.
-    pub last_progress: Option<(Time, u64)>,
+    /// Its latest ack that may have come after AckWait, with no copy before it.
+    pub last_overdue: Option<Time>,
     pub sent_ignored_body: bool,
     /// On a connection that only acks: the holder that it last acked for.
     pub acks_for: Option<u32>,
     /// One of its messages came back, and the cause is still open.
-    pub has_case: bool,
+    pub has_inquiry: bool,
     pub episode: Option<Box<Episode>>,
-
     pub is_departure_told: bool,
 }
 
@@ -68,23 +63,19 @@ impl Holder {
             holding: 0,
             last_number: 0,
             places: 0,
-            furthest: 0,
-            finished: 0,
-            last_done: None,
-            last_unqueued: None,
+            log: WorkLog::default(),
             last_sign: None,
-            last_progress: None,
+            last_overdue: None,
             sent_ignored_body: false,
             acks_for: None,
-            has_case: false,
+            has_inquiry: false,
             episode: None,
-
             is_departure_told: false,
         }
     }
 
     pub fn is_vacant(&self) -> bool {
-        self.holding == 0 && !self.has_case && self.left().is_some()
+        self.holding == 0 && !self.has_inquiry && self.left().is_some()
     }
 
     /// When it unsubscribed or its connection closed.
@@ -105,29 +96,14 @@ impl Holder {
         self.client.coverage.covers(Direction::FromClient, period)
     }
 
-    /// Whether it can have had no delivery before the first that was seen.
-    pub fn is_seen_from_start(&self) -> bool {
-        self.client.coverage.covers(Direction::FromServer, ..self.joined)
+    /// When it came into view, unless it can have had no delivery before that.
+    pub fn joined_midway(&self) -> Option<Time> {
+        (!self.client.coverage.covers(Direction::FromServer, ..self.joined)).then_some(self.joined)
     }
 
-    /// How far beyond a place in its line it has got; zero if it has not passed it.
-    pub fn beyond(&self, place: u32) -> u32 {
-        self.furthest.wrapping_sub(place).cast_signed().max(0).cast_unsigned()
-    }
-
-    /// It has acked, NAKed or terminated a message, which it need not have held.
+    /// It has answered a message of its own, which ends its episode if that was a new one and in time.
     #[inline]
-    pub fn finish(&mut self, now: Time, own: Option<&PendingAck>) {
-        self.finished = self.finished.wrapping_add(1);
-        let Some(held) = own else { return };
-        self.last_done =
-            Some(Completion { sequence: held.sequence, at: now, took: now - held.since });
-        if held.has_one_place && self.finished_since(held) == 1 {
-            self.last_unqueued = self.last_done;
-        }
-        if held.has_one_place && self.beyond(held.place) == 0 {
-            self.furthest = held.place;
-        }
+    pub fn finish(&mut self, now: Time, held: &PendingAck) {
         if let Some(episode) = &mut self.episode
             && held.role == CopyRole::No
             && held.since > episode.decided
@@ -135,19 +111,6 @@ impl Holder {
         {
             episode.ended.get_or_insert(now);
         }
-    }
-
-    pub fn finished_since(&self, held: &PendingAck) -> u32 {
-        self.finished.wrapping_sub(held.finished_before)
-    }
-
-    /// Handlers that run side by side ack one after another, as a queue does. But a message that
-    /// came apart from this one, with none ahead of it, then took about as long.
-    pub fn works_abreast(&self, now: Time, held: &PendingAck) -> bool {
-        let took = now - held.since;
-        self.last_unqueued.is_some_and(|alone| {
-            alone.took >= took - took / 3 && held.since - (alone.at - alone.took) > took / 10
-        })
     }
 }
 
@@ -165,9 +128,10 @@ pub struct Episode {
 }
 
 impl Episode {
-    pub fn covers(&self, held: &PendingAck) -> bool {
+    /// Whether it accounts for a message that the holder has had `since` then.
+    pub fn covers(&self, since: Time) -> bool {
         let handler = self.trace.late.map_or(Duration::ZERO, |late| late.at - self.trace.delivered);
         let lull = self.trace.gap.max(handler).saturating_mul(2);
-        held.since <= self.ended.unwrap_or(self.last_copy.max(self.decided) + lull)
+        since <= self.ended.unwrap_or(self.last_copy.max(self.decided) + lull)
     }
 }

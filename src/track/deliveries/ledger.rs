@@ -8,9 +8,12 @@ use super::context::ConsumerContext;
 use super::early::EarlyAcks;
 use super::event::ConsumerSnapshot;
 use super::holder::Holder;
+use super::long_pulls::LongPulls;
+use super::model::job::Job;
 use super::pending::{AckState, CopyRole, PendingAck, PendingAcks};
 use super::sequence::ConsumerSequence;
 use super::settings::{AckSettings, ConsumerOrigin};
+use super::work_log::WorkLog;
 use crate::time::{Time, earliest};
 use crate::track::base::client::ConnectionId;
 
@@ -23,6 +26,9 @@ pub struct Ledger {
     pub settings: Option<Arc<AckSettings>>,
     pub pending: PendingAcks,
     pub holders: Vec<Holder>,
+    /// What the holders' logs weigh together.
+    pub log_weight: usize,
+    pub long_pulls: LongPulls,
     pub sequence: ConsumerSequence,
     pub early: EarlyAcks,
     /// When the server last refused a publish to an ack subject.
@@ -42,6 +48,8 @@ impl Ledger {
             settings: None,
             pending: PendingAcks::default(),
             holders: Vec::new(),
+            log_weight: 0,
+            long_pulls: LongPulls::default(),
             sequence: ConsumerSequence::default(),
             early: EarlyAcks::default(),
             last_denial: None,
@@ -51,22 +59,22 @@ impl Ledger {
         }
     }
 
-    /// Finds or makes a client's place among the holders, and says whether it is new.
-    pub fn admit(&mut self, holder: Holder) -> (u32, bool) {
+    /// Finds or makes a client's place among the holders.
+    pub fn admit(&mut self, holder: Holder) -> u32 {
         if let Some(index) = self.holders.iter().position(|known| known.id == holder.id) {
-            return (index as u32, false);
+            return index as u32;
         }
         self.settings = holder.settings.clone().or(self.settings.take());
         if let Some((index, vacant)) =
             self.holders.iter_mut().enumerate().find(|(_, it)| it.is_vacant())
         {
-            *vacant = holder;
-            return (index as u32, true);
+            self.log_weight -= std::mem::replace(vacant, holder).log.weight();
+            return index as u32;
         }
         // Most consumers have one client for life.
         self.holders.reserve_exact(usize::from(self.holders.is_empty()));
         self.holders.push(holder);
-        (self.holders.len() as u32 - 1, true)
+        self.holders.len() as u32 - 1
     }
 
     /// Indices come from [`admit`](Self::admit), and holders are never removed.
@@ -144,12 +152,11 @@ impl Ledger {
             count: u32::try_from(delivery.count).unwrap_or(u32::MAX),
             holder: to,
             place: holder.places,
-            finished_before: holder.finished,
+
             unanswered: 1,
             naks: 0,
             state: AckState::Waiting,
             role: CopyRole::No,
-            has_one_place: delivery.count == 1,
         }
     }
 
@@ -158,7 +165,32 @@ impl Ledger {
         self.holder_mut(held.holder).holding += 1;
         if let Some(replaced) = self.pending.insert(held) {
             self.holder_mut(replaced.holder).holding -= 1;
+            self.supersede(&replaced);
         }
+    }
+
+    /// Its latest delivery is no longer pending, though its holder may yet get to it.
+    pub fn supersede(&mut self, held: &PendingAck) {
+        if held.state == AckState::Waiting {
+            self.grow_log(held.holder, |log| log.supersede(held.job()));
+        }
+    }
+
+    /// The holder has answered this delivery.
+    #[inline]
+    pub fn log(&mut self, holder: u32, job: Job) {
+        match &mut self.holder_mut(holder).log {
+            log if log.is_full() => log.push(job),
+            _ => self.grow_log(holder, |log| log.push(job)),
+        }
+    }
+
+    #[cold]
+    fn grow_log(&mut self, holder: u32, add: impl FnOnce(&mut WorkLog)) {
+        let log = &mut self.holders[holder as usize].log;
+        let before = log.weight();
+        add(log);
+        self.log_weight += log.weight() - before;
     }
 
     #[inline]
@@ -179,7 +211,9 @@ impl Ledger {
 
     /// Lets go of a message that was not acked.
     pub fn forget(&mut self, sequence: u64) {
-        self.settle(sequence);
+        if let Some(held) = self.settle(sequence) {
+            self.supersede(&held);
+        }
         self.pending.untrack(sequence);
     }
 
@@ -187,6 +221,7 @@ impl Ledger {
         (self.pending, self.sequence, self.early) = Default::default();
         for holder in &mut self.holders {
             (holder.holding, holder.last_number) = (0, 0);
+            holder.log.forget_superseded();
         }
     }
 

@@ -5,20 +5,24 @@
 //! or misses makes it say less, never something else.
 
 pub mod ack;
-mod case;
+mod answers;
 pub mod consumer;
 pub mod context;
 mod counts;
-mod crossing;
 mod early;
 pub mod event;
 pub mod fault;
+mod history;
 pub mod holder;
 pub mod inactivity;
+mod inquiries;
+mod inquiry;
 mod ledger;
-mod margin;
+pub mod long_pulls;
 mod max_deliver;
+pub mod model;
 mod naks;
+mod near_deadline;
 mod pending;
 mod redeliveries;
 mod sequence;
@@ -28,3 +32,4 @@ pub mod stats;
 pub mod store;
 mod unexpected;
 mod verdicts;
+mod work_log;

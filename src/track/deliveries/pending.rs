@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::model::job::Job;
 use crate::time::Time;
 
 /// How many messages may be moved to make room for one.
@@ -20,17 +21,30 @@ pub struct PendingAck {
     pub timer: Time,
     pub count: u32,
     pub holder: u32,
-    /// Its place in the holder's line, and how many the holder had finished by then. Both wrap.
+    /// The latest delivery's place in the holder's line. It wraps.
     pub place: u32,
-    pub finished_before: u32,
+
     /// Deliveries in a row that are known to have drawn no verb.
     pub unanswered: u16,
     /// NAKs without a delay.
     pub naks: u16,
     pub state: AckState,
     pub role: CopyRole,
-    /// It has had no other holder, so `place` is the only one that an ack can refer to.
-    pub has_one_place: bool,
+}
+
+impl PendingAck {
+    /// Its latest delivery, as yet unanswered.
+    #[inline]
+    pub fn job(&self) -> Job {
+        Job {
+            sequence: self.sequence,
+            arrived: self.delivered,
+            answered: Time::MAX,
+            place: self.place,
+            count: Job::count_of(self.count.into()),
+            is_extended: self.timer > self.delivered,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +62,7 @@ pub enum CopyRole {
     No,
     /// As one of the other messages in an episode.
     Counted,
-    /// As the subject of a case, which this holder has or had.
+    /// As the subject of an inquiry, which this holder has or had.
     Followed,
 }
 
@@ -185,12 +199,10 @@ mod tests {
             count: 1,
             holder: 0,
             place: 0,
-            finished_before: 0,
             unanswered: 1,
             naks: 0,
             state: AckState::Waiting,
             role: CopyRole::No,
-            has_one_place: true,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Copies of messages that, as far as was seen, were not waiting for an ack.
 
-use super::event::{PreviousDelivery, UnexpectedCopy};
+use super::event::{Completion, PreviousDelivery, UnexpectedCopy};
 use super::ledger::Ledger;
 use super::pending::PendingAck;
 use crate::time::Time;
@@ -23,8 +23,11 @@ impl UnexpectedCopies {
         was_acked: bool,
     ) -> bool {
         let past = if was_acked {
-            let mut acks = ledger.holders.iter().filter_map(|holder| holder.last_done);
-            PreviousDelivery::Acked(acks.find(|done| done.sequence == copy.sequence))
+            let mut acks =
+                ledger.holders.iter().filter_map(|holder| holder.log.answered().next_back());
+            PreviousDelivery::Acked(
+                acks.find(|job| job.sequence == copy.sequence).and_then(Completion::of),
+            )
         } else if std::mem::replace(&mut self.has_reported_unseen, true) {
             return false;
         } else {

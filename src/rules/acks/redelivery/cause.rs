@@ -29,9 +29,14 @@ causes![
         means: "The same on NATS Streaming.",
         fix: "Keep MaxInflight times the handler's time below AckWait.",
     },
+    PullOutlastsAckWait {
+        id: "pull-outlasts-ack-wait",
+        means: "It waited in a fetch that returns only when it is full or expires, which took longer than AckWait.",
+        fix: "Keep the pull's `expires` well under AckWait, or handle messages as they arrive.",
+    },
     NeverAcked {
         id: "never-acked",
-        means: "It was delivered five times without an answer, and the client moved on or left.",
+        means: "It was delivered five times without an answer although its turn had come, and the client moved on or left.",
         fix: "Ack, NAK or terminate on every path through the handler.",
     },
     HolderDisconnected {

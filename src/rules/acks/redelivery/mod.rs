@@ -1,5 +1,7 @@
 mod after_answer;
 mod cause;
+mod fitted;
+mod subject;
 mod timeline;
 mod verdicts;
 
@@ -15,7 +17,7 @@ pub static RULE: Rule = Rule {
     about: "A message was delivered again, on JetStream or NATS Streaming",
     page: "The server sends a message again when no ack comes within AckWait, and tells nobody why. Its clock starts \
 at delivery, not when the handler starts. Only the timing of the acks shows the cause, so the first copy is \
-reported as `undecided` and the cause follows once they do. A client that is behind gets one cause for the whole \
+reported as `undecided` and the cause, with the same `finding_id`, follows once they do. A client that is behind gets one cause for the whole \
 episode, told again at 100 messages, 1,000 and so on. Copies that a NAK asked for are not reported.\n\n\
 Two cases look alike on the wire. A quick message followed by a slow one, whose copies are also worked on in full, \
 looks like `ack-before-work`; and a very slow handler looks like `never-acked` until its ack arrives. A copy whose \

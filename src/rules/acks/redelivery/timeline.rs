@@ -5,6 +5,7 @@ use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::finding::{Mark, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Copies, RedeliveryTrace, Verdict};
+use crate::track::deliveries::model::fit::Cause;
 
 pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTrace) -> Vec<Mark> {
     let own = |time, what, label: &str| mark(time, trace.sequence, what, label);
@@ -35,13 +36,16 @@ pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTr
 /// The ack before the trouble, where it has a part in the story.
 fn lead(verdict: Verdict, trace: &RedeliveryTrace) -> Option<Mark> {
     let lead = trace.lead?;
-    let label = match (verdict, trace.finished_meanwhile) {
-        (Verdict::HolderLeft, _) => return None,
-        (Verdict::SlowHandler { .. } | Verdict::NeverAcked { .. }, 0) => return None,
-        (_, 0) if trace.delivered - lead.at > trace.gap => return None,
+    let label = match verdict {
+        Verdict::HolderLeft => return None,
+        _ if trace.delivered - lead.at > trace.gap => return None,
+        Verdict::Fitted { explanation, .. }
+            if lead.at <= trace.delivered && explanation.cause != Cause::AckBeforeWork =>
+        {
+            return None;
+        }
         _ if trace.overtaken => "the client goes on with other messages".into(),
-        (_, 0 | 1) => format!("{} after its own delivery", spoken(lead.took)),
-        (_, count) => format!("the last of {count} that were acked meanwhile"),
+        _ => format!("{} after its own delivery", spoken(lead.took)),
     };
     Some(mark(lead.at, lead.sequence, MarkKind::Ack, label))
 }

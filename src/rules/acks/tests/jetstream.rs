@@ -292,16 +292,68 @@ fn an_ack_of_a_delivery_that_was_not_seen_times_no_handler() {
 #[test]
 fn handlers_that_run_side_by_side_are_no_queue() {
     let mut jobs = Jobs::new(json!({"deliver_subject": "d"}));
+    let pauses = [60, 310, 130, 250];
     let mut running: Vec<_> = Vec::new();
-    for sequence in 1..=4 {
+    for (sequence, pause) in (1..).zip(pauses) {
         running.push(jobs.deliver(sequence, 1));
-        jobs.sim.wait_ms(180);
+        jobs.sim.wait_ms(pause);
     }
-    for subject in &running {
+    for (subject, pause) in running.iter().zip(pauses) {
         jobs.answer(subject, "+ACK");
-        jobs.sim.wait_ms(210);
+        jobs.sim.wait_ms(pause + 20);
     }
     jobs.after(200).assert_only("ack-deadline-near/slow-handler", json!({"sequence": 4}));
+}
+
+#[test]
+fn an_undecided_line_and_its_verdict_are_one_finding() {
+    let mut jobs = Jobs::new(json!({}));
+    let first = jobs.deliver(1, 1);
+    jobs.sim.wait_ms(1000);
+    jobs.deliver(1, 2);
+    jobs.sim.wait_ms(500);
+    jobs.answer(&first, "+ACK");
+    let found = jobs.sim.finish();
+    let [undecided, verdict] = [UNDECIDED, SLOW].map(|id| &found.assert_has(id, json!({})).finding);
+    assert!(undecided.finding_id.is_some() && undecided.finding_id == verdict.finding_id);
+    assert_eq!((undecided.replaces, verdict.replaces), (None, Some("undecided")));
+}
+
+#[test]
+fn a_long_pull_is_not_blamed_for_a_handler_that_outlasts_it() {
+    for (answer_ms, cause) in [(510, "redelivery/pull-outlasts-ack-wait"), (2500, SLOW)] {
+        let mut jobs = Jobs::new(json!({}));
+        let inbox = jobs.pull(json!({"batch": 10, "expires": 1_500_000_000}));
+        let first = jobs.deliver(1, 1);
+        jobs.sim.wait_ms(1000);
+        let copy = jobs.deliver(1, 2);
+        jobs.sim.wait_ms(500);
+        jobs.end_pull(&inbox, "408 Request Timeout");
+        jobs.sim.wait_ms(answer_ms - 500);
+        jobs.answer(&first, "+ACK");
+        jobs.answer(&copy, "+ACK");
+        assert_eq!(jobs.sim.finish().ids().last().unwrap(), cause);
+    }
+}
+
+#[test]
+fn a_line_far_longer_than_the_log_is_one_queue() {
+    let mut jobs = Jobs::new(json!({"deliver_subject": "d"}));
+    let line = Vec::from_iter((1..=5000).map(|sequence| jobs.deliver(sequence, 1)));
+    for (done, subject) in (1..).zip(&line) {
+        jobs.sim.wait(Duration::from_micros(500));
+        jobs.answer(subject, "+ACK");
+        if done % 2000 == 0 {
+            (done + 1..=5000).for_each(|sequence| drop(jobs.deliver(sequence, 1 + done / 2000)));
+        }
+    }
+    let mut found = jobs.sim.finish();
+    found.0.retain(|it| it.rule == "redelivery");
+    assert!(found.ids().iter().all(|id| id == QUEUED), "{:?}", found.ids());
+    let batch =
+        found.assert_has(QUEUED, json!({"sequence": 2001})).finding.facts["suggested_batch"]
+            .as_u64();
+    assert!((Some(950)..Some(1050)).contains(&batch), "{batch:?}");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 mod jetstream;
 mod limits;
 mod partial;
+mod pools;
 mod pulls;
 mod stan;
 mod timing;
+mod wire;
 
 use std::time::Duration;
 
@@ -20,6 +22,7 @@ const UNDECIDED: &str = "redelivery/undecided";
 const SLOW: &str = "redelivery/handler-slower-than-ack-wait";
 const EARLY: &str = "redelivery/ack-before-work";
 const NEVER: &str = "redelivery/never-acked";
+const QUEUED: &str = "redelivery/queued-in-client";
 const LEFT: &str = "redelivery/holder-disconnected";
 
 /// JetStream consumer `c` of stream `S`, as its server numbers deliveries.

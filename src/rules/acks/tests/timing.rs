@@ -1,11 +1,11 @@
 //! A model server and a worker that takes one message at a time, on both protocols and at any scale.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
+use super::wire::Wire;
 use super::*;
+use crate::rules::finding::Confidence;
 use crate::time::Time;
-
-const QUEUED: &str = "redelivery/queued-in-client";
 
 #[derive(Clone, Copy, Debug)]
 struct Run {
@@ -18,38 +18,6 @@ struct Run {
 
 const SLOW_HANDLER: Run = Run { window: 1, work: &[3.5; 3], acks_first: false, skips_copies: true };
 const EARLY_ACKS: Run = Run { acks_first: true, ..SLOW_HANDLER };
-
-struct Wire {
-    jobs: Jobs,
-    member: Option<Member>,
-    subjects: HashMap<(u64, u64), String>,
-}
-
-impl Wire {
-    fn new(is_stan: bool, wait: Duration, window: u64) -> Self {
-        let settings =
-            json!({"ack_wait": wait.as_nanos(), "max_ack_pending": window, "deliver_subject": "d"});
-        let mut jobs = Jobs::new(settings);
-        let member = is_stan.then(|| Member::join(&mut jobs.sim, "signer", wait, window));
-        Self { jobs, member, subjects: HashMap::new() }
-    }
-
-    fn deliver(&mut self, sequence: u64, count: u64) {
-        match self.member {
-            Some(member) => member.deliver(&mut self.jobs.sim, sequence, count - 1),
-            None => {
-                drop(self.subjects.insert((sequence, count), self.jobs.deliver(sequence, count)))
-            }
-        }
-    }
-
-    fn ack(&mut self, sequence: u64, count: u64) {
-        match self.member {
-            Some(member) => member.ack(&mut self.jobs.sim, sequence),
-            None => self.jobs.answer(&self.subjects[&(sequence, count)], "+ACK"),
-        }
-    }
-}
 
 impl Run {
     fn play(self, mut wire: Wire, wait: Duration) -> Diagnoses {
@@ -101,6 +69,9 @@ impl Run {
             causes
                 .retain(|id| cause.is_none() || (id != UNDECIDED && id.starts_with("redelivery")));
             causes.dedup();
+            let found = Vec::from_iter(
+                found.0.iter().map(|it| (it.finding.confidence, &it.finding.summary)),
+            );
             let renamed = is_stan && cause == Some(QUEUED);
             let cause = if renamed { Some("redelivery/max-in-flight-too-high") } else { cause };
             assert_eq!(
@@ -127,8 +98,19 @@ fn a_slow_message_among_quick_ones_is_not_an_early_ack() {
         Run { work, ..SLOW_HANDLER }.gives(Some(SLOW));
         Run { work, window: 100, ..SLOW_HANDLER }.gives(Some(SLOW));
     }
+}
+
+#[test]
+fn a_slow_message_whose_copies_are_worked_on_is_at_most_possibly_an_early_ack() {
     for work in [&[0.01, 0.01, 3.5, 3.5][..], &[0.01, 2.5, 0.01], &[0.01, 2.5]] {
-        Run { work, window: 100, skips_copies: false, ..SLOW_HANDLER }.gives(Some(SLOW));
+        let run = Run { work, window: 100, skips_copies: false, ..SLOW_HANDLER };
+        let found = run.play(Wire::new(false, SECOND, run.window), SECOND);
+        let verdict = &found.0.last().unwrap().finding;
+        let is_guess = verdict.confidence == Confidence::Possible;
+        assert!(
+            found.ids() == [UNDECIDED, SLOW] || (found.ids() == [UNDECIDED, EARLY] && is_guess),
+            "{found:#?}"
+        );
     }
 }
 

@@ -111,7 +111,7 @@ impl Pulls {
         let Some(target) = self.target(cx, subject, api) else { return Taken::No };
         let max_bytes = sent.request.max_bytes.get().unwrap_or(0);
         target.largest_max_bytes = target.largest_max_bytes.max(max_bytes);
-        let pause = target.pulled(cx);
+        let pause = target.pulled(cx, &sent.request);
         let heartbeats = sent.request.idle_heartbeat.get().map(|every| every.saturating_mul(2));
         let patience = heartbeats.or(pause.and(sent.request.expires.get()));
         let answer_due = patience.map(|patience| cx.now + patience + GRACE);
@@ -247,10 +247,10 @@ impl Target {
         visit(cx, handle, work)
     }
 
-    fn pulled(&mut self, cx: &mut Context) -> Option<IdlePeriod> {
+    fn pulled(&mut self, cx: &mut Context, request: &PullRequest) -> Option<IdlePeriod> {
         let connection = cx.client.connection;
         let lapse = self.visit(cx, |consumer, consumer_cx| {
-            consumer.pulled(consumer_cx, connection);
+            consumer.pulled(consumer_cx, connection, request);
             consumer.inactivity.idle
         })?;
         lapse.filter(|lapse| may_have_expired(cx, &self.id, lapse))

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::context::ConsumerContext;
-use super::event::{AckFinding, Backlog, LateAck};
+use super::event::{AckFinding, LateAck};
+use super::history::{begins_midway, history_of, stands_out};
 use super::ledger::Ledger;
+use super::model::fit::{Cause, fit};
+use super::model::job::Job;
 use super::pending::PendingAck;
 use super::settings::ConsumerOrigin;
 use crate::time::Time;
@@ -14,13 +17,13 @@ use crate::track::base::thresholds::SETTLING;
 const WORTH_ASKING: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct MarginWatch {
+pub struct DeadlineWatch {
     /// With its holder. It is kept back until a copy that crossed the ack has had time to show.
-    unreported: Option<(u32, LateAck)>,
-    latest: Option<LateAck>,
+    unreported: Option<Box<(u32, LateAck)>>,
+    latest: Option<Time>,
 }
 
-impl MarginWatch {
+impl DeadlineWatch {
     /// Whether an ack that comes now has used up most of AckWait.
     #[inline]
     pub fn is_near(cx: &ConsumerContext<'_>, ledger: &Ledger, held: &PendingAck) -> bool {
@@ -33,38 +36,38 @@ impl MarginWatch {
     }
 
     /// The holder itself has acked a message that was [near](Self::is_near) its deadline.
+    #[cold]
     pub fn acked(&mut self, now: Time, ledger: &mut Ledger, held: &PendingAck) {
-        let (holder, latest, wait) =
-            (ledger.holder(held.holder), self.latest, ledger.wait_for(held));
-        let is_repeat = latest.is_some_and(|it| wait.is_none_or(|wait| now - it.acked < wait / 2));
-        let is_aftermath = holder.episode.as_ref().is_some_and(|episode| episode.covers(held));
-        let is_in_view = holder.covers(held.timer..) && holder.left().is_none();
-        if is_repeat || is_aftermath || !is_in_view || is_wait_outdated(now, ledger, held) {
+        let (holder, wait) = (ledger.holder(held.holder), ledger.wait_for(held));
+        let is_repeat =
+            self.latest.is_some_and(|at| wait.is_none_or(|wait| now - at < SETTLING.max(wait / 2)));
+        if is_repeat {
             return;
         }
-        // Slow handlers that run side by side ack one after another, as a queue does. The
-        // previous late ack tells them apart: it had nothing ahead of it.
-        let overlaps_slow = latest.is_some_and(|it| it.queued.is_none() && held.since < it.acked);
-        let queued = holder
-            .last_done
-            .filter(|done| done.at - held.timer > (now - held.timer) / 2)
-            .filter(|_| holder.beyond(held.place) == 0 && !overlaps_slow)
-            .filter(|_| !holder.works_abreast(now, held))
-            .map(|last| Backlog {
-                ahead: holder.finished_since(held).into(),
-                last,
-                behind: holder.holding.into(),
-            });
+        let is_aftermath =
+            holder.episode.as_ref().is_some_and(|episode| episode.covers(held.since));
+        let is_in_view = holder.covers(held.timer..) && holder.left().is_none();
+        if is_aftermath || !is_in_view || is_wait_outdated(now, ledger, held) {
+            return;
+        }
+        self.latest = Some(now);
+        let history = history_of(now, ledger, held.holder, &Job { answered: now, ..held.job() });
+        let took = now - held.timer;
+        let ranked = fit(&history, wait.map_or(took, |wait| wait.min(took)));
+        let Some(&explanation) = ranked.iter().find(|it| it.cause != Cause::NeverAcked) else {
+            return;
+        };
         let late = LateAck {
             sequence: held.sequence,
             count: held.count.into(),
             since: held.timer,
             is_since_progress: held.timer > held.delivered,
             acked: now,
-            queued,
+            holding: holder.holding.into(),
+            explanation,
+            is_clear: stands_out(&explanation) && !begins_midway(&history),
         };
-        self.latest = Some(late);
-        self.unreported.get_or_insert((held.holder, late));
+        self.unreported.get_or_insert(Box::new((held.holder, late)));
         ledger.wake_by(Some(now + SETTLING));
     }
 
@@ -74,14 +77,14 @@ impl MarginWatch {
     }
 
     pub fn tick(&mut self, cx: &mut ConsumerContext<'_>, ledger: &mut Ledger) {
-        match self.unreported.map(|(_, late)| late.acked + SETTLING) {
+        match self.unreported.as_deref().map(|(_, late)| late.acked + SETTLING) {
             Some(due) if due <= cx.now => self.report(cx, ledger),
             due => ledger.wake_by(due),
         }
     }
 
     pub fn report(&mut self, cx: &mut ConsumerContext<'_>, ledger: &Ledger) {
-        if let Some((holder, late)) = self.unreported.take() {
+        if let Some(&(holder, late)) = self.unreported.take().as_deref() {
             cx.raise(ledger.snapshot(holder), AckFinding::NearDeadline(late));
         }
     }
