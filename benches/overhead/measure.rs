@@ -41,7 +41,7 @@ impl<'a> Stopwatch<'a> {
 }
 
 /// Read from `schedstat`, because `stat` counts in ticks that are too coarse for a short run.
-fn relay_cpu(path: &Path) -> Duration {
+pub fn relay_cpu(path: &Path) -> Duration {
     let Some(relay) = path.relay() else { return Duration::ZERO };
     let threads = fs::read_dir(format!("/proc/{}/task", relay.pid())).unwrap().flatten();
     let stats =

@@ -88,25 +88,37 @@ impl Path {
         Self { kind, addr, security, relay: None, _own_server: None, _files: None }
     }
 
+    pub fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+
     pub fn connect(&self) -> Client {
-        Client::connect(self.addr, &self.security)
+        Client::connect(self.addr(), &self.security)
     }
 
     pub fn relay(&self) -> Option<&Process> {
         self.relay.as_ref()
     }
 
-    /// Ends the processes. natsleuth's figures count only if it read all of the traffic.
-    pub fn stop(mut self) -> Kind {
-        if let (Kind::Natsleuth | Kind::Capture, Some(proxy)) = (self.kind, &mut self.relay) {
-            proxy.signal(Signal::INT);
-            let outcome = proxy.wait();
-            assert!(outcome.assert_success().of_rule("traffic-unreadable").is_empty(), "{outcome}");
+    /// Ends the processes, and prints what natsleuth had to say.
+    pub fn stop(self) -> Kind {
+        let kind = self.kind;
+        if let Some(outcome) = self.outcome() {
             let diagnoses = outcome.diagnoses.iter().map(|diagnosis| diagnosis.summary());
             let warnings = outcome.stderr.lines().filter(|line| line.contains("WARN"));
-            diagnoses.chain(warnings).for_each(|line| eprintln!("{}: {line}", self.kind.label()));
+            diagnoses.chain(warnings).for_each(|line| eprintln!("{}: {line}", kind.label()));
         }
-        self.kind
+        kind
+    }
+
+    /// Ends the processes. natsleuth's figures count only if it read all of the traffic.
+    pub fn outcome(mut self) -> Option<Outcome> {
+        let proxy =
+            self.relay.as_mut().filter(|_| matches!(self.kind, Kind::Natsleuth | Kind::Capture))?;
+        proxy.signal(Signal::INT);
+        let outcome = proxy.wait();
+        assert!(outcome.assert_success().of_rule("traffic-unreadable").is_empty(), "{outcome}");
+        Some(outcome)
     }
 }
 

@@ -21,6 +21,11 @@ use crate::track::session::Session;
 use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 
+/// How many events of one input are judged on the connection's own task.
+const JUDGED_AT_ONCE: usize = 128;
+/// How many operations of one read may pass before others get a turn at the account.
+const OPERATIONS_PER_HOLD: u64 = 256;
+
 pub struct AnalysedConnection {
     decoder: Decoder,
     analysis: Analysis,
@@ -35,6 +40,8 @@ struct Analysis {
     outbox: Outbox,
     /// In the read at hand.
     operations: u64,
+    /// How many more events of the input at hand may be judged.
+    room: usize,
     /// For the large body that each side is in the middle of.
     bodies: [Option<(Lease, usize)>; 2],
     /// For the rest of what the decoder holds.
@@ -67,6 +74,7 @@ impl AnalysedConnection {
                 engine,
                 outbox: Outbox::default(),
                 operations: 0,
+                room: 0,
                 bodies: [None, None],
                 frames,
                 last_read: [now; 2],
@@ -113,6 +121,7 @@ impl AnalysedConnection {
         let Self { decoder, analysis, .. } = self;
 
         let outcome = catch_unwind(AssertUnwindSafe(|| {
+            analysis.room = JUDGED_AT_ONCE;
             analysis.session.begin(now);
             work(decoder, analysis);
             analysis.judge();
@@ -199,7 +208,16 @@ impl Analysis {
     fn judge(&mut self) {
         let cx = &mut self.session.cx;
         if !cx.events.is_empty() {
-            self.engine.judge(cx.now, &mut cx.account, &mut cx.events, &mut self.outbox);
+            self.engine.judge_within(
+                &mut self.room,
+                cx.now,
+                &mut cx.account,
+                &mut cx.events,
+                &mut self.outbox,
+            );
+        }
+        if self.operations % OPERATIONS_PER_HOLD == OPERATIONS_PER_HOLD - 1 {
+            cx.account.make_way();
         }
     }
 
@@ -209,6 +227,7 @@ impl Analysis {
         let _ = catch_unwind(AssertUnwindSafe(|| self.session.lose_sight()));
         let cx = &mut self.session.cx;
         cx.events = vec![Event::Panicked { client: Some(Arc::clone(&cx.client)) }];
+        self.room = 1;
         let _ = catch_unwind(AssertUnwindSafe(|| self.judge()));
         self.session.cx.account.release();
         let _ = catch_unwind(AssertUnwindSafe(|| {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use super::diagnosis::Diagnosis;
 use super::output::{Lookups, Outbox, Sink};
-use super::schedule::{Origin, Pending, Schedule, Task};
+use super::repeats::{self, Repeats};
+use super::schedule::{Deferred, Origin, Pending, Schedule, Task};
 use crate::memory::limits;
 use crate::rules::context::{Action, Context, PendingLookup};
 use crate::rules::{Claim, Rule};
@@ -36,6 +37,8 @@ pub struct Engine {
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
     lookups: Option<Arc<dyn Lookups>>,
+    /// `None` if the sink wants each finding by itself.
+    repeats: Option<Mutex<Repeats>>,
     schedule: Mutex<Schedule>,
     /// The schedule's first time, readable without its lock.
     next_due: AtomicU64,
@@ -58,6 +61,7 @@ impl Engine {
             resources,
             roster: Roster::default(),
             rules,
+            repeats: sink.folds_repeats().then(Mutex::default),
             sink,
             lookups,
             schedule,
@@ -70,30 +74,66 @@ impl Engine {
         Some(Time::from_unix_nanos(self.next_due.load(Relaxed))).filter(|due| *due != Time::MAX)
     }
 
-    /// Offers each event to the rules in turn, until one claims it.
-    pub fn judge(
+    /// Judges as many events as there is `room` for, and defers the others while the schedule
+    /// takes them. Those of a storm are deferred too, to be judged as one.
+    pub fn judge_within(
+        &self,
+        room: &mut usize,
+        now: Time,
+        account: &mut AccountLock,
+        events: &mut Vec<Event>,
+        outbox: &mut Outbox,
+    ) {
+        for mut event in std::mem::take(events) {
+            let signature = self.repeats.as_ref().and_then(|it| it.lock().in_storm(now, &event));
+            if signature.is_some() || *room == 0 {
+                let due = if signature.is_some() { now + repeats::WINDOW } else { now };
+                let account = account.account().clone();
+                let deferred = Deferred { event, at: now, account, signature, count: 1 };
+                match self.with_schedule(|schedule| schedule.defer(due, deferred)) {
+                    Some(refused) => event = refused,
+                    None => continue,
+                }
+            }
+            *room = room.saturating_sub(1);
+            self.offer(now, (&event, now, 1), account, outbox);
+            account.make_way();
+        }
+    }
+
+    /// For work that holds up no connection's task.
+    fn judge(
         &self,
         now: Time,
         account: &mut AccountLock,
         events: &mut Vec<Event>,
         outbox: &mut Outbox,
     ) {
-        for event in std::mem::take(events) {
-            let weight = event.weight();
-            for rule in &self.rules {
-                let mut cx = Context::new(now, account.lock(), &self.resources);
-                let claim = (rule.check)(&event, &mut cx);
-                let actions = cx.into_actions();
-                self.carry_out(
-                    now,
-                    Origin { rule: rule.id, at: now, weight },
-                    actions,
-                    account,
-                    outbox,
-                );
-                if claim == Claim::Mine {
-                    break;
-                }
+        self.judge_within(&mut events.len(), now, account, events, outbox);
+    }
+
+    /// Offers an event to the rules in turn, until one claims it.
+    fn offer(
+        &self,
+        now: Time,
+        (event, at, count): (&Event, Time, u64),
+        account: &mut AccountLock,
+        outbox: &mut Outbox,
+    ) {
+        let weight = event.weight();
+        for rule in &self.rules {
+            let mut cx = Context::new(at, account.lock(), &self.resources);
+            let claim = (rule.check)(event, &mut cx);
+            let actions = cx.into_actions();
+            self.carry_out(
+                now,
+                Origin { rule: rule.id, at, weight, count },
+                actions,
+                account,
+                outbox,
+            );
+            if claim == Claim::Mine {
+                break;
             }
         }
     }
@@ -140,12 +180,26 @@ impl Engine {
         }
     }
 
-    pub fn tick(&self, now: Time) {
-        while self.deadline().is_some_and(|due| due <= now) {
-            match self.with_schedule(|schedule| schedule.pop_due(now)) {
-                Some((due, Task::Tick(account))) => self.tick_account(now, due, account),
-                Some((_, Task::Resume(pending))) => self.resume(now, *pending),
-                None => break,
+    /// Does one task that is due, and says whether there was one.
+    pub fn step(&self, now: Time) -> bool {
+        let is_due = self.deadline().is_some_and(|due| due <= now);
+        let task = is_due.then(|| self.with_schedule(|schedule| schedule.pop_due(now))).flatten();
+        task.map(|(due, task)| self.run(now, due, task)).is_some()
+    }
+
+    fn run(&self, now: Time, due: Time, task: Task) {
+        match task {
+            Task::Tick(account) => self.tick_account(now, due, account),
+            Task::Judge(deferred) => {
+                let Deferred { event, at, account, count, .. } = *deferred;
+                self.guarded(now, account, |account, outbox| {
+                    self.offer(now, (&event, at, count), account, outbox)
+                });
+            }
+            Task::Resume(pending) => {
+                self.guarded(now, pending.account.clone(), |account, outbox| {
+                    self.continue_with(now, *pending, account, outbox)
+                })
             }
         }
     }
@@ -175,7 +229,7 @@ impl Engine {
     }
 
     pub fn finish(&self, now: Time) {
-        self.tick(now);
+        while self.step(now) {}
         for account in self.accounts.all() {
             self.guarded(now, account, |account, outbox| {
                 let mut events = Vec::new();
@@ -184,9 +238,9 @@ impl Engine {
             });
         }
         // Ticks that are not yet due are dropped: what would have followed was not seen.
-        while let Some((_, task)) = self.with_schedule(|schedule| schedule.pop_due(Time::MAX)) {
-            if let Task::Resume(pending) = task {
-                self.resume(now, *pending);
+        while let Some((due, task)) = self.with_schedule(|schedule| schedule.pop_due(Time::MAX)) {
+            if !matches!(task, Task::Tick(_)) {
+                self.run(now, due, task);
             }
         }
     }
@@ -199,7 +253,6 @@ impl Engine {
             }
             let mut events = Vec::new();
             account.lock().tick(now, &self.resources, &mut events);
-            self.judge(now, account, &mut events, outbox);
             account.lock().next_tick = None;
             let (next, deferred) =
                 (account.lock().deadline(), account.lock().deliveries.deadline());
@@ -207,12 +260,7 @@ impl Engine {
                 next.is_none_or(|next| next > now) || deferred.is_some_and(|due| due <= now),
                 "a tick left its own deadline due"
             );
-        });
-    }
-
-    fn resume(&self, now: Time, pending: Pending) {
-        self.guarded(now, pending.account.clone(), |account, outbox| {
-            self.continue_with(now, pending, account, outbox)
+            self.judge(now, account, &mut events, outbox);
         });
     }
 
@@ -255,11 +303,11 @@ impl Engine {
         outbox: &mut Outbox,
     ) {
         for action in actions {
-            let finding = match action {
-                Action::Report(finding) => finding,
+            let (finding, count) = match action {
+                Action::Report(finding) => (finding, origin.count),
                 Action::ReportOnce { key, finding } => match self.is_first(now, (origin.rule, key))
                 {
-                    true => finding,
+                    true => (finding, 1),
                     false => continue,
                 },
                 Action::Wait { at_least, pending_lookup, then } => {
@@ -279,7 +327,9 @@ impl Engine {
                 true => finding,
                 false => finding.allowing_for_inferred_account(),
             };
-            outbox.diagnoses.push(Diagnosis::new(origin.at, origin.rule, finding));
+            let mut diagnosis = Diagnosis::new(origin.at, origin.rule, finding);
+            diagnosis.count = count;
+            outbox.diagnoses.push(diagnosis);
         }
     }
 

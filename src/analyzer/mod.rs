@@ -10,6 +10,7 @@ mod hostile;
 mod input;
 mod mask;
 mod output;
+mod repeats;
 mod replay;
 mod schedule;
 #[cfg(test)]
@@ -103,8 +104,14 @@ impl Analyzer {
         self.0.deadline()
     }
 
+    /// Does all the work that is due.
     pub fn tick(&self, now: Time) {
-        self.0.tick(now);
+        while self.step(now) {}
+    }
+
+    /// Does a bounded part of the work that is due, and says whether there was any.
+    pub fn step(&self, now: Time) -> bool {
+        self.0.step(now)
     }
 
     pub fn answer(&self, now: Time, request_id: u64, lookup: Lookup) {

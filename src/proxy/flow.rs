@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 
@@ -18,6 +19,12 @@ use crate::time::Time;
 const READ_SIZE: usize = 256 * 1024;
 /// One read in this many is timed, which costs a second look at the clock.
 const TIMED_READS: u8 = 32;
+/// A read that takes this long ends its connection's turn, and makes the next ones smaller.
+const SLOW_READ: Duration = Duration::from_millis(2);
+/// How often [`READ_SIZE`] is then halved. Each quick read undoes one halving.
+const HALVINGS: u8 = 4;
+/// Not worth timing.
+const SMALL_READ: usize = 4096;
 
 thread_local! {
     /// Bytes are read, written and analysed within one poll, so no connection needs its own buffer.
@@ -66,6 +73,7 @@ enum State {
 pub struct Flow {
     state: State,
     reads: u8,
+    halvings: u8,
     /// How many bytes the sink has taken.
     sent: u64,
     hider: Option<Box<UrlHider>>,
@@ -82,6 +90,11 @@ impl Flow {
 
     pub fn is_reading(&self) -> bool {
         matches!(self.state, State::Reading)
+    }
+
+    /// Whether the latest read took long.
+    pub fn was_slow(&self) -> bool {
+        self.halvings == HALVINGS
     }
 
     pub fn sent(&self) -> u64 {
@@ -139,20 +152,22 @@ impl Flow {
         sink: &mut Peer,
         tap: &mut TimedTap<T>,
     ) -> Step {
-        Poll::Ready(match ready!(source.stream.poll_read(cx, buffer)) {
-            Ok(0) => self.end(cx, None, source, sink, tap),
-            Ok(length) => {
-                let (read_at, bytes) = (tap.now(), &buffer[..length]);
-                match &mut self.hider {
-                    None => self.forward(cx, bytes, read_at, sink, tap),
-                    Some(hider) => {
-                        let edited = hider.pass(bytes);
-                        self.forward(cx, &edited, read_at, sink, tap)
+        Poll::Ready(
+            match ready!(source.stream.poll_read(cx, &mut buffer[..READ_SIZE >> self.halvings])) {
+                Ok(0) => self.end(cx, None, source, sink, tap),
+                Ok(length) => {
+                    let (read_at, bytes) = (tap.now(), &buffer[..length]);
+                    match &mut self.hider {
+                        None => self.forward(cx, bytes, read_at, sink, tap),
+                        Some(hider) => {
+                            let edited = hider.pass(bytes);
+                            self.forward(cx, &edited, read_at, sink, tap)
+                        }
                     }
                 }
-            }
-            Err(error) => self.end(cx, Some(error), source, sink, tap),
-        })
+                Err(error) => self.end(cx, Some(error), source, sink, tap),
+            },
+        )
     }
 
     /// The source will send no more.
@@ -204,6 +219,8 @@ impl Flow {
         self.reads = self.reads.wrapping_add(1);
         self.sent += (bytes.len() - rest.len()) as u64;
         tap.feed_at(read_at, Input::Bytes { from: sink.side.opposite(), bytes });
+        let is_slow = bytes.len() > SMALL_READ && tap.now() - read_at > SLOW_READ;
+        self.halvings = if is_slow { HALVINGS } else { self.halvings.saturating_sub(1) };
 
         match written {
             Poll::Ready(result) => result.map_err(|error| sink.write_failed(&error)),

@@ -87,6 +87,11 @@ impl<T: Tap> Relay<T> {
                 turn = Poll::Pending;
                 break;
             }
+            if (up.is_ready() && from_client.was_slow())
+                || (down.is_ready() && from_server.was_slow())
+            {
+                break;
+            }
         }
         tap.poll_timer(cx);
         if turn.is_pending() && (from_client.has_ended() || !from_server.is_reading()) {

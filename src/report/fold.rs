@@ -94,7 +94,7 @@ struct CauseRepeats {
 
 impl CauseRepeats {
     /// Prints the finding, or holds it and says when its count is due.
-    fn add(&mut self, diagnosis: Diagnosis, print: &mut impl FnMut(Line)) -> Option<Time> {
+    fn add(&mut self, mut diagnosis: Diagnosis, print: &mut impl FnMut(Line)) -> Option<Time> {
         let now = diagnosis.time;
         let object = object_of(&diagnosis.finding);
         let mut allowed = self.refilled - now <= REFILL * (FULL_PER_CAUSE - 1);
@@ -119,8 +119,16 @@ impl CauseRepeats {
         }
         repeats.in_full += 1;
         self.refilled = self.refilled.max(now) + REFILL;
+        if diagnosis.count == 1 {
+            print(Line { diagnosis, folded: None });
+            return None;
+        }
+        // It stands for several, and a line in full is one finding.
+        let mut rest = diagnosis.clone();
+        (diagnosis.count, rest.count) = (1, rest.count - 1);
         print(Line { diagnosis, folded: None });
-        None
+        repeats.hold(rest, object);
+        repeats.due()
     }
 
     fn counters(&mut self) -> impl Iterator<Item = &mut Repeats> {

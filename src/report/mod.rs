@@ -116,6 +116,10 @@ impl Reporter {
 }
 
 impl Sink for Reporter {
+    fn folds_repeats(&self) -> bool {
+        true
+    }
+
     fn diagnosis(&self, diagnosis: Diagnosis) {
         let (ignored, min_severity) = {
             let filter = self.filter.read();

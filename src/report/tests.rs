@@ -165,6 +165,17 @@ fn a_count_is_printed_when_due_even_if_the_repeats_have_stopped() {
 }
 
 #[test]
+fn a_diagnosis_that_stands_for_many_prints_one_in_full_and_counts_all() {
+    let (reporter, screen) = reporter(Format::Json);
+    let mut many = refusal(0, "A");
+    many.count = 100;
+    reporter.diagnosis(many.clone());
+    reporter.diagnosis(many);
+    assert_eq!(reporter.finish().causes()[0].count, 200);
+    assert_eq!(screen.take_counts(), [1, 199]);
+}
+
+#[test]
 fn a_noisy_object_hides_neither_another_nor_its_own_return() {
     let (reporter, screen) = reporter(Format::Json);
     (0..100).for_each(|_| reporter.diagnosis(refusal(0, "ORDERS")));

@@ -135,9 +135,12 @@ pub fn is_slip_for(wanted: &str, given: &str) -> bool {
 /// Short words and numbers differ by one character without being mistakes.
 fn is_misspelt(wanted: &str, given: &str) -> bool {
     let letters = |word| str::chars(word).filter(|c| !c.is_ascii_digit());
+    // The distance is slow to work out. An edit adds at most one character to the set, and removes one.
+    let characters = |word| str::chars(word).fold(0_u128, |set, c| set | 1 << (c as u32 % 128));
     let longer = wanted.len().max(given.len());
     (4..=64).contains(&longer)
         && wanted.len().abs_diff(given.len()) <= 2
+        && (characters(wanted) ^ characters(given)).count_ones() <= 4
         && !letters(wanted).eq(letters(given))
         && strsim::osa_distance(wanted, given) <= if longer >= 8 { 2 } else { 1 }
 }

@@ -61,7 +61,9 @@ impl Event {
                 request.weight() + error.description.len() + publish
             }
             Self::Request(event) => match &**event {
-                RequestEvent::NoResponders(call) => call.request.weight(),
+                RequestEvent::NoResponders(call) | RequestEvent::Unanswered(call, _) => {
+                    call.request.weight()
+                }
                 _ => 0,
             },
             Self::Write(WriteEvent::Duplicate { write, .. }) => write.weight(),

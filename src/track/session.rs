@@ -30,7 +30,7 @@ use crate::wire::jetstream::api::ApiSubject;
 use crate::wire::nats::{Head, Message, Op};
 use crate::wire::{Frame, Side};
 
-/// Their findings are made with the account locked, which holds up its other connections.
+/// Each becomes an event, and then a verdict that waits, for both of which there is limited room.
 const MOST_OVERDUE_AT_ONCE: usize = limits::OVERDUE_REQUESTS.capacity;
 /// What it says is kept for each connection. A large cluster's takes a few KiB.
 const LARGEST_INFO: usize = 64 * 1024;
@@ -224,6 +224,7 @@ impl Session {
     pub fn finish(&mut self) {
         while let Some(request) = self.cx.requests.next_waiting() {
             self.give_up_on(&request, Silence::Ended);
+            self.cx.account.make_way();
         }
         self.followers.finished(&mut self.cx);
         if self.cx.close.is_none() {

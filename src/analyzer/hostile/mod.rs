@@ -5,6 +5,7 @@ mod loads;
 mod memory;
 mod mutate;
 mod script;
+mod storms;
 
 use std::collections::BTreeSet;
 use std::path::Path;

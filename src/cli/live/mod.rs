@@ -132,8 +132,12 @@ impl Live {
         let mut looking_up = Box::pin(lookups.serve(&analyzer, || clock.now()));
         tokio::select! {
             () = proxy.serve(observer, clock, stop) => {}
-            () = every(TICK, || {
-                analyzer.tick(clock.now());
+            () = every(TICK, async || {
+                // This task also accepts connections, which a backlog must not hold up.
+                let now = clock.now();
+                while analyzer.step(now) {
+                    tokio::task::yield_now().await;
+                }
                 reporter.tick(clock.now());
             }) => {}
             () = &mut looking_up => {}
@@ -163,12 +167,12 @@ fn announce(route: &Route, console: &Console) {
     console.err.send(&format!("{protocol}: listening on {listen}, forwarding to {upstreams}\n"));
 }
 
-async fn every(period: Duration, mut act: impl FnMut()) {
+async fn every(period: Duration, mut act: impl AsyncFnMut()) {
     let mut ticks = interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        act();
+        act().await;
     }
 }
 

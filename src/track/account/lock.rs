@@ -85,6 +85,15 @@ impl AccountLock {
         self.guard.is_some()
     }
 
+    /// Lets whoever waits for the account go first. For long work, where the state is consistent.
+    #[cold]
+    pub fn make_way(&mut self) {
+        if let Some(guard) = self.guard.take() {
+            ArcMutexGuard::unlock_fair(guard);
+            self.lock();
+        }
+    }
+
     pub fn release(&mut self) {
         self.guard = None;
     }

@@ -141,3 +141,26 @@ impl Subscriptions {
         sids.take(Self::MOST_ALIKE).filter_map(|sid| self.by_sid.get_key_value(sid))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::limits;
+
+    #[test]
+    fn a_search_meets_few_subscriptions_however_many_there_are() {
+        let counters = Counters::default();
+        let mut all = Subscriptions::new(counters.lease(&limits::SUBSCRIPTIONS));
+        let filters = (0..1000).flat_map(|n| [format!("dev.*.{n}"), "same".into()]);
+        for (sid, filter) in filters.chain(["a..b".into(), "a.>.b".into()]).enumerate() {
+            let sid = sid.to_string();
+            all.add(Time::MIN, sid.as_bytes(), filter.as_bytes(), None, &counters);
+        }
+        assert!(all.to("dev.*.7").map(|(sid, _)| sid).eq(["14"]));
+        assert!(all.receiving(b"dev.a.7").map(|(sid, _)| sid).eq(["14"]));
+        assert_eq!(all.receiving(b"same").count(), Subscriptions::MOST_ALIKE);
+        assert_eq!(all.first_invalid().unwrap().1.subject, "a..b");
+        all.remove(b"2000");
+        assert_eq!(all.first_invalid().unwrap().1.subject, "a.>.b");
+    }
+}

@@ -58,6 +58,7 @@ impl Responder {
         while self.held.front().is_some_and(|(_, (delivered, _))| *delivered <= until) {
             let Some((reply, (delivered, imported))) = self.held.pop_front() else { break };
             self.release();
+            cx.account.make_way();
             if cx.covers(delivered..) {
                 let holder = HeldRequest {
                     client: Arc::clone(&cx.client),

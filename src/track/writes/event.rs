@@ -60,7 +60,8 @@ pub struct RefusedPublish {
     /// Its atomic batch, which ends with it.
     pub batch: Option<Batch>,
     pub fast: Option<FastPosition>,
-    /// The connection's earlier requests that the error overtook: their subjects, and when they were sent.
+    /// The connection's earlier requests that the error overtook, and that a check may have met:
+    /// their subjects, and when they were sent.
     pub unacknowledged: Vec<(Name, Time)>,
 }
 

@@ -95,11 +95,15 @@ impl StreamHistory {
         self.writes.iter().rev()
     }
 
-    /// Newest first.
-    pub fn matching<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a StoredMessage> {
+    /// Among the latest `depth`, newest first.
+    pub fn matching<'a>(
+        &'a self,
+        filter: &'a str,
+        depth: usize,
+    ) -> impl Iterator<Item = &'a StoredMessage> {
         // This runs for every refused check, and most name one subject, which is quick to compare.
         let is_pattern = has_wildcard(filter.as_bytes());
-        self.newest_first().filter(move |write| {
+        self.newest_first().take(depth).filter(move |write| {
             write.subject == filter
                 || is_pattern && matches(filter.as_bytes(), write.subject.as_bytes())
         })

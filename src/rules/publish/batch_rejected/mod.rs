@@ -4,6 +4,8 @@ mod incomplete;
 use self::cause::Cause;
 use std::collections::HashMap;
 
+use ahash::AHashSet;
+
 use super::batch_findings;
 use super::batch_findings::{batch_figure, frame_facts};
 use super::refused::Refused;
@@ -132,11 +134,12 @@ fn framing(refused: &Refused) -> Option<Finding> {
 fn duplicate(batch: &Batch, history: Option<&StreamHistory>) -> Option<Finding> {
     let committed = batch.frames.last()?.sent;
     let repeat = batch.first_conflict(&[Clash::DuplicateId]);
+    let ids: AHashSet<_> = batch.frames.iter().filter_map(|write| write.hashes().msg_id).collect();
     let stored: HashMap<u64, _> = history
         .into_iter()
         .flat_map(StreamHistory::newest_first)
         .filter(|write| write.sent <= committed)
-        .filter_map(|write| Some((write.msg_id?, write)))
+        .filter_map(|write| Some((write.msg_id.filter(|id| ids.contains(id))?, write)))
         .collect();
     let with_ids: Vec<_> = (batch.frames.iter().enumerate())
         .filter(|(_, write)| !write.is_end_of_batch())

@@ -14,6 +14,9 @@ use crate::track::writes::write::{Expected, Write};
 use crate::wire::jetstream::info::StreamSettings;
 use crate::wire::subject::matches;
 
+/// The checks of a batch share this many looks at the stream's latest writes.
+const MOST_COMPARED: usize = 32 * 1024;
+
 /// One `Nats-Expected-*` sequence header.
 #[derive(Clone, Copy)]
 pub struct Check<'a> {
@@ -112,7 +115,7 @@ impl<'a> Checks<'a> {
         let signs: [&dyn Fn(&Check<'_>) -> bool; 2] =
             [&|check| self.could_be_at(check, actual), &|check| !self.looks_right(check)];
         for fits in signs {
-            if suspects.iter().any(fits) {
+            if suspects.len() > 1 && suspects.iter().any(fits) {
                 suspects.retain(fits);
             }
         }
@@ -120,7 +123,10 @@ impl<'a> Checks<'a> {
             self.newest_before(check) == Some(actual)
                 && check.expected.is_some_and(|expected| expected < actual)
         };
-        if suspects.first().is_some_and(is_stale) && !self.has_misplaced_check() {
+        if suspects.len() > 1
+            && suspects.first().is_some_and(is_stale)
+            && !self.has_misplaced_check()
+        {
             suspects.truncate(1);
         }
         suspects
@@ -129,7 +135,8 @@ impl<'a> Checks<'a> {
     /// The acknowledged writes that a check would have met, newest first.
     pub fn met_by(&self, check: &Check<'a>) -> impl Iterator<Item = &'a StoredMessage> + use<'a> {
         let filter = check.subject.unwrap_or(">");
-        self.history.into_iter().flat_map(move |history| history.matching(filter))
+        let depth = MOST_COMPARED / writes(self.refused).len().max(1);
+        self.history.into_iter().flat_map(move |history| history.matching(filter, depth))
     }
 
     fn has_misplaced_check(&self) -> bool {

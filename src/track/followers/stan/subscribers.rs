@@ -169,9 +169,15 @@ impl StanSubscribers {
         channel: &[u8],
         sequence: u64,
     ) {
-        let candidates: Vec<_> = (self.by_inbox.iter())
+        // This runs for each ack that stays unexplained, so only the latest busy are searched.
+        const MOST_SEARCHED: usize = 256;
+        let mut latest = self.by_inbox.iter().rev();
+        let mut candidates: Vec<_> = (latest.by_ref().take(MOST_SEARCHED))
             .filter(|(_, it)| it.ack_inbox.is_none() && it.id.channel.as_bytes() == channel)
             .collect();
+        candidates.reverse();
+        let is_all = latest.next().is_none();
+        drop(latest);
         let mut holds_it = |subscriber: &Subscriber| {
             let holder_ref = subscriber.holder_ref;
             holder_ref.and_then(|holder_ref| {
@@ -181,7 +187,7 @@ impl StanSubscribers {
             })
         };
         let found = match candidates[..] {
-            [only] => Some(only),
+            [only] if is_all => Some(only),
             _ => candidates.into_iter().find(|(_, subscriber)| holds_it(subscriber) == Some(true)),
         };
         if let Some(inbox) = found.map(|(inbox, _)| inbox.clone()) {

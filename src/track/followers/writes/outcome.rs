@@ -66,16 +66,17 @@ pub fn refused(
 ) {
     const MOST_UNACKNOWLEDGED: usize = 256;
     let earlier = cx.requests.waiting().take_while(|open| open.number < request.number);
-    let publish = RefusedPublish {
-        write: Write::of(request, &cx.client.server),
-        batch,
-        fast: None,
-        unacknowledged: earlier
-            .filter(|open| cx.covers(open.sent..))
-            .take(MOST_UNACKNOWLEDGED)
-            .map(|open| (open.subject(), open.sent))
-            .collect(),
+    let write = Write::of(request, &cx.client.server);
+    let may_be_tested = |open: &&Request| {
+        batch.is_some() || write.tested_subject().is_some_and(|it| *it.as_bytes() == *open.subject)
     };
+    let unacknowledged = earlier
+        .take(MOST_UNACKNOWLEDGED)
+        .filter(may_be_tested)
+        .filter(|open| cx.covers(open.sent..))
+        .map(|open| (open.subject(), open.sent))
+        .collect();
+    let publish = RefusedPublish { write, batch, fast: None, unacknowledged };
     let (stream, publish) = (Some(stream_of(cx, ack)), Some(Arc::new(publish)));
     cx.raise(Event::Refused(Refusal {
         stream,
