@@ -150,6 +150,16 @@ fn what_cannot_be_deferred_is_judged_at_once() {
 }
 
 #[test]
+fn a_close_ends_the_last_of_many_subscriptions_too() {
+    let mut sim = folding();
+    let (service, caller) = (sim.connect("service"), sim.connect("caller"));
+    sim.send(service, Client, each(999, |n| format!("SUB quote.{n} {n}\r\n")));
+    sim.close(service, Client);
+    find_nobody(&mut sim, caller, 1, |_| "quote.999".into());
+    sim.finish().assert_has("no-responders/no-service", json!({"responder": "service"}));
+}
+
+#[test]
 fn ten_times_the_load_takes_at_most_about_ten_times_the_allocations() {
     let loads: [fn(&mut Simulation, u64); 4] = [
         |sim, count| deliver_last_attempts(sim, "mailer", count),

@@ -275,9 +275,11 @@ impl Follower for PubSub {
 
     fn closed(&mut self, cx: &mut Context, _: Close, _: Option<Head<'_>>) {
         self.flush(cx);
-        if cx.membership.is_placed() {
+        let mut next = cx.membership.is_placed().then(Name::default);
+        while let Some(first) = next {
             let (interest, client, at) = cx.interest();
-            interest.disconnect(client, at);
+            next = interest.disconnect(client, first, at);
+            cx.account.make_way();
         }
     }
 

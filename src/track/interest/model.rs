@@ -99,10 +99,23 @@ impl Interest {
         }
     }
 
-    pub fn disconnect(&mut self, client: &Client, cx: InterestContext<'_>) {
-        for id in Vec::from_iter(self.subscribers.ids_of(client.connection)) {
+    /// Ends some of a client's subscriptions, from the sid `first` on. Returns where to go on.
+    pub fn disconnect(
+        &mut self,
+        client: &Client,
+        first: Name,
+        cx: InterestContext<'_>,
+    ) -> Option<Name> {
+        const AT_ONCE: usize = 256;
+        let (ids, next) = {
+            let mut sids = self.subscribers.sids_of(client.connection, first);
+            let ids = Vec::from_iter(sids.by_ref().take(AT_ONCE).map(|(_, id)| id));
+            (ids, sids.next().map(|(sid, _)| sid.clone()))
+        };
+        for id in ids {
             self.end(id, End { at: cx.now, why: Ended::Disconnected }, cx);
         }
+        next
     }
 
     /// The connection goes on unseen, and so may its subscriptions.

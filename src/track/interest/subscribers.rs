@@ -73,8 +73,19 @@ impl Subscribers {
     }
 
     pub(super) fn ids_of(&self, connection: ConnectionId) -> impl Iterator<Item = SubscriberId> {
-        let from_first = self.by_sid.range((connection, Name::default())..);
-        from_first.take_while(move |((of, _), _)| *of == connection).map(|(_, id)| *id)
+        self.sids_of(connection, Name::default()).map(|(_, id)| id)
+    }
+
+    /// In order of sid, from `first` on.
+    pub(super) fn sids_of(
+        &self,
+        connection: ConnectionId,
+        first: Name,
+    ) -> impl Iterator<Item = (&Name, SubscriberId)> {
+        let from_first = self.by_sid.range((connection, first)..);
+        from_first
+            .take_while(move |((of, _), _)| *of == connection)
+            .map(|((_, sid), id)| (sid, *id))
     }
 
     pub(super) fn get_mut(&mut self, id: SubscriberId) -> Option<&mut Subscriber> {
