@@ -150,7 +150,7 @@ impl Schedule {
             Task::Judge(deferred) => {
                 deferred.signature.and_then(|signature| self.storms.remove(&signature));
                 self.weight -= deferred.weight();
-                self.lease.resize(self.weight);
+                self.lease.give_back(2 * deferred.weight());
             }
             Task::Resume(pending) => {
                 self.verdicts.remove(&id);
