@@ -1,5 +1,6 @@
 //! One connection's count of messages by subject, since it last told its account.
 
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use ahash::AHashMap;
 use crate::memory::{Lease, limits};
 use crate::time::Time;
 use crate::track::base::counters::Counters;
+use crate::track::base::inbox::fingerprint;
 use crate::track::latency::pattern::pattern_tokens;
 use crate::wire::subject::{matches, tokens};
 
@@ -19,9 +21,12 @@ pub const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 const EXACT: usize = 32;
 const BY_PATTERN: usize = 256;
 const BY_ROOT: usize = 320;
-const LONGEST_SUBJECT: usize = 256;
+/// A longer one is always counted under its pattern.
+pub const LONGEST_SUBJECT: usize = 256;
 /// With more sealed runs than this, the next ones may span a change of subscriptions.
 const MOST_SEALED: usize = 64;
+/// So many patterns are tried on a subject, which is much cheaper than finding its own.
+const MOST_TRIED: usize = 4;
 /// An idle connection keeps room for this many.
 const KEPT_WHEN_IDLE: usize = 4;
 
@@ -47,12 +52,17 @@ struct Runs {
     text: Vec<u8>,
     /// The entries that are still open, by a hash of owner and subject.
     open: AHashMap<u64, usize>,
+    /// The latest of those that are patterns with ids.
+    with_ids: [usize; MOST_TRIED],
     lease: Lease,
 }
 
 struct Entry {
     owner: Range<usize>,
+    owner_tag: u64,
     subject: Range<usize>,
+    /// From the first `*` of a pattern to the last.
+    ids: Range<usize>,
     is_folded: bool,
     count: u64,
     first: Time,
@@ -65,9 +75,8 @@ impl Tally {
     pub fn count(&mut self, now: Time, owner: &[u8], subject: &[u8], counters: &Counters) -> bool {
         if let Some(runs) = self.0.as_deref_mut()
             && let Some(latest) = runs.entries.get_mut(runs.latest)
-            && runs.text.get(latest.subject.clone()) == Some(subject)
-            // A sid is a byte or two, which is not worth a call.
-            && runs.text.get(latest.owner.clone()).is_some_and(|it| it.iter().eq(owner))
+            && latest.owner_tag == tag(owner)
+            && runs.text.get(latest.subject.clone()).is_some_and(|it| is_same(it, subject))
         {
             latest.count += 1;
             latest.last = now;
@@ -90,8 +99,7 @@ impl Tally {
     /// Later messages begin new runs, so that each run lies on one side of this moment.
     pub fn seal(&mut self) {
         if let Some(runs) = self.0.as_mut().filter(|it| it.entries.len() < MOST_SEALED) {
-            runs.open.clear();
-            runs.latest = usize::MAX;
+            runs.close_all();
         }
     }
 
@@ -107,7 +115,7 @@ impl Tally {
         runs.lease.give_back(runs.entries.len() * Runs::WEIGHT + runs.text.len());
         runs.entries.clear();
         runs.text.clear();
-        runs.open.clear();
+        runs.close_all();
         is_roomy
     }
 }
@@ -121,8 +129,14 @@ impl Runs {
             latest: usize::MAX,
             text: Vec::new(),
             open: AHashMap::new(),
+            with_ids: [usize::MAX; MOST_TRIED],
             lease: counters.lease(&limits::SUBJECT_COUNTS),
         }
+    }
+
+    fn close_all(&mut self) {
+        self.open.clear();
+        (self.latest, self.with_ids) = (usize::MAX, [usize::MAX; MOST_TRIED]);
     }
 
     fn read(&self, entry: &Entry) -> Run<'_> {
@@ -134,12 +148,14 @@ impl Runs {
 
     /// The entry under which a message is counted, which may be new.
     fn find(&mut self, now: Time, owner: &[u8], subject: &[u8]) -> Option<usize> {
-        if let Some(latest) = self.entries.get(self.latest).filter(|it| it.is_folded)
-            && let latest = self.read(latest)
-            && latest.owner == owner
-            && has_ids_of(latest.subject, subject)
-        {
-            return Some(self.latest);
+        let owner_tag = tag(owner);
+        for index in self.with_ids {
+            let Some(entry) = self.entries.get(index) else { break };
+            if entry.owner_tag == owner_tag
+                && has_ids_of(self.text.get(entry.subject.clone())?, &entry.ids, subject)
+            {
+                return Some(index);
+            }
         }
         if let Some(known) = self.open.get(&self.key(owner, subject)) {
             return Some(*known);
@@ -190,24 +206,82 @@ impl Runs {
             self.text.truncate(start);
             return known;
         }
+        let mut stars =
+            written.iter().enumerate().filter(|(_, byte)| **byte == b'*').map(|(at, _)| at);
+        let ids = stars.next().map_or(0..0, |first| first..stars.next_back().unwrap_or(first) + 1);
         self.text.extend_from_slice(owner);
-        let (owner, subject) = (end..self.text.len(), start..end);
+        let (owner_tag, owner, subject) = (tag(owner), end..self.text.len(), start..end);
+        // A pattern that begins with an id would take in too much.
+        if is_folded && ids.start > 0 {
+            self.with_ids.rotate_right(1);
+            self.with_ids[0] = self.entries.len();
+        }
         self.open.insert(key, self.entries.len());
-        self.entries.push(Entry { owner, subject, is_folded, count: 0, first: now, last: now });
+        self.entries.push(Entry {
+            owner,
+            owner_tag,
+            subject,
+            ids,
+            is_folded,
+            count: 0,
+            first: now,
+            last: now,
+        });
         Some(self.entries.len() - 1)
     }
 
     fn key(&self, owner: &[u8], subject: &[u8]) -> u64 {
-        self.open.hasher().hash_one((owner, subject))
+        let mut hasher = self.open.hasher().build_hasher();
+        hasher.write_u64(tag(owner));
+        hasher.write(subject);
+        hasher.finish()
     }
 }
 
-/// Whether a subject differs from a pattern only where that has ids, after a first token in common.
-/// This is much cheaper than finding the subject's own pattern.
-fn has_ids_of(pattern: &[u8], subject: &[u8]) -> bool {
-    let literal = pattern.iter().position(|byte| *byte == b'*').unwrap_or(0);
-    let (start, wild) = pattern.split_at(literal);
-    literal > 0 && subject.strip_prefix(start).is_some_and(|rest| matches(wild, rest))
+/// Tells owners apart. A sid is a few digits, which are their own tag.
+#[inline(always)]
+fn tag(owner: &[u8]) -> u64 {
+    match *owner {
+        [] => 0,
+        [only] => 0x100 | u64::from(only),
+        _ if owner.len() < 8 => owner.iter().fold(1, |tag, byte| tag << 8 | u64::from(*byte)),
+        _ => fingerprint(owner),
+    }
+}
+
+/// `==`, without a call for subjects of the usual lengths.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    fn have_same_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        one.first_chunk::<N>() == other.first_chunk() && one.last_chunk::<N>() == other.last_chunk()
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        16..=32 => have_same_ends::<16>(one, other),
+        8..16 => have_same_ends::<8>(one, other),
+        4..8 => have_same_ends::<4>(one, other),
+        _ => one == other,
+    }
+}
+
+/// Whether a subject differs from a pattern only where that has `*`.
+#[inline]
+fn has_ids_of(pattern: &[u8], ids: &Range<usize>, subject: &[u8]) -> bool {
+    let fits = || {
+        let (start, wild, end) =
+            (pattern.get(..ids.start)?, pattern.get(ids.clone())?, pattern.get(ids.end..)?);
+        let (given_start, rest) = subject.split_at_checked(start.len())?;
+        let (rest, given_end) = rest.split_at_checked(rest.len().checked_sub(end.len())?)?;
+        Some(
+            is_same(start, given_start)
+                && is_same(end, given_end)
+                && match wild {
+                    b"*" => !rest.contains(&b'.'),
+                    _ => matches(wild, rest),
+                },
+        )
+    };
+    fits() == Some(true)
 }
 
 #[cfg(test)]
@@ -240,6 +314,21 @@ mod tests {
     fn ids_are_counted_under_their_pattern() {
         let runs = drained(&mut tally_of((0..1000).map(|n| format!("user.{n}.seen"))));
         assert_eq!(runs[EXACT..], [("user.*.seen".into(), 1000 - EXACT as u64)]);
+    }
+
+    #[test]
+    fn subjects_that_differ_in_any_one_byte_are_told_apart() {
+        for length in 1..40 {
+            for position in 0..length {
+                let mut other = vec![b'a'; length];
+                other[position] = b'b';
+                assert!(is_same(&other, &other) && !is_same(&other, &vec![b'a'; length]));
+            }
+        }
+        assert!(has_ids_of(b"a.*.c", &(2..3), b"a.17.c"));
+        assert!(
+            !has_ids_of(b"a.*.c", &(2..3), b"a.17.cd") && !has_ids_of(b"a.*", &(2..3), b"a.1.c")
+        );
     }
 
     #[test]
