@@ -5,6 +5,7 @@ mod admission;
 mod connection;
 mod diagnosis;
 mod engine;
+mod flows;
 #[cfg(test)]
 mod hostile;
 mod input;
@@ -27,6 +28,9 @@ pub use self::admission::Connection;
 pub use self::diagnosis::Diagnosis;
 use self::engine::Engine;
 pub use self::engine::LOOKUP_PATIENCE;
+pub use self::flows::{
+    AccountFlows, ConsumerFlow, FlowMap, FlowSelection, StreamFlow, SubjectFlow, Unconfigured,
+};
 pub use self::input::{Input, Opened, Record, Step};
 pub use self::mask::mask_finding;
 use self::mask::{mask_consumers, mask_figures};
@@ -44,6 +48,7 @@ pub use crate::track::base::roster::Clients;
 pub use crate::track::base::thresholds::Thresholds;
 pub use crate::track::configs::SuppliedConfigs;
 pub use crate::track::deliveries::stats::{ConsumerStats, Consumers};
+pub use crate::track::interest::flows::Party;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
 use crate::track::latency::series::Latencies;
 use crate::track::resources::Resources;
@@ -121,6 +126,17 @@ impl Analyzer {
     /// Settles every open finding. Finish the connections first.
     pub fn finish(&self, now: Time) {
         self.0.finish(now);
+    }
+
+    pub fn flows(&self, selection: &FlowSelection) -> FlowMap {
+        flows::survey(&self.0.accounts.all(), selection)
+    }
+
+    /// What had traffic and no known configuration, so that some rules could not judge it.
+    pub fn unconfigured(&self) -> Unconfigured {
+        let mut found = Unconfigured::default();
+        self.0.accounts.all().iter().for_each(|account| found.add(&account.lock().streams));
+        found
     }
 
     pub fn stats(&self) -> Stats {

@@ -26,7 +26,7 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Also write the diagnoses, clients, consumers and latencies as one self-contained page
+    /// Also write the diagnoses, clients, consumers, latencies and flows as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     replay.finish(captured.last_packet.unwrap_or_default());
 
     let (stats, tally) = (analyzer.stats(), reporter.finish());
-    closing::summarise(Some(&captured), &stats, &tally, console);
+    closing::summarise(Some(&captured), &stats, &analyzer.unconfigured(), &tally, console);
     summary.write(&stats, &tally)?;
     if let Some(html) = html {
         html.write(analyzer, reporter, &captured, console)?;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::console::Console;
-use crate::analyzer::{Stats, Totals};
+use crate::analyzer::{Severity, Stats, Totals, Unconfigured};
 use crate::capture::ReadSummary;
-use crate::prose::counted;
+use crate::prose::{counted, listed};
+use crate::report::text::safe;
 use crate::report::{Tally, consumers, latency};
 
 pub fn summarise_reading(captured: &ReadSummary, console: &Console) {
@@ -24,7 +25,13 @@ pub fn summarise_traffic(captured: Option<&ReadSummary>, totals: &Totals, consol
 }
 
 /// `captured` describes the files that were read. A live run has none.
-pub fn summarise(captured: Option<&ReadSummary>, stats: &Stats, tally: &Tally, console: &Console) {
+pub fn summarise(
+    captured: Option<&ReadSummary>,
+    stats: &Stats,
+    unconfigured: &Unconfigured,
+    tally: &Tally,
+    console: &Console,
+) {
     let totals = &stats.totals;
     summarise_traffic(captured, totals, console);
     if let Some(table) = consumers::summary(&stats.consumers) {
@@ -33,6 +40,7 @@ pub fn summarise(captured: Option<&ReadSummary>, stats: &Stats, tally: &Tally, c
     if let Some(latencies) = latency::summary(&stats.latency) {
         console.say(latencies);
     }
+    unchecked(unconfigured, captured.is_none()).into_iter().for_each(|line| console.say(line));
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {
@@ -44,6 +52,54 @@ pub fn summarise(captured: Option<&ReadSummary>, stats: &Stats, tally: &Tally, c
             "found no problems in what it could read"
         });
     }
+    let loose_ends = tally.loose_ends();
+    if totals.understood_connections > 0
+        && (loose_ends > 0 || tally.worst() < Some(Severity::Warning))
+    {
+        console.say(next_steps(loose_ends, captured.is_none()));
+    }
+}
+
+/// A message that is missing or comes twice raises no error, so the verdict is not the last word.
+fn next_steps(loose_ends: u64, is_live: bool) -> String {
+    let opening = match loose_ends {
+        0 => "if a message is missing or comes twice".into(),
+        1 => "1 notice is a loose end, which may be intended; to look further".into(),
+        _ => format!(
+            "{} are loose ends, which may be intended; to look further",
+            counted(loose_ends, "notice")
+        ),
+    };
+    let record = if is_live { ", record with --capture FILE" } else { "" };
+    format!(
+        "{opening}{record}:\n  natsleuth flows FILE                     where messages go, and the dead ends\n  natsleuth follow FILE --subject SUBJECT  what became of each message"
+    )
+}
+
+fn unchecked(Unconfigured { streams, consumers }: &Unconfigured, is_live: bool) -> Option<String> {
+    let kinds = [
+        (streams, "stream", "limits and retention"),
+        (consumers, "consumer", "filters, AckWait and window"),
+    ];
+    let parts =
+        kinds.into_iter().filter(|(found, ..)| found.count > 0).map(|(found, noun, what)| {
+            let more = found.count - found.names.len() as u64;
+            let names = found
+                .names
+                .iter()
+                .map(|name| safe(name))
+                .chain((more > 0).then(|| format!("{more} more")));
+            format!(
+                "the {what} of {noun}{} {}",
+                if found.count > 1 { "s" } else { "" },
+                listed(names)
+            )
+        });
+    let (parts, flag) =
+        (Vec::from_iter(parts).join("; "), if is_live { "--lookup or --known" } else { "--known" });
+    (!parts.is_empty()).then(|| {
+        format!("not checked for want of a configuration, which {flag} can supply: {parts}")
+    })
 }
 
 fn seen(totals: &Totals) -> String {

@@ -6,6 +6,7 @@ mod closing;
 mod config;
 mod console;
 mod explain;
+mod flows;
 mod gate;
 mod ignore;
 mod known;
@@ -25,6 +26,7 @@ mod summary_flags;
 mod tls_flags;
 mod trace;
 mod values;
+mod view_flags;
 mod web_flags;
 
 use std::env;
@@ -71,6 +73,8 @@ enum Command {
     Run(Box<run::Args>),
     /// List the operations in pcap or pcapng files, with replies tied to requests
     Trace(Box<trace::Args>),
+    /// Map who publishes what, which stream keeps it and who reads it, with the dead ends
+    Flows(Box<flows::Args>),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
     /// Explain a rule, an error code or an error text; alone, list the rules
@@ -92,6 +96,7 @@ impl Command {
             Self::Analyze(args) => analyze::execute(&args, console),
             Self::Run(args) => block_on(run::execute(*args, console)),
             Self::Trace(args) => trace::execute(*args, console),
+            Self::Flows(args) => flows::execute(*args, console),
             Self::Redact(args) => redact::execute(args, console),
             Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::console::Console;
 use super::signals::ignore_first_interrupt;
-use crate::analyzer::Record;
+use crate::analyzer::{Diagnosis, Record, Sink};
 use crate::capture::{self, Progress, ReadSummary};
 use crate::memory::Memory;
 
@@ -56,4 +56,11 @@ fn show(bar: &ProgressBar, total: Option<u64>) {
     };
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
     bar.set_draw_target(ProgressDrawTarget::stderr());
+}
+
+/// For a command that shows something other than diagnoses.
+pub struct Undiagnosed;
+
+impl Sink for Undiagnosed {
+    fn diagnosis(&self, _: Diagnosis) {}
 }

@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
-
 use super::config::Config;
-use super::memory_flags::MemoryFlags;
+use super::ignore;
 use super::summary_flags::SummaryFlags;
-use super::{ignore, known};
-use crate::analyzer::{Premises, Settings, Severity};
+use super::view_flags::ViewFlags;
+use crate::analyzer::{Settings, Severity};
 use crate::report::{Filter, Format, Ignore, Outlet, Reporter};
 
 #[derive(clap::Args)]
@@ -31,21 +29,12 @@ pub struct ReportFlags {
     #[arg(long, env = "NATSLEUTH_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Configurations that the traffic lacks, saved by `nats stream info --json` or `nats consumer
-    /// info --json`; may be repeated
-    #[arg(long, env = "NATSLEUTH_KNOWN", value_name = "FILE")]
-    known: Vec<PathBuf>,
-
-    /// Take all connections to a server or cluster to be in one account, whatever their logins
-    #[arg(long, env = "NATSLEUTH_ONE_ACCOUNT", value_parser = BoolishValueParser::new())]
-    one_account: bool,
-
     /// A label for the diagnoses [default: the host name, in the JSON of a live run]
     #[arg(long, env = "NATSLEUTH_INSTANCE", value_name = "NAME")]
     pub instance: Option<String>,
 
     #[command(flatten)]
-    pub memory: MemoryFlags,
+    pub view: ViewFlags,
 
     #[command(flatten)]
     pub summary: SummaryFlags,
@@ -57,14 +46,10 @@ impl ReportFlags {
         let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
         let ignores = [&self.ignore[..], &config.ignores].concat();
         let filter = Filter { min_severity: self.min_severity, ignores };
-        let (given, known_weight) = known::load(&self.known, self.memory.limit())?;
         let settings = Settings {
             thresholds: config.thresholds,
-            given,
-            memory: self.memory.rest(known_weight)?,
             warm_up: self.summary.warm_up,
-            premises: Premises { one_account: self.one_account, ..Premises::default() },
-            ..Settings::default()
+            ..self.view.load()?
         };
         Ok((settings, Reporter::new(filter, self.format, self.instance.clone(), outlet)))
     }

@@ -86,13 +86,15 @@ impl ReportFile {
         console: &Console,
     ) -> anyhow::Result<()> {
         let Self { mut file, origin, history } = self;
+        let counting = analyzer.clone();
         let snapshot = Box::new(move || Snapshot {
-            stats: analyzer.stats(),
+            stats: counting.stats(),
             tally: reporter.tally(),
             losses: Losses::default(),
         });
         let notices = notices(captured.notices());
-        let report = web::report(&Source { origin, listen: None, history, snapshot, notices })?;
+        let report =
+            web::report(&Source { origin, listen: None, history, snapshot, notices, analyzer })?;
         file.write(&report)?;
         console.say(format_args!("wrote the report to {}", file.path().display()));
         Ok(())

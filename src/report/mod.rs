@@ -3,6 +3,7 @@
 pub mod consumers;
 mod figure;
 mod filter;
+pub mod flows;
 mod fold;
 pub mod latency;
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::text::{paint, safe, style_of};
 use crate::analyzer::{Diagnosis, OVERFLOW, Severity};
 use crate::prose::counted;
+use crate::rules;
 
 /// Causes beyond this many are counted under their rule alone.
 const MAX_CAUSES: usize = 1024;
@@ -69,6 +70,14 @@ impl Tally {
     /// The highest severity that was not ignored, whether or not it was printed.
     pub fn worst(&self) -> Option<Severity> {
         self.worst
+    }
+
+    /// How many of the notices that were printed are about where messages went.
+    pub fn loose_ends(&self) -> u64 {
+        let is_loose = |severity, rule| severity == Severity::Info && rules::has_loose_ends(rule);
+        let loose =
+            self.by_cause.iter().filter(|((severity, rule, _), _)| is_loose(*severity, rule));
+        loose.map(|(_, count)| count).sum()
     }
 
     /// Every cause that was not ignored, whether or not it was printed.

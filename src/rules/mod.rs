@@ -43,3 +43,10 @@ static FAMILIES: &[&[&Rule]] = &[
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().copied().flatten().copied()
 }
+
+/// The families whose notices are loose ends: where messages went, which may or may not be meant.
+static WITH_LOOSE_ENDS: &[&[&Rule]] = &[misrouted::RULES, routing::RULES];
+
+pub fn has_loose_ends(id: &str) -> bool {
+    WITH_LOOSE_ENDS.iter().copied().flatten().any(|rule| rule.id == id)
+}

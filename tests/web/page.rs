@@ -57,6 +57,10 @@ fn assert_views(browser: &Browser) {
     browser.press("4");
     browser.expect("#view table:has(.bucket)", "Publish to ack");
 
+    browser.press("5");
+    browser.expect(".drawing:has(.stream) .consumer", "billing");
+    browser.expect(".drawing .box:not(.subject, .stream, .consumer)", MARKUP);
+    browser.expect(".head + .drawing .dead-end", "nobody.listens");
     assert_eq!(browser.evaluate("document.querySelectorAll('script, img').length"), 2);
     assert_eq!(browser.log(), json!([]));
 }
@@ -76,6 +80,7 @@ async fn diagnoses_appear_live_and_the_report_of_a_capture_shows_the_same() {
     browser.expect(".empty", "No diagnoses");
     publish_out_of_turn(&mut client, MARKUP).await;
     browser.expect("#detail", "wrong-last-sequence");
+    client.publish("nobody.listens", &[], PAYLOAD).await;
     ack_too_late(&mut client).await;
     assert_views(&browser);
     assert_eq!(browser.evaluate("window.loadedOnce"), true);
@@ -123,6 +128,7 @@ fn a_report_draws_its_figures_and_can_be_read_from_the_keyboard() {
     assert_ne!(background(), before);
     browser.click("#severities button", "error");
     browser.click("#severities button", "warning");
+    browser.click("#severities button", "notice");
     browser.expect("#view", "Nothing matches");
     assert_eq!(browser.log(), json!([]));
 

@@ -13,7 +13,7 @@ use crate::{PAYLOAD, publish_out_of_turn};
 
 const TOKEN: &str = "open:sesame";
 const WARNING: &str = "warning: whoever can reach";
-const PAGES: [&str; 8] = [
+const PAGES: [&str; 9] = [
     "/",
     "/metrics",
     "/report.html",
@@ -22,6 +22,7 @@ const PAGES: [&str; 8] = [
     "/api/clients",
     "/api/consumers",
     "/api/latency",
+    "/api/flows",
 ];
 
 fn get(proxy: &Proxy, path: &str, headers: &[(&str, &str)]) -> Response<ureq::Body> {
@@ -174,4 +175,22 @@ async fn stalled_browsers_hold_up_neither_traffic_nor_other_readers() {
     // It was closed to make room; an open one would go on sending.
     assert!(std::io::copy(&mut oldest.take(100_000), &mut std::io::sink()).unwrap() < 100_000);
     proxy.stop().assert_success();
+}
+
+#[tokio::test]
+async fn the_map_is_served_whole_and_in_part() {
+    let server = Server::start();
+    let proxy = Proxy::builder(server.addr()).http().start();
+    let mut client = proxy.raw("shop").await;
+    client.publish("clicks.7", &[], PAYLOAD).await;
+    client.publish("clicks.8", &[], PAYLOAD).await;
+    client.publish("audit", &[], PAYLOAD).await;
+    let subjects = |path| get_json(&proxy, path)["accounts"][0]["subjects"].clone();
+    eventually(async || subjects("/api/flows").get(1).map(drop)).await.expect("both subjects");
+    let clicks = subjects("/api/flows?subject=clicks.%3E&client=shop");
+    assert_eq!(
+        (&clicks[0]["pattern"], &clicks[0]["dead_end"], clicks.get(1)),
+        (&json!("clicks.*"), &json!(true), None)
+    );
+    assert_eq!(get(&proxy, "/api/flows?subjet=a", &[]).status(), 400);
 }

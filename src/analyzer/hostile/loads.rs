@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use crate::memory::limits;
+
 use crate::analyzer::Side::{Client, Server};
 use crate::analyzer::simulation::Simulation;
 
@@ -96,4 +98,21 @@ fn deep_or_huge_json_is_skipped_and_the_connection_is_still_analysed() {
     sim.reply(client, &inbox, format!(r#"{{"type":"{kind}","error":{error},"a":{deep}}}"#));
     assert_eq!(sim.analyzer.stats().totals.skipped["info"], 2);
     assert_eq!(sim.finish().0[0].finding.server_error.as_ref().unwrap().err_code, Some(10052));
+}
+
+#[test]
+fn any_number_of_subjects_fits_the_map_and_adds_up() {
+    const SUBJECTS: u64 = 100_000;
+    let word =
+        |n: u64| n.to_string().bytes().map(|digit| char::from(digit + 49)).collect::<String>();
+    let mut sim = Simulation::new();
+    let client = sim.connect("flood");
+    for start in (0..SUBJECTS).step_by(500) {
+        let publish = |n| format!("PUB {}.{} 0\r\n\r\n", word(n / 50), word(n));
+        sim.send(client, Client, String::from_iter((start..start + 500).map(publish)));
+        sim.wait_ms(600);
+    }
+    let account = sim.analyzer.0.accounts.all()[0].lock();
+    let counts = Vec::from_iter(account.interest.flows.all().map(|(_, it)| it.publishers.messages));
+    assert_eq!((counts.len(), counts.iter().sum()), (limits::FLOWS.capacity, SUBJECTS));
 }

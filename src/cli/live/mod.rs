@@ -71,7 +71,7 @@ impl Live {
         if flags.report.format == Format::Json {
             flags.report.instance.get_or_insert_with(host_name);
         }
-        flags.capture.set_aside_in(&mut flags.report.memory);
+        flags.capture.set_aside_in(&mut flags.report.view.memory);
         let (settings, mut reporter) = flags.report.load(console.out.clone())?;
         let (lookups, queue) = lookup::Service::new(flags.lookup.targets()?);
         let premises = Premises { one_upstream_list: true, ..settings.premises };
@@ -83,7 +83,7 @@ impl Live {
         let summary = flags.report.summary.open()?;
         let clock = Clock::start();
 
-        let recorder = flags.capture.start(clock, &flags.report.memory, &memory)?;
+        let recorder = flags.capture.start(clock, &flags.report.view.memory, &memory)?;
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
@@ -106,6 +106,7 @@ impl Live {
                 listen: proxy.routes().first().map(|route| route.listen),
                 history,
                 snapshot: Box::new(snapshot),
+                analyzer: observer.analyzer.clone(),
                 notices: web_flags::notices(Vec::new()),
             };
             flags.web.start(source, console)?;
@@ -154,7 +155,7 @@ impl Live {
         let (stats, tally) = (backlog.added_to(analyzer.stats()), reporter.finish());
         mirrors.finish();
         console.flush();
-        closing::summarise(None, &stats, &tally, console);
+        closing::summarise(None, &stats, &analyzer.unconfigured(), &tally, console);
         summary.write(&stats, &tally)?;
         Ok((stats.totals, tally))
     }

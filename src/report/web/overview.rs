@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::source::Source;
-use crate::analyzer::{Clients, Consumers, Figures, Severity, Totals};
+use crate::analyzer::{Clients, Consumers, Figures, FlowMap, FlowSelection, Severity, Totals};
 use crate::report::metrics::Snapshot;
 
 /// Taking an overview borrows the analyzer's locks, so all who ask in this time share one.
@@ -21,6 +21,7 @@ pub struct Overview {
     pub clients: Clients,
     pub consumers: Consumers,
     pub latency: Figures,
+    pub flows: FlowMap,
 }
 
 #[derive(Serialize)]
@@ -48,7 +49,13 @@ impl Overview {
             causes: json!(tally.causes()),
             notices,
         };
-        Self { status, clients: stats.clients, consumers: stats.consumers, latency: stats.latency }
+        Self {
+            status,
+            clients: stats.clients,
+            consumers: stats.consumers,
+            latency: stats.latency,
+            flows: source.analyzer.flows(&FlowSelection::default()),
+        }
     }
 }
 

@@ -21,6 +21,8 @@ const MODULES: &[&str] = &[
     include_str!("assets/clients.js"),
     include_str!("assets/consumers.js"),
     include_str!("assets/latency.js"),
+    include_str!("assets/drawing.js"),
+    include_str!("assets/flows.js"),
     include_str!("assets/source.js"),
     include_str!("assets/main.js"),
 ];

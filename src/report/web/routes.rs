@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
@@ -18,6 +18,7 @@ use super::guard::{self, Guard};
 use super::overview::OverviewCache;
 use super::source::Source;
 use super::{events, page, standalone};
+use crate::analyzer::FlowSelection;
 use crate::report::metrics;
 
 type AppState = State<Arc<OverviewCache>>;
@@ -41,6 +42,7 @@ pub fn router(guard: Arc<Guard>, source: Source) -> Router {
         .route("/api/clients", get(async |it: AppState| json(&it.overview().clients)))
         .route("/api/consumers", get(async |it: AppState| json(&it.overview().consumers)))
         .route("/api/latency", get(async |it: AppState| json(&it.overview().latency)))
+        .route("/api/flows", get(flows))
         .route("/api/events", get(async |State(cache): AppState| Sse::new(events::stream(cache))))
         .layer(from_fn_with_state(guard, guard::admit))
         // Probes know no token and send any Host. They learn only that the process is up.
@@ -60,6 +62,13 @@ async fn diagnosis(cache: AppState, Path(id): Path<String>) -> Response {
         Some(entry) => json(entry),
         None => (StatusCode::NOT_FOUND, Json(json!({"error": "no such diagnosis is kept"})))
             .into_response(),
+    }
+}
+
+async fn flows(cache: AppState, Query(selection): Query<FlowSelection>) -> Response {
+    match selection == FlowSelection::default() {
+        true => json(&cache.overview().flows),
+        false => json(&cache.source.analyzer.flows(&selection)),
     }
 }
 

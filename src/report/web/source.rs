@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::history::History;
-use crate::analyzer::Totals;
+use crate::analyzer::{Analyzer, Totals};
 use crate::report::metrics::Snapshot;
 
 /// A live run, or the result of reading captures.
@@ -16,6 +16,8 @@ pub struct Source {
     pub history: Arc<History>,
     pub snapshot: Box<dyn Fn() -> Snapshot + Send + Sync>,
     pub notices: Notices,
+    /// For the map of flows, which only the page needs.
+    pub analyzer: Analyzer,
 }
 
 /// Says, a sentence each, what could not be seen.

@@ -230,3 +230,22 @@ fn replies_to_a_custom_inbox_are_not_publishes_to_nobody() {
     send(&mut sim, service, inbox, &[]);
     settled(sim).assert_silent();
 }
+
+#[test]
+fn a_subscriber_on_an_unrelated_server_is_out_of_reach() {
+    let (mut sim, shop) = with_publisher();
+    sim.server_port += 1;
+    let board = sim.connect_with(json!({"name": "board"}), json!({"server_id": "M"}));
+    sim.send(board, Side::Client, "SUB ticks 1\r\n");
+    send(&mut sim, shop, "ticks", &[]);
+    settled(sim).assert_only("message-misrouted/other-server", json!({"subscriber": "board"}));
+}
+
+#[test]
+fn a_plain_subscription_does_not_read_what_a_stream_holds() {
+    let (mut sim, shop) = with_publisher();
+    sim.create_stream(shop, "ORDERS", json!({"subjects": ["orders.*"]}));
+    send(&mut sim, shop, "orders.new", &[]);
+    subscriber(&mut sim, "billing", "orders.*");
+    settled(sim).assert_has("message-misrouted/subscribed-too-late", json!({"stream": "ORDERS"}));
+}

@@ -29,6 +29,12 @@ pub fn check(
     if cx.account.is_isolated {
         return None;
     }
+    // An MQTT port does not say which server it belongs to.
+    let is_placed = |it: &&Waiting| {
+        it.client.system == publishes.client.system
+            || !(it.client.speaks_mqtt || publishes.client.speaks_mqtt)
+    };
+    let elsewhere = elsewhere.filter(is_placed);
     let at_once = no_echo(publishes, cx)
         .or_else(|| elsewhere.map(|waiting| out_of_reach(publishes, waiting)))
         .or_else(|| {

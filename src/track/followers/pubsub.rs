@@ -30,8 +30,8 @@ pub struct PubSub {
     requested: Tally,
     /// By sid.
     delivered: Tally,
-    /// By the stream that acknowledged them.
-    stored: Tally,
+    /// Requests that got a reply, by the stream that stored them.
+    answered: Tally,
     /// Samples of consumers' messages, by their stream.
     consumed: Tally,
     /// Samples of publishes whose reply subject is no inbox, by that subject.
@@ -113,7 +113,7 @@ impl PubSub {
                 self.reply_prefixes.truncate(MOST_REPLY_PREFIXES - 1);
                 self.reply_prefixes.insert(0, prefix.into());
             }
-            None if from == Side::Client && cx.covers(..) => {
+            None if from == Side::Client && !subject.starts_with(b"$") && cx.covers(..) => {
                 self.replying.count(cx.now, reply, subject, &cx.resources.counters);
             }
             _ => {}
@@ -144,8 +144,8 @@ impl PubSub {
                 interest.published(client, &run, Sent::WithReplySubject(name(run.owner)), at)
             }),
             self.delivered.drain(|run| interest.delivered(client, &run, at)),
-            self.stored.drain(|run| interest.stored(&run, true, at)),
-            self.consumed.drain(|run| interest.stored(&run, false, at)),
+            self.answered.drain(|run| interest.answered(&run, at)),
+            self.consumed.drain(|run| interest.consumed(&run, at)),
         ];
         if keeps_room.contains(&true) {
             self.flush_soon(cx);
@@ -186,15 +186,17 @@ impl Follower for PubSub {
         class: &Published<'_>,
     ) -> Taken {
         let head = &message.head;
-        if matches!(
-            class,
-            Published::Core | Published::Bucket { via: None } | Published::FastIngest(_)
-        ) && !self.is_reply(head.subject)
-        {
-            self.count_publish(cx, head.subject, head.reply.is_some());
-            if matches!(class, Published::Core) {
+        match class {
+            Published::Core if self.is_reply(head.subject) => {}
+            Published::Core | Published::Bucket { via: None } => {
+                self.count_publish(cx, head.subject, head.reply.is_some());
                 self.look_at_reply_subject(cx, Side::Client, head);
             }
+            Published::FastIngest(_) => self.count_publish(cx, head.subject, true),
+            Published::Api(_) | Published::Discovery => {
+                self.look_at_reply_subject(cx, Side::Client, head)
+            }
+            _ => {}
         }
         Taken::No
     }
@@ -226,17 +228,15 @@ impl Follower for PubSub {
 
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
-        if let ReplyKind::PubAck(ack) = &reply.kind
-            && ack.error.is_none()
-            && !ack.duplicate
-            && request.api.is_none()
-            && self.stored.count(
-                cx.now,
-                ack.stream.as_bytes(),
-                &request.subject,
-                &cx.resources.counters,
-            )
-        {
+        let stream = match &reply.kind {
+            _ if request.api.is_some() => return,
+            ReplyKind::PubAck(ack) if ack.error.is_none() && !ack.duplicate => {
+                ack.stream.as_bytes()
+            }
+            ReplyKind::PubAck(_) | ReplyKind::Other if !request.subject.starts_with(b"$") => b"",
+            _ => return,
+        };
+        if self.answered.count(cx.now, stream, &request.subject, &cx.resources.counters) {
             self.flush_soon(cx);
         }
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use smallvec::SmallVec;
 
+use super::tally::LONGEST_SUBJECT;
 use crate::memory::{Lease, limits};
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
 use crate::track::base::counters::Counters;
 use crate::track::latency::pattern::pattern;
-use crate::wire::subject::Name;
+use crate::wire::subject::{Name, name};
 
 /// Past these, a new pattern is counted under its first token, and then under `>`.
 const MOST_PER_ROOT: usize = 256;
@@ -26,10 +27,14 @@ pub struct Flow {
     pub stream: Option<Name>,
     /// Publishes that a stream acknowledged.
     pub stored: u64,
+    /// Requests that got any other reply.
+    pub answered: u64,
     /// Publishes without a reply subject that reached no subscription seen and no known stream.
     pub unheard: u64,
     /// One of its subjects, as it was last published or delivered, and when.
     pub latest: Option<(Name, Time)>,
+    /// Its subject, for as long as it has had only one.
+    pub only_subject: Option<Name>,
     /// Some were delivered to a subscription that is not known.
     pub(super) has_unknown_receiver: bool,
     /// When the rules were last told that it is unheard.
@@ -71,6 +76,20 @@ impl Party {
         }
     }
 
+    /// Adds it to its like in the list. If it is new, `has_room` must grant its weight.
+    pub fn add_to(self, listed: &mut Vec<Self>, has_room: impl FnOnce(usize) -> bool) {
+        if let Some(known) = listed.iter_mut().find(|it| it.key() == self.key()) {
+            known.messages += self.messages;
+            for id in self.connections {
+                if known.connections.len() < MOST_CONNECTIONS && !known.connections.contains(&id) {
+                    known.connections.push(id);
+                }
+            }
+        } else if listed.len() < MOST_PARTIES && has_room(self.weight()) {
+            listed.push(self);
+        }
+    }
+
     fn key(&self) -> (&Name, &Option<Name>, &Option<Name>) {
         (&self.client, &self.subscription, &self.queue)
     }
@@ -82,19 +101,9 @@ impl Party {
 }
 
 impl Parties {
-    /// A party that is new is listed if `has_room` grants its weight.
-    pub fn add(&mut self, party: Party, has_room: impl FnOnce(usize) -> bool) {
+    pub(super) fn add(&mut self, party: Party, has_room: impl FnOnce(usize) -> bool) {
         self.messages += party.messages;
-        if let Some(known) = self.listed.iter_mut().find(|it| it.key() == party.key()) {
-            known.messages += party.messages;
-            for id in party.connections {
-                if known.connections.len() < MOST_CONNECTIONS && !known.connections.contains(&id) {
-                    known.connections.push(id);
-                }
-            }
-        } else if self.listed.len() < MOST_PARTIES && has_room(party.weight()) {
-            self.listed.push(party);
-        }
+        party.add_to(&mut self.listed, has_room);
     }
 
     fn absorb(&mut self, other: Self, mut has_room: impl FnMut(usize) -> bool) {
@@ -105,11 +114,12 @@ impl Parties {
 }
 
 impl Flow {
-    pub fn absorb(&mut self, other: Self, mut has_room: impl FnMut(usize) -> bool) {
+    fn absorb(&mut self, other: Self, mut has_room: impl FnMut(usize) -> bool) {
         self.publishers.absorb(other.publishers, &mut has_room);
         self.receivers.absorb(other.receivers, &mut has_room);
         self.stream = self.stream.take().or(other.stream);
         self.stored += other.stored;
+        self.answered += other.answered;
         self.unheard += other.unheard;
         self.latest = self.latest.take().into_iter().chain(other.latest).max_by_key(|(_, at)| *at);
         self.has_unknown_receiver |= other.has_unknown_receiver;
@@ -125,6 +135,11 @@ pub struct Flows {
 }
 
 impl Flows {
+    /// In the order of their patterns.
+    pub fn all(&self) -> impl Iterator<Item = (&Name, &Flow)> {
+        self.by_pattern.iter()
+    }
+
     /// Those whose patterns sort next to a filter, which are the likeliest to resemble it.
     pub fn around(&self, filter: &Name, most: usize) -> impl Iterator<Item = &Flow> {
         let before = self.by_pattern.range::<Name, _>(..filter).rev().take(most / 2);
@@ -149,19 +164,28 @@ impl Flows {
                 key = format!("{root}.>").into();
             }
             if !self.by_pattern.contains_key(&key) {
-                if room > 1 && lease.take(2 * size_of::<(Name, Flow)>() + 3 * key.len()) {
+                if room > 1
+                    && lease.take(2 * size_of::<(Name, Flow)>() + 2 * (key.len() + LONGEST_SUBJECT))
+                {
                     self.patterns_by_root.insert(root, siblings + 1);
                 } else {
                     key = ">".into();
                 }
             }
         }
-        (self.by_pattern.entry(key).or_default(), lease)
+        let new = || Flow {
+            only_subject: (subject.len() <= LONGEST_SUBJECT).then(|| name(subject)),
+            ..Flow::default()
+        };
+        let flow = self.by_pattern.entry(key).or_insert_with(new);
+        flow.only_subject.take_if(|only| only.as_bytes() != subject);
+        (flow, lease)
     }
 
     pub(super) fn transfer_all(&mut self, to: &mut Self, counters: &Counters) {
         for (pattern, flow) in std::mem::take(self).by_pattern {
-            let (theirs, lease) = to.entry(pattern.as_bytes(), counters);
+            let (theirs, lease) =
+                to.entry(flow.only_subject.as_ref().unwrap_or(&pattern).as_bytes(), counters);
             theirs.absorb(flow, |weight| lease.take(weight));
         }
     }

@@ -36,6 +36,8 @@ pub struct Interest {
     pub subscribers: Subscribers,
     pub flows: Flows,
     pub unheard: Unheard,
+    /// One of the account's clients, by which the map names it.
+    pub member: Option<Arc<Client>>,
     agenda: Agenda,
     /// The latest subjects that clients were refused to publish to.
     denials: VecDeque<(ConnectionId, Name)>,
@@ -57,6 +59,7 @@ impl Interest {
         if earlier.and_then(|id| self.subscribers.get(id)).is_some_and(|it| it.end.is_none()) {
             return;
         }
+        self.note_member(&new.client);
         if new.is_applications() {
             cx.all.changed();
             let (client, subject) = (Arc::clone(&new.client), new.subject.clone());
@@ -125,6 +128,12 @@ impl Interest {
         }
     }
 
+    fn note_member(&mut self, client: &Arc<Client>) {
+        if self.member.as_ref().is_none_or(|it| it.account.is_none() && client.account.is_some()) {
+            self.member = Some(Arc::clone(client));
+        }
+    }
+
     fn end(&mut self, id: SubscriberId, end: End, cx: InterestContext<'_>) {
         if self.subscribers.end(id, end)
             && self.subscribers.get(id).is_some_and(Subscriber::is_applications)
@@ -141,6 +150,7 @@ impl Interest {
         sent: Sent,
         cx: InterestContext<'_>,
     ) {
+        self.note_member(client);
         if !matches!(sent, Sent::WithReplySubject(_)) {
             let (flow, lease) = self.flows.entry(run.subject, cx.counters);
             flow.publishers.add(Party::new(client, run.count), |weight| lease.take(weight));
@@ -160,14 +170,19 @@ impl Interest {
         }
     }
 
-    /// The run's owner is a stream. `acknowledged` is false for what a consumer delivered.
-    pub fn stored(&mut self, run: &Run<'_>, acknowledged: bool, cx: InterestContext<'_>) {
+    /// The run's owner is the stream that stored it, or nothing for any other reply.
+    pub fn answered(&mut self, run: &Run<'_>, cx: InterestContext<'_>) {
         let (flow, _) = self.flows.entry(run.subject, cx.counters);
-        // A consumer may be reading a mirror of the stream that took the publish.
-        if acknowledged || flow.stream.is_none() {
-            flow.stream = Some(name(run.owner));
+        match run.owner {
+            [] => flow.answered += run.count,
+            stream => (flow.stream, flow.stored) = (Some(name(stream)), flow.stored + run.count),
         }
-        flow.stored += if acknowledged { run.count } else { 0 };
+    }
+
+    /// The run's owner is the stream of a consumer, which may be a mirror of the one that took it.
+    pub fn consumed(&mut self, run: &Run<'_>, cx: InterestContext<'_>) {
+        let (flow, _) = self.flows.entry(run.subject, cx.counters);
+        flow.stream.get_or_insert_with(|| name(run.owner));
     }
 
     /// The run's owner is a sid. A run without a subject is of a consumer's messages.
@@ -365,6 +380,7 @@ impl Interest {
         to.denials.extend(self.denials.iter().cloned());
         to.denials.truncate(MOST_DENIALS);
         if whose.is_all() {
+            self.member.iter().for_each(|member| to.note_member(member));
             self.flows.transfer_all(&mut to.flows, counters);
         }
     }

@@ -116,7 +116,11 @@ impl Subscriber {
     /// The last moment at which a publish could reach it. Messages under way outlast an UNSUB.
     pub fn until(&self) -> Time {
         let last = self.receipts.as_ref().map_or(Time::MIN, |receipts| receipts.last);
-        self.end.map_or(Time::MAX, |end| end.at.max(last))
+        match self.end {
+            None => Time::MAX,
+            Some(End { at, why: Ended::Disconnected }) => at,
+            Some(End { at, .. }) => at.max(last),
+        }
     }
 
     /// Whether it was in force at some time in the period.

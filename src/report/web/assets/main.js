@@ -5,6 +5,7 @@ import { consumersView } from "./consumers.js";
 import { detailOf } from "./detail.js";
 import { SEVERITIES, diagnosesView, grouped } from "./diagnoses.js";
 import { byId, empty, fill, html } from "./dom.js";
+import { flowsView } from "./flows.js";
 import { counted, number, size } from "./format.js";
 import { latencyView } from "./latency.js";
 import { follow } from "./source.js";
@@ -15,6 +16,7 @@ import { follow } from "./source.js";
 /** @type {Map<string, (state: State) => Child[]>} */
 const VIEWS = new Map();
 VIEWS.set("diagnoses", diagnosesView).set("clients", clientsView).set("consumers", consumersView).set("latency", latencyView);
+VIEWS.set("flows", flowsView);
 const LINKS = { live: "Live", lost: "Disconnected, retrying", file: "Report" };
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));

@@ -121,11 +121,62 @@ export interface Series {
   buckets: { up_to_ns: number; count: number }[];
 }
 
+export interface Party {
+  client: string;
+  subscription?: string;
+  queue?: string;
+  connections: number;
+  messages: number;
+}
+
+export interface SubjectFlow {
+  pattern: string;
+  published: number;
+  delivered: number;
+  stored: number;
+  answered: number;
+  unheard: number;
+  stream?: string;
+  publishers: Party[];
+  subscribers: Party[];
+  dead_end: boolean;
+}
+
+export interface ConsumerFlow {
+  name: string;
+  instances: number;
+  filters?: string[];
+  delivered: number;
+  readers: Party[];
+  dead_end: boolean;
+}
+
+export interface StreamFlow {
+  name: string;
+  subjects?: string[];
+  sources: string[];
+  stored: number;
+  deleted: boolean;
+  consumers: ConsumerFlow[];
+  unlisted_consumers: number;
+  dead_end: boolean;
+}
+
+export interface AccountFlows {
+  account?: string;
+  server?: string;
+  subjects: SubjectFlow[];
+  streams: StreamFlow[];
+  idle_subscriptions: Party[];
+  unlisted: number;
+}
+
 export interface Overview {
   status: Status;
   clients: { listed: Attendance[]; unlisted: number };
   consumers: { listed: Consumer[]; unlisted: number };
   latency: { warm_up_ms: number; partial: boolean; series: Series[] };
+  flows: { accounts: AccountFlows[]; unlisted_accounts: number };
 }
 
 export interface News {

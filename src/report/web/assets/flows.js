@@ -1,0 +1,174 @@
+// The map: who publishes what, which stream keeps it, and who reads it.
+
+import { empty, html, remark } from "./dom.js";
+import { drawing, drawingHead } from "./drawing.js";
+import { counted, matches, number } from "./format.js";
+
+/** @import { Box, Drawing } from "./drawing.js" */
+/** @import { AccountFlows, ConsumerFlow, Party, State, StreamFlow, SubjectFlow } from "./types.js" */
+
+const [PUBLISHERS, SUBJECTS, STREAMS, READERS] = [0, 1, 2, 3];
+
+/** @param {State} state */
+export function flowsView({ overview: { flows }, filter }) {
+  if (flows.accounts.length === 0) {
+    return [empty("No flows", "Once clients publish or subscribe, each subject is drawn here with its publishers, its stream and its readers.")];
+  }
+  const sections = flows.accounts.flatMap((account) => {
+    const drawings = drawingsOf(account, filter);
+    const title = `${account.account ? `Account ${account.account}` : "An unnamed account"}${account.server ? ` on ${account.server}` : ""}`;
+    if (drawings.length === 0) return [];
+    return html(
+      "section",
+      { class: "flows sheet" },
+      flows.accounts.length > 1 && html("h2", {}, title),
+      drawingHead(["Publishers", "Subjects", "Streams", "Subscribers and consumers"]),
+      ...drawings.map(drawing),
+      account.unlisted > 0 && remark(`Not drawn: ${number(account.unlisted)} quieter subjects, streams or subscriptions.`),
+    );
+  });
+  if (sections.length === 0) return [empty("Nothing matches", "No subject, client or stream has all of those words.")];
+  return [
+    ...sections,
+    flows.unlisted_accounts > 0 && remark(`Not drawn: ${counted(flows.unlisted_accounts, "quieter account")}.`),
+    remark("Dead ends come first. Only what passed through natsleuth is counted: a client on another path may read what seems to reach nobody."),
+  ];
+}
+
+/**
+ * One for each stream, and one for each set of subjects that the same subscribers get.
+ * @param {AccountFlows} account
+ * @param {string} filter
+ */
+function drawingsOf({ subjects, streams, idle_subscriptions: idle }, filter) {
+  const byName = new Map(streams.map((stream) => [stream.name, stream]));
+  /** @type {Map<string, { stream?: StreamFlow, subjects: SubjectFlow[] }>} */
+  const groups = new Map();
+  for (const subject of subjects) {
+    const stream = subject.stream === undefined ? undefined : byName.get(subject.stream);
+    if (!matches([subject, stream ?? ""], filter)) continue;
+    const others = subject.subscribers.length > 0 ? subject.subscribers : subject.publishers;
+    const key = JSON.stringify(stream?.name ?? [subject.dead_end, others.map(partyKey).sort()]);
+    const group = groups.get(key) ?? { stream, subjects: [] };
+    groups.set(key, group);
+    group.subjects.push(subject);
+  }
+  for (const stream of streams.filter((it) => !groups.has(JSON.stringify(it.name)) && matches(it, filter))) {
+    groups.set(JSON.stringify(stream.name), { stream, subjects: [] });
+  }
+  const waiting = idle.filter((party) => matches(party, filter)).map(idleDrawing);
+  const all = [...[...groups.values()].map((group) => flowDrawing(group.subjects, group.stream)), ...waiting];
+  /** @param {Drawing} it */
+  const isWell = (it) => Number(!it.boxes.some((box) => box.alert));
+  return all.sort((a, b) => isWell(a) - isWell(b));
+}
+
+/** @param {Party} party */
+function partyKey({ client, subscription, queue }) {
+  return JSON.stringify([client, subscription, queue]);
+}
+
+/** @param {Party} party */
+function partyName({ client, connections }) {
+  return connections > 1 ? `${client} ×${connections}` : client;
+}
+
+/**
+ * @param {SubjectFlow[]} subjects
+ * @param {StreamFlow | undefined} stream
+ * @returns {Drawing}
+ */
+function flowDrawing(subjects, stream) {
+  /** @type {Drawing} */
+  const { boxes, links } = { boxes: [], links: [] };
+  /** @param {Box} box */
+  const add = (box) => (boxes.push(box), box);
+  /** @type {Map<string, Box>} */
+  const parties = new Map();
+  /**
+   * A client is drawn once, with the sum of its links.
+   * @param {number} column
+   * @param {Party} party
+   */
+  const boxOf = (column, party) => {
+    const key = column + partyKey(party);
+    const box = parties.get(key) ?? add({ column, name: partyName(party), count: 0, detail: subscriptionOf(party) });
+    parties.set(key, box);
+    box.count = (box.count ?? 0) + party.messages;
+    return box;
+  };
+
+  const store = stream && add(streamBox(stream));
+  const consumers = stream?.consumers.map((it) => add(consumerBox(it))) ?? [];
+  if (stream?.unlisted_consumers) consumers.push(add({ column: READERS, name: counted(stream.unlisted_consumers, "more consumer"), isVague: true }));
+  if (store) {
+    links.push(...consumers.map((to) => ({ from: store, to, count: to.count ?? 0 })));
+    for (const name of stream.sources) links.push({ from: add({ column: SUBJECTS, kind: "stream", name, detail: "a stream that it copies" }), to: store, count: 0 });
+  }
+  for (const subject of subjects) {
+    const box = add(subjectBox(subject));
+    for (const party of withOthers(subject.publishers, subject.published)) links.push({ from: boxOf(PUBLISHERS, party), to: box, count: party.messages });
+    if (store) links.push({ from: box, to: store, count: subject.stored });
+    else if (subject.answered > 0 && subject.delivered === 0) {
+      const unseen = { client: "responders that were not seen", connections: 1, messages: subject.answered };
+      links.push({ from: box, to: boxOf(READERS, unseen), count: subject.answered });
+    }
+    for (const party of withOthers(subject.subscribers, subject.delivered)) links.push({ from: box, to: boxOf(READERS, party), count: party.messages });
+  }
+  return { boxes, links };
+}
+
+/**
+ * @param {Party[]} listed
+ * @param {number} total
+ * @returns {Party[]}
+ */
+function withOthers(listed, total) {
+  const messages = listed.reduce((rest, party) => rest - party.messages, total);
+  return messages > 0 ? [...listed, { client: "other clients", connections: 1, messages }] : listed;
+}
+
+/** @param {Party} party */
+function subscriptionOf({ subscription, queue }) {
+  return [subscription, queue && `queue ${queue}`].filter(Boolean).join(", ");
+}
+
+/**
+ * @param {SubjectFlow} subject
+ * @returns {Box}
+ */
+function subjectBox({ pattern, published, unheard, dead_end: isDeadEnd }) {
+  const alert = isDeadEnd ? "dead end: nobody was seen to receive it" : unheard > 0 ? `${number(unheard)} or more reached nobody` : undefined;
+  const seen = published > 0 ? { count: published } : { detail: "its publishers were not seen" };
+  return { column: SUBJECTS, kind: "subject", name: pattern, alert, ...seen };
+}
+
+/**
+ * @param {StreamFlow} stream
+ * @returns {Box}
+ */
+function streamBox({ name, subjects, stored, deleted, dead_end: isDeadEnd }) {
+  const detail = deleted ? "deleted" : (subjects?.join(", ") ?? "configuration not seen");
+  return { column: STREAMS, kind: "stream", name, count: stored || undefined, detail, alert: isDeadEnd ? "dead end: no reader seen" : undefined };
+}
+
+/**
+ * @param {ConsumerFlow} consumer
+ * @returns {Box}
+ */
+function consumerBox({ name, instances, filters, delivered, readers, dead_end: isDeadEnd }) {
+  const shares = readers.map((it) => (readers.length > 1 ? `${partyName(it)} ${number(it.messages)}` : partyName(it)));
+  const detail = [shares.length > 0 && `to ${shares.join(", ")}`, filters?.join(", ")].filter(Boolean).join(" · ");
+  const alert = isDeadEnd ? "dead end: no delivery" : undefined;
+  return { column: READERS, kind: "consumer", name: instances > 1 ? `${name} ×${instances}` : name, count: delivered, detail, alert };
+}
+
+/**
+ * @param {Party} party
+ * @returns {Drawing}
+ */
+function idleDrawing(party) {
+  const from = { column: SUBJECTS, kind: "subject", name: party.subscription ?? "", isVague: true };
+  const to = { column: READERS, name: partyName(party), count: 0, detail: party.queue && `queue ${party.queue}`, alert: "dead end: nothing arrived" };
+  return { boxes: [from, to], links: [{ from, to, count: 0 }] };
+}
