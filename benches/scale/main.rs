@@ -1,7 +1,7 @@
 //! How natsleuth's cost grows with its input, and with time.
 //!
 //! ```text
-//! cargo bench --bench scale -- [analyze] [growth] [soak] [--megabytes N] [--seconds S]
+//! cargo bench --bench scale -- [analyze] [follow] [growth] [soak] [--megabytes N] [--seconds S]
 //! ```
 //!
 //! Needs Linux, Debian's `tshark` and `time`, and room for one capture in `TMPDIR`.
@@ -38,6 +38,8 @@ struct Options {
 enum Part {
     /// `natsleuth analyze` against tshark, on one large capture
     Analyze,
+    /// `natsleuth follow` against `analyze`, for one message and for all
+    Follow,
     /// Ten times the connections, the consumers and the capture size
     Growth,
     /// The proxy's memory under a long mixed load
@@ -54,6 +56,7 @@ fn main() {
     for part in parts {
         match part {
             Part::Analyze => offline::against_tshark(bytes),
+            Part::Follow => offline::follow(bytes),
             Part::Growth => offline::growth(bytes),
             Part::Soak => soak::run(Duration::from_secs(options.seconds.into())),
         }

@@ -35,6 +35,33 @@ pub fn against_tshark(bytes: u64) {
     }
 }
 
+/// Even where few stories are printed, all that are chosen are worked out and counted.
+pub fn follow(bytes: u64) {
+    let capture = Capture::new(Shape { bytes, connections: 48, consumers: 12 });
+    let selections: [&[&str]; 5] = [
+        &["--msg-id", "order-1000"],
+        &["--sequence", "ORDERS:1000"],
+        &["--contains", "in no payload"],
+        &["--subject", ">"],
+        &["--subject", ">", "--outcome", "acked", "--limit", "1000", "--format", "json"],
+    ];
+    // The machine's speed drifts, so each run is compared with `analyze` in its own round.
+    let rounds =
+        [(); RUNS].map(|()| (capture.natsleuth(), selections.map(|it| capture.follow(it))));
+    println!("\n| Command | Time | Against `analyze` | Peak memory |");
+    println!("|---|--:|--:|--:|");
+    for (place, flags) in selections.iter().enumerate() {
+        let cost = median(rounds.map(|(_, costs)| costs[place]), |cost| cost.seconds);
+        let ratios = rounds.map(|(analyze, costs)| costs[place].seconds / analyze.seconds);
+        let (ratio, memory) = (median(ratios, |ratio| *ratio), mebibytes(cost.peak_memory));
+        println!(
+            "| `follow {}` | {:.2} s | {ratio:.1} | {memory} |",
+            flags.join(" "),
+            cost.seconds
+        );
+    }
+}
+
 /// More connections or consumers bring more traffic, so linear growth is a ratio of 10 in each row.
 pub fn growth(bytes: u64) {
     let base = Shape { bytes: bytes / 10, connections: 200, consumers: 100 };
@@ -90,6 +117,12 @@ impl Capture {
         let (cost, outcome) = Cost::of(&command);
         let summary = serde_json::from_slice(&fs::read(summary.path()).unwrap()).unwrap();
         self.assert_read_whole(&summary, &outcome);
+        cost
+    }
+
+    fn follow(&self, flags: &[&str]) -> Cost {
+        let (cost, outcome) = Cost::of(natsleuth().arg("follow").arg(self.file.path()).args(flags));
+        assert_eq!(outcome.stdout.is_empty(), flags[0] == "--contains", "{outcome}");
         cost
     }
 

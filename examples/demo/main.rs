@@ -44,6 +44,8 @@ async fn run(options: Options) -> Result<()> {
     println!("nats-server is on {}, behind natsleuth on {}.\n", server.addr(), proxy.addr());
     let mut stage = Stage { proxy: &proxy, shown: 0 };
 
+    find_lost_order(&server).await?;
+
     let told = mistakes::check_twice_in_batch(proxy.connect("checkout").await).await?;
     heading("A batch checks one subject twice", &told);
     stage.show("wrong-last-sequence/subject-written-earlier-in-batch").await?;
@@ -78,6 +80,32 @@ async fn run(options: Options) -> Result<()> {
     println!(
         "Next: run `natsleuth proxy` beside your own server, and point a client at port 14222."
     );
+    Ok(())
+}
+
+/// Stories are told from a capture, so this scene has a proxy of its own that records one.
+async fn find_lost_order(server: &Server) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let capture = folder.path().join("shop.pcapng");
+    let proxy = Proxy::builder(server.addr()).flag("--capture", &capture).start();
+    let clients = [
+        proxy.connect("checkout").await,
+        proxy.connect("invoicer").await,
+        proxy.connect("warehouse").await,
+        proxy.connect("dashboard").await,
+    ];
+    let told = mistakes::lose_an_order(clients).await?;
+    proxy.stop().assert_success();
+
+    heading("Order 4711 is never shipped", &told);
+    let story = Outcome::of(
+        natsleuth().envs([colour()]).arg("follow").arg(&capture).args(["--contains", "4711"]),
+    );
+    ensure!(
+        story.stdout.contains("max_msgs of 3 pushed it out"),
+        "the order was not found: {story}"
+    );
+    println!("$ natsleuth follow shop.pcapng --contains 4711\n{}\n", story.stdout.trim());
     Ok(())
 }
 

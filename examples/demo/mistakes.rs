@@ -15,6 +15,45 @@ use tokio::time::{sleep, timeout};
 pub const DEVICE_USER: &str = "sensor";
 pub const DEVICE_PASSWORD: &str = "demo-only";
 
+/// The stream keeps three orders, and shipping comes for them only after the fourth.
+pub async fn lose_an_order(
+    [checkout, billing, shipping, dashboard]: [Client; 4],
+) -> Result<String> {
+    let js = jetstream::new(checkout);
+    let stream =
+        js.create_stream(stream::Config { max_messages: 3, ..stream_of("SHOP", "shop.>") }).await?;
+    for (name, filter) in [("billing", "shop.>"), ("shipping", "shop.>"), ("us-tax", "shop.us.>")] {
+        let (durable_name, filter_subject) = (Some(name.into()), filter.into());
+        stream
+            .create_consumer(pull::Config { durable_name, filter_subject, ..Default::default() })
+            .await?;
+    }
+    let _sales = dashboard.subscribe("shop.*").await?;
+    dashboard.flush().await?;
+
+    for order in 4711..4715 {
+        js.publish("shop.eu.paid", format!(r#"{{"order":{order}}}"#).into()).await?.await?;
+        work_off(&billing, "billing").await?;
+    }
+    Ok(format!("nothing, but shipping gets {} orders of 4", work_off(&shipping, "shipping").await?))
+}
+
+/// Acks what a consumer of SHOP has ready, and returns how many that were.
+async fn work_off(client: &Client, consumer: &str) -> Result<usize> {
+    let js = jetstream::new(client.clone());
+    let consumer = js.get_consumer_from_stream::<pull::Config, _, _>(consumer, "SHOP").await?;
+    let (mut orders, mut count) = (consumer.fetch().messages().await?, 0);
+    while let Some(order) = orders.next().await {
+        order
+            .map_err(|error| anyhow!(error))?
+            .double_ack()
+            .await
+            .map_err(|error| anyhow!(error))?;
+        count += 1;
+    }
+    Ok(count)
+}
+
 /// Message 3 expects the sequence that message 1 will get, but a batch is checked before any of it
 /// is stored.
 pub async fn check_twice_in_batch(client: Client) -> Result<String> {

@@ -16,6 +16,7 @@ use crate::track::base::coverage::Coverage;
 use crate::track::base::roster::ClientMeter;
 use crate::track::event::Event;
 use crate::track::followers::context::Context;
+use crate::track::followers::narrator::Narrator;
 use crate::track::latency::figures::Kind;
 use crate::track::session::Session;
 use crate::wire::nats::{Head, Message};
@@ -60,12 +61,15 @@ impl AnalysedConnection {
         if !opened.from_start {
             client.coverage = Arc::new(Coverage::since(now));
         }
-        let session = Session::new(Context::new(
+        let mut session = Session::new(Context::new(
             now,
             client,
             Arc::clone(&engine.resources),
             Arc::clone(&engine.accounts),
         ));
+        if let Some(book) = &engine.book {
+            session.narrate(Narrator::new(Arc::clone(book)));
+        }
         Self {
             decoder: Decoder::new(opened.from_start),
             meter: engine.roster.enter(now, &session.cx.client),
@@ -237,6 +241,10 @@ impl Analysis {
 }
 
 impl Visitor for Analysis {
+    fn wants_mqtt_payloads(&self) -> bool {
+        self.session.is_narrated()
+    }
+
     fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
         if !self.session.wants_body(from, head) {
             return false;

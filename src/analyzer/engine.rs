@@ -24,6 +24,7 @@ use crate::track::base::table::Table;
 use crate::track::configs::{Provenance, Source, SuppliedConfigs};
 use crate::track::event::Event;
 use crate::track::resources::Resources;
+use crate::track::stories::book::Book;
 use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
@@ -34,6 +35,7 @@ pub struct Engine {
     pub resources: Arc<Resources>,
     pub accounts: Arc<Accounts>,
     pub roster: Roster,
+    pub book: Option<Arc<Mutex<Book>>>,
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
     lookups: Option<Arc<dyn Lookups>>,
@@ -60,6 +62,7 @@ impl Engine {
             accounts: Arc::new(Accounts::new(premises, supplied, Arc::clone(&resources))),
             resources,
             roster: Roster::default(),
+            book: None,
             rules,
             repeats: sink.folds_repeats().then(Mutex::default),
             sink,

@@ -22,6 +22,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use self::admission::Connection;
@@ -36,7 +37,7 @@ pub use self::mask::mask_finding;
 use self::mask::{mask_consumers, mask_figures};
 pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
-use crate::memory::Memory;
+use crate::memory::{Memory, limits};
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
 use crate::time::Time;
 pub use crate::track::account::placement::Premises;
@@ -52,6 +53,7 @@ pub use crate::track::interest::flows::Party;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
 use crate::track::latency::series::Latencies;
 use crate::track::resources::Resources;
+use crate::track::stories::book::{Book, Following};
 pub use crate::wire::Side;
 
 #[derive(Default)]
@@ -63,6 +65,7 @@ pub struct Settings {
     /// How much of the start the latency figures leave out.
     pub warm_up: Duration,
     pub premises: Premises,
+    pub following: Option<Following>,
     pub memory: Memory,
 }
 
@@ -85,19 +88,29 @@ impl Analyzer {
         let resources =
             Resources { latencies, ..Resources::new(settings.thresholds, settings.memory) };
 
-        Self(Arc::new(Engine::new(
+        let mut engine = Engine::new(
             resources,
             settings.premises,
             settings.given,
             crate::rules::all().collect(),
             sink,
             settings.lookups,
-        )))
+        );
+        engine.book = settings.following.map(|following| {
+            let lease = engine.resources.counters.lease(&limits::STORIES);
+            Arc::new(Mutex::new(Book::new(following, Arc::clone(&engine.accounts), lease)))
+        });
+        Self(Arc::new(engine))
     }
 
     /// Applies from now on, also to open connections. A wait that has begun may still end by the old ones.
     pub fn set_thresholds(&self, thresholds: Thresholds) {
         self.0.resources.thresholds.store(Arc::new(thresholds));
+    }
+
+    /// The records of the messages that the settings chose to follow.
+    pub fn book(&self) -> Option<Arc<Mutex<Book>>> {
+        self.0.book.clone()
     }
 
     pub fn open(&self, now: Time, opened: Opened) -> Connection {

@@ -7,6 +7,7 @@ mod config;
 mod console;
 mod explain;
 mod flows;
+mod follow;
 mod gate;
 mod ignore;
 mod known;
@@ -47,6 +48,7 @@ const EXAMPLES: &str = "\
 Examples:
   natsleuth proxy                              Then point clients at nats://127.0.0.1:14222
   natsleuth analyze incident.pcap              The same diagnoses, from tcpdump's file
+  natsleuth follow in.pcap --contains 4711     Where one message went, and why not further
   natsleuth run --fail-on error -- make test   Fail a test suite that misuses NATS
   natsleuth explain 10071                      What an error means, and what to do";
 
@@ -75,6 +77,8 @@ enum Command {
     Trace(Box<trace::Args>),
     /// Map who publishes what, which stream keeps it and who reads it, with the dead ends
     Flows(Box<flows::Args>),
+    /// Tell what became of chosen messages: who got them, and why the others did not
+    Follow(Box<follow::Args>),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
     /// Explain a rule, an error code or an error text; alone, list the rules
@@ -97,6 +101,7 @@ impl Command {
             Self::Run(args) => block_on(run::execute(*args, console)),
             Self::Trace(args) => trace::execute(*args, console),
             Self::Flows(args) => flows::execute(*args, console),
+            Self::Follow(args) => follow::execute(*args, console),
             Self::Redact(args) => redact::execute(args, console),
             Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),

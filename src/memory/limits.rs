@@ -142,6 +142,8 @@ limits! {
         SERVERS = "servers" { capacity: 20_000, lifetime: WEEK }
         /// The wait for a lookup or for other connections: the finding is made at once
         PENDING_VERDICTS = "pending_verdicts" { capacity: 10_000, shares: 2 }
+        /// What `follow` would have seen later of the oldest messages, which it tells at once
+        STORIES = "stories" {}
         /// A latency sample
         TIMED_MESSAGES = "timed_messages" { capacity: 16_384, lifetime: Duration::from_secs(30) }
         /// The name of a new latency series, whose times go to the overflow series

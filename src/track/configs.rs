@@ -1,6 +1,6 @@
 //! The stream and consumer configurations that are known in one account.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,7 +56,7 @@ enum Entry<T> {
 #[derive(Debug, Default)]
 pub struct SuppliedConfigs {
     streams: HashMap<Name, Known<StreamInfo>>,
-    consumers: HashMap<(Name, Name), Known<ConsumerInfo>>,
+    consumers: BTreeMap<(Name, Name), Known<ConsumerInfo>>,
 }
 
 impl SuppliedConfigs {
@@ -139,6 +139,14 @@ impl Configs {
             Entry::Deleted(at) => Some(*at),
             Entry::Known(_) => None,
         }
+    }
+
+    pub fn supplied_consumers<'a>(
+        &'a self,
+        stream: &'a Name,
+    ) -> impl Iterator<Item = &'a Known<ConsumerInfo>> {
+        let from_first = self.supplied.consumers.range((stream.clone(), Name::default())..);
+        from_first.take_while(move |((of, _), _)| of == stream).map(|(_, known)| known)
     }
 
     pub fn streams_in<'a>(

@@ -8,8 +8,9 @@
 //!    and events. They know of no connection and of no other family, but [`routing`] builds on
 //!    the history of `writes`.
 //! 4. [`event`], which is any family's event, and [`account`], which holds every family's state.
-//! 5. [`followers`], which turn one connection's operations into changes of that state.
-//! 6. [`session`], which hands each operation to the followers.
+//! 5. [`stories`], the records of the messages that `follow` has chosen.
+//! 6. [`followers`], which turn one connection's operations into changes of that state.
+//! 7. [`session`], which hands each operation to the followers.
 
 pub mod account;
 pub mod base;
@@ -26,4 +27,5 @@ pub mod resources;
 pub mod routing;
 pub mod session;
 pub mod stan;
+pub mod stories;
 pub mod writes;

@@ -12,6 +12,7 @@ use super::followers::denials::Denials;
 use super::followers::follower::{Follower, Silence, Taken};
 use super::followers::health::Health;
 use super::followers::mqtt::Mqtt;
+use super::followers::narrator::Narrator;
 use super::followers::pubsub::PubSub;
 use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
@@ -42,8 +43,8 @@ macro_rules! list {
 
 /// In the order in which they are offered each message.
 type Followers = list![
-    PubSub, Stopwatch, Health, Denials, Pulling, Consuming, Stan, Writes, Caller, ApiUsage,
-    Responder, Mqtt,
+    Narrator, PubSub, Stopwatch, Health, Denials, Pulling, Consuming, Stan, Writes, Caller,
+    ApiUsage, Responder, Mqtt,
 ];
 
 pub struct Session {
@@ -62,6 +63,14 @@ impl Session {
         Self { cx, classifier, witness: Witness::default(), followers: Followers::default() }
     }
 
+    pub fn narrate(&mut self, narrator: Narrator) {
+        self.followers.0 = narrator;
+    }
+
+    pub fn is_narrated(&self) -> bool {
+        self.followers.0.is_on()
+    }
+
     /// Called before each input.
     #[inline]
     pub fn begin(&mut self, now: Time) {
@@ -77,7 +86,7 @@ impl Session {
             Side::Client => head.reply.is_some() && ApiSubject::parse(head.subject).is_some(),
             Side::Server => self.cx.requests.awaits_api_reply(head.subject),
         };
-        is_api || self.classifier.wants_body(from, head)
+        is_api || self.classifier.wants_body(from, head) || self.followers.0.wants_body(head)
     }
 
     pub fn frame(&mut self, from: Side, frame: Frame<'_>) {

@@ -15,6 +15,11 @@ pub trait Visitor {
     /// is in, and only for payloads above [`nats::SMALL_PAYLOAD`].
     fn wants_body(&mut self, from: Side, head: &nats::Head<'_>) -> bool;
 
+    /// Whether to keep the payloads of MQTT messages, up to [`nats::SMALL_PAYLOAD`] of each.
+    fn wants_mqtt_payloads(&self) -> bool {
+        false
+    }
+
     /// A frame whose last byte is in, and where it lies in the protocol stream.
     fn frame(&mut self, from: Side, frame: Frame<'_>, span: Range<u64>);
 

@@ -104,6 +104,15 @@ impl Accounts {
         self.lobby.clone()
     }
 
+    /// The account that another has become, by a merger or after a restart of its server.
+    pub fn current(&self, id: AccountId) -> AccountId {
+        self.registry.lock().current(id).unwrap_or(id)
+    }
+
+    pub fn get(&self, id: AccountId) -> Option<AccountRef> {
+        self.registry.lock().entry(id).map(|entry| entry.account.clone())
+    }
+
     pub fn all(&self) -> Vec<AccountRef> {
         self.registry.lock().all()
     }

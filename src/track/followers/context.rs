@@ -16,6 +16,7 @@ use crate::track::event::Event;
 use crate::track::interest::model::{Interest, InterestContext};
 use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
+use crate::track::stories::sighting::Vantage;
 use crate::wire::handshake::Info;
 use crate::wire::subject::Name;
 
@@ -60,6 +61,10 @@ impl Context {
             accounts,
             events: Vec::new(),
         }
+    }
+
+    pub fn vantage(&self) -> Vantage<'_> {
+        Vantage { now: self.now, client: &self.client, account: self.account.account() }
     }
 
     pub fn raise(&mut self, event: impl Into<Event>) {

@@ -11,6 +11,7 @@ pub mod denials;
 pub mod follower;
 pub mod health;
 pub mod mqtt;
+pub mod narrator;
 pub mod pubsub;
 pub mod replies;
 pub mod responder;

@@ -101,6 +101,12 @@ impl OpenRequests {
     }
 
     /// Whether a message on this subject would answer an API request with JSON.
+    pub fn awaits(&self, subject: &[u8]) -> bool {
+        let inbox = self.inbox(subject);
+        (0..self.turns()).any(|turn| self.waiting.contains_key(&(inbox, turn)))
+            || self.overdue.contains_key(&(inbox, 0))
+    }
+
     pub fn awaits_api_reply(&self, subject: &[u8]) -> bool {
         let call =
             self.waiting.get(&(self.inbox(subject), 0)).and_then(|request| request.api.as_ref());

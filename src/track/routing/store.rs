@@ -59,7 +59,6 @@ impl Streams {
     }
 
     /// The deleted ones first.
-    #[allow(dead_code)]
     pub fn iter(&self) -> impl Iterator<Item = &Stream> {
         self.deleted.iter().chain(self.live.iter().map(|(_, stream)| stream))
     }

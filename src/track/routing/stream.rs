@@ -116,7 +116,6 @@ impl Stream {
     }
 
     /// `None` if its transform is not understood.
-    #[allow(dead_code)]
     pub fn stored_subject(&self, published: &str) -> Option<Name> {
         stored_subject(self.config(), published)
     }
@@ -126,7 +125,6 @@ impl Stream {
     }
 
     /// Why a consumer was not seen to deliver a message. The subject is the stored one.
-    #[allow(dead_code)]
     pub fn why_not(&self, cursor: &Cursor, sequence: u64, subject: &str, now: Time) -> Undelivered {
         self.fates().why_not(cursor, sequence.min(LAST_SEQUENCE), subject, now)
     }

@@ -92,7 +92,7 @@ pub struct Field<'a> {
     pub range: Range<usize>,
 }
 
-/// A PUBLISH without its payload, which is the last `payload_size` bytes of its span.
+/// A PUBLISH, whose payload is the last `payload_size` bytes of its span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Publish<'a> {
     pub topic: &'a [u8],
@@ -102,6 +102,8 @@ pub struct Publish<'a> {
     pub duplicate: bool,
     pub retain: bool,
     pub payload_size: usize,
+    /// Its beginning, if the visitor wants it.
+    pub payload: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,7 @@ use nom::{IResult, Needed, Offset, Parser};
 
 use super::{Connect, Field, Filter, MAX_PACKET, Packet, Publish, Will};
 use crate::wire::framer::{Grammar, Need, Shape, Stop};
+use crate::wire::nats::SMALL_PAYLOAD;
 use crate::wire::{Frame, Side, Unreadable, Visitor};
 
 const CONNECT: u8 = 0x10;
@@ -48,11 +49,19 @@ impl Grammar for Mqtt {
         }
     }
 
-    fn keep(_: Side, _: &Packet<'_>, _: &mut impl Visitor) -> usize {
-        0
+    fn keep(_: Side, packet: &Packet<'_>, visitor: &mut impl Visitor) -> usize {
+        match packet {
+            Packet::Publish(publish) if visitor.wants_mqtt_payloads() => {
+                publish.payload_size.min(SMALL_PAYLOAD)
+            }
+            _ => 0,
+        }
     }
 
-    fn frame<'a>(packet: Self::Head<'a>, _: &'a [u8]) -> Option<Frame<'a>> {
+    fn frame<'a>(mut packet: Self::Head<'a>, kept: &'a [u8]) -> Option<Frame<'a>> {
+        if let Packet::Publish(publish) = &mut packet {
+            publish.payload = kept;
+        }
         Some(Frame::Mqtt(packet))
     }
 }
@@ -180,7 +189,10 @@ fn publish(first: u8, payload_size: usize, content: &[u8]) -> IResult<&[u8], Pac
     let qos = qos(first >> 1);
     let (rest, (topic, id)) = (string, cond(qos > 0, be_u16)).parse(content)?;
     let (duplicate, retain) = (first & 0x08 != 0, first & 0x01 != 0);
-    Ok((rest, Packet::Publish(Publish { topic, id, qos, duplicate, retain, payload_size })))
+    Ok((
+        rest,
+        Packet::Publish(Publish { topic, id, qos, duplicate, retain, payload_size, payload: &[] }),
+    ))
 }
 
 fn connect<'a>(whole: &'a [u8], content: &'a [u8]) -> IResult<&'a [u8], Packet<'a>> {

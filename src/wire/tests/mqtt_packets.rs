@@ -79,6 +79,7 @@ fn every_other_packet() {
         duplicate: true,
         retain: false,
         payload_size: 20_000,
+        payload: &[],
     };
     let filters = vec![Filter { topic: b"a/#", qos: 1 }, Filter { topic: b"b/+", qos: 0 }];
     for (sent, expected) in [
