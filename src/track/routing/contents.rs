@@ -169,18 +169,21 @@ impl Contents {
         config: &StreamSettings,
     ) -> Option<u64> {
         let most = config.max_msgs_per_subject.get().filter(|it| *it <= MOST_PER_SUBJECT as u64)?;
-        let sequences = self.sequences_on(subject, write.sequence);
-        sequences.push(write.sequence);
-        if sequences.len() as u64 <= most {
-            self.by_subject_weight += size_of::<u64>();
-            return None;
+        let mut sequences = std::mem::take(self.sequences_on(subject.clone(), write.sequence));
+        let before = sequences.len();
+        // One that was deleted or acked from among them has left room.
+        if before as u64 >= most {
+            sequences.retain(|sequence| self.holds(*sequence));
         }
-        let oldest = sequences.remove(0);
-        let is_held = self.holds(oldest);
+        sequences.push(write.sequence);
+        let oldest = (sequences.len() as u64 > most).then(|| sequences.remove(0));
+        self.by_subject_weight += sequences.len().saturating_sub(before) * size_of::<u64>();
+        self.by_subject.insert(subject, sequences);
+        let oldest = oldest?;
         let by = Removal::new(RemovalCause::MaxPerSubject(most), write.acked);
         let removal = Removal { by_sequence: Some(write.sequence), ..by };
         self.remove(oldest..oldest + 1, removal, Some(config));
-        is_held.then_some(oldest)
+        Some(oldest)
     }
 
     fn sequences_on(&mut self, subject: Name, newest: u64) -> &mut SmallVec<[u64; 2]> {
@@ -215,7 +218,12 @@ impl Contents {
                 // An earlier rollup of the subject has removed all before it.
                 let earlier = self.history.newest_first().take(MOST_PER_SUBJECT);
                 let same = earlier.filter(|it| it.subject == write.subject).map(|it| it.sequence);
-                let held = same.take_while(|it| self.holds(*it)).filter(|it| *it < write.sequence);
+                let is_rolled_up = |it: &u64| {
+                    self.removals.get(*it).is_some_and(|it| it.cause == RemovalCause::Rollup)
+                };
+                let held = same
+                    .take_while(|it| *it >= self.first && !is_rolled_up(it))
+                    .filter(|it| *it < write.sequence);
                 for old in held.collect::<Vec<_>>() {
                     self.remove(old..old + 1, removal, Some(config));
                 }
@@ -263,7 +271,7 @@ impl Contents {
         let removal = Removal::new(RemovalCause::Purge, now);
         let end = if purge.seq > 0 { purge.seq } else { self.last + 1 };
         if matches!(&*purge.filter, "" | ">") {
-            return self.remove(1..end.saturating_sub(purge.keep), removal, config);
+            return self.remove(1..self.start_of_last(purge.keep, end), removal, config);
         }
         let is_meant = |write: &&StoredMessage| {
             stored_subject(config, &write.subject)
@@ -275,6 +283,15 @@ impl Contents {
             self.remove(sequence..sequence + 1, removal, config);
         }
         self.has_unknown_holes |= self.has_unseen;
+    }
+
+    /// The first of the last `count` messages that it holds below `end`.
+    fn start_of_last(&self, count: u64, end: u64) -> u64 {
+        let holes =
+            Vec::from_iter(self.removals.within(self.first.min(end)..end).map(|(hole, _)| hole));
+        holes.iter().rev().fold(end.saturating_sub(count), |start, hole| {
+            if hole.end > start { start.saturating_sub(hole.end - hole.start) } else { start }
+        })
     }
 
     /// Takes the server's word, after giving the known causes their turn.
