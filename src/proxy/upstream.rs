@@ -65,11 +65,9 @@ impl Upstream {
 
 /// Whether an entry could be the end of a login that began in the entry before it.
 fn may_be_split_password(entries: &[&str]) -> bool {
-    let is_complete =
-        |entry: &str| entry.rsplit_once('@').is_some_and(|(_, host)| host.contains(':'));
-    entries.array_windows().any(|[before, entry]| {
-        entry.contains('@') && !entry.contains("://") && !is_complete(before)
-    })
+    let ends_in_port = |entry: &str| entry.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let is_partial_login = |entry: &str| entry.split_once('@').is_some_and(|(login, _)| !login.contains(':'));
+    entries.array_windows().any(|[before, entry]| is_partial_login(entry) && !ends_in_port(before))
 }
 
 /// Whether it is a name and a port at most, with no room for a password.
@@ -157,6 +155,6 @@ mod tests {
             let error = Upstream::parse_list(list, Protocol::Nats).unwrap_err().to_string();
             assert!(!error.contains("s3cret") && !error.contains(&seed), "{error}");
         }
-        assert_eq!(read("me:pw@a:1,me:pw@b:2", Protocol::Nats).len(), 2);
+        for list in ["me:pw@a:1,me:pw@b:2", "a,me:pw@b", "a:1,token@b"] { assert_eq!(read(list, Protocol::Nats).len(), 2, "{list}"); }
     }
 }
