@@ -65,8 +65,10 @@ impl Upstream {
 
 /// Whether an entry could be the end of a login that began in the entry before it.
 fn may_be_split_password(entries: &[&str]) -> bool {
-    let ends_in_port = |entry: &str| entry.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let is_partial_login = |entry: &str| entry.split_once('@').is_some_and(|(login, _)| !login.contains(':'));
+    let ends_in_port =
+        |entry: &str| entry.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let is_partial_login =
+        |entry: &str| entry.split_once('@').is_some_and(|(login, _)| !login.contains(':'));
     entries.array_windows().any(|[before, entry]| is_partial_login(entry) && !ends_in_port(before))
 }
 
@@ -155,6 +157,8 @@ mod tests {
             let error = Upstream::parse_list(list, Protocol::Nats).unwrap_err().to_string();
             assert!(!error.contains("s3cret") && !error.contains(&seed), "{error}");
         }
-        for list in ["me:pw@a:1,me:pw@b:2", "a,me:pw@b", "a:1,token@b"] { assert_eq!(read(list, Protocol::Nats).len(), 2, "{list}"); }
+        for list in ["me:pw@a:1,me:pw@b:2", "a,me:pw@b", "a:1,token@b"] {
+            assert_eq!(read(list, Protocol::Nats).len(), 2, "{list}");
+        }
     }
 }

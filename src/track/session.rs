@@ -81,7 +81,7 @@ impl Session {
         self.witness.renew(&self.cx);
     }
 
-    pub fn wants_body(&self, from: Side, head: &Head<'_>) -> bool {
+    pub fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
         let is_api = match from {
             Side::Client => head.reply.is_some() && ApiSubject::parse(head.subject).is_some(),
             Side::Server => self.cx.requests.awaits_api_reply(head.subject),
@@ -111,17 +111,17 @@ impl Session {
         let class = self.classifier.published(message);
         self.witness.published(&mut self.cx, message, &class);
         if self.followers.published(&mut self.cx, message, &class) == Taken::No
-            && let Some(reply_subject) = message.head.reply
+            && message.head.reply.is_some()
         {
-            self.open_request(reply_subject, message, &class);
+            self.open_request(message, &class);
         }
     }
 
-    fn open_request(&mut self, reply_subject: &[u8], message: &Message<'_>, class: &Published<'_>) {
+    fn open_request(&mut self, message: &Message<'_>, class: &Published<'_>) {
         let cx = &mut self.cx;
         let request = cx.requests.boxed(Request::new(cx.now, &cx.client, message, class));
         self.followers.requested(cx, &request, message);
-        cx.requests.open(cx.requests.inbox(reply_subject), request, &cx.resources.counters);
+        cx.requests.open(request, &cx.resources.counters);
     }
 
     #[inline]
@@ -137,7 +137,7 @@ impl Session {
 
     fn pair_reply(&mut self, message: &Message<'_>) {
         let cx = &mut self.cx;
-        let inbox = cx.requests.inbox(message.head.subject);
+        let inbox = message.head.subject;
         if let Some(mut request) = cx.requests.close(inbox) {
             let reply = Reply { message, kind: read_reply(cx, &mut request, message) };
             self.witness.answered(cx, &request, &reply);
@@ -147,7 +147,7 @@ impl Session {
                 ReplyKind::Other if request.api.is_none() => None,
                 _ => return,
             };
-            cx.requests.remember(inbox, Answered { request, at: cx.now, stored_in });
+            cx.requests.remember(Answered { request, at: cx.now, stored_in });
         } else if let Some(first) = cx.requests.recall(inbox) {
             self.followers.answered_again(cx, &first, message);
         }
@@ -211,8 +211,10 @@ impl Session {
     }
 
     pub fn deadline(&self) -> Option<Time> {
+        let Context { requests, resources, .. } = &self.cx;
+        let timeout = (!requests.is_idle()).then(|| resources.thresholds.load().request_timeout);
         earliest([
-            self.cx.requests.deadline(self.cx.resources.thresholds.load().request_timeout),
+            timeout.and_then(|timeout| requests.deadline(timeout)),
             self.followers.deadline(),
         ])
     }

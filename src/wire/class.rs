@@ -179,7 +179,7 @@ impl<'a> Published<'a> {
 
 impl<'a> Reply<'a> {
     /// `asked` is the request's operation, if it went to the JetStream API.
-    #[inline]
+    #[inline(always)]
     pub fn of(message: &Message<'a>, asked: Option<Operation>) -> Self {
         if let Some(status) = bare_status(message) {
             return Self::Status(status);

@@ -1,14 +1,18 @@
 //! Recognises reply subjects, and the random tokens that libraries put in them.
 
-use std::hash::Hash;
-use std::sync::LazyLock;
+use std::hash::{Hash, Hasher};
 
 use ahash::RandomState;
+use foldhash::SharedSeed;
+use foldhash::fast::FoldHasher;
 
-/// A keyed hash that is the same on every connection.
+/// A keyed hash that is the same on every connection. It is quick rather than strong: a table
+/// hashes it again, and whoever forged a clash would only confuse two requests.
+#[inline]
 pub fn fingerprint(bytes: &[u8]) -> u64 {
-    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEYS.hash_one(bytes)
+    let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 /// A hash that is the same in every run, for tables in which a clash loses a hint. With a keyed

@@ -3,24 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ahash::RandomState;
-use hashlink::LinkedHashMap;
-
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::memory::{Lease, limits};
 use crate::time::Time;
 use crate::track::base::inbox::fingerprint;
 use crate::track::requests::activity::HeldRequest;
+use crate::track::requests::delivered::{DeliveredRequest, DeliveredRequests};
 use crate::track::requests::imports::ImportedRequest;
 use crate::wire::class::{Delivered, Published};
 use crate::wire::nats::Message;
 
 #[derive(Default)]
 pub struct Responder {
-    /// When each request was delivered, by the fingerprint of its reply subject. Oldest first.
-    held: LinkedHashMap<u64, (Time, Option<Box<ImportedRequest>>), RandomState>,
+    held: DeliveredRequests,
+    /// For as many as `room`, which is the most that it has held since it last held none.
     lease: Option<Lease>,
+    room: usize,
     /// Most replies come at once. Only requests held for this long are worth the account's lock.
     patience: Duration,
     has_replied: bool,
@@ -31,33 +30,35 @@ impl Responder {
     const WEIGHT: usize = 128;
     const MOST_HELD: usize = limits::DELIVERED_REQUESTS.capacity;
 
+    #[inline]
     fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
-        self.patience = cx.resources.thresholds.load().request_timeout / 2;
-        let lease = self
-            .lease
-            .get_or_insert_with(|| cx.resources.counters.lease(&limits::DELIVERED_REQUESTS));
-        if self.held.len() >= Self::MOST_HELD || !lease.take(Self::WEIGHT) {
-            cx.resources.counters.evicted(&limits::DELIVERED_REQUESTS);
-            if self.held.pop_front().is_none() {
-                return;
-            }
-        }
-        if self.held.insert(fingerprint(reply), (cx.now, ImportedRequest::of(message))).is_some() {
-            lease.give_back(Self::WEIGHT);
+        if self.held.len() < self.room || self.make_room(cx) {
+            let request = DeliveredRequest { at: cx.now, imported: ImportedRequest::of(message) };
+            self.held.push(fingerprint(reply), request);
         }
     }
 
-    fn release(&mut self) {
-        if let Some(lease) = &mut self.lease {
-            lease.give_back(Self::WEIGHT);
+    #[cold]
+    fn make_room(&mut self, cx: &Context) -> bool {
+        self.patience = cx.resources.thresholds.load().request_timeout / 2;
+        let counters = &cx.resources.counters;
+        let lease = self.lease.get_or_insert_with(|| counters.lease(&limits::DELIVERED_REQUESTS));
+        if self.room < Self::MOST_HELD && lease.take(Self::WEIGHT) {
+            self.room += 1;
+            return true;
         }
+        counters.evicted(&limits::DELIVERED_REQUESTS);
+        self.held.pop_oldest().is_some()
     }
 
     /// Tells the account of the requests delivered up to a time, so that their callers can find them.
     fn disclose(&mut self, cx: &mut Context, until: Time) {
-        while self.held.front().is_some_and(|(_, (delivered, _))| *delivered <= until) {
-            let Some((reply, (delivered, imported))) = self.held.pop_front() else { break };
-            self.release();
+        while self.held.oldest().is_some_and(|delivered| delivered <= until) {
+            let Some((reply, DeliveredRequest { at: delivered, imported })) =
+                self.held.pop_oldest()
+            else {
+                break;
+            };
             cx.account.make_way();
             if cx.covers(delivered..) {
                 let holder = HeldRequest {
@@ -78,8 +79,8 @@ impl Responder {
                 }
             }
         }
-        if self.held.is_empty() {
-            (self.held, self.lease) = (LinkedHashMap::default(), None);
+        if self.held.len() == 0 {
+            (self.held, self.lease, self.room) = Default::default();
         }
     }
 }
@@ -92,15 +93,14 @@ impl Follower for Responder {
         message: &Message<'_>,
         _class: &Published<'_>,
     ) -> Taken {
-        if !self.held.is_empty()
-            && let Some((delivered, imported)) =
-                self.held.remove(&fingerprint(message.head.subject))
+        if self.held.len() > 0
+            && let Some(DeliveredRequest { at: delivered, imported }) =
+                self.held.remove(fingerprint(message.head.subject))
         {
             if let Some(imported) = imported {
                 cx.resources.imports.responded(cx.now, &imported, delivered);
             }
             self.has_replied = true;
-            self.release();
         }
         Taken::No
     }
@@ -125,7 +125,7 @@ impl Follower for Responder {
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.held.front().map(|(_, (delivered, _))| *delivered + self.patience)
+        self.held.oldest().map(|delivered| delivered + self.patience)
     }
 
     fn tick(&mut self, cx: &mut Context) {

@@ -92,6 +92,7 @@ impl Follower for Stopwatch {
         Taken::No
     }
 
+    #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         if request.shares_inbox {
             return;
@@ -172,7 +173,7 @@ impl Stopwatch {
 }
 
 /// `None` for what is not followed by its subject: replies, and the system's messages.
-#[inline]
+#[inline(always)]
 fn sample_key(message: &Message<'_>) -> Option<SampleKey> {
     if matches!(message.head.subject.first(), Some(b'$' | b'_')) {
         return None;

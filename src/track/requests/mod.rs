@@ -1,6 +1,7 @@
 //! Requests: those that are open, who was there to answer them, and what became of them.
 
 pub mod activity;
+pub mod delivered;
 pub mod event;
 pub mod imports;
 pub mod open;

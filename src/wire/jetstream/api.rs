@@ -88,7 +88,12 @@ pub struct ApiSubject<'a> {
 impl<'a> ApiSubject<'a> {
     /// Under a prefix that an account import chose, the shape is all there is to go by:
     /// only the reply's `type` confirms that it was an API request.
+    #[inline]
     pub fn parse(subject: &'a [u8]) -> Option<Self> {
+        may_have_a_capital(subject).then(|| Self::search(subject))?
+    }
+
+    fn search(subject: &'a [u8]) -> Option<Self> {
         if let Some(length) = reserved_prefix(subject) {
             let prefix = subject.get(..length)?;
             let other = Self { prefix, operation: Operation::Other, stream: None, consumer: None };
@@ -119,6 +124,15 @@ impl<'a> ApiSubject<'a> {
     pub fn is_reserved(&self) -> bool {
         self.prefix == DEFAULT_PREFIX.as_bytes() || domain_of(self.prefix).is_some()
     }
+}
+
+/// Rules out most of an application's subjects a word at a time. Small letters, digits and dots
+/// have a bit that capitals lack, and no API subject is shorter than a word.
+#[inline]
+fn may_have_a_capital(subject: &[u8]) -> bool {
+    const CASE_BITS: u64 = u64::from_le_bytes([0x20; 8]);
+    let words = subject.as_chunks().0.iter().chain(subject.last_chunk());
+    words.fold(CASE_BITS, |bits, word| bits & u64::from_le_bytes(*word)) != CASE_BITS
 }
 
 /// The domain in a prefix of the form `$JS.<domain>.API`.

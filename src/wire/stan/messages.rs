@@ -22,7 +22,7 @@ impl ConnectRequest {
             let (connection_id, rest) = delimited(0x22, rest.strip_prefix(&[0x18, 1])?)?;
             Some(inbox.contains(&b'.') && connection_id.len() >= 16 && rest.starts_with(&[0x28]))
         };
-        after_names().unwrap_or(false)
+        body.first() == Some(&0x0a) && after_names().unwrap_or(false)
     }
 }
 

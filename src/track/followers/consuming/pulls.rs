@@ -269,7 +269,7 @@ impl Target {
         let message = Message { head, headers: Headers::default(), body: &[] };
         let class = Classifier::default().published(&message);
         let request = Request::new(pull.sent.at, &cx.client, &message, &class);
-        cx.requests.open(cx.requests.inbox(&pull.inbox), Box::new(request), &cx.resources.counters);
+        cx.requests.open(Box::new(request), &cx.resources.counters);
         Taken::No
     }
 

@@ -82,6 +82,7 @@ impl Follower for Writes {
         Taken::Yes
     }
 
+    #[inline]
     fn requested(&mut self, cx: &mut Context, request: &Request, _message: &Message<'_>) {
         if self.drops_invalid_rollups
             && self.doubtful_rollup.is_none()
@@ -94,6 +95,7 @@ impl Follower for Writes {
         }
     }
 
+    #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         let OpenPublish { hashes, position } = self.open.close(request);
         if let Some(position) = position {
