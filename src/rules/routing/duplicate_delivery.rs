@@ -1,11 +1,12 @@
-use super::facts::{about_consumer, command, report};
+use super::facts::{command, report};
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
 use crate::track::routing::cursor::{Cursor, End};
-use crate::track::routing::event::{ConsumerFinding, Repetition, RoutingEvent};
+use crate::track::routing::event::{ConsumerFinding, Found, Repetition, RoutingEvent};
+use crate::track::writes::history::StoredMessage;
 
 pub static RULE: Rule = Rule {
     id: "duplicate-delivery",
@@ -49,6 +50,16 @@ causes![
         means: "One connection reads two consumers that take the same messages. A notice.",
         fix: "Subscribe once, or make the filters disjoint.",
     },
+    SeveralSubscribers {
+        id: "several-subscribers",
+        means: "A push consumer's deliver subject has several subscribers outside a queue group. A notice.",
+        fix: "Give it a `deliver_group`, or use a pull consumer.",
+    },
+    StoredTwice {
+        id: "stored-twice",
+        means: "A message was published again with its `Nats-Msg-Id`, after the stream had forgotten that. A notice.",
+        fix: "Raise `duplicate_window` above the longest time between retries.",
+    },
     ConsumerRewound {
         id: "consumer-rewound",
         means: "A consumer started over: it was reset, or made anew out of sight. A notice.",
@@ -57,18 +68,69 @@ causes![
 ];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let Some((event, later, ConsumerFinding::Repeated { earlier, sequence, how })) =
-        about_consumer(event)
-    else {
-        return Claim::Pass;
-    };
-    let Some((before, client)) = earlier.client().zip(later.client()) else { return Claim::Mine };
+    let Event::Routing(event) = event else { return Claim::Pass };
+    match &event.what {
+        Found::StoredTwice([first, second]) => {
+            report(cx, event, None, stored_twice(event, first, second))
+        }
+        Found::Consumer(cursor, ConsumerFinding::FannedOut) => {
+            report(cx, event, Some(cursor), fanned_out(cursor))
+        }
+        Found::Consumer(later, ConsumerFinding::Repeated { earlier, sequence, how }) => {
+            if let Some(finding) = repeated(event, earlier, later, *sequence, *how) {
+                report(cx, event, Some(later), finding);
+            }
+        }
+        _ => return Claim::Pass,
+    }
+    Claim::Mine
+}
+
+fn stored_twice(event: &RoutingEvent, first: &StoredMessage, second: &StoredMessage) -> Finding {
+    let apart = second.acked - first.acked;
+    let summary = format!(
+        "stream {} stored one message on {} twice, although both had the same Nats-Msg-Id: they were {} apart",
+        event.stream.name,
+        second.subject,
+        spoken(apart),
+    );
+    let window = format!("{}s", 2 * (apart.as_secs() + 1));
+    let edit = command(event, ["stream", "edit"], ["--dupe-window", &window]);
+    Finding::info(Cause::StoredTwice, summary)
+        .client(&second.writer)
+        .fact("subject", &second.subject)
+        .fact("sequence", second.sequence)
+        .seen(first.acked, format!("it was stored as sequence {}", first.sequence))
+        .seen(second.acked, format!("and again as sequence {}", second.sequence))
+        .fix(format!("a stream remembers ids only for its duplicate_window, which max_age caps; raise it, as in {edit}"))
+}
+
+fn fanned_out(cursor: &Cursor) -> Finding {
+    let subject =
+        cursor.config().and_then(|config| config.deliver_subject.as_deref()).unwrap_or_default();
+    let summary = format!(
+        "several subscribers of {subject} each get and ack every message of consumer {}",
+        cursor.name
+    );
+    Finding::info(Cause::SeveralSubscribers, summary)
+        .fact("deliver_subject", subject)
+        .fix("if they should share the work, give the consumer a deliver_group and subscribe in that queue group, or use a pull consumer")
+}
+
+fn repeated(
+    event: &RoutingEvent,
+    earlier: &Cursor,
+    later: &Cursor,
+    sequence: u64,
+    how: Repetition,
+) -> Option<Finding> {
+    let (before, client) = (earlier.client()?, later.client()?);
     let (stream, old, new) = (&event.stream.name, &earlier.name, &later.name);
     let finding = match how {
         Repetition::Recreated => recreated(event, earlier, later),
         Repetition::Rewound => {
             let summary =
-                format!("consumer {new} started over, and delivers what it had been acked for");
+                format!("consumer {new} started over, and delivers messages that had been acked");
             Finding::info(Cause::ConsumerRewound, summary).and(|it| match (earlier.end, earlier.ended) {
                 (Some(End::Reset), Some(at)) => it.seen(at, "it was reset"),
                 _ => it.note("it was reset, or deleted and created again, out of sight"),
@@ -122,8 +184,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 format!("{new} began to deliver; sequence {sequence} is the first that came twice"),
             )
         });
-    report(cx, event, Some(later), finding);
-    Claim::Mine
+    Some(finding)
 }
 
 fn recreated(event: &RoutingEvent, earlier: &Cursor, later: &Cursor) -> Finding {

@@ -89,9 +89,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 fn unwanted(event: &RoutingEvent, dropped: &Dropped, proof: Option<&NoConsumer>) -> Finding {
-    let Dropped { loss, writer } = dropped;
+    let Dropped { loss, client } = dropped;
     let (stream, count) = (&event.stream.name, messages(loss.count));
-    let subject = loss.subject.as_deref().unwrap_or_default();
+    let subject = loss.subject.as_deref().unwrap_or("their subjects");
     let finding = match loss.removal.cause {
         RemovalCause::MaxPerSubject(most) => {
             let summary = format!(
@@ -101,15 +101,17 @@ fn unwanted(event: &RoutingEvent, dropped: &Dropped, proof: Option<&NoConsumer>)
         }
         _ => {
             let summary = format!(
-                "stream {stream} acknowledged {count} and dropped {} at once: it has interest retention, and no consumer took {subject}",
-                if loss.count == 1 { "it" } else { "them" }
+                "stream {stream} dropped {count} on arrival: it has interest retention, and had no consumer for {subject}"
             );
             Finding::error(Cause::NoInterest, summary)
                 .fix(format!("create a durable consumer for {subject} before anything is published"))
                 .fix("to keep messages for a consumer that comes later, or for a schedule, the stream needs another retention")
         }
     };
-    let finding = finding.client(writer).and(lost(loss));
+    let finding = finding.client(client).and(lost(loss)).when(loss.subject.is_none(), |it| {
+        it.at_most(Confidence::Likely)
+            .note("they were published out of sight, or without asking for an ack")
+    });
     match proof {
         Some(NoConsumer::Counted(at, 0)) => finding.seen(*at, "the stream had no consumer"),
         Some(NoConsumer::Counted(at, count)) => finding.seen(
@@ -164,7 +166,7 @@ fn unread(event: &RoutingEvent, cursor: &Cursor, loss: &Loss, witness: Witness) 
     };
     let severity = match witness {
         _ if is_meant || !cursor.needs_acks() => Severity::Info,
-        Witness::Jump if cursor.is_durable() => Severity::Error,
+        Witness::Jump if cursor.is_durable() && loss.removal.is_certain => Severity::Error,
         Witness::Jump | Witness::Reader => Severity::Warning,
         Witness::Creation if cause == Cause::InterestEnded => Severity::Warning,
         Witness::Creation | Witness::Nobody => Severity::Info,
@@ -204,19 +206,17 @@ fn unread(event: &RoutingEvent, cursor: &Cursor, loss: &Loss, witness: Witness) 
 fn lost(loss: &Loss) -> impl Detail {
     move |finding| {
         let (first, last) = (loss.sequences.start, loss.sequences.end - 1);
-        let on =
-            loss.subject.as_ref().map(|subject| format!(", on {subject},")).unwrap_or_default();
         let by =
             loss.removal.by_sequence.map(|by| format!(" by sequence {by}")).unwrap_or_default();
         let finding = finding
             .fact("subject", &loss.subject)
             .fact("messages", loss.count)
             .fact("sequence", first);
-        match loss.removal.cause {
-            RemovalCause::Unknown => finding,
-            _ => finding.seen(loss.removal.at, format!("sequence {first}{on} was removed{by}")),
-        }
-        .when(last > first, |it| it.note(format!("they lie between sequences {first} and {last}")))
+        finding
+            .with(loss.subject.as_ref(), |it, subject| {
+                it.seen(loss.removal.at, format!("sequence {first}, on {subject}, was removed{by}"))
+            })
+            .when(last > first, |it| it.note(format!("they are among sequences {first} to {last}")))
     }
 }
 

@@ -2,6 +2,7 @@ use super::facts::{OUT_OF_SIGHT, command, example, messages, report};
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
+use crate::time::{Time, spoken};
 use crate::track::event::Event;
 use crate::track::routing::cursor::Cursor;
 use crate::track::routing::event::{ConsumerFinding, Found, Idleness, RoutingEvent, Waiting};
@@ -49,7 +50,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Routing(event) = event else { return Claim::Pass };
     match &event.what {
         Found::Consumer(cursor, ConsumerFinding::Idle(idleness, waiting)) => {
-            report(cx, event, Some(cursor), idle(event, cursor, *idleness, waiting));
+            report(cx, event, Some(cursor), idle(cx.at, event, cursor, *idleness, waiting));
         }
         Found::Unclaimed { writer, subject, count, since } => {
             let summary = format!(
@@ -74,7 +75,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn idle(event: &RoutingEvent, cursor: &Cursor, idleness: Idleness, waiting: &Waiting) -> Finding {
+fn idle(
+    now: Time,
+    event: &RoutingEvent,
+    cursor: &Cursor,
+    idleness: Idleness,
+    waiting: &Waiting,
+) -> Finding {
     let what = format!("consumer {} has {} waiting", cursor.name, messages(waiting.count));
     let on_it = |verb| command(event, ["consumer", verb], [cursor.name.as_str()]);
     let push = cursor
@@ -82,7 +89,7 @@ fn idle(event: &RoutingEvent, cursor: &Cursor, idleness: Idleness, waiting: &Wai
         .and_then(|it| Some((it.deliver_subject.as_ref()?, it.deliver_group.as_ref())));
     let finding = match (idleness, push) {
         (Idleness::Paused { until }, _) => {
-            Finding::info(Cause::ConsumerPaused, format!("{what}, and is paused until {until}"))
+            Finding::info(Cause::ConsumerPaused, format!("{what}, and is paused for another {}", spoken(until - now)))
                 .fix(format!("to go on now: {}", on_it("resume")))
         }
         (Idleness::StoppedPulling { since }, _) => {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::time::Time;
 use crate::track::base::client::Client;
@@ -13,6 +14,8 @@ use crate::wire::subject::{Name, matches};
 
 const MOST_READERS: usize = 16;
 const MOST_FILTER_CHANGES: usize = 4;
+/// The subscribers of a deliver subject are seen to get one delivery within this of each other.
+const FAN_OUT: Duration = Duration::from_secs(1);
 
 /// A connection that pulls from a consumer, or is sent its messages.
 #[derive(Clone)]
@@ -72,6 +75,8 @@ pub struct Audited {
     pub losses_through: Cell<u64>,
     /// Its deliveries and acks when it was last compared with the other consumers.
     pub compared_at: Cell<u64>,
+    /// Its filters take all that the stream can hold.
+    pub is_unfiltered: Cell<bool>,
 }
 
 #[derive(Clone, Default)]
@@ -107,6 +112,8 @@ pub struct Cursor {
     pub pending: u64,
     /// Messages that were seen being delivered for the first time.
     pub delivered: u64,
+    /// Deliveries that were seen before, as each subscriber of a deliver subject gets them all.
+    pub echoes: u64,
     pub first_delivery: Option<FirstDelivery>,
     pub last_delivery: Option<Time>,
     pub acked: u64,
@@ -176,13 +183,19 @@ impl Cursor {
 
     /// Whether a delivery must be from a new consumer of its name, or follow a reset.
     #[inline]
-    pub fn is_restarted_by(&self, numbers: &Numbers) -> bool {
+    pub fn is_restarted_by(&self, now: Time, client: &Client, numbers: &Numbers) -> bool {
+        let is_for_another_subscriber = || {
+            let has_had_it =
+                |it: &Reader| it.client.connection == client.connection && it.deliveries > 0;
+            self.first_delivery.as_ref().is_some_and(|first| now - first.at < FAN_OUT)
+                && (self.number == Some(1) || !self.readers.iter().any(has_had_it))
+        };
         // Deliveries to several clients can be seen out of order, and the first one last.
         numbers.consumer_sequence == 1
             && self.has_delivered()
             && self.unseen == 0
             && (self.start.is_some() || self.acked > 0)
-            && (self.delivered > 0 || self.created.is_none())
+            && !is_for_another_subscriber()
     }
 
     /// Whether a description, which was asked for at that time, is of another consumer.
@@ -255,6 +268,7 @@ impl Cursor {
     #[inline]
     pub fn deliver(&mut self, now: Time, client: &Arc<Client>, numbers: &Numbers) {
         let Numbers { count, stream_sequence, consumer_sequence, pending } = *numbers;
+        let is_echo = Some(consumer_sequence) <= self.number && self.unseen == 0;
         if Some(consumer_sequence) > self.number {
             let missed = consumer_sequence.saturating_sub(self.number.unwrap_or(0) + 1);
             // A copy does not show how far the missed deliveries went.
@@ -271,7 +285,8 @@ impl Cursor {
             self.unseen_through = self.unseen_through.min(stream_sequence - 1);
         }
         self.position = self.position.max(stream_sequence);
-        self.delivered += u64::from(count == 1);
+        self.delivered += u64::from(count == 1 && !is_echo);
+        self.echoes += u64::from(is_echo);
         self.last_delivery = Some(now);
         if let Some(reader) = self.reader(now, client) {
             reader.deliveries += 1;

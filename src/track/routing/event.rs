@@ -9,6 +9,7 @@ use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::ids::StreamId;
 use crate::track::configs::Known;
+use crate::track::writes::history::StoredMessage;
 use crate::wire::jetstream::info::StreamInfo;
 use crate::wire::subject::Name;
 
@@ -37,6 +38,8 @@ pub enum Found {
         count: u64,
         since: Time,
     },
+    /// It stored one message, with one `Nats-Msg-Id`, twice.
+    StoredTwice([StoredMessage; 2]),
     Consumer(Box<Cursor>, ConsumerFinding),
 }
 
@@ -57,6 +60,8 @@ pub enum ConsumerFinding {
         sequence: u64,
         how: Repetition,
     },
+    /// Several subscribers each get and ack its deliveries.
+    FannedOut,
     Idle(Idleness, Waiting),
     /// Its deliver policy passes over these messages.
     StartedAfter(Waiting),
@@ -141,7 +146,7 @@ impl RoutingEvent {
     /// Whether traffic of a connection that was placed in another account could undo it.
     pub fn rests_on_absence(&self) -> bool {
         match &self.what {
-            Found::Undescribed { .. } => false,
+            Found::Undescribed { .. } | Found::StoredTwice(_) => false,
             Found::Dropped { proof, .. } => proof.is_none(),
             Found::Unclaimed { .. } => true,
             Found::Consumer(_, finding) => matches!(

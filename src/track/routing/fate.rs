@@ -148,6 +148,39 @@ impl<'a> Fates<'a> {
         filters.is_empty() || is_taken(">") || self.config.is_some_and(takes_own_subjects)
     }
 
+    /// What a consumer lost in passing over a range, with `vanished` fewer pending than it should have.
+    pub fn jump(
+        self,
+        cursor: &Cursor,
+        range: Range<u64>,
+        vanished: u64,
+        now: Time,
+    ) -> Option<Loss> {
+        /// So many messages in a row show what kind a stream is full of.
+        const SAMPLE: u64 = 5;
+        let counts = |removal: &Removal| match removal.cause {
+            RemovalCause::Acked | RemovalCause::NoInterest | RemovalCause::Unknown => false,
+            _ => removal.at >= cursor.first_seen,
+        };
+        if let Some(loss) = self.loss(cursor, range.clone(), counts) {
+            return Some(loss);
+        }
+        let Contents { removals, first, messages, .. } = self.contents;
+        let removal = removals.within(range.clone()).map(|(_, it)| it).find(counts);
+        let length = range.end - range.start;
+        if (1..=length).contains(&vanished) {
+            let removal = removal.unwrap_or(Removal::new(RemovalCause::Unknown, now));
+            return Some(Loss { removal, subject: None, count: vanished, sequences: range });
+        }
+        // Their subjects were not seen, but all that took their place is the consumer's.
+        let is_overtaken = *first == range.end
+            && *messages == cursor.pending + 1
+            && *messages >= SAMPLE
+            && self.writes(range.clone()).next().is_none();
+        let removal = Removal { is_certain: false, ..removal.filter(|_| is_overtaken)? };
+        Some(Loss { removal, subject: None, count: length, sequences: range })
+    }
+
     /// What a consumer would have got from a range, but for the removals that count.
     pub fn loss(
         self,

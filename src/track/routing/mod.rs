@@ -4,10 +4,12 @@
 //! connections' part of the same events has arrived.
 
 mod audit;
+mod consuming;
 mod contents;
 pub mod cursor;
 pub mod event;
 pub mod fate;
 pub mod removals;
+pub mod router;
 pub mod store;
 pub mod stream;

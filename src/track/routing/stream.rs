@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::contents::{Contents, Purge, stored_subject};
-use super::cursor::{Audited, Cursor, End, FirstDelivery};
+use super::cursor::{Audited, Cursor};
 use super::fate::{Fates, Loss, Undelivered};
 use super::removals::{Removal, RemovalCause};
 use crate::memory::{Lease, limits};
@@ -18,15 +17,11 @@ use crate::track::base::table::Table;
 use crate::track::configs::{Known, Source};
 
 use crate::track::writes::history::{StoredMessage, StreamHistory};
-use crate::wire::jetstream::ack::Numbers;
-use crate::wire::jetstream::info::{
-    AckPolicy, ConsumerInfo, Discard, Retention, StreamInfo, StreamSettings,
-};
+use crate::wire::jetstream::info::{Discard, Retention, StreamInfo, StreamSettings, StreamState};
 use crate::wire::nats::Headers;
 use crate::wire::subject::Name;
 
-const MOST_ENDED: usize = 64;
-const MOST_UNSETTLED: usize = 4096;
+pub(super) const MOST_ENDED: usize = 64;
 /// No real stream gets this far. Staying below it keeps every sum of sequences from overflowing.
 pub const LAST_SEQUENCE: u64 = 1 << 60;
 
@@ -34,7 +29,8 @@ pub const LAST_SEQUENCE: u64 = 1 << 60;
 #[derive(Clone)]
 pub struct Dropped {
     pub loss: Loss,
-    pub writer: Arc<Client>,
+    /// Their publisher or, if that was not seen, the client that found them gone.
+    pub client: Arc<Client>,
 }
 
 pub struct Stream {
@@ -160,7 +156,9 @@ impl Stream {
             && !self.has_unseen_consumers
             && !self.live().any(is_wanted)
         {
-            let removal = Removal::new(RemovalCause::NoInterest, write.acked);
+            // A consumer may have been created out of sight since the stream was described.
+            let unwanted = Removal::new(RemovalCause::NoInterest, write.acked);
+            let removal = Removal { is_certain: false, ..unwanted };
             self.contents.remove(write.sequence..write.sequence + 1, removal, Some(config));
             write.sequence
         } else if config.discard == Discard::New && !self.is_bucket() {
@@ -173,7 +171,7 @@ impl Stream {
         let loss = Loss::of(dropped, subject, self.contents.removals.get(dropped)?);
         match &mut self.dropped {
             Some(earlier) => earlier.loss.extend(&loss),
-            None => self.dropped = Some(Dropped { loss, writer: Arc::clone(&write.writer) }),
+            None => self.dropped = Some(Dropped { loss, client: Arc::clone(&write.writer) }),
         }
         Some(())
     }
@@ -181,9 +179,46 @@ impl Stream {
     pub fn describe(&mut self, known: &Known<StreamInfo>) {
         let StreamInfo { config, state, .. } = &*known.info;
         self.catch_up(known.seen);
-        self.info = Some(known.clone());
-        self.contents.correct(known.seen, state, config);
+        if state.consumer_count == 0 && state.messages == 0 {
+            self.found_empty(state.last_seq, known);
+        }
         self.has_unseen_consumers = state.consumer_count > self.live().count() as u64;
+        if self.info.replace(known.clone()).is_none() {
+            self.route_again(state);
+        }
+        self.contents.correct(known.seen, state, config);
+    }
+
+    /// The configuration has come late, as by a lookup. The writes so far were under it too.
+    fn route_again(&mut self, state: &StreamState) {
+        let writes = self.fates().writes(1..state.last_seq + 1).map(|(write, _)| write.clone());
+        // If the stream still has them, a consumer wanted them after all.
+        let is_interest =
+            self.config().is_some_and(|config| config.retention == Retention::Interest);
+        let is_due = |write: &StoredMessage| !is_interest || write.sequence < state.first_seq;
+        for write in writes.filter(is_due).collect::<Vec<_>>() {
+            self.route(&write);
+        }
+    }
+
+    /// Nothing is left of the messages up to `last`. If an interest stream has had no consumer, it
+    /// dropped them, also those that were published out of sight or without an ack.
+    pub(super) fn found_empty<T>(&mut self, last: u64, by: &Known<T>) {
+        let is_unwanted = self.config().is_some_and(|it| it.retention == Retention::Interest)
+            && !self.has_unseen_consumers
+            && self.cursors().next().is_none();
+        let sequences = self.contents.last + 1..last + 1;
+        if let Source::Reply(client) = &by.source
+            && is_unwanted
+            && !sequences.is_empty()
+        {
+            let removal =
+                Removal { is_certain: false, ..Removal::new(RemovalCause::NoInterest, by.seen) };
+            let loss = Loss { removal, subject: None, count: last - self.contents.last, sequences };
+            self.reach(last, by.seen);
+            self.remove(loss.sequences.clone(), removal);
+            self.dropped.get_or_insert(Dropped { loss, client: Arc::clone(client) });
+        }
     }
 
     /// Applies what time has done, and the publishes that only deliveries have shown.
@@ -207,186 +242,11 @@ impl Stream {
         self.contents.remove(sequences, removal, config_of(&self.info));
     }
 
-    /// Makes sure that a consumer is known.
-    pub(super) fn open(&mut self, cursor: Cursor, counters: &Counters) {
-        let now = cursor.first_seen;
-        self.cursors.insert(now, cursor.name.clone(), cursor, counters);
-    }
-
-    /// `asked` is when the description was requested.
-    pub fn describe_consumer(
-        &mut self,
-        known: &Known<ConsumerInfo>,
-        is_change: bool,
-        asked: Time,
-        counters: &Counters,
-    ) {
-        let (info, now) = (&known.info, known.seen);
-        if self.cursors.get(&info.name).is_some_and(|it| it.is_replaced_by(info, asked)) {
-            self.end(now, &info.name, End::Vanished);
-        }
-        if self.cursors.get(&info.name).is_none() {
-            self.open(Cursor::new(now, info.name.clone(), None), counters);
-        }
-        let reached = info.delivered.stream_seq + info.num_pending;
-        if info.delivered.consumer_seq > 0 || info.num_pending > 0 {
-            self.reach(reached, now);
-        }
-        let is_current = |it: &&Cursor| it.is_next(info.delivered.consumer_seq + 1);
-        if let Some(position) =
-            self.cursors.get(&info.name).filter(is_current).map(|it| it.position)
-        {
-            self.skip(now, &info.name, position + 1..info.delivered.stream_seq + 1, 0);
-        }
-        if let Some(cursor) = self.cursors.touch(now, &info.name) {
-            cursor.describe(known, is_change);
-        }
-    }
-
     #[inline]
-    fn reach(&mut self, sequence: u64, now: Time) {
+    pub(super) fn reach(&mut self, sequence: u64, now: Time) {
         if sequence > self.reached.0 {
             self.reached = (sequence, now);
         }
-    }
-
-    /// False if the consumer is unknown, or is not the one that had its name until now.
-    #[inline]
-    pub(super) fn deliver(
-        &mut self,
-        now: Time,
-        client: &Arc<Client>,
-        name: &Name,
-        numbers: &Numbers,
-        first: impl FnOnce() -> FirstDelivery,
-    ) -> bool {
-        let retention = self.config().map(|config| config.retention).unwrap_or_default();
-        let cursor = self.cursors.touch(now, name).filter(|it| !it.is_restarted_by(numbers));
-        let Some(cursor) = cursor else { return false };
-        let (sequence, is_first) = (numbers.stream_sequence, numbers.count == 1);
-        let jumped = cursor.position + 1..sequence;
-        let has_jumped =
-            is_first && cursor.is_next(numbers.consumer_sequence) && !jumped.is_empty();
-        let vanished = cursor.pending.saturating_sub(numbers.pending + 1);
-        cursor.deliver(now, client, numbers);
-        if is_first && cursor.first_delivery.is_none() {
-            cursor.first_delivery = Some(first());
-        }
-        let is_settled = retention == Retention::Interest
-            && cursor.config().is_some_and(|config| config.ack_policy == AckPolicy::None);
-        if retention == Retention::Interest
-            && !is_settled
-            && cursor.unsettled.len() < MOST_UNSETTLED
-        {
-            cursor.unsettled.insert(sequence);
-        }
-        self.reach(sequence + numbers.pending, now);
-        if has_jumped {
-            self.skip(now, name, jumped, vanished);
-        }
-        if is_settled {
-            self.release(now, sequence, RemovalCause::Acked);
-        }
-        true
-    }
-
-    /// A consumer passed over these sequences, and has `vanished` fewer pending than it should.
-    fn skip(&mut self, now: Time, name: &Name, jumped: Range<u64>, vanished: u64) -> Option<()> {
-        let fates = self.fates();
-        let is_plain = |cursor: &Cursor| cursor.delivered > 1 && fates.is_unfiltered(cursor);
-        let may_have_lost = vanished > 0
-            || self.contents.removals.highest_unacked >= jumped.start
-            || self.cursors.get(name).is_some_and(is_plain);
-        if !may_have_lost || self.is_bucket() {
-            return None;
-        }
-        self.catch_up(now);
-        let cursor = self.cursors.get(name)?;
-        let jumped = jumped.start.max(cursor.audited.losses_through.get() + 1)..jumped.end;
-        let counts = |removal: &Removal| match removal.cause {
-            RemovalCause::Acked | RemovalCause::NoInterest | RemovalCause::Unknown => false,
-            _ => removal.at >= cursor.first_seen,
-        };
-        let by_pending = || {
-            let removal = self.contents.removals.within(jumped.clone()).map(|it| it.1).find(counts);
-            let removal = removal.unwrap_or(Removal::new(RemovalCause::Unknown, now));
-            let is_possible = (1..=jumped.end.saturating_sub(jumped.start)).contains(&vanished);
-            is_possible.then(|| Loss {
-                removal,
-                subject: None,
-                count: vanished,
-                sequences: jumped.clone(),
-            })
-        };
-        let loss = self.fates().loss(cursor, jumped.clone(), counts).or_else(by_pending)?;
-        match self.skipped.iter_mut().find(|(known, _)| known == name) {
-            Some((_, earlier)) => earlier.extend(&loss),
-            None => self.skipped.push((name.clone(), loss)),
-        }
-        Some(())
-    }
-
-    /// A client acked or terminated a message.
-    #[inline]
-    pub fn ack(&mut self, now: Time, name: &Name, sequence: u64) {
-        let retention = self.config().map(|config| config.retention).unwrap_or_default();
-        let Some(cursor) = self.cursors.touch(now, name) else { return };
-        cursor.acked += 1;
-        (cursor.highest_acked, cursor.last_ack) = (cursor.highest_acked.max(sequence), Some(now));
-        if retention == Retention::Limits {
-            return;
-        }
-        if cursor.config().is_some_and(|config| config.ack_policy == AckPolicy::All) {
-            let later = cursor.unsettled.split_off(&sequence);
-            for earlier in std::mem::replace(&mut cursor.unsettled, later) {
-                self.release(now, earlier, RemovalCause::Acked);
-            }
-        }
-        if let Some(cursor) = self.cursors.touch(now, name) {
-            cursor.unsettled.remove(&sequence);
-        }
-        self.release(now, sequence, RemovalCause::Acked);
-    }
-
-    /// Removes a message from a work queue, or from an interest stream if no consumer needs it.
-    fn release(&mut self, now: Time, sequence: u64, cause: RemovalCause) {
-        let Some(config) = config_of(&self.info) else { return };
-        let is_shared = config.retention == Retention::Interest;
-        let subject = || self.fates().writes(sequence..sequence + 1).next().map(|(_, it)| it);
-        let needs_it = |cursor: &Cursor| match sequence > cursor.position {
-            true => subject().is_none_or(|it| cursor.takes(sequence, &it) != Some(false)),
-            false => cursor.unsettled.contains(&sequence),
-        };
-        if !is_shared || !self.live().any(needs_it) {
-            let is_certain = !(is_shared && self.has_unseen_consumers);
-            let removal = Removal { is_certain, ..Removal::new(cause, now) };
-            self.contents.reach(sequence, now, Some(config));
-            self.contents.remove(sequence..sequence + 1, removal, Some(config));
-        }
-    }
-
-    pub fn pause(&mut self, now: Time, name: &Name, remaining: Option<Duration>) {
-        if let Some(cursor) = self.cursors.touch(now, name) {
-            cursor.paused_until = remaining.map(|remaining| now + remaining);
-        }
-    }
-
-    pub fn end(&mut self, now: Time, name: &Name, end: End) {
-        let Some(mut cursor) = self.cursors.remove(name) else { return };
-        let unsettled = std::mem::take(&mut cursor.unsettled);
-        if end != End::Reset && self.config().is_some_and(|it| it.retention == Retention::Interest)
-        {
-            let unread = self.fates().writes(cursor.position + 1..u64::MAX);
-            let unread: Vec<_> = unread.map(|(write, _)| write.sequence).collect();
-            for sequence in unsettled.into_iter().chain(unread) {
-                self.release(now, sequence, RemovalCause::ConsumerDeleted);
-            }
-        }
-        if self.ended.len() == MOST_ENDED {
-            self.ended.pop_front();
-        }
-        (cursor.ended, cursor.end) = (Some(now), Some(end));
-        self.ended.push_back(cursor);
     }
 
     /// Pays for what has grown since the last audit, or lets go of it.
@@ -432,6 +292,6 @@ impl Stream {
 }
 
 /// A function of the field, so that the contents can change meanwhile.
-fn config_of(info: &Option<Known<StreamInfo>>) -> Option<&StreamSettings> {
+pub(super) fn config_of(info: &Option<Known<StreamInfo>>) -> Option<&StreamSettings> {
     Some(&info.as_ref()?.info.config)
 }

@@ -158,7 +158,7 @@ pub fn unclaimed(stream: &Stream, audit: &mut Audit) -> Option<()> {
     let held = stream.fates().writes(contents.first..u64::MAX).take(MOST_UNCLAIMED);
     let Waiting { count, example } = tally(held.filter(|(write, subject)| {
         contents.holds(write.sequence)
-            && stream.cursors().all(|it| it.takes(write.sequence, subject) == Some(false))
+            && stream.cursors().all(|it| it.takes(u64::MAX, subject) == Some(false))
     }))?;
     let (sequence, subject, since) = example?;
     let writer = contents.history.at(sequence)?.writer.clone();

@@ -4,8 +4,9 @@ use super::context::{Audit, SETTING_UP, Topic};
 use crate::track::base::coverage::Direction;
 use crate::track::routing::cursor::{Cursor, Reader};
 use crate::track::routing::event::{ConsumerFinding, Found, NoConsumer, Witness};
+use crate::track::routing::fate::Loss;
 use crate::track::routing::removals::{Removal, RemovalCause};
-use crate::track::routing::stream::{Dropped, Stream};
+use crate::track::routing::stream::Stream;
 use crate::wire::jetstream::info::DeliverPolicy;
 
 /// Reports what consumers were seen to jump over.
@@ -34,12 +35,12 @@ pub fn dropped(stream: &mut Stream, audit: &mut Audit) {
     {
         return;
     }
-    if let Some(proof) = no_consumer(stream, &dropped) {
+    if let Some(proof) = no_consumer(stream, &dropped.loss) {
         Topic::Dropped.settle(&stream.audited);
         return audit.found.push(Found::Dropped { dropped, proof: Some(proof) });
     }
     if Topic::Description.settle(&stream.audited) && !audit.is_last {
-        audit.found.push(Found::Undescribed { client: dropped.writer.clone(), consumer: None });
+        audit.found.push(Found::Undescribed { client: dropped.client.clone(), consumer: None });
     }
     if (audit.is_last || audit.has_lasted(at, SETTING_UP))
         && Topic::UnprovenDrop.settle(&stream.audited)
@@ -49,15 +50,21 @@ pub fn dropped(stream: &mut Stream, audit: &mut Audit) {
     stream.dropped = Some(dropped);
 }
 
-fn no_consumer(stream: &Stream, dropped: &Dropped) -> Option<NoConsumer> {
-    let (loss, subject) = (&dropped.loss, dropped.loss.subject.as_ref()?);
-    let counted = stream.info.as_ref().filter(|known| known.seen > loss.removal.at);
+fn no_consumer(stream: &Stream, loss: &Loss) -> Option<NoConsumer> {
+    // An ephemeral consumer may have gone, and left its place in the count to an unknown one.
+    let counted = stream.info.as_ref().filter(|known| {
+        known.seen >= loss.removal.at
+            && (known.info.state.consumer_count == 0 || stream.live().all(Cursor::is_durable))
+    });
     let counted = counted.map(|it| NoConsumer::Counted(it.seen, it.info.state.consumer_count));
     counted.or_else(|| {
         let wanted_it = |cursor: &&Cursor| {
-            cursor.created > Some(loss.removal.at)
+            cursor.created >= Some(loss.removal.at)
                 && cursor.start <= Some(loss.sequences.start)
-                && cursor.takes(loss.sequences.start, subject) == Some(true)
+                && loss
+                    .subject
+                    .as_ref()
+                    .is_none_or(|it| cursor.takes(loss.sequences.start, it) == Some(true))
         };
         let cursor = stream.cursors().find(wanted_it)?;
         Some(NoConsumer::FoundNothing(cursor.created?, cursor.name.clone()))
@@ -84,7 +91,6 @@ fn before_creation(stream: &Stream, cursor: &Cursor, audit: &mut Audit) -> Optio
     let counts = |removal: &Removal| {
         use RemovalCause::{ConsumerDeleted, MaxAge, MaxBytes, MaxMsgs, Ttl};
         removal.at < created
-            && removal.is_certain
             && matches!(removal.cause, MaxMsgs(_) | MaxBytes(_) | MaxAge(_) | Ttl | ConsumerDeleted)
     };
     let loss = stream.fates().loss(cursor, recent.sequence..u64::MAX, counts)?;

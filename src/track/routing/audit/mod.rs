@@ -24,7 +24,9 @@ pub fn run(stream: &mut Stream, mut audit: Audit, found: &mut Vec<RoutingEvent>)
     losses::dropped(stream, &mut audit);
     undescribed(stream, &mut audit);
     loose_ends::unclaimed(stream, &mut audit);
+    repeats::stored_twice(stream, &mut audit);
     for cursor in stream.cursors().filter(|it| Topic::Everything.is_open(&it.audited)) {
+        cursor.audited.is_unfiltered.set(stream.fates().is_unfiltered(cursor));
         audit.as_of(cursor.ended, |audit| {
             filters::check(stream, cursor, audit);
             losses::check(stream, cursor, audit);

@@ -1,22 +1,45 @@
-//! Finds two consumers that gave the same stored message to what seems to be one application.
+//! Finds the ways in which one application gets a message twice, other than by redelivery.
 
 use std::cmp::Ordering;
+
+use ahash::AHashMap;
 
 use super::context::{Audit, Topic};
 use crate::track::base::client::Client;
 use crate::track::routing::cursor::{Cursor, End, Reader};
-use crate::track::routing::event::{ConsumerFinding, Repetition};
+use crate::track::routing::event::{ConsumerFinding, Found, Repetition};
 use crate::track::routing::stream::Stream;
 use crate::wire::jetstream::info::DeliverPolicy;
 
+/// Looks among the latest writes for a retry that came after the `duplicate_window`.
+pub fn stored_twice(stream: &Stream, audit: &mut Audit) -> Option<()> {
+    const MOST_COMPARED: usize = 256;
+    if stream.is_bucket() || !Topic::Repetition.is_open(&stream.audited) {
+        return None;
+    }
+    let mut seen = AHashMap::new();
+    let mut latest = stream.contents.history.newest_first().take(MOST_COMPARED);
+    let pair = latest
+        .find_map(|write| Some([write, seen.insert((write.msg_id?, write.digest?), write)?]))?;
+    Topic::Repetition.settle(&stream.audited);
+    audit.found.push(Found::StoredTwice(pair.map(Clone::clone)));
+    Some(())
+}
+
 pub fn check(stream: &Stream, later: &Cursor, audit: &mut Audit) {
-    let (progress, compared_at) = (later.delivered + later.acked, &later.audited.compared_at);
+    let (progress, compared_at) =
+        (later.delivered + later.echoes + later.acked, &later.audited.compared_at);
     // Comparing at each doubling keeps this cheap for consumers that live long.
     let is_due = progress > compared_at.get() * if audit.is_last { 1 } else { 2 };
     if !is_due || stream.is_bucket() || !Topic::Repetition.is_open(&later.audited) {
         return;
     }
     compared_at.set(progress);
+    let is_push = later.config().is_some_and(|config| config.deliver_subject.is_some());
+    if is_push && later.needs_acks() && later.echoes >= 2 && later.acked >= later.delivered + 2 {
+        Topic::Repetition.settle(&later.audited);
+        return audit.report(later, ConsumerFinding::FannedOut);
+    }
     let earlier =
         stream.cursors().filter(|it| (it.first_seen, &it.name) < (later.first_seen, &later.name));
     let repeats =
