@@ -33,7 +33,7 @@ const LAYERS: &[(&str, Layers)] = &[
             &["configs", "latency"],
             &["interest", "requests"],
             &["resources"],
-            &["deliveries", "health", "mqtt", "stan", "writes"],
+            &["buckets", "sources", "deliveries", "health", "mqtt", "stan", "writes"],
             &["routing"],
             &["event"],
             &["account"],

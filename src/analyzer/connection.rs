@@ -19,6 +19,7 @@ use crate::track::followers::context::Context;
 use crate::track::followers::narrator::Narrator;
 use crate::track::latency::figures::Kind;
 use crate::track::session::Session;
+use crate::wire::greeting::Greetings;
 use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 
@@ -51,6 +52,9 @@ struct Analysis {
     last_read: [Time; 2],
     /// Whether the decoder may still be searching each side for the start of an operation.
     is_searching: [bool; 2],
+    greetings: Greetings,
+    /// The two sides speak different protocols, so nothing that follows means anything.
+    is_misdialled: bool,
 }
 
 impl AnalysedConnection {
@@ -83,6 +87,8 @@ impl AnalysedConnection {
                 frames,
                 last_read: [now; 2],
                 is_searching: [!opened.from_start; 2],
+                greetings: Greetings::new(opened.from_start),
+                is_misdialled: false,
             },
             is_understood: false,
             has_panicked: false,
@@ -142,7 +148,17 @@ impl AnalysedConnection {
 impl Analysis {
     fn feed(&mut self, decoder: &mut Decoder, input: Input<'_>) {
         match input {
+            Input::Bytes { .. } if self.is_misdialled => {}
             Input::Bytes { from, bytes } => {
+                if self.greetings.awaits(from)
+                    && let Some(mismatch) = self.greetings.read(from, bytes)
+                {
+                    self.is_misdialled = true;
+                    self.operations += 1;
+                    let cx = &mut self.session.cx;
+                    cx.raise(Event::WrongPort { client: Arc::clone(&cx.client), mismatch });
+                    return self.session.lose_sight();
+                }
                 decoder.feed(from, bytes, self);
                 self.last_read[from as usize] = self.session.cx.now;
                 if self.is_searching[from as usize] {

@@ -70,6 +70,8 @@ limits! {
         PULL_TARGETS = "pull_targets" { capacity: 1024 }
         /// That its heartbeats stopped
         HEARTBEAT_WATCHES = "heartbeat_watches" { capacity: 1024 }
+        /// That the value which a watcher holds has expired
+        WATCHED_KEYS = "watched_keys" { capacity: 1024 }
         /// `api-polling`
         POLLED_OBJECTS = "polled_objects" { capacity: 512, lifetime: MINUTE }
         /// `consumer-churn`
@@ -127,6 +129,8 @@ limits! {
         API_CHANGES = "api_changes" { capacity: 4096, lifetime: HOUR }
         /// That the server closed a connection just after it found no responders
         DISMISSALS = "dismissals" { capacity: 4096, lifetime: Duration::from_secs(10) }
+        /// `kv-expiry-suspect` for that key
+        EXPIRING_KEYS = "expiring_keys" { capacity: 4096, lifetime: HOUR }
         /// `connection-churn`
         SHORT_CONNECTIONS = "short_connections" { capacity: 4096, lifetime: MINUTE }
         /// That a client id had just been taken over, or had just failed to connect

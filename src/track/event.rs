@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::base::client::Client;
 use super::base::ids::StreamId;
+use super::buckets::BucketEvent;
 use super::deliveries::context::ConsumerEvents;
 use super::deliveries::event::ConsumerEvent;
 use super::deliveries::fault::ConsumerFaultEvent;
@@ -13,9 +14,11 @@ use super::mqtt::event::MqttEvent;
 use super::requests::event::RequestEvent;
 use super::requests::request::Request;
 use super::routing::event::RoutingEvent;
+use super::sources::SourceEvent;
 use super::stan::StanEvent;
 use super::writes::event::{RefusedPublish, WriteEvent};
 use crate::time::Time;
+use crate::wire::greeting::Mismatch;
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::{Side, Unreadable};
 
@@ -40,7 +43,13 @@ pub enum Event {
     },
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),
+    WrongPort {
+        client: Arc<Client>,
+        mismatch: Mismatch,
+    },
     Refused(Refusal),
+    Bucket(Box<BucketEvent>),
+    Source(Box<SourceEvent>),
     Consumer(Box<ConsumerEvent>),
     ConsumerFault(Box<ConsumerFaultEvent>),
     Stan(Box<StanEvent>),
@@ -100,6 +109,12 @@ impl From<RequestEvent> for Event {
 impl From<InterestEvent> for Event {
     fn from(event: InterestEvent) -> Self {
         Self::Interest(Box::new(event))
+    }
+}
+
+impl From<BucketEvent> for Event {
+    fn from(event: BucketEvent) -> Self {
+        Self::Bucket(Box::new(event))
     }
 }
 

@@ -14,6 +14,7 @@
 
 pub mod account;
 pub mod base;
+pub mod buckets;
 pub mod configs;
 pub mod deliveries;
 pub mod event;
@@ -26,6 +27,7 @@ pub mod requests;
 pub mod resources;
 pub mod routing;
 pub mod session;
+pub mod sources;
 pub mod stan;
 pub mod stories;
 pub mod writes;

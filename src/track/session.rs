@@ -9,6 +9,7 @@ use super::followers::caller::Caller;
 use super::followers::consuming::Consuming;
 use super::followers::context::Context;
 use super::followers::denials::Denials;
+use super::followers::expiry::Expiry;
 use super::followers::follower::{Follower, Silence, Taken};
 use super::followers::health::Health;
 use super::followers::mqtt::Mqtt;
@@ -17,12 +18,13 @@ use super::followers::pubsub::PubSub;
 use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
 use super::followers::routing::Pulling;
+use super::followers::sources::Sources;
 use super::followers::stan::Stan;
 use super::followers::stopwatch::Stopwatch;
 use super::followers::witness::Witness;
 use super::followers::writes::Writes;
 use super::requests::open::Answered;
-use super::requests::request::{Reply, ReplyKind, Request};
+use super::requests::request::{Reply, ReplyKind, Request, is_blank};
 use crate::memory::limits;
 use crate::time::{Time, earliest};
 use crate::wire::class::{Classifier, Published};
@@ -43,7 +45,7 @@ macro_rules! list {
 
 /// In the order in which they are offered each message.
 type Followers = list![
-    Narrator, PubSub, Stopwatch, Health, Denials, Pulling, Consuming, Stan, Writes, Caller,
+    Narrator, PubSub, Stopwatch, Health, Denials, Expiry, Sources, Pulling, Consuming, Stan, Writes, Caller,
     ApiUsage, Responder, Mqtt,
 ];
 
@@ -144,10 +146,17 @@ impl Session {
             self.followers.answered(cx, &request, &reply);
             let stored_in = match reply.kind {
                 ReplyKind::PubAck(ack) => Some(ack.stream),
-                ReplyKind::Other if request.api.is_none() => None,
+                ReplyKind::Other
+                    if request.api.as_ref().is_none_or(|call| call.has_one_answer()) =>
+                {
+                    None
+                }
                 _ => return,
             };
-            cx.requests.remember(Answered { request, at: cx.now, stored_in });
+            cx.requests.remember(
+                
+                Answered { request, at: cx.now, stored_in, was_blank: is_blank(message) },
+            );
         } else if let Some(first) = cx.requests.recall(inbox) {
             self.followers.answered_again(cx, &first, message);
         }

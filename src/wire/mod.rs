@@ -4,6 +4,7 @@ pub mod class;
 mod decoder;
 mod frame;
 mod framer;
+pub mod greeting;
 pub mod handshake;
 pub mod jetstream;
 pub mod mqtt;

@@ -9,6 +9,7 @@ use crate::track::deliveries::event::{AckFinding, Exhausted};
 use crate::track::event::Event;
 use crate::track::routing::cursor::End;
 use crate::track::routing::removals::RemovalCause;
+use crate::wire::jetstream::info::Retention;
 
 pub static RULE: Rule = Rule {
     id: "max-deliver-exhausted",
@@ -46,12 +47,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             || stream
                 .and_then(|stream| stream.removal(found.sequence, cx.at))
                 .is_some_and(|it| matches!(it.cause, RemovalCause::Purge | RemovalCause::Delete));
-        explain(consumer, &found).filter(|_| !is_moot || found.refused.is_some())
+        explain(cx, consumer, &found).filter(|_| !is_moot || found.refused.is_some())
     });
     Claim::Mine
 }
 
-fn explain(consumer: &ObservedConsumer, found: &Exhausted) -> Option<Finding> {
+fn explain(cx: &Context<'_>, consumer: &ObservedConsumer, found: &Exhausted) -> Option<Finding> {
     let (id, terms) = (consumer.jetstream_id()?, consumer.terms()?);
     let Exhausted { sequence, count, delivered, refused } = *found;
     let what =
@@ -78,5 +79,13 @@ fn explain(consumer: &ObservedConsumer, found: &Exhausted) -> Option<Finding> {
             "to catch every such message, subscribe to $JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{}, or store that subject in a stream",
             id.name
         ));
+    let known = cx.account.configs.stream(&id.stream);
+    let is_work_queue = known.is_some_and(|it| it.info.config.retention == Retention::WorkQueue);
+    let finding = finding.when(is_work_queue, |finding| {
+    let remove = nats_command(&id.stream.realm, ["stream", "rmm", stream, &sequence.to_string()]);
+    finding.fact("retention", "workqueue")
+        .note("a work queue removes a message only when it is acked or terminated, so this one stays")
+        .fix(format!("terminate a message on its last attempt instead; remove this one with {remove}"))
+});
     Some(consumer.draw(finding, marks))
 }

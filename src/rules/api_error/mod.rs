@@ -3,6 +3,7 @@
 mod cause;
 mod expected;
 mod explained;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -68,6 +69,9 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
 
 fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {
     let finding = explained::finding(&refusal, Severity::Error);
+    if let Some(id) = storage::full_stream(&refusal) {
+        return storage::report(finding, &refusal, id, cx);
+    }
     match diagnostic(&refusal.error).and_then(|entry| entry.limit.as_ref()) {
         Some(limit) => values::report_with_limit(finding, &refusal, limit, cx),
         None => cx.report(finding),

@@ -15,6 +15,7 @@ mod stale_connection;
 mod tests;
 mod tls_failed;
 mod traffic_unreadable;
+mod wrong_port;
 
 use super::Rule;
 
@@ -25,6 +26,7 @@ pub const RULES: &[&Rule] = &[
     &slow_consumer::RULE,
     &stale_connection::RULE,
     &connection_churn::RULE,
+    &wrong_port::RULE,
     &tls_failed::RULE,
     &proxy_header_refused::RULE,
     &server_error::RULE,

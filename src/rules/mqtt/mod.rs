@@ -3,6 +3,7 @@
 mod connect_refused;
 mod facts;
 mod jetstream_fault;
+mod publish_refused;
 mod qos_stalled;
 mod remedy;
 mod setup_failed;
@@ -13,5 +14,10 @@ mod tests;
 use super::Rule;
 
 /// A close without a CONNACK is a failed set-up only if the CONNECT does not explain it.
-pub const RULES: &[&Rule] =
-    &[&connect_refused::RULE, &setup_failed::RULE, &subscribe_refused::RULE, &qos_stalled::RULE];
+pub const RULES: &[&Rule] = &[
+    &connect_refused::RULE,
+    &setup_failed::RULE,
+    &subscribe_refused::RULE,
+    &publish_refused::RULE,
+    &qos_stalled::RULE,
+];

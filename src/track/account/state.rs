@@ -6,6 +6,7 @@ use super::positions::Positions;
 use crate::time::{Time, earliest};
 use crate::track::base::client::Whose;
 use crate::track::base::ids::{ConsumerId, StreamId};
+use crate::track::buckets::Buckets;
 use crate::track::configs::{Configs, Provenance, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
 use crate::track::deliveries::settings::ConsumerOrigin;
@@ -27,6 +28,7 @@ pub struct Account {
     pub configs: Configs,
     pub deliveries: Deliveries,
     pub activity: Activity,
+    pub buckets: Buckets,
     pub interest: Interest,
     pub short_connections: ShortConnections,
     pub mqtt_ids: ClientIds,
@@ -46,6 +48,7 @@ impl Account {
             configs: Configs::new(Arc::clone(supplied)),
             deliveries: Deliveries::default(),
             activity: Activity::default(),
+            buckets: Buckets::default(),
             interest: Interest::default(),
             short_connections: ShortConnections::default(),
             batches: OpenBatches::default(),
@@ -72,6 +75,7 @@ impl Account {
         self.configs.transfer(&mut to.configs, whose, counters);
         self.deliveries.transfer(&mut to.deliveries, whose, resources);
         self.activity.transfer(&mut to.activity, whose, counters);
+        self.buckets.transfer(&mut to.buckets, whose, counters);
         self.interest.transfer(&mut to.interest, whose, counters);
         self.streams.transfer(&mut to.streams, whose, counters);
         self.positions = Positions::default();

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::coverage::Coverage;
 use super::login::{Identity, shortened};
+use super::replies::RecentReplies;
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::subject::Name;
 
@@ -52,6 +53,8 @@ pub struct Client {
     /// What was seen of its connection. All copies of a client share it.
     #[serde(skip)]
     pub coverage: Arc<Coverage>,
+    #[serde(skip)]
+    pub replies: Arc<RecentReplies>,
 }
 
 impl Client {
@@ -71,6 +74,7 @@ impl Client {
             system: None,
             server: Arc::default(),
             coverage: Arc::new(Coverage::whole()),
+            replies: Arc::default(),
         }
     }
 
@@ -125,7 +129,7 @@ impl Client {
     pub fn weight(&self) -> usize {
         let texts = [&self.name, &self.library, &self.user, &self.account].into_iter().flatten();
         let texts = texts.chain(&self.server.connect_urls).map(|it| size_of_val(it) + it.len());
-        size_of::<(Self, Info, Coverage)>() + texts.sum::<usize>()
+        size_of::<(Self, Info, Coverage, RecentReplies)>() + texts.sum::<usize>()
     }
 
     /// False when the login was not seen, so that the account could be any.

@@ -10,6 +10,7 @@ pub mod inbox;
 pub mod login;
 pub mod lookup;
 pub mod rate;
+pub mod replies;
 pub mod roster;
 pub mod subscriptions;
 pub mod table;

@@ -37,6 +37,17 @@ pub enum ConsumerFault {
         sequence: u64,
         deleted: Option<Time>,
     },
+    FlowControlUnanswered {
+        asked: Time,
+    },
+    /// Pulls through an import got one message each, and not the status that ends them.
+    OneReplyImported {
+        sent: Time,
+        batch: u64,
+        waiting: u64,
+    },
+    /// Pulls bring nothing while messages are unsettled, and the configuration was not seen.
+    StuckUnconfigured,
     HeartbeatsStopped {
         last_heard: Time,
         interval: Duration,

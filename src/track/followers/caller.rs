@@ -14,8 +14,9 @@ use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
 use crate::track::base::subscriptions::Subscription;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
 use crate::track::requests::open::Answered;
-use crate::track::requests::request::{Reply, ReplyKind, Request};
+use crate::track::requests::request::{Reply, ReplyKind, Request, is_blank};
 use crate::track::requests::responders::Responders;
+use crate::track::requests::retry::{self, SHORTEST_WAIT};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::header;
 use crate::wire::nats::{Head, Message, Op, Status};
@@ -24,8 +25,6 @@ use crate::wire::{Side, class};
 
 const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
-/// The shortest default timeout is nats-py's 0.5 s. A client that leaves sooner was not waiting.
-const SHORTEST_WAIT: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub struct Caller {
@@ -37,6 +36,8 @@ pub struct Caller {
     /// How many requests it was found to have left open.
     left_open: u8,
     has_found_nobody: bool,
+    /// When a blank reply last came ahead of a real one.
+    preempted: Option<Time>,
 }
 
 impl Caller {
@@ -71,6 +72,38 @@ impl Caller {
                 call: self.call(cx, request),
                 entry,
                 text: text.into(),
+            });
+        }
+    }
+
+    #[cold]
+    fn answered_slowly(&self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        let stored_in = match &reply.kind {
+            ReplyKind::PubAck(ack) if ack.error.is_none() => Some(ack.stream.clone()),
+            ReplyKind::Other if request.api.is_none() => None,
+            _ => return,
+        };
+        if is_owed_a_reply(request)
+            && let Some((again, repeat)) = retry::find(request, &cx.requests)
+            && takes_one_reply(cx, request)
+        {
+            cx.raise(RequestEvent::AskedAgain {
+                call: self.call(cx, request),
+                again,
+                repeat,
+                stored_in,
+            });
+        }
+    }
+
+    /// Some services send a blank receipt before each answer, so one a second is looked into.
+    fn preempted(&mut self, cx: &mut Context, first: &Answered) {
+        let is_due = self.preempted.is_none_or(|at| cx.now - at >= Duration::from_secs(1));
+        if first.request.api.is_some() || (is_due && takes_one_reply(cx, &first.request)) {
+            self.preempted = Some(cx.now);
+            cx.raise(RequestEvent::Preempted {
+                call: self.call(cx, &first.request),
+                first: first.at,
             });
         }
     }
@@ -129,6 +162,9 @@ impl Caller {
 impl Follower for Caller {
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
+        if cx.now - request.sent >= SHORTEST_WAIT {
+            self.answered_slowly(cx, request, reply);
+        }
         match &reply.kind {
             ReplyKind::PubAck(ack) => self.answers.stored(cx.now, &request.subject, &ack.stream),
             ReplyKind::Status(status) => self.status(cx, request, *status),
@@ -146,6 +182,10 @@ impl Follower for Caller {
         }
         let second = match class::Reply::of(message, None) {
             class::Reply::PubAck(ack) => Some(ack),
+            class::Reply::Api(_) if request.api.is_some() => return self.preempted(cx, first),
+            _ if request.api.is_none() && first.was_blank && !is_blank(message) => {
+                return self.preempted(cx, first);
+            }
             _ => None,
         };
         let (stream, stored, served) = match (&first.stored_in, second) {
@@ -189,6 +229,13 @@ impl Follower for Caller {
             }
         }
     }
+}
+
+/// Whether it is a library's ordinary request, whose caller gets the first reply and no other.
+fn takes_one_reply(cx: &Context, request: &Request) -> bool {
+    let mut receiving = cx.subscriptions.receiving(&request.reply);
+    !request.shares_inbox
+        && (receiving.any(|(_, it)| is_shared_inbox(it)) || is_in_unseen_inbox(cx, request))
 }
 
 /// A library subscribes to the inbox of all its requests once, which a late start misses.

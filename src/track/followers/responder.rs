@@ -3,20 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::RandomState;
+use hashlink::LinkedHashMap;
+
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::memory::{Lease, limits};
-use crate::time::Time;
+use crate::time::{Time, earliest};
 use crate::track::base::inbox::fingerprint;
 use crate::track::requests::activity::HeldRequest;
 use crate::track::requests::delivered::{DeliveredRequest, DeliveredRequests};
 use crate::track::requests::imports::ImportedRequest;
+use crate::track::requests::request::is_blank;
+use crate::track::requests::retry::SHORTEST_WAIT;
 use crate::wire::class::{Delivered, Published};
 use crate::wire::nats::Message;
 
 #[derive(Default)]
 pub struct Responder {
     held: DeliveredRequests,
+    /// When those that the account was told of were delivered. They may yet be answered.
+    disclosed: LinkedHashMap<u64, Time, RandomState>,
     /// For as many as `room`, which is the most that it has held since it last held none.
     lease: Option<Lease>,
     room: usize,
@@ -28,6 +35,8 @@ pub struct Responder {
 impl Responder {
     /// Enough for a request that came through an import.
     const WEIGHT: usize = 128;
+    const MOST_DISCLOSED: usize = 32;
+    const DISCLOSED_LIFETIME: Duration = Duration::from_secs(10);
     const MOST_HELD: usize = limits::DELIVERED_REQUESTS.capacity;
 
     #[inline]
@@ -36,6 +45,20 @@ impl Responder {
             let request = DeliveredRequest { at: cx.now, imported: ImportedRequest::of(message) };
             self.held.push(fingerprint(reply), request);
         }
+    }
+
+    /// Its caller may have given up by now.
+    #[cold]
+    fn replied_slowly(cx: &mut Context, reply: u64, delivered: Time) {
+        let holder = HeldRequest {
+            client: Arc::clone(&cx.client),
+            delivered,
+            has_replied: true,
+            replied: Some(cx.now),
+            closed: None,
+            imported_as: None,
+        };
+        cx.account.lock().activity.hold(cx.now, reply, holder, &cx.resources.counters);
     }
 
     #[cold]
@@ -51,6 +74,12 @@ impl Responder {
         self.held.pop_oldest().is_some()
     }
 
+    fn forgets_at(&self) -> Option<Time> {
+        self.disclosed
+            .back()
+            .map(|(_, delivered)| *delivered + 2 * self.patience + Self::DISCLOSED_LIFETIME)
+    }
+
     /// Tells the account of the requests delivered up to a time, so that their callers can find them.
     fn disclose(&mut self, cx: &mut Context, until: Time) {
         while self.held.oldest().is_some_and(|delivered| delivered <= until) {
@@ -61,10 +90,15 @@ impl Responder {
             };
             cx.account.make_way();
             if cx.covers(delivered..) {
+                if self.disclosed.len() == Self::MOST_DISCLOSED {
+                    self.disclosed.pop_front();
+                }
+                self.disclosed.insert(reply, delivered);
                 let holder = HeldRequest {
                     client: Arc::clone(&cx.client),
                     delivered,
                     has_replied: self.has_replied,
+                    replied: None,
                     closed: cx.close.map(|close| close.at),
                     imported_as: imported.as_ref().map(|it| it.subject.clone()),
                 };
@@ -93,14 +127,24 @@ impl Follower for Responder {
         message: &Message<'_>,
         _class: &Published<'_>,
     ) -> Taken {
-        if self.held.len() > 0
-            && let Some(DeliveredRequest { at: delivered, imported }) =
-                self.held.remove(fingerprint(message.head.subject))
-        {
-            if let Some(imported) = imported {
-                cx.resources.imports.responded(cx.now, &imported, delivered);
+        if self.held.len() == 0 && self.disclosed.is_empty() {
+            return Taken::No;
+        }
+        let reply = fingerprint(message.head.subject);
+        if let Some(DeliveredRequest { at: delivered, imported }) = self.held.remove(reply) {
+            match imported {
+                Some(imported) => cx.resources.imports.responded(cx.now, &imported, delivered),
+                None if cx.now - delivered >= SHORTEST_WAIT => {
+                    Self::replied_slowly(cx, reply, delivered)
+                }
+                None => {}
             }
+            cx.client.replies.add(reply, is_blank(message));
             self.has_replied = true;
+            
+        } else if let Some(delivered) = self.disclosed.remove(&reply) {
+            self.has_replied = true;
+            Self::replied_slowly(cx, reply, delivered);
         }
         Taken::No
     }
@@ -125,10 +169,16 @@ impl Follower for Responder {
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.held.oldest().map(|delivered| delivered + self.patience)
+        earliest([
+            self.held.oldest().map(|delivered| delivered + self.patience),
+            self.forgets_at(),
+        ])
     }
 
     fn tick(&mut self, cx: &mut Context) {
         self.disclose(cx, cx.now - self.patience);
+        if self.forgets_at().is_some_and(|due| due <= cx.now) {
+            self.disclosed = LinkedHashMap::default();
+        }
     }
 }

@@ -26,7 +26,16 @@ pub enum MqttEvent {
     Unanswered(UnansweredConnect),
     Contested(ClientIdClash),
     SubscribeRefused(RefusedFilters),
+    PublishRefused(BarredTopic),
     Stalled(QosStall),
+}
+
+/// A publish whose topic has a character that no subject can hold.
+pub struct BarredTopic {
+    pub client: Arc<Client>,
+    pub topic: Name,
+    pub character: char,
+    pub sent: Time,
 }
 
 #[derive(Clone, Debug)]

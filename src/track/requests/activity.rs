@@ -13,13 +13,15 @@ use crate::track::base::inbox::fingerprint;
 use crate::track::base::table::Table;
 use crate::wire::subject::Name;
 
-/// A subscriber that was given a request and has not replied.
+/// A subscriber that was given a request and did not reply at once.
 #[derive(Clone)]
 pub struct HeldRequest {
     pub client: Arc<Client>,
     pub delivered: Time,
     /// It has replied to others, so it is a service and not just a listener.
     pub has_replied: bool,
+    /// When it did reply to this one, after all.
+    pub replied: Option<Time>,
     pub closed: Option<Time>,
     /// The subject that it came on, if that was through a service import.
     pub imported_as: Option<Name>,
@@ -101,7 +103,10 @@ impl Activity {
 
     /// Of several subscribers that were given one request, a service is kept rather than a listener.
     pub fn hold(&mut self, now: Time, reply: u64, holder: HeldRequest, counters: &Counters) {
-        if holder.has_replied || !self.holders.get(&reply).is_some_and(|other| other.has_replied) {
+        let rank = |it: &HeldRequest| {
+            (it.replied.is_some_and(|at| at >= holder.delivered), it.has_replied)
+        };
+        if self.holders.get(&reply).is_none_or(|other| rank(&holder) >= rank(other)) {
             // Only a client that has gone is kept alive by this.
             let bytes = holder.closed.map_or(0, |_| holder.client.weight());
             self.holders.insert_holding(now, reply, holder, bytes, counters);

@@ -29,6 +29,18 @@ pub enum RequestEvent {
         served: Time,
         was_stream_first: bool,
     },
+    /// The first reply, which came at that time, was blank or not the JetStream API's. The real one followed.
+    Preempted {
+        call: FailedRequest,
+        first: Time,
+    },
+    /// The reply came after the caller had sent the same request again.
+    AskedAgain {
+        call: FailedRequest,
+        again: Time,
+        repeat: Repeat,
+        stored_in: Option<Name>,
+    },
     Polled {
         client: Arc<Client>,
         stream: StreamId,
@@ -60,4 +72,13 @@ pub enum Listening {
     Until(Time),
     /// On a lasting subject of its own, to which replies may be optional.
     Standing,
+}
+
+/// How sure it is that a second, equal request is a retry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    SameId,
+    SameBody,
+    /// It has no body, or was also sent after it had been answered, as a poll is.
+    Habitual,
 }

@@ -7,3 +7,4 @@ pub mod imports;
 pub mod open;
 pub mod request;
 pub mod responders;
+pub mod retry;

@@ -32,6 +32,7 @@ pub struct Answered {
     pub at: Time,
     /// The stream, if the first reply was a publish ack.
     pub stored_in: Option<Name>,
+    pub was_blank: bool,
 }
 
 impl Answered {
@@ -123,6 +124,11 @@ impl OpenRequests {
         let inbox = self.inbox(subject);
         (0..self.turns()).any(|turn| self.waiting.contains_key(&(inbox, turn)))
             || self.overdue.contains_key(&(inbox, 0))
+    }
+
+    /// The latest few that have had a reply, oldest first.
+    pub fn answered(&self) -> impl Iterator<Item = &Answered> {
+        self.answered.iter().map(|(_, answered)| answered)
     }
 
     /// Whether a message on this subject would answer an API request with JSON.

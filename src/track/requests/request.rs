@@ -111,6 +111,13 @@ pub fn body_key(message: &Message<'_>) -> u64 {
     SampleKey::of_body(message.body).get() ^ message.body_size() as u64
 }
 
+/// Whether a reply is what a framework sends for a handler that returns nothing.
+#[inline]
+pub fn is_blank(reply: &Message<'_>) -> bool {
+    reply.body_size() <= 4
+        && matches!(reply.body, b"" | b"+ACK" | b"null" | b"{}" | b"\"\"" | b"ok" | b"OK")
+}
+
 /// The headers that direct JetStream, as a header block of their own.
 fn directives(headers: Headers<'_>) -> Directives {
     // Nats-Request-Info can hold a token.
@@ -145,6 +152,12 @@ impl ApiCall {
 
     fn weight(&self) -> usize {
         size_of::<Self>() + self.body.as_ref().map_or(0, |body| body.len())
+    }
+
+    /// Whether the server answers it once, with JSON.
+    pub fn has_one_answer(&self) -> bool {
+        self.is_confirmed
+            && !matches!(self.operation, Operation::DirectGet | Operation::Pull | Operation::Other)
     }
 
     /// The request's JSON, if it has any and all of it was seen.

@@ -8,5 +8,6 @@ pub mod info;
 pub mod kv;
 pub mod pull;
 pub mod reply;
+pub mod source;
 pub mod transform;
 pub mod usage;

@@ -9,6 +9,11 @@ causes![
         means: "A subscriber got the request and did not reply.",
         fix: "Reply on every path, errors included.",
     },
+    ReplyTooLate {
+        id: "reply-too-late",
+        means: "The reply came after the caller had left, closed its inbox or asked again.",
+        fix: "Set the timeout above the measured time, or make the responder quicker.",
+    },
     NoStreamOnlySubscriber {
         id: "no-stream-only-subscriber",
         means: "No stream takes a JetStream publish, and a plain subscriber keeps the server from saying so.",

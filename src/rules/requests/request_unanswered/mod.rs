@@ -1,5 +1,8 @@
 mod api;
 mod cause;
+mod late;
+
+use std::time::Duration;
 
 use self::cause::Cause;
 use super::missing_reply::{
@@ -13,8 +16,9 @@ use crate::rules::finding::{Detail, Finding, Severity};
 use crate::rules::in_force::config_source;
 use crate::rules::near_miss::MOST_CANDIDATES;
 use crate::rules::{Claim, Rule};
-use crate::time::{millis, spoken};
+use crate::time::{Time, millis, spoken};
 use crate::track::base::ids::Realm;
+use crate::track::base::lookup::Question;
 use crate::track::event::Event;
 use crate::track::requests::activity::HeldRequest;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
@@ -27,7 +31,9 @@ caller is still connected and listening. One reply from anybody is enough, so qu
 silent. So are pulls, acks, denied requests, and messages whose reply subject the sender is not subscribed to.
 
 A caller that closes its inbox, or disconnects after 0.4 s or more, is taken to have timed out. That is a warning if \
-the subscriber that got the request goes on to say nothing.
+the subscriber that got the request goes on to say nothing. A subscriber that is sitting on a request is given 3 s \
+more, and a reply in that time is `reply-too-late`. So is a reply, or a stream's ack, that comes after the caller has \
+sent the same request again: with the same `Nats-Msg-Id`, or with the same body after a round time such as 2 s.
 
 It is only `info` where the reply may be optional, because the reply subject is a lasting one and not an inbox, and \
 where no subscriber was seen to get the request.",
@@ -35,18 +41,50 @@ where no subscriber was seen to get the request.",
     check,
 };
 
+/// How long a subscriber that is sitting on a request has to show that it is only slow.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Request(event) = event else { return Claim::Pass };
+    if let RequestEvent::AskedAgain { call, again, repeat, stored_in } = &**event {
+        cx.report(late::asked_again(call, *again, *repeat, stored_in.as_ref(), cx.at));
+        return Claim::Mine;
+    }
     let RequestEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
     let (call, listening) = (call.clone(), *listening);
     // A subscriber is known to be sitting on a request once it has for half the timeout.
     let known_at = call.request.sent + cx.thresholds.request_timeout / 2 + 2 * SETTLING;
     if matches!(listening, Listening::Until(_)) && cx.at < known_at {
-        cx.after(known_at - cx.at, move |cx| report(&call, listening, cx));
+        cx.after(known_at - cx.at, move |cx| investigate(call, listening, cx));
     } else {
-        report(&call, listening, cx);
+        investigate(call, listening, cx);
     }
     Claim::Mine
+}
+
+/// Waits for what may yet explain the silence: a late reply, or a stream that was set up unseen.
+fn investigate(call: FailedRequest, listening: Listening, cx: &mut Context<'_>) {
+    let is_api = call.request.api.is_some();
+    match holder(&call, cx) {
+        Some(it)
+            if !is_api
+                && it.closed.is_none()
+                && it.replied.is_none()
+                && listening != Listening::Standing =>
+        {
+            cx.after(LAST_CHANCE, move |cx| report(&call, listening, cx));
+        }
+        None if !is_api && !call.history.was_served && stream_taking(&call, cx).is_none() => {
+            let (client, questions) = (call.client.clone(), vec![Question::StreamList]);
+            cx.look_up(&client, &Realm::OWN, questions, move |cx, _| report(&call, listening, cx));
+        }
+        _ => report(&call, listening, cx),
+    }
+}
+
+fn holder<'a>(call: &FailedRequest, cx: &Context<'a>) -> Option<&'a HeldRequest> {
+    let holder = cx.account.activity.holder(&call.request.reply);
+    holder.filter(|holder| holder.delivered + SETTLING >= call.request.sent)
 }
 
 fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
@@ -54,7 +92,13 @@ fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
         Listening::Until(at) => at - call.request.sent,
         _ => cx.thresholds.request_timeout,
     };
-    let mut finding = finding(call, &spoken(waited), cx).and(caller_facts(call));
+    let late = holder(call, cx).and_then(|holder| {
+        let at = holder.replied.filter(|at| *at + SETTLING >= call.request.sent + waited)?;
+        Some(late::replied(call, holder, at, waited, matches!(listening, Listening::Until(_))))
+    });
+    let is_late = late.is_some();
+    let mut finding =
+        late.unwrap_or_else(|| finding(call, &spoken(waited), cx)).and(caller_facts(call));
 
     let may_be_harmless = match listening {
         Listening::Inbox => false,
@@ -63,20 +107,24 @@ fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
             finding.has_cause(Cause::JetStreamSilent) || finding.confidence == Possible
         }
         Listening::Standing => {
-            finding.has_cause(Cause::ResponderSilent)
+            is_late
+                || finding.has_cause(Cause::ResponderSilent)
                 || (finding.has_cause(Cause::StreamWithoutAcks) && stream_header(call).is_none())
         }
     };
     if may_be_harmless {
         finding.severity = Severity::Info;
     }
-    let finding = match listening {
+    let mut finding = match listening {
         Listening::Until(at) => finding.seen(at, format!("{} stopped waiting", call.client)),
         Listening::Standing if may_be_harmless => {
             finding.note("the reply subject is a lasting one, so the sender may not be waiting")
         }
         _ => finding,
     };
+    if is_late {
+        finding.evidence.sort_by_key(|evidence| evidence.time.unwrap_or(Time::MAX));
+    }
     cx.report(finding.fact("waited_ms", millis(waited)));
 }
 
@@ -85,10 +133,7 @@ fn finding(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
         return api::finding(call, api, waited);
     }
     let imported = cx.imports.holder(&call.client, &call.request);
-    let holder = cx.account.activity.holder(&call.request.reply);
-    let holder = holder
-        .filter(|holder| holder.delivered + SETTLING >= call.request.sent)
-        .or(imported.as_ref());
+    let holder = holder(call, cx).filter(|holder| holder.replied.is_none()).or(imported.as_ref());
     // A service on one subject may only be listening on another.
     let is_service = call.history.stored_in.is_none()
         && (call.history.was_served || holder.is_some_and(|holder| holder.has_replied));

@@ -2,14 +2,18 @@
 
 mod confirmation;
 mod descriptions;
+mod flow_control;
 mod heartbeats;
+mod imported;
 mod known;
 mod links;
 mod pulls;
 
 use self::confirmation::Confirmation;
 use self::descriptions::Deletions;
+use self::flow_control::FlowControl;
 use self::heartbeats::Heartbeats;
+use self::imported::ImportedPulls;
 use self::known::{CONTROL, NO_RESPONDERS};
 use self::links::Links;
 use self::pulls::Pulls;
@@ -32,6 +36,8 @@ struct Parts {
     pulls: Pulls,
     heartbeats: Heartbeats,
     deletions: Deletions,
+    flow_control: FlowControl,
+    imported: ImportedPulls,
 }
 
 impl Consuming {
@@ -41,7 +47,12 @@ impl Consuming {
     }
 
     fn status(&mut self, cx: &mut Context, message: &Message<'_>, status: Status<'_>) -> Taken {
-        let Parts { confirmation, pulls, heartbeats, deletions, .. } = self.parts();
+        let Parts { confirmation, pulls, heartbeats, deletions, flow_control, imported, .. } =
+            self.parts();
+        imported.status(message.head.subject);
+        if status.code == CONTROL {
+            flow_control.asked(cx, message);
+        }
         if status.code == NO_RESPONDERS && confirmation.bounced(cx, message.head.subject, deletions)
         {
             return Taken::Yes;
@@ -67,14 +78,23 @@ impl Follower for Consuming {
         let Head { subject, reply, .. } = message.head;
         match (class, reply) {
             (Published::Ack, _) => {
-                let Parts { links, confirmation, .. } = self.parts();
+                let Parts { links, confirmation, flow_control, .. } = self.parts();
+                flow_control.acked(cx.now);
                 let ack = links.answered(cx, subject, message.body);
                 if let Some(inbox) = reply {
                     confirmation.expect(inbox, ack);
                 }
                 Taken::Yes
             }
-            (Published::Pull(api), Some(inbox)) => self.parts().pulls.sent(cx, message, api, inbox),
+            (Published::Pull(api), Some(inbox)) => {
+                let Parts { pulls, imported, .. } = self.parts();
+                imported.sent(cx, api, inbox, message.body);
+                pulls.sent(cx, message, api, inbox)
+            }
+            (Published::FlowControl, _) => {
+                self.parts().flow_control.answered(subject);
+                Taken::No
+            }
             _ => Taken::No,
         }
     }
@@ -88,7 +108,9 @@ impl Follower for Consuming {
     ) -> Taken {
         match *class {
             Delivered::Consumer { ack_subject } => {
-                let Parts { links, heartbeats, .. } = self.parts();
+                let Parts { links, heartbeats, flow_control, imported, .. } = self.parts();
+                flow_control.delivered(cx.now, message.head.sid, ack_subject);
+                imported.delivered(ack_subject);
                 links.delivered(cx, message.head.subject, ack_subject, |cx, id| {
                     heartbeats.watch(cx, id)
                 });
@@ -127,6 +149,8 @@ impl Follower for Consuming {
         if let Some(parts) = &mut self.0 {
             parts.heartbeats.excuse_until(if is_blocked { Time::MAX } else { cx.now });
             parts.pulls.expect_nothing();
+            parts.flow_control.excuse();
+            parts.imported = ImportedPulls::default();
         }
     }
 
@@ -139,12 +163,19 @@ impl Follower for Consuming {
     #[inline]
     fn deadline(&self) -> Option<Time> {
         let parts = self.0.as_ref()?;
-        earliest([parts.pulls.deadline(), parts.heartbeats.deadline()])
+        earliest([
+            parts.pulls.deadline(),
+            parts.heartbeats.deadline(),
+            parts.flow_control.deadline(),
+            parts.imported.deadline(),
+        ])
     }
 
     fn tick(&mut self, cx: &mut Context) {
         if let Some(parts) = &mut self.0 {
             parts.pulls.tick(cx);
+            parts.flow_control.tick(cx);
+            parts.imported.tick(cx);
             parts.heartbeats.tick(cx, &parts.deletions);
         }
     }

@@ -79,6 +79,8 @@ struct Target {
     largest_max_bytes: u64,
     /// When it was found to have expired, unless it has answered since.
     expired: Option<Time>,
+    /// Its configuration is known, or has been asked for.
+    is_looked_up: bool,
 }
 
 impl Default for Pulls {
@@ -112,6 +114,7 @@ impl Pulls {
         let max_bytes = sent.request.max_bytes.get().unwrap_or(0);
         target.largest_max_bytes = target.largest_max_bytes.max(max_bytes);
         let pause = target.pulled(cx, &sent.request);
+        target.look_up_if_stuck(cx);
         let heartbeats = sent.request.idle_heartbeat.get().map(|every| every.saturating_mul(2));
         let patience = heartbeats.or(pause.and(sent.request.expires.get()));
         let answer_due = patience.map(|patience| cx.now + patience + GRACE);
@@ -224,6 +227,7 @@ impl Target {
             handle: None,
             largest_max_bytes: 0,
             expired: None,
+            is_looked_up: false,
         })
     }
 
@@ -254,6 +258,25 @@ impl Target {
             consumer.inactivity.idle
         })?;
         lapse.filter(|lapse| may_have_expired(cx, &self.id, lapse))
+    }
+
+    /// Only the configuration tells a full window from an empty stream.
+    fn look_up_if_stuck(&mut self, cx: &mut Context) {
+        if self.is_looked_up {
+            return;
+        }
+        let state = self.visit(cx, |consumer, consumer_cx| {
+            let is_still = consumer.last_delivery.is_some_and(|at| consumer_cx.now - at >= GRACE);
+            (
+                consumer.ledger.settings.is_some(),
+                is_still && consumer.ledger.pending.oldest().is_some(),
+            )
+        });
+        let (is_known, is_stuck) = state.unwrap_or_default();
+        self.is_looked_up = is_known || is_stuck;
+        if is_stuck && !is_known {
+            raise(cx, &self.id, ConsumerFault::StuckUnconfigured);
+        }
     }
 
     /// A 503 that expiry does not explain is handed on, as the answer to a request.

@@ -3,11 +3,13 @@
 mod exchanges;
 mod login;
 mod subscribes;
+mod topics;
 
 use std::sync::Arc;
 
 use self::exchanges::Exchanges;
 use self::subscribes::Subscribes;
+use self::topics::Topics;
 use super::context::Context;
 use super::follower::Follower;
 use crate::time::Time;
@@ -27,6 +29,7 @@ struct Device {
     phase: Phase,
     exchanges: Exchanges,
     subscribes: Subscribes,
+    topics: Topics,
 }
 
 enum Phase {
@@ -51,7 +54,10 @@ impl Follower for Mqtt {
             Packet::Subscribe { id, filters } => device.subscribes.sent(cx, *id, filters),
             Packet::SubAck { id, return_codes } => device.subscribes.acked(cx, *id, return_codes),
             Packet::Disconnect => device.end(cx),
-            _ => device.exchanges.advance(cx, from, packet),
+            _ => {
+                device.topics.read(cx, from, packet);
+                device.exchanges.advance(cx, from, packet);
+            }
         }
     }
 
@@ -91,6 +97,7 @@ impl Device {
             phase: Phase::Joined,
             exchanges: Exchanges::new(cx),
             subscribes: Subscribes::new(cx),
+            topics: Topics::default(),
         }
     }
 
@@ -123,8 +130,12 @@ impl Device {
     }
 
     fn closed(&mut self, cx: &mut Context, close: Close) {
+        let refused = self.topics.refused(cx);
         match &self.phase {
             _ if close.by == Side::Client => {}
+            Phase::Joined | Phase::Connected { .. } if refused.is_some() => {
+                cx.events.extend(refused.map(|topic| MqttEvent::PublishRefused(topic).into()));
+            }
             Phase::Connecting(attempt) if cx.covers(attempt.sent..) => {
                 cx.account.lock().mqtt_ids.failed(cx.now, attempt, &cx.resources.counters);
                 let unanswered = cx.account.lock().mqtt_ids.unanswered(cx.now, attempt.clone());
