@@ -35,7 +35,6 @@ fn allows(expectation: &Expectation, diagnosis: &Diagnosis) -> bool {
     diagnosis.severity() == "info"
         || expected.iter().any(|it| it.has_the_cause_of(diagnosis))
         || expectation.tolerates(diagnosis)
-        || diagnosis.rule() == "cluster-bypass"
         || is_incidental
 }
 

@@ -36,8 +36,13 @@ fn stored_captures_and_configurations_give_the_stored_diagnoses() {
         );
         let lines = fs::read_to_string(folder.join("diagnoses.jsonl")).unwrap();
         let stored = Diagnosis::parse_all(&lines);
-        let rules: Vec<_> = stored.iter().map(Diagnosis::rule).collect();
+        let mut rules: Vec<_> = stored.iter().map(Diagnosis::rule).collect();
         assert!(!rules.is_empty());
+        if folder.ends_with("0.1.0") {
+            // It took a core request for a JetStream publish, and its configuration ignores that cause.
+            outcome.expect("no-responders", "no-service");
+            rules.push("no-responders");
+        }
         outcome.assert_success().assert_only(&rules);
         for old in &stored {
             let new = outcome.expect(old.rule(), old.cause());

@@ -177,6 +177,8 @@ impl Analysis {
             }
             Input::Blocked { reader } => self.session.blocked(reader, true),
             Input::Unblocked { reader } => self.session.blocked(reader, false),
+            Input::WentDark { since } => self.session.cx.client.coverage.suspend(since),
+            Input::CameBack => self.session.cx.client.coverage.resume(self.session.cx.now),
             Input::Closed { by, how } => {
                 self.session.closed(by, how, decoder.unfinished(Side::Client))
             }

@@ -125,7 +125,8 @@ impl Engine {
     ) {
         let weight = event.weight();
         for rule in &self.rules {
-            let mut cx = Context::new(at, account.lock(), &self.resources);
+            let mut cx =
+                Context::new(at, now, account.lock(), &self.resources, self.accounts.premises);
             let claim = (rule.check)(event, &mut cx);
             let actions = cx.into_actions();
             self.carry_out(
@@ -274,7 +275,13 @@ impl Engine {
         account: &mut AccountLock,
         outbox: &mut Outbox,
     ) {
-        let mut cx = Context::new(pending.origin.at, account.lock(), &self.resources);
+        let mut cx = Context::new(
+            pending.origin.at,
+            now,
+            account.lock(),
+            &self.resources,
+            self.accounts.premises,
+        );
         (pending.then)(&mut cx, &pending.lookup);
         let actions = cx.into_actions();
         self.carry_out(now, pending.origin, actions, account, outbox);

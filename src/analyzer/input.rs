@@ -37,6 +37,12 @@ pub enum Input<'a> {
     Unblocked {
         reader: Side,
     },
+    /// Bytes sent at `since` have drawn no packet from the other side, not even a TCP ack. Either
+    /// the path or the capture has stopped, so silence means nothing until [`CameBack`](Self::CameBack).
+    WentDark {
+        since: Time,
+    },
+    CameBack,
     /// A side closed. After a FIN, the other side's close follows separately.
     Closed {
         by: Side,

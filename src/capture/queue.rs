@@ -70,7 +70,11 @@ impl RecordBuffer {
                 Input::Blocked { reader } => Input::Blocked { reader },
                 Input::Unblocked { reader } => Input::Unblocked { reader },
                 Input::Closed { by, how } => Input::Closed { by, how },
-                Input::TlsFailed { .. } | Input::ProxyHeaderRefused { .. } | Input::Tick => return,
+                Input::WentDark { .. }
+                | Input::CameBack
+                | Input::TlsFailed { .. }
+                | Input::ProxyHeaderRefused { .. }
+                | Input::Tick => return,
             }),
         };
         self.push(Item::Other(Record { time, connection, step }));

@@ -131,6 +131,12 @@ limits! {
         DISMISSALS = "dismissals" { capacity: 4096, lifetime: Duration::from_secs(10) }
         /// `kv-expiry-suspect` for that key
         EXPIRING_KEYS = "expiring_keys" { capacity: 4096, lifetime: HOUR }
+        /// That a client got over an error, which is then reported as one
+        MISSED_GOALS = "missed_goals" { capacity: 8192, lifetime: Duration::from_secs(2) }
+        /// The same
+        RECOVERIES = "recoveries" { capacity: 16384, lifetime: Duration::from_secs(15) }
+        /// That a request went unanswered because its reply was denied
+        DENIED_REPLIES = "denied_replies" { capacity: 4096, lifetime: MINUTE }
         /// `connection-churn`
         SHORT_CONNECTIONS = "short_connections" { capacity: 4096, lifetime: MINUTE }
         /// That a client id had just been taken over, or had just failed to connect

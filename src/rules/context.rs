@@ -7,6 +7,7 @@ use arc_swap::Guard;
 
 use super::finding::Finding;
 use crate::time::Time;
+use crate::track::account::placement::Premises;
 use crate::track::account::state::Account;
 use crate::track::base::client::Client;
 use crate::track::base::ids::Realm;
@@ -22,6 +23,8 @@ pub const FOLLOW_UP: Duration = Duration::from_millis(1500);
 pub struct Context<'a> {
     /// When the event happened. Findings carry this time, however long the rule waited.
     pub at: Time,
+    pub now: Time,
+    pub premises: Premises,
     /// The account as it is now, which after a wait is later than `at`.
     pub account: &'a Account,
     pub thresholds: Guard<Arc<Thresholds>>,
@@ -53,9 +56,17 @@ pub struct PendingLookup {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(at: Time, account: &'a Account, resources: &'a Resources) -> Self {
+    pub fn new(
+        at: Time,
+        now: Time,
+        account: &'a Account,
+        resources: &'a Resources,
+        premises: Premises,
+    ) -> Self {
         Self {
             at,
+            now,
+            premises,
             account,
             thresholds: resources.thresholds.load(),
             imports: &resources.imports,

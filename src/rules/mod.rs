@@ -8,6 +8,7 @@ pub mod finding;
 mod in_force;
 pub mod near_miss;
 mod ordered;
+mod outcome;
 mod rates;
 mod refusal;
 mod rule;

@@ -6,6 +6,7 @@ use super::base::ending::{Close, Ending};
 use super::event::Event;
 use super::followers::api_usage::ApiUsage;
 use super::followers::caller::Caller;
+use super::followers::closed_inboxes::ClosedInboxes;
 use super::followers::consuming::Consuming;
 use super::followers::context::Context;
 use super::followers::denials::Denials;
@@ -17,6 +18,7 @@ use super::followers::narrator::Narrator;
 use super::followers::pubsub::PubSub;
 use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
+use super::followers::retries::Retries;
 use super::followers::routing::Pulling;
 use super::followers::sources::Sources;
 use super::followers::stan::Stan;
@@ -45,8 +47,23 @@ macro_rules! list {
 
 /// In the order in which they are offered each message.
 type Followers = list![
-    Narrator, PubSub, Stopwatch, Health, Denials, Expiry, Sources, Pulling, Consuming, Stan, Writes, Caller,
-    ApiUsage, Responder, Mqtt,
+    Narrator,
+    PubSub,
+    Stopwatch,
+    Health,
+    Denials,
+    Retries,
+    ClosedInboxes,
+    Expiry,
+    Sources,
+    Pulling,
+    Consuming,
+    Stan,
+    Writes,
+    Caller,
+    ApiUsage,
+    Responder,
+    Mqtt,
 ];
 
 pub struct Session {
@@ -153,10 +170,12 @@ impl Session {
                 }
                 _ => return,
             };
-            cx.requests.remember(
-                
-                Answered { request, at: cx.now, stored_in, was_blank: is_blank(message) },
-            );
+            cx.requests.remember(Answered {
+                request,
+                at: cx.now,
+                stored_in,
+                was_blank: is_blank(message),
+            });
         } else if let Some(first) = cx.requests.recall(inbox) {
             self.followers.answered_again(cx, &first, message);
         }

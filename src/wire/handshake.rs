@@ -50,6 +50,12 @@ impl Info {
     pub fn is_older_than(&self, release: Release) -> bool {
         self.release().is_some_and(|own| own < release)
     }
+
+    /// For behaviour that changed within a release. False when the version is unknown.
+    pub fn is_older_than_patch(&self, release: Release, patch: u32) -> bool {
+        let own_patch = || self.version.as_deref()?.split(['.', '-']).nth(2)?.parse().ok();
+        self.release().is_some_and(|own| (own, own_patch().unwrap_or(0)) < (release, patch))
+    }
 }
 
 /// A server's major and minor version.

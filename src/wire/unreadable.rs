@@ -10,6 +10,12 @@ pub enum Unreadable {
     UnknownProtocol,
     /// What was wrong, as a noun phrase: "a payload that is not followed by CRLF".
     Malformed(&'static str),
+    /// This operation has too many or too few arguments.
+    Arguments(&'static str),
+    /// The server answered a WebSocket upgrade with this HTTP status.
+    UpgradeRefused(u16),
+    /// The server answered a WebSocket upgrade by saying that the port speaks TLS.
+    TlsExpected,
     /// What was too large, as a noun phrase: "a control line above 1 MiB".
     OverLimit(&'static str),
 }

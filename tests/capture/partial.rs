@@ -16,7 +16,7 @@ const UNSURE: [&str; 3] = ["config-unseen", "undecided", "no-service"];
 /// The rules and causes that rest on the handshake itself, each with what is lost with it.
 const NEED_THE_HANDSHAKE: [(&str, &str); 6] = [
     ("auth-failed", "the credentials in CONNECT"),
-    ("cluster-bypass", "`connect_urls` in INFO"),
+    ("tls-failed", "the WebSocket upgrade"),
     ("connection-churn", "the connects that it counts"),
     ("max-payload/headers-push-over", "`max_payload` in INFO"),
     ("mqtt-connect-refused", "CONNECT and CONNACK"),

@@ -14,7 +14,7 @@ fn view(name: &str) -> PathBuf {
 
 fn causes(outcome: &Outcome) -> Vec<String> {
     let found = outcome.assert_success().diagnoses.iter();
-    let problems = found.filter(|it| it.severity() != "info" && it.rule() != "cluster-bypass");
+    let problems = found.filter(|it| it.severity() != "info");
     problems.map(|it| format!("{}/{}", it.rule(), it.cause())).collect()
 }
 
@@ -72,7 +72,7 @@ fn a_capture_of_many_servers_says_what_each_server_s_own_does() {
     };
     let problems = |outcome: Outcome| {
         let found = outcome.diagnoses.into_iter();
-        found.filter(|it| it.severity() != "info" && it.rule() != "cluster-bypass")
+        found.filter(|it| it.severity() != "info")
     };
     for group in recordings().chunks(20) {
         let apart: BTreeSet<_> =

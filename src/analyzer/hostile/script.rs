@@ -160,7 +160,11 @@ impl Scribe {
                 Input::Unblocked { reader } => (Act::Unblock, reader),
                 Input::Closed { by, how: Ending::Fin } => (Act::Close, by),
                 Input::Closed { by, .. } => (Act::Reset, by),
-                Input::TlsFailed { .. } | Input::ProxyHeaderRefused { .. } | Input::Tick => return,
+                Input::TlsFailed { .. }
+                | Input::ProxyHeaderRefused { .. }
+                | Input::WentDark { .. }
+                | Input::CameBack
+                | Input::Tick => return,
             },
         };
         self.write(act, side, &[]);

@@ -79,6 +79,10 @@ fn each_finding_of_each_recording_is_reproduced_by_its_file_alone() {
     for capture in captures {
         let directory = tempfile::tempdir().unwrap();
         for (live, file) in fly(&capture, directory.path()) {
+            // Bytes that cannot be parsed cannot be masked, so the file leaves them out.
+            if live.rule == "traffic-unreadable" {
+                continue;
+            }
             let mut again = Vec::new();
             replay(&file, |_, diagnoses, _| again.extend(diagnoses));
             let gist = |it: &Diagnosis| (it.rule, it.finding.cause.clone());

@@ -2,9 +2,11 @@
 
 use super::boundary::FileSet;
 use super::lookahead::Missing;
+use super::pulse::Pulse;
 use super::segment::{Segment, distance};
 use super::stream::{Piece, Stream};
 use crate::analyzer::{Ending, Input, Opened, Side};
+use crate::time::Time;
 
 /// The most that can be in flight, which is also the most that is held behind a hole.
 const MAX_IN_FLIGHT: usize = 32 << 20;
@@ -13,6 +15,9 @@ pub struct Connection {
     pub opened: Opened,
     /// The files that show it.
     pub sources: FileSet,
+    pub pulse: Pulse,
+    /// When its pulse is next to be taken.
+    pub next_check: Option<Time>,
     client: Half,
     server: Half,
     reset: bool,
@@ -34,8 +39,8 @@ struct Half {
 
 impl Connection {
     pub fn new(opened: Opened) -> Self {
-        let (sources, client, server) = Default::default();
-        Self { opened, sources, client, server, reset: false }
+        let (sources, pulse, client, server) = Default::default();
+        Self { opened, sources, pulse, next_check: None, client, server, reset: false }
     }
 
     pub fn is_over(&self) -> bool {
@@ -107,6 +112,9 @@ impl Connection {
 
     pub fn accept(&mut self, segment: &Segment<'_>, out: &mut impl FnMut(Input<'_>)) {
         let from = self.sender(segment);
+        if self.pulse.beat(from, segment) {
+            out(Input::CameBack);
+        }
         // Without its SYN, nothing says that a stream's first bytes were seen.
         let start_unseen = self.opened.from_start && !segment.syn;
         let (own, peer) = self.halves(from);

@@ -10,6 +10,7 @@ mod file;
 mod lookahead;
 mod merge;
 mod pipe;
+mod pulse;
 mod segment;
 mod stream;
 mod summary;

@@ -42,6 +42,7 @@ pub struct Traffic {
     pub(super) one_sided: u64,
     pub(super) evicted: u64,
     pub(super) out_of_view: u64,
+    dark_spells: u64,
 }
 
 impl ReadSummary {
@@ -70,6 +71,11 @@ impl ReadSummary {
             self.traffic.out_of_view,
             "connection",
             "went out of view where one file ends and no other goes on with it",
+        );
+        note(
+            self.traffic.dark_spells,
+            "time",
+            "a connection went dark, without even a TCP ack; its silence then was not judged",
         );
         note(evicted, "idle connection", "dropped to bound memory");
         note(
@@ -106,6 +112,7 @@ impl Traffic {
     pub(super) fn count(&mut self, input: &Input<'_>) {
         match *input {
             Input::Bytes { bytes, .. } => self.bytes += bytes.len() as u64,
+            Input::WentDark { .. } => self.dark_spells += 1,
             Input::Gap { length, .. } => {
                 self.gaps += 1;
                 self.lost_bytes = self.lost_bytes.saturating_add(length.unwrap_or(0));

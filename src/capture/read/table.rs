@@ -1,5 +1,6 @@
 //! The connections of a capture, and which end of each is the client.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub struct Table<'a> {
     /// Kept so that a late packet, or a second host's copy of one, is not taken for a new connection.
     finished: LruCache<Ends, Connection, RandomState>,
     servers: LruCache<SocketAddr, ServerEvidence, RandomState>,
+    /// When connections may have gone dark. Each live one is here at most once.
+    checks: BTreeSet<(Time, Ends)>,
     /// For the live and the finished.
     connections_lease: Lease,
     /// In segments behind holes, over all connections.
@@ -66,6 +69,7 @@ impl<'a> Table<'a> {
             live: LinkedHashMap::default(),
             finished: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
             servers: LruCache::with_hasher(MAX_REMEMBERED, RandomState::new()),
+            checks: BTreeSet::new(),
             connections_lease: memory.lease(&limits::TCP_CONNECTIONS),
             held_bytes: 0,
             held_lease: memory.lease(&limits::TCP_REORDERING),
@@ -83,6 +87,7 @@ impl<'a> Table<'a> {
                 self.abandon(|_| true);
             }
         }
+        self.take_pulses(segment.time);
         self.latest = segment.time;
         self.out.now = self.out.now.max(segment.time);
         let connection = match self.live.to_back(&ends) {
@@ -104,10 +109,25 @@ impl<'a> Table<'a> {
         }
         self.held_bytes += connection.held_bytes();
         drop(out);
+        book_check(&mut self.checks, ends, connection);
         if connection.is_over() {
             self.retire(ends);
         }
         None
+    }
+
+    /// Tells of the connections that have gone dark by this time, each at the moment that it did.
+    fn take_pulses(&mut self, until: Time) {
+        while let Some(&(due, ends)) = self.checks.first().filter(|(due, _)| *due <= until) {
+            self.checks.pop_first();
+            let Some(connection) = self.live.get_mut(&ends) else { continue };
+            connection.next_check = None;
+            if let Some(since) = connection.pulse.fade(due) {
+                self.out.now = self.out.now.max(due);
+                self.out.inputs(connection.opened.id)(Input::WentDark { since });
+            }
+            book_check(&mut self.checks, ends, connection);
+        }
     }
 
     pub fn pause(&mut self) {
@@ -143,6 +163,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn finish(mut self, summary: &mut ReadSummary) {
+        self.take_pulses(summary.last_packet.unwrap_or_default());
         self.out.now = self.out.now.max(summary.last_packet.unwrap_or_default());
         let mut rest: Vec<_> = self.live.drain().map(|(_, connection)| connection).collect();
         rest.sort_by_key(|connection| connection.opened.id);
@@ -223,6 +244,9 @@ impl<'a> Table<'a> {
 
     fn retire(&mut self, ends: Ends) {
         let Some(mut connection) = self.live.remove(&ends) else { return };
+        if let Some(due) = connection.next_check {
+            self.checks.remove(&(due, ends));
+        }
         self.held_bytes -= connection.held_bytes();
         connection.flush(&mut self.out.inputs(connection.opened.id));
         self.out.finish(&connection);
@@ -230,6 +254,14 @@ impl<'a> Table<'a> {
         if connection.is_over() {
             self.finished.insert(ends, connection);
         }
+    }
+}
+
+/// A booking stays when its deadline moves, so a busy connection costs one a second.
+fn book_check(checks: &mut BTreeSet<(Time, Ends)>, ends: Ends, connection: &mut Connection) {
+    if connection.next_check.is_none() {
+        connection.next_check = connection.pulse.deadline();
+        checks.extend(connection.next_check.map(|due| (due, ends)));
     }
 }
 

@@ -222,3 +222,35 @@ fn packets_in_order_allocate_nothing() {
     });
     assert_eq!(allocations[0], allocations[1]);
 }
+
+#[test]
+fn a_connection_goes_dark_only_where_bare_acks_are_captured() {
+    for (shows_acks, is_acked, expected) in
+        [(true, false, &["dark", "back"][..]), (true, true, &[]), (false, false, &[])]
+    {
+        let mut wire = Wire::open(1000);
+        wire.send(Client, "PING\r\n");
+        if shows_acks {
+            wire.ack(Server);
+        }
+        wire.send(Server, "PONG\r\n").send(Client, "PING\r\n");
+        if is_acked {
+            wire.ack(Server);
+        }
+        let early = file(&std::mem::take(&mut wire.packets), 0);
+        let late = file(&wire.ack(Server).packets, 5000);
+        let mut both = NamedTempFile::new().unwrap();
+        both.write_all(&std::fs::read(early.path()).unwrap()).unwrap();
+        const FILE_HEADER: usize = 24;
+        both.write_all(&std::fs::read(late.path()).unwrap()[FILE_HEADER..]).unwrap();
+
+        let mut told = Vec::new();
+        let each = |record: Record<'_>| match record.step {
+            Step::Input(Input::WentDark { .. }) => told.push("dark"),
+            Step::Input(Input::CameBack) => told.push("back"),
+            _ => {}
+        };
+        read(&[both.path().to_owned()], |_| {}, each).unwrap();
+        assert_eq!(told, expected);
+    }
+}

@@ -122,6 +122,8 @@ impl Connection {
             }
             Input::Bytes { .. }
             | Input::Gap { .. }
+            | Input::WentDark { .. }
+            | Input::CameBack
             | Input::TlsFailed { .. }
             | Input::ProxyHeaderRefused { .. }
             | Input::Tick => {}

@@ -5,18 +5,20 @@ use super::remedies::{as_flag, edit_command, rounded_up};
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
+use crate::rules::outcome::excused_by;
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, spoken};
 use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::{ConsumerFault, Symptom};
 use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::event::Event;
+use crate::track::requests::recovery::Goal;
 
 pub static RULE: Rule = Rule {
     id: "consumer-vanished",
     about: "A consumer is gone while a client still expects messages from it",
     page: "The server deletes a consumer that has had no pull or ack for `inactive_threshold`, even while a client is \
-working on its messages. The next pull gets a 503, or from nats-server 2.9 nothing. The subscriber of a deleted \
+working on its messages; from 2.11.7, unacked ones put that off by their AckWait. The next pull gets a 503, or from nats-server 2.9 nothing. The subscriber of a deleted \
 push consumer is sent no status at all, so only missing heartbeats show it. For those two, the consumer's \
 configuration must have been seen.",
     causes: Cause::DOCS,
@@ -48,14 +50,20 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         ConsumerFault::Expired { lapse, sent, sign } => {
             // An ack and the pull behind it both find nobody.
             let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
-            cx.report_once(
-                key,
-                found_gone(expired(id, &lapse), lapse.since, sent, sign)
-                    .and(client_and_consumer(event)),
-            );
+            let finding = found_gone(expired(id, &lapse), lapse.since, sent, sign).and(client_and_consumer(event));
+            if ordered::may_be_ordered(id, &cx.account.configs) {
+                cx.await_outcome(&event.client, Goal::successor(&id.stream, true), |cx, recovery| {
+                    cx.report_once(key, finding.and(excused_by(recovery)));
+                });
+            } else {
+                cx.report_once(key, finding);
+            }
             return Claim::Mine;
         }
-        ConsumerFault::AckUnheard { sequence, deleted } => unheard(id, sequence, deleted),
+        ConsumerFault::AckUnheard { sequence, deleted, is_policy_known } => unheard(id, sequence, deleted)
+            .when(deleted.is_none() && !is_policy_known, |finding| {
+                finding.at_most(Confidence::Possible).note("its configuration was not seen; with ack policy none, every confirmed ack gets this answer")
+            }),
         ConsumerFault::HeartbeatsStopped { last_heard, interval, deleted } => {
             silent(id, cx.at - last_heard, interval, deleted)
                 .seen(last_heard, "the consumer was last heard from")
@@ -129,6 +137,9 @@ fn expired(id: &ConsumerId, lapse: &IdlePeriod) -> Finding {
         .fact("inactive_threshold_ms", millis(threshold))
         .fact("pause_ms", millis(pause))
         .note(loss)
+        .when(lapse.acks_due.is_some(), |finding| {
+            finding.note("messages were unacked; from nats-server 2.11.7 the threshold runs only once their AckWait is over")
+        })
         .fix(format!(
             "create it again with an inactive_threshold of {} or more; on a running one: {}",
             spoken(enough),

@@ -111,6 +111,8 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
+    let max_waiting =
+        || cx.account.configs.consumer(id)?.info.config.fields().get("max_waiting")?.as_u64();
     let finding = match &event.fault {
         ConsumerFault::PullRefused { pull, code, text } => {
             let context = Some("in reply to a pull; some libraries report it as a timeout".into());
@@ -120,9 +122,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 description: text.clone(),
                 context,
             };
-            refused(id, &pull.request, *code, text).server_error(error)
+            refused(id, &pull.request, *code, text, max_waiting()).server_error(error)
         }
-        ConsumerFault::PullDropped { pull } => dropped(id, pull),
+        ConsumerFault::PullDropped { pull } => dropped(id, pull).fact("limit", max_waiting()),
         _ => return Claim::Pass,
     };
     cx.report(
@@ -133,7 +135,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn refused(id: &ConsumerId, pull: &PullRequest, code: u16, text: &str) -> Finding {
+fn refused(
+    id: &ConsumerId,
+    pull: &PullRequest,
+    code: u16,
+    text: &str,
+    max_waiting: Option<u64>,
+) -> Finding {
     let what = format!("consumer {} refused a pull", id.name);
     let entry = catalog::status(code, text).map(|entry| (entry.kind, &entry.explanation));
     let Some((StatusKind::PullRefused(refusal), entry)) = entry else {
@@ -149,6 +157,14 @@ fn refused(id: &ConsumerId, pull: &PullRequest, code: u16, text: &str) -> Findin
         Cause::MaxBytes => {
             over_count(id, cause, "--max-pull-bytes", "bytes", pull.max_bytes.get(), limit)
         }
+        Cause::MaxWaiting => max_waiting.map(|limit| {
+            Finding::error(
+                cause,
+                format!("{what}: its max_waiting is {limit}, and that many are open"),
+            )
+            .fact("limit", limit)
+            .and(catalogue_advice(entry))
+        }),
         Cause::MaxExpires => over_time(id, pull.expires.get(), limit),
         Cause::MessageExceedsMaxBytes => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
         Cause::ConsumerDeleted => ordered::successor(&id.name).map(|_| ordered_deleted(id)),

@@ -8,9 +8,11 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::near_miss::{MOST_CANDIDATES, is_slip_for};
 use crate::rules::ordered;
+use crate::rules::refusal::diagnostic;
 use crate::track::account::state::Account;
 use crate::track::event::Refusal;
 use crate::track::requests::activity::ApiChange;
+use crate::track::requests::recovery::Goal;
 use crate::wire::jetstream::api::Operation;
 
 pub enum Expectation {
@@ -20,14 +22,23 @@ pub enum Expectation {
     Miss,
     /// Routine if a create follows, and otherwise this severe.
     Probe(Severity),
-    /// Members of a queue group race to create its consumer, and the losers look it up instead.
-    Race,
+    /// Routine if the client then reaches this goal another way.
+    Fallback(Goal),
+    /// A state of the server or the cluster that a retry may outlast.
+    Passing,
     None,
 }
 
 pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
     use Operation::*;
-    let Some(call) = &refusal.request.api else { return Expectation::None };
+    let is_passing =
+        diagnostic(&refusal.error).is_some_and(|it| it.blameless && it.limit.is_none());
+    let otherwise = if is_passing { Expectation::Passing } else { Expectation::None };
+    let Some(call) = &refusal.request.api else { return otherwise };
+    let fallback = || {
+        call.consumer_id()
+            .map_or(Expectation::None, |id| Expectation::Fallback(Goal::consumer(&id)))
+    };
     let is_bucket = call
         .stream
         .as_ref()
@@ -45,15 +56,15 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
             StreamInfo | StreamDelete | ConsumerInfo | ConsumerDelete,
         ) => Expectation::Probe(Severity::Info),
         // "Create or update" tries the update first.
-        (STREAM_NOT_FOUND, _) | (CONSUMER_DOES_NOT_EXIST, ConsumerCreate) => {
-            Expectation::Probe(Severity::Error)
-        }
+        (STREAM_NOT_FOUND, _) => Expectation::Probe(Severity::Error),
+        (CONSUMER_DOES_NOT_EXIST, ConsumerCreate) => fallback(),
+        // Members of a queue group race to create its consumer, and the losers look it up instead.
         (CONSUMER_NAME_IN_USE | CONSUMER_STILL_ACTIVE, ConsumerCreate)
             if call.json().is_some_and(|json| json["config"]["deliver_group"].is_string()) =>
         {
-            Expectation::Race
+            fallback()
         }
-        _ => Expectation::None,
+        _ => otherwise,
     }
 }
 
@@ -66,7 +77,7 @@ pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
     }
     let consumer = match call.operation {
         // Another try alone is no excuse, or a loop of them would never be reported.
-        Operation::ConsumerCreate => return has_existed_since(refusal, account),
+        Operation::ConsumerCreate => return false,
         // An ordered consumer's replacement has a new name.
         Operation::ConsumerDelete => Some(None),
         _ => call.consumer_id().map(|id| Some(id.name)),
@@ -74,19 +85,6 @@ pub fn was_followed_up(refusal: &Refusal, account: &Account) -> bool {
     let successor = call.consumer.as_deref().and_then(ordered::successor);
     consumer.is_some_and(|name| follows(ApiChange::ConsumerCreate(name)))
         || successor.is_some_and(|name| follows(ApiChange::ConsumerCreate(Some(name))))
-}
-
-fn has_existed_since(refusal: &Refusal, account: &Account) -> bool {
-    let id = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
-    let deleted = id.and_then(|id| account.configs.consumer_deleted(&id));
-    was_joined(refusal, account)
-        || refusal.error.err_code == CONSUMER_DOES_NOT_EXIST && deleted > Some(refusal.at)
-}
-
-/// Whether the consumer that could not be created has been described since.
-pub fn was_joined(refusal: &Refusal, account: &Account) -> bool {
-    let id = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
-    id.and_then(|id| account.configs.consumer(&id)).is_some_and(|known| known.seen > refusal.at)
 }
 
 /// Adds what is known of the thing that was not found.

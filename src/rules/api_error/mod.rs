@@ -6,6 +6,7 @@ mod explained;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod unlisted;
 mod values;
 
 use self::expected::Expectation;
@@ -16,6 +17,7 @@ use super::{Claim, Rule};
 
 use crate::track::event::{Event, Refusal};
 use crate::track::requests::event::RequestEvent;
+use crate::track::requests::recovery::Goal;
 
 pub const RULES: &[&Rule] = &[&RULE];
 
@@ -29,7 +31,10 @@ that the error is about, and the limit where it is known.
 Errors that client libraries expect are not reported: a \"not found\" that a create follows, the deletion of a \
 consumer that has already gone, a queue subscriber that loses the race to create its consumer, \
 and a miss in a key-value bucket or an object store. Any other read or delete that \
-finds nothing is `info`, because it may be a deliberate check. A passing state of the cluster is a `warning`.",
+finds nothing is `info`, because it may be a deliberate check. A passing state of the cluster is a `warning`, or `info` if a retry succeeds at once.
+
+To subscribe by subject, libraries ask which stream takes it, and turn an empty list into \"not found\". That is a \
+`warning` with the cause `stream-not-found`, unless such a stream is then created.",
     causes: &[],
     check,
 };
@@ -40,6 +45,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         Event::Request(event) => match &**event {
             RequestEvent::Declined { call, entry, text } => {
                 cx.report(explained::declined(call, entry, text));
+            }
+            RequestEvent::NoStreamListed { client, realm, subject } => {
+                unlisted::report(client, realm, subject, cx)
             }
             _ => return Claim::Pass,
         },
@@ -57,11 +65,18 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
                 cx.report(expected::with_last_known(finding, &refusal, cx));
             }
         }),
-        Expectation::Race => cx.after(FOLLOW_UP, move |cx| {
-            if !expected::was_joined(&refusal, cx.account) {
-                cx.report(explained::finding(&refusal, Severity::Error));
-            }
-        }),
+        Expectation::Fallback(goal) => {
+            cx.await_outcome(&refusal.client.clone(), goal, move |cx, recovery| {
+                if recovery.is_none() {
+                    let finding = explained::finding(&refusal, Severity::Error);
+                    cx.report(expected::with_last_known(finding, &refusal, cx));
+                }
+            })
+        }
+        Expectation::Passing => {
+            let finding = explained::finding(&refusal, Severity::Warning);
+            cx.report_by_outcome(&refusal.client, Goal::request(&refusal.request), finding);
+        }
         Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),
         Expectation::None => report_with_limit(refusal, cx),
     }

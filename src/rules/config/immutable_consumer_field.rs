@@ -10,6 +10,7 @@ use crate::rules::refusal::refusal_facts;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::base::ids::ConsumerId;
 use crate::track::event::{Event, Refusal};
+use crate::track::requests::recovery::Goal;
 use crate::wire::handshake::Release;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::info::ConsumerInfo;
@@ -118,7 +119,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             .inheriting(limits.unwrap_or_default());
         let retention = stream.get("retention").and_then(Value::as_str);
         let change = Change { refusal: &refusal, id: &id, stored: &stored, comparison, retention };
-        cx.report(change.diagnose(named).and(refusal_facts(&refusal)).fact("consumer", &id.name));
+        let finding =
+            change.diagnose(named).and(refusal_facts(&refusal)).fact("consumer", &id.name);
+        match named {
+            Some(_) => cx.report(finding),
+            // "Create or update" may try the create first.
+            None => cx.report_by_outcome(&refusal.client, Goal::request(&refusal.request), finding),
+        }
     });
     Claim::Mine
 }

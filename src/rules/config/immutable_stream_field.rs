@@ -13,6 +13,7 @@ use crate::track::base::ids::StreamId;
 use crate::track::base::lookup::{Lookup, Question};
 use crate::track::configs::Known;
 use crate::track::event::{Event, Refusal};
+use crate::track::requests::recovery::Goal;
 use crate::wire::handshake::{Info, Release};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::info::StreamInfo;
@@ -108,9 +109,17 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         (NAME_IN_USE, None) | (INVALID_CONFIG | MIRROR_NOT_UPDATABLE, Some(_)) => {
             cx.with_stream(&client, id.clone(), move |cx, stored| {
-                cx.report(
-                    diagnose(&refusal, &id, request, &stored, named).and(refusal_facts(&refusal)),
-                );
+                let finding =
+                    diagnose(&refusal, &id, request, &stored, named).and(refusal_facts(&refusal));
+                match named {
+                    Some(_) => cx.report(finding),
+                    // "Create or update" may try the create first.
+                    None => cx.report_by_outcome(
+                        &refusal.client,
+                        Goal::request(&refusal.request),
+                        finding,
+                    ),
+                }
             })
         }
         _ => return Claim::Pass,

@@ -12,8 +12,8 @@ pub static RULE: Rule = Rule {
     page: "A cluster lists its nodes in INFO, and libraries add them to the servers that they reconnect to. After the \
 next reconnect a client may talk to a node directly, and natsleuth falls silent about it.
 
-It is said once. It can be ignored if the addresses lead to natsleuth (`client_advertise`), or if a capture covers \
-every node. When all nodes advertise one address, on another port than the server's, it is only `info`.",
+It is said once, by a running proxy. It can be ignored if the addresses lead to natsleuth (`client_advertise`). \
+When all nodes advertise one address, on another port than the server's, it is only `info`.",
     causes: Cause::DOCS,
     check,
 };
@@ -30,7 +30,8 @@ const MOST_SHOWN: usize = 16;
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Informed(client) = event else { return Claim::Pass };
     let urls: Vec<_> = client.server.connect_urls.iter().take(MOST_SHOWN).collect();
-    if urls.is_empty() {
+    // Only a proxy has an upstream list. A packet file has no proxy that a client could leave.
+    if urls.is_empty() || !cx.premises.one_upstream_list {
         return Claim::Pass;
     }
     let (key, finding) = match front(client) {

@@ -1,30 +1,45 @@
 use super::facts::{connection_facts, read_stall};
 use crate::prose::counted;
 use crate::rules::context::Context;
+use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
-use crate::time::spoken;
+use crate::time::{Time, spoken};
 use crate::track::event::Event;
-use crate::track::health::event::ConnectionFault;
+use crate::track::health::event::{ConnectionFault, HealthEvent, Pings};
 
 pub static RULE: Rule = Rule {
     id: "stale-connection",
-    about: "A client did not answer the server's PINGs, and was disconnected",
+    about: "One side did not answer the other's PINGs, and the connection was closed",
     page: "The server sends a PING every `ping_interval` (2 minutes) and gives up after `ping_max` (2) have gone \
 unanswered. Libraries answer from the thread or event loop that reads the socket, so whatever blocks that ends the \
-connection.",
-    causes: Cause::DOCS,
+connection.
+
+Clients do the same to the server. One that sends two or more PINGs in vain, and closes when the next would be due, \
+is taken to have given up.",
+ causes: Cause::DOCS,
     check,
 };
 
-causes![PingsUnanswered {
-    id: "pings-unanswered",
-    means: "The client was blocked, paused or unreachable.",
-    fix: "Move blocking work off the I/O loop.",
-}];
+causes![
+    PingsUnanswered {
+        id: "pings-unanswered",
+        means: "The client was blocked, paused or unreachable.",
+        fix: "Move blocking work off the I/O loop.",
+    },
+    ServerSilent {
+        id: "server-silent",
+        means: "The server was paused, overloaded or unreachable, and the client gave up on it.",
+        fix: "Look at the server and the path to it, and give clients another node to go to.",
+    }
+];
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
+    if let ConnectionFault::ServerSilent(pings) = event.fault {
+        cx.report(server_silent(event, pings, cx.at));
+        return Claim::Mine;
+    }
     let ConnectionFault::Stale { pings, stall } = event.fault else { return Claim::Pass };
     let missed = pings.map_or("the server's PINGs unanswered".to_owned(), |pings| {
         format!("{} unanswered for {}", counted(pings.count, "PING"), spoken(cx.at - pings.first))
@@ -41,4 +56,23 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         .fix("for pauses that are meant, such as a debugger's, raise the server's `ping_interval` or `ping_max`");
     cx.report(finding);
     Claim::Mine
+}
+
+fn server_silent(event: &HealthEvent, pings: Pings, closed: Time) -> Finding {
+    let client = &event.client;
+    let summary = format!(
+        "the server at {} left {} unanswered for {}, and {client} closed the connection",
+        client.server_address,
+        counted(pings.count, "PING"),
+        spoken(closed - pings.first)
+    );
+    Finding::error(Cause::ServerSilent, summary)
+        .at_most(Likely)
+        .and(connection_facts(event))
+        .fact("server", &client.server.server_name)
+        .fact("pings", pings.count)
+        .seen(pings.first, "the first of those PINGs was sent")
+        .note("the library reports a stale connection, and reconnects if it may")
+        .fix("look for a paused or overloaded server process or machine at that time, and at the network path to it")
+        .fix("give the client the addresses of other nodes, so that it has somewhere to go")
 }

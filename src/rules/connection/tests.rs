@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use crate::analyzer::simulation::{Diagnoses, Simulation};
+use crate::analyzer::{Analyzer, Premises, Settings};
 use crate::analyzer::{ConnectionId, Ending, Input, Side};
 use crate::catalog::PROTOCOL_ERRORS;
 use crate::rules::finding::Severity;
@@ -213,7 +214,7 @@ fn churn_is_timed_from_the_first_connect_even_if_all_close_at_once() {
 
 #[test]
 fn advertised_addresses_are_warned_of_once_and_do_not_hide_lame_duck_mode() {
-    let mut sim = Simulation::new();
+    let mut sim = proxied();
     let info = json!({"connect_urls": ["10.0.0.2:4222"]});
     let ids = [(); 3].map(|()| sim.connect_with(json!({}), info.clone()));
     sim.take().assert_only("cluster-bypass/advertised-urls", info);
@@ -276,7 +277,7 @@ fn a_script_that_runs_the_nats_command_is_only_a_notice() {
 
 #[test]
 fn one_address_for_all_nodes_may_be_the_proxys_own() {
-    let mut sim = Simulation::new();
+    let mut sim = proxied();
     for (urls, severity) in [
         (["gate:14222", "gate:14222"], Severity::Info),
         (["a:14222", "b:14222"], Severity::Warning),
@@ -285,6 +286,56 @@ fn one_address_for_all_nodes_may_be_the_proxys_own() {
         let found = sim.take();
         assert_eq!(
             found.assert_only("cluster-bypass/advertised-urls", json!({})).finding.severity,
+            severity
+        );
+    }
+}
+
+fn proxied() -> Simulation {
+    let premises = Premises { one_upstream_list: true, ..Premises::default() };
+    Simulation::with(|sink| Analyzer::new(Settings { premises, ..Settings::default() }, sink))
+}
+
+#[test]
+fn a_capture_has_no_proxy_to_leave() {
+    let mut sim = Simulation::new();
+    sim.connect_with(json!({}), json!({"connect_urls": ["10.0.0.2:4222"]}));
+    sim.finish().assert_silent();
+}
+
+#[test]
+fn only_pings_on_a_beat_show_that_a_client_gave_up() {
+    for (pauses, has_given_up) in
+        [(&[300, 300][..], true), (&[900], false), (&[900, 1], false), (&[20, 20], false)]
+    {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        for pause in pauses {
+            sim.send(app, Side::Client, "PING\r\n");
+            sim.wait_ms(*pause);
+        }
+        sim.close(app, Side::Client);
+        let expected = Vec::from_iter(has_given_up.then_some("stale-connection/server-silent"));
+        assert_eq!(sim.finish().ids(), expected, "{pauses:?}");
+    }
+}
+
+#[test]
+fn short_connections_are_a_warning_only_if_they_seem_to_be_one_program() {
+    for (name, subjects, severity) in [
+        ("hook", 1, Severity::Warning),
+        ("hook", 20, Severity::Info),
+        ("kit-0.6.3", 1, Severity::Info),
+    ] {
+        let mut sim = Simulation::new();
+        for turn in 0..20 {
+            let id = sim.connect(name);
+            sim.send(id, Side::Client, format!("SUB case{} 1\r\n", turn % subjects));
+            sim.close(id, Side::Client);
+        }
+        let found = sim.finish();
+        assert_eq!(
+            found.assert_has("connection-churn/connect-per-operation", json!({})).finding.severity,
             severity
         );
     }

@@ -6,7 +6,7 @@ use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::base::client::Client;
 use crate::track::event::Event;
-use crate::wire::Side;
+use crate::wire::{Side, Unreadable};
 
 pub static RULE: Rule = Rule {
     id: "tls-failed",
@@ -74,6 +74,17 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let finding = match event {
         Event::TlsFailed { client, with, reason } => {
             handshake(client, *with, reason).client(client)
+        }
+        Event::Unreadable { client, why: Unreadable::TlsExpected } => {
+            let summary = format!(
+                "the WebSocket port at {} speaks only TLS, and the client dialled it without",
+                client.server_address
+            );
+            Finding::error(Cause::Client, summary)
+                .client(client)
+                .about(client.address.ip().to_string())
+                .fact("side", "client")
+                .fix("connect with a wss:// URL instead of ws://")
         }
         Event::Health(event) => match event.err.as_ref().and_then(|it| it.entry) {
             Some(entry) if entry.kind == ErrKind::TlsRequired => Finding::error(

@@ -32,7 +32,7 @@ causes![
     Malformed {
         id: "malformed",
         means: "It began as a known protocol and then broke its rules.",
-        fix: "Look for a wrong size, or two threads writing to one socket.",
+        fix: "Look for a space in a subject or a queue group, a wrong size, or two threads writing to one socket.",
     },
     OverLimit {
         id: "over-limit",
@@ -92,9 +92,26 @@ fn unreadable(why: &Unreadable) -> Finding {
                 .fact("problem", what)
                 .fix("look for a size that does not match its payload, or two threads writing to one socket; the server closes a client that sends this")
         }
+        Unreadable::Arguments(operation) => {
+            let what = format!("a {operation} with the wrong number of arguments");
+            let names = if *operation == "SUB" { "the subject or the queue group" } else { "the subject or the reply subject" };
+            Finding::warning(Cause::Malformed, format!("this connection carried {what}, which breaks the protocol; it is not analysed from here on"))
+                .fact("problem", what)
+                .fact("operation", operation)
+                .fix(format!("look for a space in {names}, or an empty subject; the server closes a client that sends this"))
+        }
+        Unreadable::UpgradeRefused(status) => upgrade_refused(*status),
+        Unreadable::TlsExpected => upgrade_refused(400),
         Unreadable::OverLimit(what) => {
             Finding::info(Cause::OverLimit, format!("this connection carried {what}, which is over an analysis limit; it is not analysed from here on"))
                 .fact("problem", what)
         }
     }
+}
+
+fn upgrade_refused(status: u16) -> Finding {
+    Finding::warning(Cause::Malformed, format!("the server refused a WebSocket upgrade with HTTP status {status}"))
+        .fact("problem", "a WebSocket upgrade that the server refused")
+        .fact("status", status)
+        .fix("read the server's log for the reason; for 403, compare the page's origin with `same_origin` and `allowed_origins`")
 }

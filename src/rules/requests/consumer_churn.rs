@@ -3,7 +3,7 @@ use crate::rules::finding::{Finding, Severity};
 use crate::rules::rates::{how_often, rate_facts};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
-use crate::track::requests::event::RequestEvent;
+use crate::track::requests::event::{CreatePattern, RequestEvent};
 
 pub static RULE: Rule = Rule {
     id: "consumer-churn",
@@ -12,7 +12,8 @@ pub static RULE: Rule = Rule {
 lingers until its `inactive_threshold`. Listing a bucket's keys or history creates one each time.
 
 Reported at `consumer_churn_count` (20) creates on one stream by one connection within `rate_window` (10 s). It is \
-only `info` when they differ in name or filter and all seem to be kept, as at start-up. Updates are not counted, nor \
+only `info` when they differ in name or filter and all seem to be kept, as at start-up, or when each starts further on in \
+the stream, as an ordered reader's do. Updates are not counted, nor \
 are reads of objects, which have no other way.",
     causes: Cause::DOCS,
     check,
@@ -26,26 +27,26 @@ causes![CreatePerOperation {
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Request(event) = event else { return Claim::Pass };
-    let RequestEvent::ConsumersCreated { client, stream, rate, are_disposable } = &**event else {
+    let RequestEvent::ConsumersCreated { client, stream, rate, pattern } = &**event else {
         return Claim::Pass;
     };
     let stream = &stream.name;
     let summary =
         format!("{client} created a consumer on stream {stream} {}", how_often(*rate, cx.at));
-    let severity = if *are_disposable { Severity::Warning } else { Severity::Info };
+    let severity =
+        if *pattern == CreatePattern::Disposable { Severity::Warning } else { Severity::Info };
     let is_go = client.library.as_ref().is_some_and(|library| library.starts_with("go "));
     let finding = Finding::new(severity, Cause::CreatePerOperation, summary)
         .client(client)
         .fact("stream", stream)
         .and(rate_facts("consumers", *rate, cx.at))
-        .note(match (are_disposable, stream.starts_with("KV_")) {
-            (false, _) => "they differ and none was seen to be dropped, so this may be start-up",
-            (true, true) => "each call to list keys, read a history or start a watch creates one",
-            (true, false) => {
+        .note(match (pattern, stream.starts_with("KV_")) { (CreatePattern::Resuming, _) => "each starts further on, as when a library replaces an ordered consumer after a gap", (CreatePattern::Kept, _) => "they differ and none was seen to be dropped, so this may be start-up",
+            (CreatePattern::Disposable, true) => "each call to list keys, read a history or start a watch creates one",
+            (CreatePattern::Disposable, false) => {
                 "each costs the server memory, and lingers until it is deleted or expires"
             }
         })
-        .when(*are_disposable && is_go && !stream.starts_with("KV_"), |finding| {
+        .when(*pattern != CreatePattern::Kept && is_go && !stream.starts_with("KV_"), |finding| {
             finding.fix("read an ordered consumer with Consume or Messages: nats.go replaces it on every Next and Fetch")
         })
         .fix(match stream.strip_prefix("KV_") {

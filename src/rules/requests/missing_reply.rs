@@ -56,6 +56,16 @@ impl NearStream {
     }
 }
 
+/// The bucket that a subject writes to: its kind, the `nats` subcommand for that kind, and its name.
+pub fn written_bucket(subject: &str) -> Option<(&'static str, &'static str, &str)> {
+    let (kind, command, rest) = match subject.split_once('.')? {
+        ("$KV", rest) => ("key-value bucket", "kv", rest),
+        ("$O", rest) => ("object store", "object", rest),
+        _ => return None,
+    };
+    Some((kind, command, rest.split_once('.')?.0))
+}
+
 /// Adds who asked, and on which subject.
 pub fn caller_facts(call: &FailedRequest) -> impl Detail {
     move |finding| finding.client(&call.client).fact("subject", call.request.subject())
@@ -64,6 +74,10 @@ pub fn caller_facts(call: &FailedRequest) -> impl Detail {
 /// Completes a summary which says that no stream takes the subject, and adds the fix.
 pub fn missing_stream_advice(subject: &str, near: Option<NearStream>) -> impl Detail {
     move |mut finding| {
+        if let Some((kind, command, bucket)) = written_bucket(subject) {
+            let list = nats_command(&Realm::default(), [command, "ls"]);
+            return finding.fact("bucket", bucket).fix(format!("create the {kind} {bucket} before writing, or correct its name; {list} under the client's credentials shows the names"));
+        }
         let Some(NearStream { miss, filter, stream }) = near else {
             let list = nats_command(&Realm::default(), ["stream", "ls"]);
             return finding.fix(format!(

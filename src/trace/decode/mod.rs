@@ -199,6 +199,13 @@ fn reason(why: Unreadable) -> String {
     match why {
         Unreadable::Tls => "TLS".into(),
         Unreadable::Link(kind) => format!("a {kind} link"),
+        Unreadable::Arguments(operation) => {
+            format!("a {operation} with the wrong number of arguments")
+        }
+        Unreadable::UpgradeRefused(status) => {
+            format!("a WebSocket upgrade that was refused with {status}")
+        }
+        Unreadable::TlsExpected => "plain WebSocket on a TLS port".into(),
         Unreadable::UnknownProtocol => "another protocol".into(),
         Unreadable::Malformed(what) | Unreadable::OverLimit(what) => what.into(),
     }

@@ -16,6 +16,7 @@ use crate::track::health::churn::ShortConnections;
 use crate::track::interest::model::Interest;
 use crate::track::mqtt::client_ids::ClientIds;
 use crate::track::requests::activity::Activity;
+use crate::track::requests::recovery::Recoveries;
 use crate::track::resources::Resources;
 use crate::track::routing::event::RoutingEvent;
 use crate::track::routing::router::Router;
@@ -29,6 +30,7 @@ pub struct Account {
     pub deliveries: Deliveries,
     pub activity: Activity,
     pub buckets: Buckets,
+    pub recoveries: Recoveries,
     pub interest: Interest,
     pub short_connections: ShortConnections,
     pub mqtt_ids: ClientIds,
@@ -49,6 +51,7 @@ impl Account {
             deliveries: Deliveries::default(),
             activity: Activity::default(),
             buckets: Buckets::default(),
+            recoveries: Recoveries::default(),
             interest: Interest::default(),
             short_connections: ShortConnections::default(),
             batches: OpenBatches::default(),
@@ -82,6 +85,7 @@ impl Account {
         if whose.is_all() {
             self.batches.transfer_all(&mut to.batches, counters);
             self.mqtt_ids.transfer_all(&mut to.mqtt_ids, counters);
+            self.recoveries.transfer_all(&mut to.recoveries, counters);
         }
     }
 

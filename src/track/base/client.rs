@@ -132,6 +132,10 @@ impl Client {
         size_of::<(Self, Info, Coverage, RecentReplies)>() + texts.sum::<usize>()
     }
 
+    pub fn is_nats_command(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.starts_with("NATS CLI Version"))
+    }
+
     /// False when the login was not seen, so that the account could be any.
     pub fn is_identified(&self) -> bool {
         self.account.is_some() || self.login != Identity::Unseen

@@ -57,6 +57,17 @@ impl Coverage {
         self.0.lock().read[from as usize].lose(period);
     }
 
+    /// Nothing is known of either direction from this time on, until it is resumed.
+    pub fn suspend(&self, since: Time) {
+        self.0.lock().read.iter_mut().for_each(|periods| periods.lose(since..=Time::MAX));
+    }
+
+    pub fn resume(&self, now: Time) {
+        for gap in self.0.lock().read.iter_mut().filter_map(|periods| periods.gaps.last_mut()) {
+            *gap = *gap.start()..=now.min(*gap.end());
+        }
+    }
+
     /// Nothing more will be read, although the connection may go on.
     pub fn end(&self, at: Time) {
         self.0.lock().read.iter_mut().for_each(|periods| periods.end = periods.end.min(at));

@@ -179,7 +179,8 @@ impl Consumer {
     #[inline]
     pub fn acked(&mut self, cx: &mut ConsumerContext<'_>, from: u32, ack: &ClientAck) {
         let (now, ledger) = (cx.now, &mut self.ledger);
-        self.inactivity.used(now, ledger.settings.as_deref());
+        let unacked = self.last_delivery.filter(|_| ledger.pending.len() > 0);
+        self.inactivity.used(now, ledger.settings.as_deref(), unacked);
         if ledger.ignores_acks() {
             return;
         }
@@ -273,7 +274,9 @@ impl Consumer {
         {
             self.ledger.long_pulls.sent(by, LongPull { sent: cx.now, expires, batch });
         }
-        self.inactivity.used(cx.now, self.ledger.settings.as_deref());
+        let unacked = self.last_delivery.filter(|_| self.ledger.pending.len() > 0);
+        self.inactivity.used(cx.now, self.ledger.settings.as_deref(), unacked);
+
         self.ledger.puller = Some(by);
         self.stall.pulled(cx, &mut self.ledger, by);
     }

@@ -36,6 +36,7 @@ pub enum ConsumerFault {
     AckUnheard {
         sequence: u64,
         deleted: Option<Time>,
+        is_policy_known: bool,
     },
     FlowControlUnanswered {
         asked: Time,
@@ -48,6 +49,8 @@ pub enum ConsumerFault {
     },
     /// Pulls bring nothing while messages are unsettled, and the configuration was not seen.
     StuckUnconfigured,
+    /// The same, from a consumer whose ack policy is none.
+    AckNotExpected,
     HeartbeatsStopped {
         last_heard: Time,
         interval: Duration,

@@ -13,6 +13,8 @@ pub struct IdlePeriod {
     pub until: Time,
     /// The consumer's `inactive_threshold`.
     pub threshold: Duration,
+    /// When the AckWait of the last unacked message ended, if any was unacked.
+    pub acks_due: Option<Time>,
 }
 
 pub struct Inactivity {
@@ -27,16 +29,17 @@ impl Inactivity {
         Self { last_active, idle: None }
     }
 
-    /// A client pulled, or answered a delivery.
+    /// A client pulled, or answered a delivery. `unacked` is the latest delivery, if any is unacked.
     #[inline]
-    pub fn used(&mut self, now: Time, settings: Option<&AckSettings>) {
+    pub fn used(&mut self, now: Time, settings: Option<&AckSettings>, unacked: Option<Time>) {
         let since = std::mem::replace(&mut self.last_active, now);
         if let Some(settings) = settings
             && let Some(threshold) = settings.inactive_threshold
             && settings.is_pull
             && now - since > threshold
         {
-            self.idle.get_or_insert(IdlePeriod { since, until: now, threshold });
+            let acks_due = unacked.map(|delivered| delivered + settings.ack_wait);
+            self.idle.get_or_insert(IdlePeriod { since, until: now, threshold, acks_due });
         }
     }
 }

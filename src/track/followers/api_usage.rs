@@ -13,7 +13,7 @@ use crate::track::base::inbox::fingerprint;
 use crate::track::base::rate::RateWindow;
 use crate::track::base::table::Table;
 use crate::track::requests::activity::ApiChange;
-use crate::track::requests::event::RequestEvent;
+use crate::track::requests::event::{CreatePattern, RequestEvent};
 use crate::track::requests::request::{ApiCall, Reply, ReplyKind, Request};
 use crate::wire::Side;
 use crate::wire::jetstream::api::Operation;
@@ -25,7 +25,15 @@ struct Creation {
     purpose: u64,
     /// An ephemeral pull consumer, which a client can drop without a word.
     is_ephemeral_pull: bool,
+    /// Where it starts, if it could be an ordered consumer that resumes.
+    resumes_at: Option<u64>,
     before: Endings,
+}
+
+impl Creation {
+    fn resumes(&self, earlier: &Self) -> bool {
+        self.purpose == earlier.purpose && self.resumes_at > earlier.resumes_at
+    }
 }
 
 /// Running counts of the ways in which a client shows that it is done with a consumer.
@@ -84,7 +92,9 @@ impl ApiUsage {
             self.pushed_to.push_front(fingerprint(subject.as_bytes()));
         }
         let is_ephemeral_pull = durable.is_none() && pushed_to.is_none();
-        let creation = Creation { purpose, is_ephemeral_pull, before: self.endings };
+        let is_ordered = durable.is_none() && field("ack_policy").is_none_or(|it| it == "none");
+        let resumes_at = request["config"]["opt_start_seq"].as_u64().filter(|_| is_ordered);
+        let creation = Creation { purpose, is_ephemeral_pull, resumes_at, before: self.endings };
         let (thresholds, counters) = (cx.resources.thresholds.load(), &cx.resources.counters);
         let window =
             self.creations.touch_or_insert(cx.now, &stream, counters, RateWindow::default)?;
@@ -100,11 +110,20 @@ impl ApiUsage {
         let pulled = creations.iter().filter(|creation| creation.is_ephemeral_pull).count() as u64;
         let discards = (self.endings.discards - before.discards)
             .max(pulled.min(self.endings.unsubscribes - before.unsubscribes));
+        let successors = creations.iter().zip(creations.iter().skip(1));
+        let pattern =
+            if successors.filter(|(earlier, later)| later.resumes(earlier)).count() >= half {
+                CreatePattern::Resuming
+            } else if purposes.len() <= half || discards >= half as u64 {
+                CreatePattern::Disposable
+            } else {
+                CreatePattern::Kept
+            };
         Some(RequestEvent::ConsumersCreated {
             client: Arc::clone(&cx.client),
             stream,
             rate,
-            are_disposable: purposes.len() <= half || discards >= half as u64,
+            pattern,
         })
     }
 }
@@ -123,6 +142,16 @@ fn purpose(stream: &StreamId, request: &Value) -> Option<u64> {
         _ => format!("{filter} {}", config["filter_subjects"]),
     };
     Some(fingerprint(purpose.as_bytes()))
+}
+
+fn unlisted(cx: &Context, call: &ApiCall, reply: &Message<'_>) -> Option<RequestEvent> {
+    let subject =
+        call.json()?.get("subject")?.as_str().filter(|it| !matches!(*it, "" | ">"))?.into();
+    let list: Value =
+        serde_json::from_slice(reply.whole_body().filter(|body| body.len() <= SMALL_PAYLOAD)?)
+            .ok()?;
+    let (client, realm) = (Arc::clone(&cx.client), call.realm.clone());
+    (list["total"] == 0).then_some(RequestEvent::NoStreamListed { client, realm, subject })
 }
 
 fn learn_limits(cx: &mut Context, reply: &Message<'_>) -> Option<()> {
@@ -160,7 +189,11 @@ impl Follower for ApiUsage {
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         let (Some(call), ReplyKind::Api(error)) = (&request.api, &reply.kind) else { return };
+        if let Some(domain) = call.realm.domain() {
+            cx.account.lock().configs.learn_domain(&domain);
+        }
         let event = match (call.operation, error) {
+            (Operation::StreamNames, None) => unlisted(cx, call, reply.message),
             (Operation::StreamInfo | Operation::ConsumerInfo, _) => self.polled(cx, call),
             (Operation::ConsumerCreate, None) => self.created(cx, call),
             (Operation::AccountInfo, None) if call.realm == Realm::OWN => {

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::follower::{Follower, Silence};
+use super::in_flight;
 use crate::catalog::{self, StatusKind};
 use crate::time::Time;
 use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
+use crate::track::base::ids::Realm;
 use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
 use crate::track::base::subscriptions::Subscription;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
@@ -25,6 +27,8 @@ use crate::wire::{Side, class};
 
 const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
+/// Where no reply can come, any wait at all has timed out.
+const ANY_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Caller {
@@ -111,7 +115,7 @@ impl Caller {
     /// `None` when the reply was for someone else, or the time for gathering replies is over.
     fn listening(
         &mut self,
-        cx: &Context,
+        cx: &mut Context,
         request: &Request,
         silence: Silence,
     ) -> Option<Listening> {
@@ -123,7 +127,9 @@ impl Caller {
             return abandoned.map(Listening::Until);
         }
         if let Some(left) = abandoned.or_else(|| self.left(cx, request)) {
-            if left - request.sent < SHORTEST_WAIT || self.left_open == Self::MOST_LEFT_OPEN {
+            if self.left_open == Self::MOST_LEFT_OPEN
+                || !self.has_timed_out(cx, request, left - request.sent)
+            {
                 return None;
             }
             self.left_open += 1;
@@ -140,6 +146,16 @@ impl Caller {
                 },
             );
         listening.min().or(is_in_unseen_inbox(cx, request).then_some(Listening::Inbox))
+    }
+
+    fn has_timed_out(&self, cx: &mut Context, request: &Request, waited: Duration) -> bool {
+        let mut is_hopeless = || {
+            let realm = Realm::OWN;
+            let stream = cx.account.lock().configs.stream_taking(&realm, &request.subject);
+            stream.is_some_and(|it| it.info.config.no_ack && it.seen < request.sent)
+                && !self.answers.history(&request.subject).was_served
+        };
+        waited >= SHORTEST_WAIT || (waited >= ANY_WAIT && is_hopeless())
     }
 
     /// When it drained or closed its connection, if it was waiting for this one reply until then.
@@ -206,6 +222,9 @@ impl Follower for Caller {
     }
 
     fn closed(&mut self, cx: &mut Context, close: Close, _unfinished: Option<Head<'_>>) {
+        if close.by == Side::Server && !cx.is_close_explained {
+            in_flight::cut_off(cx, &self.answers);
+        }
         if self.has_found_nobody && close.by == Side::Server {
             cx.account.lock().activity.note_close_after_503(
                 close.at,

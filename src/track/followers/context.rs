@@ -28,6 +28,8 @@ pub struct Context {
     pub subscriptions: Subscriptions,
     pub requests: OpenRequests,
     pub close: Option<Close>,
+    /// The server closes the connection over something that the client did, and that has its finding.
+    pub is_close_explained: bool,
 
     /// Once locked it stays so for the rest of the read, so core messages leave it alone.
     pub account: AccountLock,
@@ -54,6 +56,7 @@ impl Context {
             subscriptions: Subscriptions::new(resources.counters.lease(&limits::SUBSCRIPTIONS)),
             requests: OpenRequests::new(resources.counters.lease(&limits::REQUESTS)),
             close: None,
+            is_close_explained: false,
             account: AccountLock::new(accounts.lobby()),
             membership: Membership::default(),
             left_accounts: Vec::new(),

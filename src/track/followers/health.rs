@@ -8,10 +8,12 @@ use super::follower::{Follower, Taken};
 use crate::catalog::ErrKind;
 use crate::time::Time;
 use crate::track::base::ending::Close;
+use crate::track::base::inbox::{fingerprint, is_inbox};
 use crate::track::health::churn::ShortConnections;
 use crate::track::health::event::{
     ConnectionFault, Credentials, ErrReply, HealthEvent, Login, Oversized, Pings, WRITE_DEADLINE,
 };
+use crate::track::health::keepalive::Keepalive;
 use crate::track::health::reader::Reader;
 use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
@@ -32,8 +34,9 @@ pub struct Health {
     oversized: Option<Box<Oversized>>,
     /// The server has refused a message that is still on its way, and is known only at the close.
     refused_size: Option<ErrReply>,
-    /// The server has said why it closes the connection.
-    is_explained: bool,
+    /// A fingerprint of the first subject, other than an inbox, that it subscribed to.
+    interest: Option<u64>,
+    keepalive: Keepalive,
 }
 
 impl Health {
@@ -58,7 +61,7 @@ impl Health {
     }
 
     fn read_err(&mut self, cx: &mut Context, err: ErrReply) {
-        self.is_explained |= err.entry.is_some_and(|entry| entry.closes);
+        cx.is_close_explained |= err.entry.is_some_and(|entry| entry.closes);
         let stall = self.reader.recent(cx.now, cx.resources.thresholds.load().slow_reader);
         let fault = match err.kind() {
             ErrKind::Permission(_) => return,
@@ -100,7 +103,19 @@ impl Health {
         } else {
             return;
         }
-        self.is_explained = true;
+        cx.is_close_explained = true;
+    }
+
+    fn left(&self, cx: &mut Context) {
+        // A PONG can also be stuck behind what the client has yet to read.
+        let is_reading = self.reader.recent(cx.now, Duration::ZERO).is_none();
+        if let Some(pings) =
+            self.keepalive.given_up(cx.now).filter(|it| is_reading && cx.covers(it.first..))
+        {
+            raise(cx, ConnectionFault::ServerSilent(pings), None);
+        } else if self.login.credentials.is_some() {
+            count_if_short(cx, self.interest);
+        }
     }
 
     fn settle_size(&mut self, cx: &mut Context) {
@@ -111,7 +126,7 @@ impl Health {
 
     fn settle_stall(&mut self, cx: &mut Context) {
         if self.warn_at.take().is_some()
-            && !self.is_explained
+            && !cx.is_close_explained
             && let Some(stall) =
                 self.reader.current(cx.now, cx.resources.thresholds.load().slow_reader)
         {
@@ -160,7 +175,15 @@ impl Follower for Health {
             (Side::Server, Op::Ping) => {
                 self.pings.get_or_insert(Pings { count: 0, first: cx.now }).count += 1;
             }
-            (Side::Server, Op::Pong) => self.login.was_accepted = true,
+            (Side::Client, Op::Ping) => self.keepalive.pinged(cx.now),
+            (Side::Server, Op::Pong) => {
+                (self.login.was_accepted, self.keepalive) = (true, Keepalive::default())
+            }
+            (Side::Client, Op::Sub { subject, .. })
+                if !is_inbox(subject) && !subject.ends_with(b".*") =>
+            {
+                self.interest.get_or_insert_with(|| fingerprint(subject));
+            }
             (Side::Server, Op::Err(text)) => self.read_err(cx, ErrReply::new(text)),
             _ => {}
         }
@@ -187,10 +210,9 @@ impl Follower for Health {
         }
         self.settle_size(cx);
         match close.by {
-            _ if self.is_explained => {}
+            _ if cx.is_close_explained => {}
             Side::Server => self.closed_without_a_word(cx),
-            Side::Client if self.login.credentials.is_some() => count_if_short(cx),
-            Side::Client => {}
+            Side::Client => self.left(cx),
         }
         self.settle_stall(cx);
     }
@@ -216,12 +238,12 @@ pub(super) fn raise(cx: &mut Context, fault: ConnectionFault, err: Option<ErrRep
 }
 
 /// The client has closed a connection on which it had logged in.
-fn count_if_short(cx: &mut Context) {
+fn count_if_short(cx: &mut Context, interest: Option<u64>) {
     cx.ensure_placed();
     let lifetime = cx.opened..cx.now;
     if ShortConnections::is_short(&lifetime)
         && let Some(churn) =
-            cx.account.lock().short_connections.add(&cx.client, lifetime, &cx.resources)
+            cx.account.lock().short_connections.add(&cx.client, lifetime, interest, &cx.resources)
     {
         raise(cx, churn, None);
     }

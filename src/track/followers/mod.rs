@@ -4,6 +4,7 @@
 
 pub mod api_usage;
 pub mod caller;
+pub mod closed_inboxes;
 mod consumers;
 pub mod consuming;
 pub mod context;
@@ -11,11 +12,13 @@ pub mod denials;
 pub mod expiry;
 pub mod follower;
 pub mod health;
+mod in_flight;
 pub mod mqtt;
 pub mod narrator;
 pub mod pubsub;
 pub mod replies;
 pub mod responder;
+pub mod retries;
 pub mod routing;
 pub mod sources;
 pub mod stan;

@@ -141,7 +141,6 @@ impl Follower for Responder {
             }
             cx.client.replies.add(reply, is_blank(message));
             self.has_replied = true;
-            
         } else if let Some(delivered) = self.disclosed.remove(&reply) {
             self.has_replied = true;
             Self::replied_slowly(cx, reply, delivered);
@@ -169,10 +168,7 @@ impl Follower for Responder {
     }
 
     fn deadline(&self) -> Option<Time> {
-        earliest([
-            self.held.oldest().map(|delivered| delivered + self.patience),
-            self.forgets_at(),
-        ])
+        earliest([self.held.oldest().map(|delivered| delivered + self.patience), self.forgets_at()])
     }
 
     fn tick(&mut self, cx: &mut Context) {

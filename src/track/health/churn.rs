@@ -1,5 +1,6 @@
 //! Counts the connections that clients close again at once.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
@@ -14,8 +15,13 @@ use crate::track::resources::Resources;
 
 const SHORT: Duration = Duration::from_secs(1);
 
-/// The lifetimes of an account's short connections, by address and client name.
-pub struct ShortConnections(Table<(IpAddr, Option<String>), RateWindow<Range<Time>>>);
+struct Visit {
+    lifetime: Range<Time>,
+    interest: Option<u64>,
+}
+
+/// An account's short connections, by address and client name.
+pub struct ShortConnections(Table<(IpAddr, Option<String>), RateWindow<Visit>>);
 
 impl Default for ShortConnections {
     fn default() -> Self {
@@ -28,21 +34,31 @@ impl ShortConnections {
         lifetime.end - lifetime.start <= SHORT
     }
 
-    /// Returns the churn that this connection completes, if any.
+    /// Returns the churn that this connection completes, if any. `interest` is what it subscribed to.
     pub fn add(
         &mut self,
         client: &Client,
         lifetime: Range<Time>,
+        interest: Option<u64>,
         resources: &Resources,
     ) -> Option<ConnectionFault> {
         let (thresholds, counters) = (resources.thresholds.load(), &resources.counters);
         let (now, key) = (lifetime.end, (client.address.ip(), client.name.clone()));
         let window = self.0.touch_or_insert(now, &key, counters, RateWindow::default)?;
-        let (mut rate, lifetimes) =
-            window.add(now, lifetime, thresholds.connection_churn_count, thresholds.rate_window)?;
+        let (mut rate, visits) = window.add(
+            now,
+            Visit { lifetime, interest },
+            thresholds.connection_churn_count,
+            thresholds.rate_window,
+        )?;
         // Connections that were open side by side can all close in an instant.
-        rate.since = lifetimes.iter().map(|it| it.start).min()?;
-        let longest = lifetimes.iter().map(|it| it.end - it.start).max()?;
-        Some(ConnectionFault::Churn { rate, longest })
+        rate.since = visits.iter().map(|it| it.lifetime.start).min()?;
+        let longest = visits.iter().map(|it| it.lifetime.end - it.lifetime.start).max()?;
+        let interests: HashSet<u64> = visits.iter().filter_map(|it| it.interest).collect();
+        Some(ConnectionFault::Churn {
+            rate,
+            longest,
+            do_different_work: interests.len() > rate.count / 2,
+        })
     }
 }

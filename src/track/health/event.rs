@@ -25,6 +25,8 @@ pub enum ConnectionFault {
         pings: Option<Pings>,
         stall: Option<ReadStall>,
     },
+    /// The client closed the connection after these PINGs of its own had no answer.
+    ServerSilent(Pings),
     /// `None` when no message above the announced limit was seen.
     TooLarge(Option<Oversized>),
     /// The server closed the connection of a client that had stopped reading.
@@ -36,6 +38,8 @@ pub enum ConnectionFault {
     Churn {
         rate: Rate,
         longest: Duration,
+        /// Most of them subscribed to a subject that none of the others did.
+        do_different_work: bool,
     },
     /// Any other `-ERR`, with the subject that it is about where that is evident.
     Other {
@@ -116,7 +120,7 @@ impl Credentials {
     }
 }
 
-/// The server's PINGs since the client's last PONG.
+/// One side's PINGs since the other's last PONG.
 #[derive(Clone, Copy)]
 pub struct Pings {
     pub count: u64,

@@ -2,4 +2,5 @@
 
 pub mod churn;
 pub mod event;
+pub mod keepalive;
 pub mod reader;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::request::Request;
 use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId, Whose};
@@ -39,6 +40,8 @@ pub struct Activity {
     holders: Table<u64, HeldRequest>,
     changes: Table<(StreamId, ApiChange), Time>,
     closes_after_503: Table<ConnectionId, Time>,
+    /// By the fingerprint of the reply subject.
+    denied_replies: Table<u64, Time>,
     /// The account's JetStream limits, as a client was last told them.
     pub limits: Option<Map<String, Value>>,
 }
@@ -49,6 +52,7 @@ impl Default for Activity {
             holders: Table::new(&limits::HELD_REQUESTS),
             changes: Table::new(&limits::API_CHANGES),
             closes_after_503: Table::new(&limits::DISMISSALS),
+            denied_replies: Table::new(&limits::DENIED_REPLIES),
             limits: None,
         }
     }
@@ -70,6 +74,7 @@ impl Activity {
                 |at, other| *at = other.max(*at),
             );
             self.closes_after_503.transfer_all(&mut to.closes_after_503, counters);
+            self.denied_replies.transfer_all(&mut to.denied_replies, counters);
             to.limits = to.limits.take().or(self.limits.take());
         }
     }
@@ -86,6 +91,14 @@ impl Activity {
     /// When the server closed a connection on which it had answered "no responders".
     pub fn closed_after_503(&self, connection: ConnectionId) -> Option<Time> {
         self.closes_after_503.get(&connection).copied()
+    }
+
+    pub fn was_reply_denied(&self, request: &Request) -> bool {
+        self.denied_replies.get(&fingerprint(&request.reply)).is_some_and(|at| *at >= request.sent)
+    }
+
+    pub fn note_denied_reply(&mut self, now: Time, subject: &[u8], counters: &Counters) {
+        self.denied_replies.insert(now, fingerprint(subject), now, counters);
     }
 
     pub fn note_close_after_503(

@@ -7,14 +7,23 @@ use super::responders::ReplyHistory;
 use crate::catalog;
 use crate::time::Time;
 use crate::track::base::client::Client;
-use crate::track::base::ids::StreamId;
+use crate::track::base::ids::{ConsumerId, Realm, StreamId};
 use crate::track::base::rate::Rate;
+use crate::wire::jetstream::pull::PullRequest;
 use crate::wire::subject::Name;
 
 pub enum RequestEvent {
     /// The server said at once that nobody takes the subject.
     NoResponders(FailedRequest),
     Unanswered(FailedRequest, Listening),
+    CutOff(CutOffPublishes),
+    PulledDeaf(DeafPull),
+    /// The client asked which stream takes a subject, and the list was empty.
+    NoStreamListed {
+        client: Arc<Client>,
+        realm: Realm,
+        subject: Name,
+    },
     /// JetStream answered with a status line that is not routine.
     Declined {
         call: FailedRequest,
@@ -47,13 +56,40 @@ pub enum RequestEvent {
         consumer: Option<Name>,
         rate: Rate,
     },
-    /// `are_disposable` unless each is different and all seem to be kept.
+
     ConsumersCreated {
         client: Arc<Client>,
         stream: StreamId,
         rate: Rate,
-        are_disposable: bool,
+        pattern: CreatePattern,
     },
+}
+
+/// What the consumers that a client created in quick succession have in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CreatePattern {
+    /// Each is different, and all seem to be kept.
+    Kept,
+    Disposable,
+    /// Each takes up further on in the stream, as an ordered reader's do.
+    Resuming,
+}
+
+/// The publishes to one stream that had no ack when the server closed the connection.
+pub struct CutOffPublishes {
+    pub client: Arc<Client>,
+    pub stream: Name,
+    pub first: Request,
+    pub count: u64,
+}
+
+/// A pull to an inbox on which its client no longer listens.
+#[derive(Clone)]
+pub struct DeafPull {
+    pub client: Arc<Client>,
+    pub id: ConsumerId,
+    pub request: PullRequest,
+    pub unsubscribed: Time,
 }
 
 #[derive(Clone)]

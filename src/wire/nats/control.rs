@@ -13,8 +13,6 @@ use super::{Head, Headers, Message, Op, link, usual};
 use crate::wire::framer::{Grammar, LINE_TOO_LONG, MAX_LINE, Need, Shape, Stop};
 use crate::wire::{Frame, Side, Unreadable, Visitor};
 
-const BAD_ARGUMENTS: Unreadable =
-    Unreadable::Malformed("an operation with the wrong number of arguments");
 const BAD_SIZE: Unreadable = Unreadable::Malformed("a size that is not a number of 1 to 9 digits");
 
 pub struct Nats;
@@ -143,12 +141,13 @@ fn message(arguments: &[u8], has_sid: bool, has_headers: bool) -> Result<Message
     if header_size > MAX_HEADERS {
         return Err(Unreadable::OverLimit("a header block above 1 MiB"));
     }
+    let bad_arguments = Unreadable::Arguments(if has_sid { "MSG" } else { "PUB" });
     let mut names = fields(names);
-    let subject = names.next().ok_or(BAD_ARGUMENTS)?;
-    let sid = if has_sid { names.next().ok_or(BAD_ARGUMENTS)? } else { &[] };
+    let subject = names.next().ok_or(bad_arguments)?;
+    let sid = if has_sid { names.next().ok_or(bad_arguments)? } else { &[] };
     let reply = names.next();
     if names.next().is_some() {
-        return Err(BAD_ARGUMENTS);
+        return Err(bad_arguments);
     }
     let head = Head { subject, sid, reply, header_size, total_size };
     Ok(Message { head, headers: Headers::default(), body: &[] })
@@ -159,14 +158,14 @@ fn subscribe(arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
     match [(); 4].map(|()| fields.next()) {
         [Some(subject), Some(sid), None, _] => Ok(Op::Sub { subject, queue: None, sid }),
         [Some(subject), queue, Some(sid), None] => Ok(Op::Sub { subject, queue, sid }),
-        _ => Err(BAD_ARGUMENTS),
+        _ => Err(Unreadable::Arguments("SUB")),
     }
 }
 
 fn unsubscribe(arguments: &[u8]) -> Result<Op<'_>, Unreadable> {
     let mut fields = fields(arguments);
     let [Some(sid), max, None] = [(); 3].map(|()| fields.next()) else {
-        return Err(BAD_ARGUMENTS);
+        return Err(Unreadable::Arguments("UNSUB"));
     };
     // The server takes a count that it cannot read as no count.
     let max = max.and_then(|max| last_size(max).ok()).map(|(_, max)| max as u64);

@@ -115,7 +115,8 @@ fn the_number_of_arguments_is_checked() {
     for line in
         ["PUB 0", "PUB a b c 0", "HPUB 0 0", "MSG a 0", "SUB a", "SUB a b c d", "UNSUB 1 2 3"]
     {
-        assert_fault(format!("{line}\r\n"), "Malformed", "number of arguments");
+        let operation = line.trim_start_matches('H').split(' ').next().unwrap();
+        assert_fault(format!("{line}\r\n"), "Arguments", &format!("({operation:?})"));
     }
 }
 

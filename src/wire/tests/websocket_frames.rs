@@ -67,10 +67,7 @@ fn the_upgrade_points_at_its_secrets() {
 #[test]
 fn a_refused_or_endless_upgrade_ends_the_reading() {
     let refused = decode(&[(Client, REQUEST), (Server, b"HTTP/1.1 403 Forbidden\r\n\r\nno")]);
-    assert_eq!(
-        refused.texts()[1..],
-        ["http 403 []", r#"Malformed("a WebSocket upgrade that the server refused")"#]
-    );
+    assert_eq!(refused.texts()[1..], ["http 403 []", "UpgradeRefused(403)"]);
     let endless = client(format!("GET /{}", "a".repeat(200_000)));
     assert_eq!(endless.texts(), [r#"OverLimit("an HTTP head above 64 KiB")"#]);
 }

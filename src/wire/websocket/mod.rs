@@ -18,6 +18,9 @@ pub const MAX_HTTP_HEAD: usize = 64 << 10;
 /// How much of a read's content [`peek`] returns.
 const MAX_PEEK: usize = 16 << 10;
 
+/// How Go's HTTP server answers plain text on a TLS port. Its other refusals are HTTP/1.1, with headers.
+const PLAINTEXT_REFUSED: &[u8] = b"HTTP/1.0 400 Bad Request\r\n\r\n";
+
 pub(super) struct WebSocket {
     directions: [Direction; 2],
 }
@@ -141,7 +144,10 @@ impl WebSocket {
         let (status, deflate) = (reply.status, reply.deflate);
         streams.preamble(Side::Server, &bytes[..length], Frame::UpgradeReply(reply), visitor);
         if status != 101 {
-            return Err(Unreadable::Malformed("a WebSocket upgrade that the server refused"));
+            return Err(match bytes.starts_with(PLAINTEXT_REFUSED) {
+                true => Unreadable::TlsExpected,
+                false => Unreadable::UpgradeRefused(status),
+            });
         }
         if streams.protocol.is_none() {
             streams.gap(Side::Server, None, visitor);
@@ -188,7 +194,7 @@ impl Direction {
             _ => streams.feed(from, content, visitor),
         });
         match result {
-            Err(Unreadable::Malformed(_)) if self.guessed => {
+            Err(Unreadable::Malformed(_) | Unreadable::Arguments(_)) if self.guessed => {
                 self.lose_place(from, streams, visitor);
                 Ok(())
             }

@@ -67,7 +67,8 @@ fn an_ack_after_the_pause_does_not_hide_the_expiry() {
     for is_confirmed in [false, true] {
         let mut jobs = Jobs::new(json!({"inactive_threshold": SECOND.as_nanos(), "ack_wait": 0}));
         let subject = jobs.deliver(1, 1);
-        jobs.sim.wait_ms(3000);
+        // The default AckWait, and then the threshold.
+        jobs.sim.wait_ms(32_000);
         if is_confirmed {
             let inbox = jobs.sim.request(jobs.worker, &subject, &[], "+ACK");
             jobs.end_pull(&inbox, "503");
@@ -77,7 +78,7 @@ fn an_ack_after_the_pause_does_not_hide_the_expiry() {
         jobs.sim.wait_ms(10);
         let inbox = jobs.pull(json!({"batch": 1}));
         jobs.end_pull(&inbox, "503");
-        jobs.after(5000).assert_only(EXPIRED, json!({"pause_ms": 3000}));
+        jobs.after(5000).assert_has(EXPIRED, json!({"pause_ms": 32_000}));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::cause::Cause;
 use super::subject::missing_bucket;
+use crate::prose::listed;
 use crate::rules::command::nats_command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{self, Likely, Possible};
@@ -21,7 +22,7 @@ pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding
         return finding;
     }
     match (api.realm.domain(), api.stream_id()) {
-        (Some(domain), _) if !has_answered => wrong_domain(call, &domain),
+        (Some(domain), _) if !has_answered => wrong_domain(call, &domain, cx),
         (_, Some(stream)) if api.operation == Operation::DirectGet && (server.jetstream || has_answered) => {
             direct_get(call, &stream, cx)
         }
@@ -50,6 +51,19 @@ pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding
         })
         .fix("run `nats account info` under the client's credentials to see whether the account has JetStream; if so, retry after a pause"),
     }
+}
+
+/// A subject with an empty token matches no subscription, not even the server's own.
+pub fn empty_name(call: &FailedRequest) -> Option<Finding> {
+    let api = call.request.api.as_ref().filter(|api| api.is_confirmed)?;
+    let missing = [("stream", &api.stream), ("consumer", &api.consumer)];
+    let (what, _) = missing.into_iter().find(|(_, name)| name.as_deref() == Some(""))?;
+    let summary =
+        format!("the {what} name in {} is empty, so nothing answers it", call.request.subject());
+    Some(
+        Finding::error(Cause::UnknownApiSubject, summary)
+            .fix(format!("give the {what} a name; look for a variable or a setting that is unset")),
+    )
 }
 
 /// Without INFO, a missing JetStream, a wrong domain and a missing stream can look alike.
@@ -89,8 +103,14 @@ fn bucket_write(
     }
 }
 
-fn wrong_domain(call: &FailedRequest, domain: &str) -> Finding {
+fn wrong_domain(call: &FailedRequest, domain: &str, cx: &Context<'_>) -> Finding {
     let server = &call.client.server;
+    let others = cx.account.configs.other_domains();
+    let others = Vec::from_iter(others.iter().filter(|other| *other != domain));
+    // There are few domains, so even a short name that is one slip away is the one meant.
+    let is_slip =
+        |other: &str| strsim::osa_distance(&other.to_lowercase(), &domain.to_lowercase()) <= 1;
+    let meant = others.iter().find(|other| is_slip(other));
     let (own, fix) = match &server.domain {
         Some(own) => (
             format!("; this server's domain is {own}"),
@@ -112,7 +132,13 @@ fn wrong_domain(call: &FailedRequest, domain: &str) -> Finding {
     .at_most(confidence_from_info(call))
     .fact("domain", domain)
     .fact("server_domain", &server.domain)
-    .fix(fix)
+    .fact("nearest_domain", meant)
+    .when(!others.is_empty(), |finding| {
+        finding.note(format!("other domains that have answered: {}", listed(&others)))
+    })
+    .fix(meant.map_or(fix, |meant| {
+        format!("set the client's JetStream domain to {meant}, if that is the one meant")
+    }))
     .fix(format!(
         "or, if {domain} is a leaf node's domain, bring that link up in the client's account"
     ))

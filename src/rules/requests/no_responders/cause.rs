@@ -34,6 +34,16 @@ causes![
         means: "A pull names a consumer that does not exist.",
         fix: "Create the consumer before pulling, and again if it goes away.",
     },
+    ConsumerWithoutAcks {
+        id: "consumer-without-acks",
+        means: "An ack asked to be confirmed, and its consumer has ack policy none.",
+        fix: "Do not ack, or use a consumer with ack policy explicit.",
+    },
+    UnknownApiSubject {
+        id: "unknown-api-subject",
+        means: "A stream or consumer name is empty, so the API subject matches no operation.",
+        fix: "Set the name.",
+    },
     NoService {
         id: "no-service",
         means: "Nobody is subscribed to the subject.",

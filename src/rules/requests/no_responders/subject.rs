@@ -9,6 +9,7 @@ use crate::rules::in_force::{config_source, not_seen};
 use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
 use crate::rules::requests::missing_reply::{
     NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
+    written_bucket,
 };
 use crate::time::spoken;
 use crate::track::base::ids::{Realm, StreamId};
@@ -23,6 +24,10 @@ pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<
         return finding;
     }
     let subject = call.request.subject();
+    // Discovery asks whoever may be there, so a near miss is no mistake.
+    if subject.starts_with("$SRV.") {
+        return no_service(call);
+    }
     if let Some(finding) =
         mirror_bucket(&subject, cx).or_else(|| missing_bucket(call, &subject, no_lookup))
     {
@@ -41,14 +46,16 @@ pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<
         return finding;
     }
     let near = NearStream::find(call, cx);
+    if sign.is_none() && near.is_none() {
+        return no_service(call).when(call.history.only_streams_answer, |finding| {
+            finding.at_most(Possible).note("streams have answered this client's other requests, so this may be a JetStream publish too")
+        });
+    }
     let is_inferred = sign.is_none();
     let sign = sign.or_else(|| {
         let text = "streams have answered this client's other requests, so this is taken for a JetStream publish";
         call.history.only_streams_answer.then(|| text.to_owned())
     });
-    if sign.is_none() && near.is_none() {
-        return no_service(call);
-    }
     Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}"))
         .when(is_inferred, |finding| finding.at_most(Likely))
         .with(sign, Finding::note)
@@ -105,17 +112,13 @@ pub fn missing_bucket(
     subject: &str,
     no_lookup: Option<&NoAnswer>,
 ) -> Option<Finding> {
-    let (kind, command, rest) = match subject.split_once('.')? {
-        ("$KV", rest) => ("key-value bucket", "kv", rest),
-        ("$O", rest) => ("object store", "object", rest),
-        _ => return None,
-    };
-    let (bucket, _) = rest.split_once('.')?;
-    let list = nats_command(&Realm::default(), [command, "ls"]);
-    let finding = Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}: there is no {kind} {bucket}"))
-        .fact("bucket", bucket)
-        .when(lacks_jetstream(call), without_jetstream)
-        .fix(format!("create it before writing, or correct its name; {list} under the client's credentials shows the names"));
+    let (kind, _, bucket) = written_bucket(subject)?;
+    let finding = Finding::error(
+        Cause::NoStreamForSubject,
+        format!("no stream takes {subject}: there is no {kind} {bucket}"),
+    )
+    .when(lacks_jetstream(call), without_jetstream)
+    .and(missing_stream_advice(subject, None));
     Some(allow_for_election(finding, call, no_lookup))
 }
 
@@ -200,7 +203,10 @@ fn known_service(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
 
 fn absent(call: &FailedRequest, subscriber: &Subscriber) -> Option<Finding> {
     let Subscriber { client, subject: filter, since, end, .. } = subscriber;
-    let (sent, changed) = (call.request.sent, end.map_or(*since, |end| end.at));
+    let sent = call.request.sent;
+    // What it did after the request does not explain the answer.
+    let end = end.filter(|end| end.at < sent);
+    let changed = end.map_or(*since, |end| end.at);
     let before = format!("{} before", spoken(sent - changed));
     let restart = format!(
         "start {client} again; two instances in a queue group keep the subject served while one restarts"
@@ -219,6 +225,7 @@ fn absent(call: &FailedRequest, subscriber: &Subscriber) -> Option<Finding> {
         Finding::error(Cause::NoService, summary)
             .involving(client)
             .fact("responder", &client.name)
+            .fact("responder_was", if end.is_some() { "gone" } else { "late" })
             .seen(
                 changed,
                 format!("{client} at {}, a subscriber to {filter}, {did}", client.address),

@@ -34,6 +34,16 @@ causes![
         means: "JetStream ignores the request, because a name in it has a dot or the server is too old for it.",
         fix: "Use names without dots, or upgrade the server.",
     },
+    ConnectionLost {
+        id: "connection-lost",
+        means: "The server closed the connection while publishes were waiting for their acks.",
+        fix: "Publish them again, with a `Nats-Msg-Id`.",
+    },
+    InboxClosed {
+        id: "inbox-closed",
+        means: "A pull names an inbox that its client has unsubscribed from.",
+        fix: "Subscribe again before fetching.",
+    },
     ResponderUnseen {
         id: "responder-unseen",
         means: "No reply came, and whoever got the request was not seen.",

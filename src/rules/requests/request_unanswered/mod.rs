@@ -1,13 +1,14 @@
 mod api;
 mod cause;
 mod late;
+mod unreachable;
 
 use std::time::Duration;
 
 use self::cause::Cause;
 use super::missing_reply::{
     NearStream, caller_facts, leader_election_advice, missing_stream_advice, no_longer_takes,
-    stream_header, stream_taking,
+    stream_header, stream_taking, written_bucket,
 };
 use crate::rules::command::nats_command;
 use crate::rules::context::{Context, SETTLING};
@@ -28,7 +29,8 @@ pub static RULE: Rule = Rule {
     about: "A request got no reply, which its caller sees as a timeout",
     page: "A caller's own timeout is not on the wire, so a request is reported after `request_timeout` (5 s), if the \
 caller is still connected and listening. One reply from anybody is enough, so queue groups and scatter-gather are \
-silent. So are pulls, acks, denied requests, and messages whose reply subject the sender is not subscribed to.
+silent. So are acks, denied requests and replies, and messages whose reply subject the sender is not subscribed to. A pull \
+is reported only if its client has unsubscribed from its inbox.
 
 A caller that closes its inbox, or disconnects after 0.4 s or more, is taken to have timed out. That is a warning if \
 the subscriber that got the request goes on to say nothing. A subscriber that is sitting on a request is given 3 s \
@@ -50,7 +52,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         cx.report(late::asked_again(call, *again, *repeat, stored_in.as_ref(), cx.at));
         return Claim::Mine;
     }
-    let RequestEvent::Unanswered(call, listening) = &**event else { return Claim::Pass };
+    let RequestEvent::Unanswered(call, listening) = &**event else {
+        return unreachable::check(event, cx);
+    };
     let (call, listening) = (call.clone(), *listening);
     // A subscriber is known to be sitting on a request once it has for half the timeout.
     let known_at = call.request.sent + cx.thresholds.request_timeout / 2 + 2 * SETTLING;
@@ -88,6 +92,10 @@ fn holder<'a>(call: &FailedRequest, cx: &Context<'a>) -> Option<&'a HeldRequest>
 }
 
 fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
+    // `permission-denied` has said that this caller times out, and why.
+    if cx.account.activity.was_reply_denied(&call.request) {
+        return;
+    }
     let waited = match listening {
         Listening::Until(at) => at - call.request.sent,
         _ => cx.thresholds.request_timeout,
@@ -135,14 +143,18 @@ fn finding(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
     let imported = cx.imports.holder(&call.client, &call.request);
     let holder = holder(call, cx).filter(|holder| holder.replied.is_none()).or(imported.as_ref());
     // A service on one subject may only be listening on another.
+    let is_bucket = written_bucket(&call.request.subject()).is_some();
     let is_service = call.history.stored_in.is_none()
+        && !is_bucket
         && (call.history.was_served || holder.is_some_and(|holder| holder.has_replied));
     if !is_service {
         if let Some(finding) = stream_silent(call, waited, cx) {
             return finding;
         }
         let near = NearStream::find(call, cx);
-        if let Some(sign) = stream_sign(call, holder.is_some() && near.is_some()) {
+        let bucket_sign = (is_bucket && holder.is_some())
+            .then(|| "it writes to a bucket, so it is meant for a stream".into());
+        if let Some(sign) = stream_sign(call, holder.is_some() && near.is_some()).or(bucket_sign) {
             return only_subscriber(call, sign, holder, waited)
                 .and(missing_stream_advice(&call.request.subject(), near));
         }

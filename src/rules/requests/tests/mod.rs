@@ -1,4 +1,5 @@
 mod no_responders;
+mod outcomes;
 mod rates;
 mod unanswered;
 

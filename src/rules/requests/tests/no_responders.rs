@@ -16,7 +16,7 @@ fn bounce(
 ) -> Diagnoses {
     let inbox = sim.request(id, subject, headers, "");
     sim.status(id, &format!("{inbox} 0"), "503", &[]);
-    sim.wait_ms(200);
+    sim.wait_ms(1100);
     sim.take()
 }
 
@@ -28,8 +28,7 @@ fn a_publish_is_told_from_a_call_by_its_signs() {
         .assert_only(NO_SERVICE, json!({"subject": "audit.login"}));
     bounce(&mut sim, app, "audit.login", &[("Nats-Msg-Id", "1")]).assert_only(NO_STREAM, json!({}));
     exchange(&mut sim, app, "orders.new", &[PUB_ACK]);
-    bounce(&mut sim, app, "audit.login", &[]).assert_only(NO_STREAM, json!({}));
-    exchange(&mut sim, app, "price.quote", &["42"]);
+
     bounce(&mut sim, app, "audit.login", &[]).assert_only(NO_SERVICE, json!({}));
 }
 

@@ -10,6 +10,7 @@ use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::ConsumerHandle;
 use crate::track::followers::consumers::visit;
 use crate::track::followers::context::Context;
+use crate::wire::jetstream::info::AckPolicy;
 
 /// Only a connection's latest is kept: when a consumer is gone, that one bounces with the rest.
 #[derive(Default)]
@@ -44,11 +45,18 @@ impl Confirmation {
             && !deletions.includes(&id, delivered.unwrap_or_default())
         {
             let deleted = cx.account.lock().configs.consumer_deleted(&id);
+            let policy =
+                cx.account.lock().configs.consumer(&id).map(|it| it.info.config.ack_policy);
             let fault = match lapse.filter(|lapse| may_have_expired(cx, &id, lapse)) {
+                _ if policy == Some(AckPolicy::None) => ConsumerFault::AckNotExpected,
                 Some(lapse) => {
                     ConsumerFault::Expired { lapse, sent: ack.at, sign: Symptom::AckBounced }
                 }
-                None => ConsumerFault::AckUnheard { sequence: ack.sequence, deleted },
+                None => ConsumerFault::AckUnheard {
+                    sequence: ack.sequence,
+                    deleted,
+                    is_policy_known: policy.is_some(),
+                },
             };
             raise(cx, &id, fault);
         }

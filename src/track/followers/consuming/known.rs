@@ -8,6 +8,7 @@ use crate::track::deliveries::fault::{ConsumerFault, ConsumerFaultEvent};
 use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::deliveries::store::ConsumerKey;
 use crate::track::followers::context::Context;
+use crate::wire::handshake::Release;
 
 /// The status of heartbeats and of flow control requests.
 pub const CONTROL: u16 = 100;
@@ -28,10 +29,14 @@ pub fn key_of(cx: &mut Context, id: &ConsumerId) -> ConsumerKey {
         .unwrap_or_else(|| key(None))
 }
 
-/// False if the consumer was deleted before it could, or may have been used unseen.
+/// False if the pause was too short, the consumer was deleted first, or it may have been used unseen.
 pub fn may_have_expired(cx: &mut Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
     let deleted = cx.account.lock().configs.consumer_deleted(id);
-    deleted.is_none_or(|at| at >= lapse.since + lapse.threshold) && cx.covers(lapse.since..)
+    // From 2.11.7 the server first lets the AckWait of every unacked message run out.
+    let acks_due =
+        lapse.acks_due.filter(|_| !cx.client.server.is_older_than_patch(Release(2, 11), 7));
+    let expiry = acks_due.map_or(lapse.since, |due| due.max(lapse.since)) + lapse.threshold;
+    expiry < lapse.until && deleted.is_none_or(|at| at >= expiry) && cx.covers(lapse.since..)
 }
 
 pub fn last_delivery(cx: &mut Context, id: &ConsumerId) -> Option<Time> {

@@ -136,7 +136,7 @@ impl Exchanges {
             self.lease.give_back(oldest.cost());
             let others = self.remove_like(owed_by, oldest.awaits);
             // The packet may have been sent, and be stuck behind a side that does not read.
-            if !self.not_reading.contains(&owed_by.opposite()) {
+            if !self.not_reading.contains(&owed_by.opposite()) && cx.covers(oldest.since..) {
                 cx.raise(MqttEvent::Stalled(QosStall {
                     client: Arc::clone(&cx.client),
                     missing: oldest.awaits,
