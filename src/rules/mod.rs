@@ -46,7 +46,8 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
 }
 
 /// The families whose notices are loose ends: where messages went, which may or may not be meant.
-static WITH_LOOSE_ENDS: &[&[&Rule]] = &[misrouted::RULES, routing::RULES];
+static WITH_LOOSE_ENDS: &[&[&Rule]] =
+    &[misrouted::RULES, routing::RULES, &[&config::kv_expiry_suspect::RULE]];
 
 pub fn has_loose_ends(id: &str) -> bool {
     WITH_LOOSE_ENDS.iter().copied().flatten().any(|rule| rule.id == id)

@@ -14,10 +14,13 @@ use crate::support::{
 const UNSURE: [&str; 3] = ["config-unseen", "undecided", "no-service"];
 
 /// The rules and causes that rest on the handshake itself, each with what is lost with it.
-const NEED_THE_HANDSHAKE: [(&str, &str); 6] = [
+const NEED_THE_HANDSHAKE: &[(&str, &str)] = &[
     ("auth-failed", "the credentials in CONNECT"),
     ("tls-failed", "the WebSocket upgrade"),
     ("connection-churn", "the connects that it counts"),
+    ("duplicate-delivery/consumer-per-replica", "the clients' names in CONNECT"),
+    ("duplicate-delivery/ephemeral-after-restart", "the client's name or library in CONNECT"),
+    ("message-misrouted/other-account", "the accounts in INFO"),
     ("max-payload/headers-push-over", "`max_payload` in INFO"),
     ("mqtt-connect-refused", "CONNECT and CONNACK"),
     ("mqtt-setup-failed", "the CONNECT that gets no CONNACK"),

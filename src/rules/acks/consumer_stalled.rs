@@ -59,7 +59,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         // A message that leaves the stream gives up its place in the window.
         let stream = cx.account.streams.at(&consumer.jetstream_id()?.stream, cx.at);
         let removal = stream.and_then(|stream| stream.removal(stall.sequence, cx.at));
-        explain(cx.at, consumer, &stall).filter(|_| removal.is_none())
+        let finding = explain(cx.at, consumer, &stall).filter(|_| removal.is_none())?;
+        Some(finding.when(stream.is_none_or(|stream| stream.info.is_none()), |finding| {
+    finding.at_most(Confidence::Possible).note("the stream's configuration was not seen; if its limits have removed those messages, their slots are free")
+}))
     });
     Claim::Mine
 }

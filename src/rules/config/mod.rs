@@ -4,7 +4,7 @@ mod comparison;
 mod defaults;
 mod immutable_consumer_field;
 mod immutable_stream_field;
-mod kv_expiry_suspect;
+pub mod kv_expiry_suspect;
 mod stream_source_broken;
 #[cfg(test)]
 mod tests;

@@ -158,11 +158,7 @@ impl Accounts {
             registry.sweep();
             let system = match member.system {
                 Some(system) => registry.topology.current(system),
-                None => registry.topology.system_at(
-                    now,
-                    client.server_address,
-                    &self.resources.counters,
-                ),
+                None => registry.topology.system_at(now, client, &self.resources.counters),
             };
             let id = if self.premises.one_account {
                 member.basis = Basis::Login;

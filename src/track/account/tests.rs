@@ -302,6 +302,27 @@ fn connect_urls_bring_in_an_old_connection_to_another_node() {
 }
 
 #[test]
+fn an_mqtt_port_goes_with_the_nats_server_on_its_host_whichever_is_seen_first() {
+    for ports in [[1883, 4222], [4222, 1883]] {
+        let mut sim = Simulation::new();
+        for port in ports {
+            if port == 4222 {
+                on_server(&mut sim, port, json!({}));
+            } else {
+                sim.server_port = port;
+                let device = sim.open(true);
+                sim.send(device, Side::Client, b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01d");
+            }
+        }
+        // The next input of each brings it up to date.
+        (1..=2).for_each(|client| sim.send(client, Side::Client, ""));
+        let clients = sim.analyzer.stats().clients.listed;
+        assert!(clients[0].client.system.is_some());
+        assert_eq!(clients[0].client.system, clients[1].client.system);
+    }
+}
+
+#[test]
 fn a_request_is_followed_across_a_service_import() {
     let mut sim = Simulation::new();
     let (shop, bank) = (in_account(&mut sim, "SHOP"), in_account(&mut sim, "BANK"));

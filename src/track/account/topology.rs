@@ -1,12 +1,12 @@
 //! Which servers are one system. Without evidence that they are, they share nothing.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Weak};
 
 use super::aliases::Aliases;
 use crate::memory::limits;
 use crate::time::Time;
-use crate::track::base::client::SystemId;
+use crate::track::base::client::{Client, SystemId};
 use crate::track::base::counters::Counters;
 use crate::track::base::table::Table;
 use crate::wire::handshake::Info;
@@ -29,6 +29,9 @@ enum Clue {
     /// As `connect_urls` writes it.
     Address(String),
     Cluster(String),
+    /// The host of a NATS port, and of an MQTT port. The latter sends no INFO to say whose it is.
+    NatsHost(IpAddr),
+    MqttHost(IpAddr),
     UpstreamList,
 }
 
@@ -69,10 +72,15 @@ impl Topology {
     }
 
     /// For a connection whose INFO was not seen, or that gets none.
-    pub fn system_at(&mut self, now: Time, address: SocketAddr, counters: &Counters) -> SystemId {
+    pub fn system_at(&mut self, now: Time, client: &Client, counters: &Counters) -> SystemId {
+        let (address, host) = (client.server_address, client.server_address.ip());
         let clue =
             if self.is_one_list { Clue::UpstreamList } else { Clue::Address(address.to_string()) };
-        let system = self.find(&clue).unwrap_or_else(|| self.new_system());
+        let beside = || self.find(&Clue::NatsHost(host)).filter(|_| client.speaks_mqtt);
+        let system = self.find(&clue).or_else(beside).unwrap_or_else(|| self.new_system());
+        if client.speaks_mqtt {
+            self.by_clue.insert(now, Clue::MqttHost(host), system, counters);
+        }
         self.by_clue.insert(now, clue, system, counters);
         system
     }
@@ -104,7 +112,7 @@ impl Topology {
         let system = systems.next().unwrap_or_else(|| self.new_system());
         let absorbed: Vec<_> = systems.collect();
         absorbed.iter().for_each(|&other| self.unite(now, other, system, counters));
-        let mut clues = vec![Clue::Address(address.to_string())];
+        let mut clues = vec![Clue::Address(address.to_string()), Clue::NatsHost(address.ip())];
         clues.extend(info.connect_urls.iter().take(MOST_NODES).cloned().map(Clue::Address));
         clues.extend(info.cluster.clone().map(Clue::Cluster));
         clues.extend(self.is_one_list.then_some(Clue::UpstreamList));
@@ -142,6 +150,9 @@ impl Topology {
         let addresses = [address.to_string()].into_iter().chain(urls);
         let mut systems: Vec<_> =
             addresses.filter_map(|it| self.find(&Clue::Address(it))).filter(is_member).collect();
+        systems.extend(
+            self.find(&Clue::MqttHost(address.ip())).filter(|&it| self.nodes_of(it).is_empty()),
+        );
         let namesake = info.cluster.clone().and_then(|name| self.find(&Clue::Cluster(name)));
         systems.extend(
             namesake.filter(|&it| self.nodes_of(it).iter().any(|node| node.may_share_urls(info))),
