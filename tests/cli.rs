@@ -86,7 +86,7 @@ fn variables_set_flags_unless_they_are_empty() {
 
 #[test]
 fn findings_set_the_exit_code_only_when_asked() {
-    assert_ends(&analyze(fixture(FAULTY), &[]), 0, "found 2 errors");
+    assert_ends(&analyze(fixture(FAULTY), &[]), 0, "found 1 error, 1 notice");
     assert_ends(&analyze(fixture(FAULTY), &["--fail-on", "warning"]), 1, "--fail-on warning");
     assert_ends(&analyze(fixture(HEALTHY), &["--fail-on", "warning"]), 0, "found no problems");
     let ignoring = ["--fail-on", "error", "--ignore", "immutable-stream-field"];

@@ -112,7 +112,7 @@ limits! {
         /// Who else wrote to a stream, and whether a duplicate was the same message
         WRITE_HISTORIES = "write_histories" { capacity: 2048, lifetime: DAY, shares: 4 }
         /// That a message reached nobody, and who used to serve a subject
-        SUBSCRIBERS = "subscribers" { shares: 4 }
+        SUBSCRIBERS = "subscribers" { shares: 8 }
         /// Nothing: further patterns are counted under their first token, and then under `>`
         FLOWS = "flows" { capacity: 2048, shares: 2 }
         /// `message-misrouted` for the newest publishes

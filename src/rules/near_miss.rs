@@ -123,8 +123,13 @@ fn differs_by_prefix(filter: &str, subject: &str) -> bool {
             && !filter.starts_with('*')
             && matches(filter.as_bytes(), subject.as_bytes())
     };
-    filter.split_once('.').is_some_and(|(_, rest)| fits(rest, subject))
-        || subject.split_once('.').is_some_and(|(_, rest)| fits(filter, rest))
+    without_prefix(filter).is_some_and(|rest| fits(rest, subject))
+        || without_prefix(subject).is_some_and(|rest| fits(filter, rest))
+}
+
+/// A first token such as `$KV` is put there by a library, so nobody forgot it.
+fn without_prefix(subject: &str) -> Option<&str> {
+    subject.split_once('.').filter(|(first, _)| !first.starts_with('$')).map(|(_, rest)| rest)
 }
 
 /// Whether one name is probably meant to be another.
@@ -177,6 +182,7 @@ mod tests {
             ("orders.#", "orders.eu.new", Some(Miss::NoWildcard)),
             ("orders.*", "prod.orders.new", Some(Miss::Prefix)),
             ("prod.orders.new", "test.orders.new", None),
+            ("$KV.stock.>", "stock.check", None),
             ("orders.*", "orders.new", None),
             ("orders.*", "order.eu.new", None),
             ("orders.new", "orders.paid", None),

@@ -15,7 +15,7 @@ use crate::support::{
 };
 use crate::{
     analyze_all, ask_for_a_rollup, assert_wireshark_is_content, create_orders, files_in, gist,
-    holds, tshark,
+    gist_without, holds, tshark,
 };
 
 fn capturing(server: &Server, file: &Path) -> ProxyBuilder {
@@ -35,6 +35,13 @@ async fn send_megabytes(client: &mut Raw, count: usize) {
         client.publish("bulk", &[], vec![b'x'; 256 << 10]).await;
     }
     client.flush().await;
+}
+
+/// The filler goes to nobody, and a capture with a gap counts less of it.
+fn assert_same_faults(captured: &Outcome, live: &Outcome) {
+    let [captured, live] = [captured, live].map(|it| gist_without(it, &["message-misrouted"]));
+    assert!(!live.is_empty());
+    assert_eq!(captured, live);
 }
 
 #[tokio::test]
@@ -228,7 +235,7 @@ async fn rotated_files_name_their_clients_alone_and_join_up_without_a_gap() {
         let files = files_in(directory.path());
         assert!(files.iter().all(|file| file.metadata().unwrap().len() <= 66_000));
         let captured = analyze_all(&files);
-        assert_eq!(gist(&captured), gist(&live));
+        assert_same_faults(&captured, &live);
         assert_eq!(captured.diagnoses[0]["client"]["name"], "checkout");
         assert_eq!(files.len() == 2, kept == 2);
         assert_eq!(captured.stderr.contains("gap"), kept == 2, "{}", captured.stderr);
@@ -295,7 +302,7 @@ async fn a_rotation_that_fails_is_reported_and_tried_again() {
     let live = proxy.stop();
     let captured = analyze_all(&files_in(directory.path()));
     assert!(captured.stderr.contains("gap"), "{captured:?}");
-    assert_eq!(gist(&captured), gist(&live));
+    assert_same_faults(&captured, &live);
 }
 
 #[cfg(target_os = "linux")]
@@ -339,7 +346,7 @@ async fn a_stuck_disk_leaves_a_marked_gap_and_then_the_capture_goes_on() {
         holds(&file, "natsleuth left bytes out") && captured.stderr.contains("gap"),
         "{captured:?}"
     );
-    assert_eq!(gist(&captured), gist(&live));
+    assert_same_faults(&captured, &live);
 }
 
 #[tokio::test]

@@ -28,11 +28,15 @@ fn analyze_all(files: &[PathBuf]) -> Outcome {
 
 /// What two views of the same traffic must agree on, in a form that does not depend on order.
 fn gist(outcome: &Outcome) -> Vec<String> {
+    gist_without(outcome, &[])
+}
+
+fn gist_without(outcome: &Outcome, rules: &[&str]) -> Vec<String> {
     outcome.assert_success();
-    let lines = outcome
-        .diagnoses
-        .iter()
-        .map(|it| json!([it["rule"], it["cause"], it["count"], it["client"]["name"], it["facts"]]));
+    let lines =
+        outcome.diagnoses.iter().filter(|it| !rules.contains(&it.rule())).map(|it| {
+            json!([it["rule"], it["cause"], it["count"], it["client"]["name"], it["facts"]])
+        });
     let mut lines: Vec<_> = lines.map(|line| line.to_string()).collect();
     lines.sort();
     lines

@@ -13,6 +13,14 @@ use crate::support::{
 /// Causes that admit to a partial view, or only restate the server's answer.
 const UNSURE: [&str; 3] = ["config-unseen", "undecided", "no-service"];
 
+/// A rule and cause that stay true without the traffic that shows why, and the rule that says why.
+const SYMPTOMS: &[(&str, &str, &str)] = &[
+    ("no-responders", "no-consumer", "consumer-vanished"),
+    ("server-error", "unknown-protocol-operation", "wrong-port"),
+    ("stream-source-broken", "origin-missing", "stream-source-broken"),
+    ("consumer-stalled", "unacked-fill-window", "message-discarded"),
+];
+
 /// The rules and causes that rest on the handshake itself, each with what is lost with it.
 const NEED_THE_HANDSHAKE: &[(&str, &str)] = &[
     ("auth-failed", "the credentials in CONNECT"),
@@ -23,7 +31,11 @@ const NEED_THE_HANDSHAKE: &[(&str, &str)] = &[
     ("message-misrouted/other-account", "the accounts in INFO"),
     ("max-payload/headers-push-over", "`max_payload` in INFO"),
     ("mqtt-connect-refused", "CONNECT and CONNACK"),
+    ("mqtt-publish-refused/invalid-topic", "the server's version in INFO"),
     ("mqtt-setup-failed", "the CONNECT that gets no CONNACK"),
+    ("request-intercepted/observer-replies-first", "the names that tell replicas from strangers"),
+    ("traffic-unreadable", "the proof that the bytes start at an operation"),
+    ("wrong-port", "the first bytes"),
 ];
 
 /// What `partial` says above `info` that neither the whole recording nor its expectation bears out.
@@ -35,9 +47,8 @@ fn falsehoods(partial: &Outcome, whole: &Outcome, expectation: &Expectation) -> 
             && full["server_error"]["err_code"] == said["server_error"]["err_code"];
         // `likely` promises to be right, so a wrong cause is excused only if it is called a guess.
         let is_guess = said["confidence"] == "possible";
-        // With the consumer's configuration, this is told as the consumer having expired.
         let is_lesser =
-            said.is("no-responders", "no-consumer") && full.rule() == "consumer-vanished";
+            SYMPTOMS.iter().any(|(rule, cause, of)| said.is(rule, cause) && full.rule() == *of);
         same_error
             || is_lesser
             || (same_rule && (full.cause() == said.cause() || UNSURE.contains(&said.cause())))

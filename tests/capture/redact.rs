@@ -7,7 +7,7 @@ use std::path::Path;
 use tempfile::tempdir;
 
 use crate::support::{Outcome, analyze, fixture, natsleuth};
-use crate::{assert_wireshark_is_content, gist, holds, recordings};
+use crate::{assert_wireshark_is_content, gist, gist_without, holds, recordings};
 
 fn redact(input: &Path, output: &Path, flags: &[&str]) -> Outcome {
     Outcome::of(natsleuth().arg("redact").args([input, output]).args(flags))
@@ -19,7 +19,8 @@ fn every_recording_keeps_its_diagnoses_with_or_without_payloads() {
     let (copy, all) = (directory.path().join("copy"), directory.path().join("all"));
     let (mut sections, mut failures) = (Vec::new(), Vec::new());
     for recording in recordings() {
-        let expected = gist(&analyze(&recording));
+        // Bytes that cannot be parsed cannot be masked, so the copy leaves them out.
+        let expected = gist_without(&analyze(&recording), &["traffic-unreadable", "wrong-port"]);
         for flags in [&["--overwrite"][..], &["--overwrite", "--redact-payloads"]] {
             redact(&recording, &copy, flags).assert_success();
             let got = gist(&analyze(&copy));

@@ -104,7 +104,9 @@ impl Unconfigured {
             if stream.info.is_none() && (stream.stored > 0 || read().next().is_some()) {
                 self.streams.add(&stream.id.name);
             }
-            read().filter(|it| it.info.is_none()).for_each(|it| self.consumers.add(&it.name));
+            for cursor in read().filter(|it| it.info.is_none()) {
+                self.consumers.add(&format!("{} > {}", stream.id.name, cursor.name));
+            }
         }
     }
 }

@@ -47,7 +47,8 @@ fn options(directory: &Path) -> FlightOptions {
 
 /// What a live run would report on this traffic, with the file that each diagnosis would name.
 fn fly(capture: &Path, directory: &Path) -> Vec<(Diagnosis, PathBuf)> {
-    let mut recorder = FlightRecorder::new(options(directory)).unwrap();
+    let options = FlightOptions { ring_size: 8 << 20, file_size: 8 << 20, ..options(directory) };
+    let mut recorder = FlightRecorder::new(options).unwrap();
     let mut schedule = Schedule::new(directory.to_owned());
     let mut scrubber = Scrubber::new(Privacy::default(), &Default::default()).unwrap();
     let mut reported = Vec::new();
@@ -80,7 +81,7 @@ fn each_finding_of_each_recording_is_reproduced_by_its_file_alone() {
         let directory = tempfile::tempdir().unwrap();
         for (live, file) in fly(&capture, directory.path()) {
             // Bytes that cannot be parsed cannot be masked, so the file leaves them out.
-            if live.rule == "traffic-unreadable" {
+            if matches!(live.rule, "traffic-unreadable" | "wrong-port") {
                 continue;
             }
             let mut again = Vec::new();

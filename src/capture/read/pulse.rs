@@ -32,8 +32,7 @@ impl Pulse {
     /// Returns whether the segment ends a darkness.
     pub fn beat(&mut self, from: Side, segment: &Segment<'_>) -> bool {
         let own = &mut self.sides[from as usize];
-        let step =
-            own.last_ack.zip(segment.ack).map_or(0, |(last, ack)| i64::from(distance(last, ack)));
+        let step = own.last_ack.zip(segment.ack).map_or(0, |(last, ack)| distance(last, ack));
         own.shows_acks |= own.owes_since.take().is_some()
             && segment.length() == 0
             && !(segment.fin || segment.zero_window || own.was_blocked)

@@ -96,7 +96,12 @@ fn explain(event: &SourceEvent, cx: &Context<'_>) -> Option<Finding> {
             return Some(finding);
         }
         Some(_) => {
-            Finding::warning(Cause::OriginMissing, format!("{what}: there is no such stream"))
+            let place =
+                if source.external.is_some() { "" } else { " in its own account and domain" };
+            Finding::warning(
+                Cause::OriginMissing,
+                format!("{what}: there is no such stream{place}"),
+            )
         }
         None => {
             let severity = match cx.account.configs.stream(stream)?.changed {

@@ -45,10 +45,10 @@ impl Scene {
 }
 
 #[test]
-fn a_silent_responder_is_named_at_the_timeout() {
+fn a_silent_responder_is_named_after_the_timeout_and_a_last_chance() {
     let mut scene = Scene::new();
     scene.ask("a", &[]);
-    scene.sim.wait_ms(4990);
+    scene.sim.wait_ms(7990);
     scene.sim.take().assert_silent();
     scene.sim.wait_ms(20);
     scene.sim.take().assert_only(SILENT, json!({"subject": "stock.check", "responder": "stock"}));
@@ -206,14 +206,15 @@ fn a_caller_that_times_out_and_exits_is_reported() {
 }
 
 #[test]
-fn a_responder_that_replies_after_the_caller_left_is_not_blamed() {
+fn a_responder_that_replies_after_the_caller_left_is_late_and_not_silent() {
     let mut scene = Scene::new();
     let inbox = scene.ask("a", &[]);
     scene.sim.wait_ms(1000);
     scene.sim.close(scene.caller, Side::Client);
     scene.sim.wait_ms(500);
     scene.sim.publish(scene.service, &inbox, "", &[], "7");
-    assert!(scene.end().0.iter().all(|it| it.finding.severity == Severity::Info));
+    let found = scene.end().0.into_iter().filter(|it| it.finding.severity > Severity::Info);
+    assert_eq!(Vec::from_iter(found.map(|it| it.rule)), ["reply-too-late"]);
 }
 
 #[test]
