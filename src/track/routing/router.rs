@@ -83,7 +83,11 @@ impl Router<'_> {
             self.streams.delete(self.now, id);
         }
         if state.first_seq.max(state.last_seq) < LAST_SEQUENCE {
-            self.with(id, |stream| stream.describe(known));
+            let counters = &self.resources.counters;
+            self.with(id, |stream| {
+                stream.describe(known);
+                stream.prepay(known.info.config.json_size(), counters);
+            });
         }
     }
 
@@ -100,7 +104,10 @@ impl Router<'_> {
         let numbers =
             [delivered.stream_seq, delivered.consumer_seq, *num_pending, config.opt_start_seq];
         if numbers.iter().all(|number| *number < LAST_SEQUENCE) {
-            self.with(id, |stream| stream.describe_consumer(known, is_change, asked, counters));
+            self.with(id, |stream| {
+                stream.describe_consumer(known, is_change, asked, counters);
+                stream.prepay(config.json_size(), counters);
+            });
         }
     }
 
@@ -123,7 +130,9 @@ impl Router<'_> {
             {
                 stream.end(now, &id.name, End::Vanished);
                 let cursor = Cursor::new(now, id.name.clone(), current(configs.consumer(id)));
+                let weight = cursor.weight();
                 stream.open(cursor, &resources.counters);
+                stream.prepay(weight, &resources.counters);
                 stream.deliver(now, client, &id.name, numbers, &first);
             }
         });

@@ -63,7 +63,7 @@ impl Stream {
         info: Option<Known<StreamInfo>>,
         counters: &Counters,
     ) -> Self {
-        Self {
+        let mut stream = Self {
             id,
             info,
             first_seen: now,
@@ -80,7 +80,9 @@ impl Stream {
             next_audit: Time::MAX,
             lease: counters.lease(&limits::STREAM_CONTENTS),
             charged: 0,
-        }
+        };
+        stream.charge(counters);
+        stream
     }
 
     pub fn config(&self) -> Option<&StreamSettings> {
@@ -251,18 +253,39 @@ impl Stream {
 
     /// Pays for what has grown since the last audit, or lets go of it.
     pub(super) fn charge(&mut self, counters: &Counters) {
-        let weight = self.contents.weight()
+        let weight = self.info_weight()
+            + self.contents.weight()
             + self.ended.len() * size_of::<Cursor>()
             + self.cursors().map(Cursor::weight).sum::<usize>();
         self.lease.give_back(std::mem::take(&mut self.charged));
-        if self.lease.take(weight) {
-            self.charged = weight;
-        } else {
+        if !self.pay(weight) {
             counters.evicted(&limits::STREAM_CONTENTS);
             self.contents.shed();
             (self.ended, self.cursors) = (VecDeque::new(), Table::new(&limits::STREAM_CONSUMERS));
             self.has_unseen_consumers = true;
+            if !self.pay(self.info_weight()) {
+                self.info = None;
+            }
         }
+    }
+
+    /// Pays at once for a configuration that it now keeps alive: many can come before an audit.
+    pub(super) fn prepay(&mut self, bytes: usize, counters: &Counters) {
+        if !self.pay(bytes) {
+            self.charge(counters);
+        }
+    }
+
+    fn pay(&mut self, bytes: usize) -> bool {
+        let is_paid = self.lease.take(bytes);
+        self.charged += if is_paid { bytes } else { 0 };
+        is_paid
+    }
+
+    fn info_weight(&self) -> usize {
+        self.info
+            .as_ref()
+            .map_or(0, |known| size_of::<StreamInfo>() + known.info.config.json_size())
     }
 
     /// Whether all that is known of it was seen by those clients.
