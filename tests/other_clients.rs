@@ -7,6 +7,14 @@ use std::thread;
 
 use support::{Generation, Process, Server, installed, natsleuth, project_file, tool};
 
+/// What the workloads do on purpose. How often each shows depends on when the restart comes.
+const LOOSE_ENDS: [&str; 4] = [
+    "duplicate-delivery/overlapping-consumers",
+    "message-misrouted/replicas-without-queue-group",
+    "messages-skipped/before-start",
+    "messages-waiting/nobody-pulls",
+];
+
 #[test]
 fn python() {
     let Some(interpreter) = tool("python3") else { return };
@@ -59,7 +67,9 @@ impl Workload {
         let outcome = run.wait();
         outcome.assert_quiet();
         let ids = outcome.diagnoses.iter().map(|it| format!("{}/{}", it.rule(), it.cause()));
-        let mut ids: Vec<_> = ids.collect();
+        let (loose_ends, mut ids): (Vec<_>, Vec<_>) =
+            ids.partition(|id| LOOSE_ENDS.contains(&id.as_str()));
+        assert!(loose_ends.len() <= 6, "on {generation:?}: {outcome}");
         ids.sort();
         assert_eq!(ids, notices, "on {generation:?}: {outcome}");
     }

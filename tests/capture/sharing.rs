@@ -37,7 +37,10 @@ fn each_partial_view_gives_its_causes() {
 fn old_connections_give_the_causes_that_new_ones_do() {
     let [whole, late] =
         ["faults-from-start-1node", "faults-midstream-1node"].map(|it| analyze(view(it)));
-    assert_eq!(causes(&late), causes(&whole));
+    let [mut new, mut old] = [&whole, &late].map(causes);
+    new.sort();
+    old.sort();
+    assert_eq!(old, new);
     let imported = whole
         .of_rule("request-unanswered")
         .into_iter()
@@ -61,7 +64,7 @@ fn what_rests_on_a_presumed_account_is_certain_only_with_one_account() {
 #[test]
 fn namesakes_whose_sequences_do_not_fit_are_two_consumers() {
     let outcome = analyze(view("made-two-accounts-same-names"));
-    assert_eq!(outcome.stderr.matches("S > c").count(), 2, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.matches("\n  S > c").count(), 2, "{}", outcome.stderr);
 }
 
 /// The recordings are of unrelated servers whose streams, consumers and subjects have like names.

@@ -214,7 +214,7 @@ fn a_responder_that_replies_after_the_caller_left_is_late_and_not_silent() {
     scene.sim.wait_ms(500);
     scene.sim.publish(scene.service, &inbox, "", &[], "7");
     let found = scene.end().0.into_iter().filter(|it| it.finding.severity > Severity::Info);
-    assert_eq!(Vec::from_iter(found.map(|it| it.rule)), ["reply-too-late"]);
+    assert_eq!(Vec::from_iter(found.map(|it| it.finding.cause)), ["reply-too-late"]);
 }
 
 #[test]
