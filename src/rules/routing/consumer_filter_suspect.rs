@@ -7,11 +7,12 @@ use crate::rules::near_miss::Miss;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::spoken;
 use crate::track::event::Event;
+use crate::track::latency::pattern::pattern;
 use crate::track::routing::cursor::{Cursor, FormerFilters};
 use crate::track::routing::event::{ConsumerFinding, FilterFault, RoutingEvent, Waiting};
 use crate::wire::jetstream::info::Retention;
 use crate::wire::jetstream::kv::bucket_of;
-use crate::wire::subject::Name;
+use crate::wire::subject::{Name, matches};
 
 pub static RULE: Rule = Rule {
     id: "consumer-filter-suspect",
@@ -153,6 +154,7 @@ fn matches_nothing(
         None if bucket_of(filter).is_some() || event.stream.name.starts_with("OBJ_") => {
             return None;
         }
+        None if filters.iter().take(16).any(|it| is_quiet_partition(it, subjects)) => return None,
         None => {
             let summary = format!(
                 "{what} has matched none of the {} in {}",
@@ -167,6 +169,13 @@ fn matches_nothing(
     let list = command(event, ["stream", "subjects"], []);
     let fix = format!("if it should have matched, compare it with what the stream holds: {list}");
     Some(finding.fact("filter", filter).fact("bucket", bucket_of(filter)).fix(fix))
+}
+
+/// Whether a filter differs from what is published only in an id, as with a consumer for each tenant.
+fn is_quiet_partition(filter: &str, subjects: &[Name]) -> bool {
+    let siblings = pattern(filter.as_bytes());
+    !filter.starts_with('$')
+        && subjects.iter().any(|it| matches(siblings.as_bytes(), it.as_bytes()))
 }
 
 fn widened(
@@ -226,4 +235,22 @@ fn replaced(
         .seen(later.at, format!("{} created it again {} later, which updates it", later.by, spoken(later.at - earlier.at)))
         .fix("give each filter a durable name of its own, or list both in one consumer's filter_subjects");
     Some(finding)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenant_without_traffic_is_no_suspect() {
+        let published = ["orders.364.paid".into()];
+        for (filter, is_quiet) in [
+            ("orders.1.>", true),
+            ("orders.1.paid", true),
+            ("orders.1.sent", false),
+            ("orders.eu.>", false),
+        ] {
+            assert_eq!(is_quiet_partition(filter, &published), is_quiet, "{filter}");
+        }
+    }
 }
