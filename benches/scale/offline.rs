@@ -131,8 +131,10 @@ impl Capture {
         let total = |key| sides.iter().map(|side| side[key].as_u64().unwrap()).sum::<u64>();
         assert_eq!(total("operations"), self.contents.operations, "{outcome}");
         assert_eq!(total("bytes"), self.contents.written.payload_bytes, "{outcome}");
-        // Anything lost, skipped or evicted would qualify this line.
-        assert!(outcome.stderr.trim_end().ends_with("found no problems"), "{outcome}");
+        for shed in ["evicted", "skipped"] {
+            assert!(summary["totals"][shed].as_object().unwrap().is_empty(), "{outcome}");
+        }
+        assert!(outcome.stderr.contains("found no problems"), "{outcome}");
     }
 
     fn tshark(&self) -> Cost {
