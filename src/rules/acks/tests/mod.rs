@@ -5,6 +5,7 @@ mod pools;
 mod pulls;
 mod stan;
 mod timing;
+mod verdicts;
 mod wire;
 
 use std::time::Duration;
