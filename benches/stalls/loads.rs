@@ -62,12 +62,7 @@ pub static LOADS: &[Load] = &[
         rule: "no-responders",
         findings_each: 1,
         prepare: subscribe_alike,
-        storm: |noisy, size| {
-            noisy.exchange(
-                &each(0..size, |n| format!("PUB price.quote.eu {INBOX}.{n} 0\r\n\r\n")),
-                size,
-            );
-        },
+        storm: |noisy, size| ask_nobody(noisy, size, |_| "price.quote.eu".into()),
     },
     Load {
         name: "no-responders-distinct",
@@ -75,12 +70,7 @@ pub static LOADS: &[Load] = &[
         rule: "no-responders",
         findings_each: 1,
         prepare: subscribe_alike,
-        storm: |noisy, size| {
-            noisy.exchange(
-                &each(0..size, |n| format!("PUB price.quote.{n} {INBOX}.{n} 0\r\n\r\n")),
-                size,
-            );
-        },
+        storm: |noisy, size| ask_nobody(noisy, size, |n| format!("price.quote.{n}")),
     },
     Load {
         name: "unsubscribe",
@@ -151,6 +141,10 @@ fn create_consumers(noisy: &mut Noisy) {
             json!({"stream_name": "JOBS", "config": config}),
         );
     }
+}
+
+fn ask_nobody(noisy: &mut Noisy, size: u64, subject: impl Fn(u64) -> String) {
+    noisy.exchange(&each(0..size, |n| format!("PUB {} {INBOX}.{n} 0\r\n\r\n", subject(n))), size);
 }
 
 /// Each misses the requests' subjects by little.
