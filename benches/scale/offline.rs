@@ -134,7 +134,11 @@ impl Capture {
         for shed in ["evicted", "skipped"] {
             assert!(summary["totals"][shed].as_object().unwrap().is_empty(), "{outcome}");
         }
-        assert!(outcome.stderr.contains("found no problems"), "{outcome}");
+        // Anything lost would qualify the verdict. So does a connection that seems to go dark,
+        // which a quiet one does here, since these captures have no delayed acks.
+        let qualifier =
+            if outcome.stderr.contains("went dark") { " in what it could read" } else { "" };
+        assert!(outcome.stderr.contains(&format!("found no problems{qualifier}\n")), "{outcome}");
     }
 
     fn tshark(&self) -> Cost {
