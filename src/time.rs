@@ -72,7 +72,8 @@ impl Serialize for Time {
     }
 }
 
-fn nanos(duration: Duration) -> u64 {
+/// The unit of JetStream's API.
+pub fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 

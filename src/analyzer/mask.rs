@@ -6,6 +6,9 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use crate::rules::action::Action;
 use crate::rules::finding::{BatchRow, Evidence, FieldRow, Figure, Finding, Mark, ServerError};
 use crate::track::base::ids::{ConsumerId, StreamId};
 use crate::track::deliveries::settings::{ConsumerOrigin, StanId};
@@ -31,9 +34,11 @@ pub fn mask_finding(finding: &mut Finding) {
         evidence,
         figure,
         fixes,
+        actions,
     } = finding;
     mask(summary);
     fixes.iter_mut().for_each(mask);
+    actions.iter_mut().for_each(mask_action);
     evidence.iter_mut().for_each(|Evidence { text, time: _, drawn: _ }| mask(text));
     // The keys of facts are our own.
     facts.values_mut().for_each(mask_value);
@@ -41,6 +46,26 @@ pub fn mask_finding(finding: &mut Finding) {
         context.iter_mut().chain([description]).for_each(mask);
     }
     figure.iter_mut().for_each(mask_figure);
+}
+
+fn mask_action(action: &mut Action) {
+    let Action {
+        stream,
+        consumer,
+        set,
+        api_prefix,
+        command,
+        fix: _,
+        kind: _,
+        sequence: _,
+        safety: _,
+    } = action;
+    consumer.iter_mut().chain(api_prefix).chain(command).chain([stream]).for_each(mask);
+    let mut fields = Value::Object(std::mem::take(set));
+    mask_value(&mut fields);
+    if let Value::Object(masked) = fields {
+        *set = masked;
+    }
 }
 
 fn mask_figure(figure: &mut Figure) {

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::action::Action;
 use super::cause::RuleCause;
+use super::change::Change;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
 
@@ -71,6 +73,9 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub figure: Option<Figure>,
     pub fixes: Vec<String>,
+    /// Those of the fixes that a program could apply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Action>,
     /// The same on all lines of a finding that is told again as more is learnt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finding_id: Option<String>,
@@ -190,6 +195,7 @@ impl Finding {
             evidence: Vec::new(),
             figure: None,
             fixes: Vec::new(),
+            actions: Vec::new(),
             finding_id: None,
             replaces: None,
             object: None,
@@ -286,6 +292,13 @@ impl Finding {
 
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         self.fixes.push(fix.into());
+        self
+    }
+
+    /// A fix that a program could apply. Its sentence displays the change.
+    pub fn fix_by(mut self, fix: impl Into<String>, change: Change) -> Self {
+        self = self.fix(fix);
+        self.actions.extend(change.into_action(self.fixes.len()));
         self
     }
 

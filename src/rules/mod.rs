@@ -1,9 +1,12 @@
 //! One module per rule: its check, its causes, its wording and its reference page.
 
+pub mod action;
 mod catalogued;
 mod cause;
+mod change;
 mod command;
 pub mod context;
+mod edit_flags;
 pub mod finding;
 mod in_force;
 pub mod near_miss;

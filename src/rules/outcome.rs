@@ -51,6 +51,7 @@ pub fn excused_by(recovery: Option<Recovery>) -> impl Detail {
         finding.summary += &format!("; the client recovered within {}", spoken(at - failed));
         // They would send the reader to repair what is working.
         finding.fixes.clear();
+        finding.actions.clear();
         finding
             .fact("recovered_ms", millis(at - failed))
             .seen(at, "the client tried again or another way, and succeeded")

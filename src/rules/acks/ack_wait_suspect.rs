@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use super::facts::client_and_consumer;
-use super::remedies::edit_command;
+use crate::rules::change::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
-use crate::track::base::ids::ConsumerId;
+
 use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::event::Event;
 
@@ -35,12 +35,13 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
+    let editor = ConsumerEditor::new(id, &cx.account.configs);
     let (finding, ack_wait) = match event.fault {
         ConsumerFault::AckWaitOverridden { requested, ack_wait } => {
-            (overridden(id, requested, ack_wait), ack_wait)
+            (overridden(&editor, requested, ack_wait), ack_wait)
         }
         ConsumerFault::AckWaitTooShort { ack_wait, is_backoff } => {
-            (too_short(id, ack_wait, is_backoff), ack_wait)
+            (too_short(&editor, ack_wait, is_backoff), ack_wait)
         }
         _ => return Claim::Pass,
     };
@@ -57,23 +58,24 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn overridden(id: &ConsumerId, requested: Duration, ack_wait: Duration) -> Finding {
+fn overridden(editor: &ConsumerEditor, requested: Duration, ack_wait: Duration) -> Finding {
     let (asked, used) = (spoken(requested), spoken(ack_wait));
     let summary = format!(
         "consumer {} asked for an AckWait of {asked} but has {used}, the first step of its backoff list",
-        id.name
+        editor.id().name
     );
+    let edit = editor.wait_at_least(requested);
     Finding::warning(Cause::OverriddenByBackoff, summary)
         .fact("requested_ack_wait_ms", millis(requested))
         .note(format!("a message that takes more than {used} to handle will be delivered again"))
-        .fix(format!("start the backoff list with {asked}: each step is the time allowed for an ack, not a pause after a failure"))
+        .fix_by(format!("each step is the time allowed for an ack, not a pause after a failure, so make none shorter than {asked}: {edit}"), edit)
         .fix("or drop the list, and space out retries by NAKing with a delay")
 }
 
-fn too_short(id: &ConsumerId, ack_wait: Duration, is_backoff: bool) -> Finding {
+fn too_short(editor: &ConsumerEditor, ack_wait: Duration, is_backoff: bool) -> Finding {
     let summary = format!(
         "consumer {} has an AckWait of only {}, so any slower ack brings the message back",
-        id.name,
+        editor.id().name,
         spoken(ack_wait)
     );
     let field = if is_backoff { "the first backoff step" } else { "ack_wait" };
@@ -81,7 +83,6 @@ fn too_short(id: &ConsumerId, ack_wait: Duration, is_backoff: bool) -> Finding {
         "check the unit: {field} is {} on the wire, where it counts nanoseconds and 30 s is 30000000000",
         ack_wait.as_nanos()
     ));
-    finding.when(!is_backoff, |finding| {
-        finding.fix(format!("to mend the running consumer: {}", edit_command(id, "--wait", "30s")))
-    })
+    let edit = editor.wait_at_least(Duration::from_secs(30));
+    finding.fix_by(format!("to give it the default of 30 s: {edit}"), edit)
 }

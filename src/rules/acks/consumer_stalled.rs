@@ -1,6 +1,8 @@
+use serde_json::json;
+
 use super::facts::client_and_consumer;
 use super::observed_consumer::{ObservedConsumer, report};
-use super::remedies::edit_command;
+
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
@@ -122,8 +124,10 @@ fn explain(now: Time, consumer: &ObservedConsumer, stall: &ConsumerStall) -> Opt
             .when(delayed > 0, |finding| finding.note(format!("delayed NAKs hold {delayed} of the slots")))
             .fix(format!("ack what is in hand before pulling more; a batch of more than {unsettled} can never fill"))
     };
-    let larger = unsettled.saturating_mul(10).to_string();
-    let command = edit_command(consumer.jetstream_id()?, "--max-pending", &larger);
+    let editor = consumer.editor.as_ref()?;
+    let room = editor.ceiling("max_ack_pending").filter(|ceiling| *ceiling > unsettled);
+    let larger = unsettled.saturating_mul(10).min(room.unwrap_or(u64::MAX));
+    let edit = editor.update(json!({"max_ack_pending": larger}));
     Some(
         finding
             .fact("sequence", sequence)
@@ -132,8 +136,9 @@ fn explain(now: Time, consumer: &ObservedConsumer, stall: &ConsumerStall) -> Opt
                 since,
                 format!("the last delivery or answer; the oldest unsettled message is {sequence}"),
             )
-            .fix(format!(
-                "or, unless messages must be handled in order, raise the limit: {command}"
-            )),
+            .fix_by(
+                format!("or, unless messages must be handled in order, raise the limit: {edit}"),
+                edit,
+            ),
     )
 }

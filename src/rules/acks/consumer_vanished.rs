@@ -1,13 +1,16 @@
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::facts::client_and_consumer;
-use super::remedies::{as_flag, edit_command, rounded_up};
-use crate::rules::command::nats_command;
+use super::remedies::rounded_up;
+use crate::rules::change::ConsumerEditor;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::outcome::excused_by;
 use crate::rules::{Claim, Rule, causes, ordered};
-use crate::time::{Time, millis, spoken};
+use crate::time::{Time, millis, nanos, spoken};
 use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::{ConsumerFault, Symptom};
 use crate::track::deliveries::inactivity::IdlePeriod;
@@ -50,7 +53,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         ConsumerFault::Expired { lapse, sent, sign } => {
             // An ack and the pull behind it both find nobody.
             let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
-            let finding = found_gone(expired(id, &lapse), lapse.since, sent, sign).and(client_and_consumer(event));
+            let finding = found_gone(expired(&ConsumerEditor::new(id, &cx.account.configs), &lapse), lapse.since, sent, sign).and(client_and_consumer(event));
             if ordered::may_be_ordered(id, &cx.account.configs) {
                 cx.await_outcome(&event.client, Goal::successor(&id.stream, true), |cx, recovery| {
                     cx.report_once(key, finding.and(excused_by(recovery)));
@@ -97,7 +100,7 @@ fn found_gone(finding: Finding, idle: Time, sent: Time, sign: Symptom) -> Findin
 fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
     let summary =
         format!("consumer {} was not there to take the ack of message {sequence}", id.name);
-    let info = nats_command(&id.stream.realm, ["consumer", "info", &id.stream.name, &id.name]);
+    let info = Command::on_consumer("consumer info", id);
     let finding = Finding::warning(Cause::AckUnheard, summary)
         .server_error(no_responders("ack"))
         .fact("sequence", sequence);
@@ -113,7 +116,8 @@ fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
     .fix("make the handler safe to run twice: the message was not settled, and may come again")
 }
 
-fn expired(id: &ConsumerId, lapse: &IdlePeriod) -> Finding {
+fn expired(editor: &ConsumerEditor, lapse: &IdlePeriod) -> Finding {
+    let id = editor.id();
     let (pause, threshold) = (lapse.until - lapse.since, lapse.threshold);
     let summary = format!(
         "consumer {} expired during a pause of {}, which is longer than its inactive_threshold of {}",
@@ -122,6 +126,7 @@ fn expired(id: &ConsumerId, lapse: &IdlePeriod) -> Finding {
         spoken(threshold),
     );
     let enough = rounded_up(pause.saturating_mul(2));
+    let edit = editor.update(json!({"inactive_threshold": nanos(enough)}));
     let (severity, loss) = match ordered::successor(&id.name) {
         Some(_) => (
             Severity::Warning,
@@ -140,11 +145,7 @@ fn expired(id: &ConsumerId, lapse: &IdlePeriod) -> Finding {
         .when(lapse.acks_due.is_some(), |finding| {
             finding.note("messages were unacked; from nats-server 2.11.7 the threshold runs only once their AckWait is over")
         })
-        .fix(format!(
-            "create it again with an inactive_threshold of {} or more; on a running one: {}",
-            spoken(enough),
-            edit_command(id, "--inactive-threshold", &as_flag(enough)),
-        ))
+        .fix_by(format!("create it again, and give it an inactive_threshold of {} or more: {edit}", spoken(enough)), edit)
         .fix("or send an in-progress ack (+WPI) while working, which counts as activity")
 }
 
@@ -162,7 +163,7 @@ fn silent(
     );
     let finding = Finding::error(Cause::HeartbeatsStopped, summary)
         .fact("idle_heartbeat_ms", millis(interval));
-    let info = nats_command(&id.stream.realm, ["consumer", "info", &id.stream.name, &id.name]);
+    let info = Command::on_consumer("consumer info", id);
     match deleted {
         Some(at) => finding.seen(at, "the consumer was deleted or found missing; a subscriber is never told of that"),
         None => finding

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::facts::consumer_facts;
 use crate::prose::counted;
+use crate::rules::change::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
@@ -18,6 +19,8 @@ use crate::wire::jetstream::info::ConsumerInfo;
 
 pub struct ObservedConsumer {
     pub about: ConsumerSnapshot,
+    /// `None` for NATS Streaming.
+    pub editor: Option<ConsumerEditor>,
     /// Where its configuration came from, or why there is none. `None` if it was seen on the wire.
     source: Option<ConfigInForce<ConsumerInfo>>,
 }
@@ -28,8 +31,10 @@ pub fn report(
     about: &ConsumerSnapshot,
     find: impl FnOnce(&Context<'_>, &ObservedConsumer) -> Option<Finding> + Send + 'static,
 ) {
-    let mut consumer = ObservedConsumer { about: about.clone(), source: None };
-    let finish = |cx: &mut Context<'_>, consumer: ObservedConsumer| {
+    let mut consumer = ObservedConsumer { about: about.clone(), editor: None, source: None };
+    let finish = |cx: &mut Context<'_>, mut consumer: ObservedConsumer| {
+        consumer.editor =
+            consumer.jetstream_id().map(|id| ConsumerEditor::new(id, &cx.account.configs));
         if let Some(finding) = find(cx, &consumer) {
             cx.report(consumer.frame(finding));
         }

@@ -1,15 +1,16 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use serde_json::json;
 
 use super::facts::client_and_consumer;
-use super::remedies::edit_command;
 use crate::catalog::{self, PullRefusal, StatusKind};
 use crate::rules::catalogued::{self, catalogue_advice, placeholders_filled};
+use crate::rules::change::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::{Claim, Rule, causes, ordered};
-use crate::time::{millis, spoken};
+use crate::time::{millis, nanos, spoken};
 use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::{ConsumerFault, SentPull};
 use crate::track::event::Event;
@@ -122,7 +123,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 description: text.clone(),
                 context,
             };
-            refused(id, &pull.request, *code, text, max_waiting()).server_error(error)
+            let editor = ConsumerEditor::new(id, &cx.account.configs);
+            refused(&editor, &pull.request, *code, text, max_waiting()).server_error(error)
         }
         ConsumerFault::PullDropped { pull } => dropped(id, pull).fact("limit", max_waiting()),
         _ => return Claim::Pass,
@@ -136,12 +138,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 fn refused(
-    id: &ConsumerId,
+    editor: &ConsumerEditor,
     pull: &PullRequest,
     code: u16,
     text: &str,
     max_waiting: Option<u64>,
 ) -> Finding {
+    let id = editor.id();
     let what = format!("consumer {} refused a pull", id.name);
     let entry = catalog::status(code, text).map(|entry| (entry.kind, &entry.explanation));
     let Some((StatusKind::PullRefused(refusal), entry)) = entry else {
@@ -152,10 +155,10 @@ fn refused(
     let cause = cause_of(refusal);
     let specific = match cause {
         Cause::MaxBatch => {
-            over_count(id, cause, "--max-pull-batch", "messages", pull.batch.get(), limit)
+            over_count(editor, cause, "max_batch", "messages", pull.batch.get(), limit)
         }
         Cause::MaxBytes => {
-            over_count(id, cause, "--max-pull-bytes", "bytes", pull.max_bytes.get(), limit)
+            over_count(editor, cause, "max_bytes", "bytes", pull.max_bytes.get(), limit)
         }
         Cause::MaxWaiting => max_waiting.map(|limit| {
             Finding::error(
@@ -165,7 +168,7 @@ fn refused(
             .fact("limit", limit)
             .and(catalogue_advice(entry))
         }),
-        Cause::MaxExpires => over_time(id, pull.expires.get(), limit),
+        Cause::MaxExpires => over_time(editor, pull.expires.get(), limit),
         Cause::MessageExceedsMaxBytes => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
         Cause::ConsumerDeleted => ordered::successor(&id.name).map(|_| ordered_deleted(id)),
         Cause::PullHeartbeatTooLarge => beats_too_rarely(id, pull),
@@ -195,43 +198,45 @@ fn cause_of(refusal: PullRefusal) -> Cause {
 }
 
 fn over_count(
-    id: &ConsumerId,
+    editor: &ConsumerEditor,
     cause: Cause,
-    flag: &str,
+    field: &str,
     unit: &str,
     requested: Option<u64>,
     limit: &str,
 ) -> Option<Finding> {
     let limit: u64 = limit.parse().ok()?;
     let requested = requested.filter(|requested| *requested > limit)?;
-    let summary =
-        format!("consumer {} refused a pull for {requested} {unit}; it allows {limit}", id.name);
-    let command = edit_command(id, flag, &requested.to_string());
+    let summary = format!(
+        "consumer {} refused a pull for {requested} {unit}; it allows {limit}",
+        editor.id().name
+    );
+    let edit = editor.update(json!({field: requested}));
     Some(
         Finding::error(cause, summary)
             .fact("limit", limit)
             .fact("requested", requested)
             .fix(format!("ask for no more than {limit} {unit} per pull"))
-            .fix(format!("or raise the limit: {command}")),
+            .fix_by(format!("or raise the limit: {edit}"), edit),
     )
 }
 
-fn over_time(id: &ConsumerId, requested: Option<Duration>, limit: &str) -> Option<Finding> {
+fn over_time(editor: &ConsumerEditor, requested: Option<Duration>, limit: &str) -> Option<Finding> {
     let limit = limit.parse::<SignedDuration>().ok()?.unsigned_abs();
     let requested = requested.filter(|requested| *requested > limit)?;
     let (asked, allowed) = (spoken(requested), spoken(limit));
-    let summary =
-        format!("consumer {} refused a pull that would wait {asked}; it allows {allowed}", id.name);
-    let seconds = format!("{}s", requested.as_secs_f64().ceil());
+    let summary = format!(
+        "consumer {} refused a pull that would wait {asked}; it allows {allowed}",
+        editor.id().name
+    );
+    let seconds = requested.as_secs().saturating_add((requested.subsec_nanos() > 0).into());
+    let edit = editor.update(json!({"max_expires": nanos(Duration::from_secs(seconds))}));
     Some(
         Finding::error(Cause::MaxExpires, summary)
             .fact("limit_ms", millis(limit))
             .fact("requested_ms", millis(requested))
             .fix(format!("set the fetch timeout, or the pull's expiry, to {allowed} or less"))
-            .fix(format!(
-                "or raise the limit: {}",
-                edit_command(id, "--max-pull-expire", &seconds)
-            )),
+            .fix_by(format!("or raise the limit: {edit}"), edit),
     )
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::observed_consumer::ObservedConsumer;
-use crate::rules::command::nats_command;
+
 use crate::rules::finding::{Detail, Finding};
 use crate::time::{millis, spoken};
-use crate::track::base::ids::ConsumerId;
+
 use crate::track::deliveries::model::fit::Explanation;
 
 /// The streaming server's heartbeats give up on a client after this long, by default.
@@ -18,18 +20,6 @@ configuration: 1s, 1s and 3 notice a dead client in about 4 s, but also evict on
 pub fn rounded_up(duration: Duration) -> Duration {
     let seconds = (duration + Duration::from_millis(950)).as_secs().max(1);
     Duration::from_secs(if seconds > 120 { seconds.next_multiple_of(60) } else { seconds })
-}
-
-/// A duration from [`rounded_up`] as the `nats` command takes it.
-pub fn as_flag(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ ..=120 => format!("{seconds}s"),
-        seconds => format!("{}m", seconds / 60),
-    }
-}
-
-pub fn edit_command(id: &ConsumerId, flag: &str, value: &str) -> String {
-    nats_command(&id.stream.realm, ["consumer", "edit", &id.stream.name, &id.name, flag, value])
 }
 
 /// How many messages the client works on at once, where that is more than one and was seen to be a limit.
@@ -50,14 +40,9 @@ impl ObservedConsumer {
         let finding = finding.fact("suggested_ack_wait_ms", millis(wait));
         let has_backoff = self.terms().is_some_and(|terms| !terms.backoff.is_empty());
         let enough = format!("{} or more", spoken(wait));
-        match self.jetstream_id() {
-            Some(_) if has_backoff => finding.fix(format!(
-                "{lead}make the first backoff step {enough}; it takes the place of ack_wait"
-            )),
-            Some(id) => finding.fix(format!(
-                "{lead}raise AckWait to {enough}: {}",
-                edit_command(id, "--wait", &as_flag(wait))
-            )),
+        match self.editor.as_ref().map(|editor| editor.wait_at_least(wait)) {
+Some(edit) if has_backoff => finding.fix_by(format!("{lead}make each backoff step {enough}, since they take the place of ack_wait: {edit}"), edit),
+Some(edit) => finding.fix_by(format!("{lead}raise AckWait to {enough}: {edit}"), edit),
             None => finding.fix(format!("{lead}subscribe with an AckWait of {enough}")).fix(format!(
                 "a crashed client's message then waits {}; for quick failover, {STAN_HEARTBEATS}",
                 if wait > STAN_FAILOVER { "about 5.5 min" } else { "that long too" }
@@ -86,21 +71,20 @@ impl ObservedConsumer {
     ) -> Finding {
         let fitting = wait.as_nanos() / each.as_nanos().max(1) / 2;
         let most = u64::try_from(fitting).unwrap_or(u64::MAX).min(held / 2).max(1);
-        let fix = match self.jetstream_id() {
-            None => format!("subscribe with a MaxInflight of {most} or less"),
-            Some(_) if self.about.is_pull => format!(
-                "pull no more than {most} at a time: the batch of a fetch, or max messages for a continuous consume"
-            ),
-            Some(id) => format!(
-                "lower max_ack_pending to {most} per subscriber: {}",
-                edit_command(id, "--max-pending", &most.to_string())
-            ),
-        };
         let busy = spoken(each.saturating_mul(u32::try_from(most).unwrap_or(u32::MAX)));
         let finding = finding
             .fact("suggested_batch", most)
-            .note(format!("{most} at a time would take about {busy}"))
-            .fix(fix);
+            .note(format!("{most} at a time would take about {busy}"));
+        let finding = match &self.editor {
+None => finding.fix(format!("subscribe with a MaxInflight of {most} or less")),
+Some(_) if self.about.is_pull => finding.fix(format!(
+ "pull no more than {most} at a time: the batch of a fetch, or max messages for a continuous consume"
+)),
+Some(editor) => {
+ let edit = editor.update(json!({"max_ack_pending": most}));
+ finding.fix_by(format!("lower max_ack_pending to {most} per subscriber: {edit}"), edit)
+}
+};
         let whole = each.saturating_mul(u32::try_from(held).unwrap_or(u32::MAX));
         self.longer_wait(finding, "or ", whole)
     }

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::defaults::{self, Fields};
+use crate::rules::change::shown;
 use crate::rules::finding::{FieldRow, Figure, Finding};
-use crate::time::spoken;
-use crate::wire::jetstream::info::as_duration;
 
 pub struct Comparison {
     /// As it was sent.
@@ -156,13 +155,4 @@ impl Comparison {
 fn value_of(fields: &Fields, field: &str, other_side: &Fields) -> Value {
     let is_flag = other_side.get(field).is_some_and(Value::is_boolean);
     fields.get(field).cloned().unwrap_or(if is_flag { Value::Bool(false) } else { Value::Null })
-}
-
-fn shown(field: &str, value: &Value) -> String {
-    match (value, as_duration(field, value)) {
-        (Value::Null, _) => "unset".into(),
-        (Value::String(text), _) => text.clone(),
-        (_, Some(duration)) => spoken(duration),
-        _ => value.to_string(),
-    }
 }

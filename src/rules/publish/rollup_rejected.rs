@@ -1,8 +1,11 @@
+use serde_json::json;
+
 use super::batch_conflict::{INVALID_ROLLUP, ROLLUP_AFTER_WRITE, ROLLUP_ALL_NOT_FIRST};
 use super::batch_findings;
 use super::batch_findings::{batch_figure, frame_facts};
 use super::refused::Refused;
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
@@ -131,9 +134,9 @@ fn not_permitted(
     });
     let write = batch.map_or(Some(&refused.publish.write), |batch| batch.frames.get(frame?));
     let rollup = write.map_or("a rollup".into(), |write| format!("a rollup of {}", write.subject));
-    let allow = nats_command(&stream.realm, ["stream", "edit", name, "--allow-rollup"]);
+    let edit = Change::update_stream(stream, None, json!({"allow_rollup_hdrs": true}));
     let allow = format!(
-        "{allow} (allow_rollup_hdrs: true); anyone who can publish to the stream can then erase its messages"
+        "{edit} (allow_rollup_hdrs: true); anyone who can publish to the stream can then erase its messages"
     );
     let replace = "publish without Nats-Rollup, or use a new stream without deny_purge; no update can unset deny_purge or allow rollups beside it";
     let finding = match stored.as_ref().map(|known| known.info.config.deny_purge) {
@@ -146,16 +149,16 @@ fn not_permitted(
             Cause::RollupsNotAllowed,
             format!("stream {name} refused {rollup}, because it does not allow rollups"),
         )
-        .fix(format!("allow them with {allow}")),
+        .fix_by(format!("allow them with {allow}"), edit),
         Err(_) => Finding::error(
             Cause::ConfigUnseen,
             format!("stream {name} refused {rollup}: allow_rollup_hdrs is off"),
         )
         .fix(format!(
             "read deny_purge with {}",
-            nats_command(&stream.realm, ["stream", "info", name, "--json"])
+            Command::on_stream("stream info", stream).flag("--json")
         ))
-        .fix(format!("if it is false, allow rollups with {allow}"))
+        .fix_by(format!("if it is false, allow rollups with {allow}"), edit)
         .fix(format!("if it is true, {replace}")),
     };
     finding

@@ -80,9 +80,12 @@ function evidenceOf({ evidence = [], drawn = [], figure }) {
 }
 
 /**
- * Sets what stands between backticks as code.
+ * Sets what stands between backticks as code. Only a command loses them, since any other may be part of a name.
  * @param {string} text
  */
 function withCode(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+  const keepingBackticks = (/** @type {string} */ prose) =>
+    prose.split(/(`[^`]+`)/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+  const parts = text.split(/`((?:nats|nsc|natsleuth) [^`]+)`/);
+  return parts.flatMap((part, index) => (index % 2 ? [html("code", {}, part)] : keepingBackticks(part)));
 }

@@ -1,9 +1,11 @@
 //! Copies of messages that the client had answered, or whose past was not seen.
 
+use serde_json::json;
+
 use super::cause::Cause;
 use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
-use crate::rules::acks::remedies::edit_command;
+use crate::rules::action::Safety;
 use crate::rules::finding::{Finding, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Completion, NakLoop, PreviousDelivery, UnexpectedCopy};
@@ -57,9 +59,11 @@ pub fn nak_loop(consumer: &ObservedConsumer, found: &NakLoop) -> Finding {
         })
         .fix("NAK with a delay that grows with the delivery count")
         .fix("terminate (+TERM) a message that can never succeed; the consumer then drops it for good")
-        .with(consumer.jetstream_id().filter(|_| is_endless), |finding, id| {
-            let command = edit_command(id, "--max-deliver", "10");
-            finding.fix(format!("limit the attempts, after which the consumer drops the message: {command}"))
+        .with(consumer.editor.as_ref().filter(|_| is_endless), |finding, editor| {
+            // Before 2.11 the server wants more attempts than there are backoff steps.
+            let attempts = terms.map_or(0, |terms| terms.backoff.len() + 1).max(10);
+            let edit = editor.update(json!({"max_deliver": attempts})).costing(Safety::LosesData);
+            finding.fix_by(format!("limit the attempts, after which the consumer drops the message: {edit}"), edit)
         });
     let marks = vec![
         mark(delivered, sequence, MarkKind::Copy, format!("delivery {count}")),

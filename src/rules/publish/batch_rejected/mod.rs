@@ -5,11 +5,12 @@ use self::cause::Cause;
 use std::collections::HashMap;
 
 use ahash::AHashSet;
+use serde_json::json;
 
 use super::batch_findings;
 use super::batch_findings::{batch_figure, frame_facts};
 use super::refused::Refused;
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::{Claim, Rule};
@@ -90,12 +91,18 @@ fn framing(refused: &Refused) -> Option<Finding> {
         .or(publish.fast.as_ref().map(|fast| &fast.id))?;
     let stream = refused.refusal.stream.as_ref()?;
     let name = &stream.name;
-    let edit = |flag| nats_command(&stream.realm, ["stream", "edit", name, flag]);
+    let allow = |field: &str| Change::update_stream(stream, None, json!({field: true}));
     let finding = match refused.refusal.error.err_code {
-        10174 => Finding::error(Cause::AtomicDisabled, format!("stream {name} does not allow atomic batches, and refused batch {id}"))
-            .fix(format!("allow them with {} (allow_atomic: true); a stream with persist_mode async cannot have them", edit("--allow-batch"))),
-        10205 => Finding::error(Cause::FastIngestDisabled, format!("stream {name} does not allow fast ingest, and refused batch {id}"))
-            .fix(format!("allow it with {} (allow_batched: true)", edit("--allow-fast"))),
+        10174 => {
+            let edit = allow("allow_atomic");
+            Finding::error(Cause::AtomicDisabled, format!("stream {name} does not allow atomic batches, and refused batch {id}"))
+                .fix_by(format!("allow them with {edit} (allow_atomic: true); a stream with persist_mode async cannot have them"), edit)
+        }
+        10205 => {
+            let edit = allow("allow_batched");
+            Finding::error(Cause::FastIngestDisabled, format!("stream {name} does not allow fast ingest, and refused batch {id}"))
+                .fix_by(format!("allow it with {edit} (allow_batched: true)"), edit)
+        }
         10199 => {
             let limit = refused.refusal.error.number()?;
             let messages = publish.batch.as_ref()?.messages();
