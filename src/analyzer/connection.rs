@@ -55,6 +55,7 @@ struct Analysis {
     greetings: Greetings,
     /// The two sides speak different protocols, so nothing that follows means anything.
     is_misdialled: bool,
+    has_server_spoken: bool,
 }
 
 impl AnalysedConnection {
@@ -89,6 +90,7 @@ impl AnalysedConnection {
                 is_searching: [!opened.from_start; 2],
                 greetings: Greetings::new(opened.from_start),
                 is_misdialled: false,
+                has_server_spoken: false,
             },
             is_understood: false,
             has_panicked: false,
@@ -105,6 +107,8 @@ impl AnalysedConnection {
             self.meter.count(now, &self.analysis.session.cx.client, from, traffic);
             if operations > 0 && !std::mem::replace(&mut self.is_understood, true) {
                 counters.update(|totals| totals.understood_connections += 1);
+                let server = self.analysis.session.cx.client.server_address;
+                self.analysis.engine.resources.reachability.recognised(now, server, counters);
             }
         }
     }
@@ -150,6 +154,9 @@ impl Analysis {
         match input {
             Input::Bytes { .. } if self.is_misdialled => {}
             Input::Bytes { from, bytes } => {
+                if from == Side::Server && !self.has_server_spoken {
+                    self.server_spoke();
+                }
                 if self.greetings.awaits(from)
                     && let Some(mismatch) = self.greetings.read(from, bytes)
                 {
@@ -194,8 +201,18 @@ impl Analysis {
                 let cx = &mut self.session.cx;
                 cx.raise(Event::ProxyHeaderRefused { client: Arc::clone(&cx.client), error });
             }
+            Input::Aside(_) => {}
             Input::Tick => self.session.tick(),
         }
+    }
+
+    #[cold]
+    fn server_spoke(&mut self) {
+        self.has_server_spoken = true;
+        let (cx, resources) = (&mut self.session.cx, &self.engine.resources);
+        let ended =
+            resources.reachability.reached(cx.now, cx.client.server_address, &resources.counters);
+        ended.into_iter().for_each(|outage| cx.raise(Event::Reached(outage)));
     }
 
     #[inline]

@@ -115,6 +115,13 @@ impl Engine {
         self.judge_within(&mut events.len(), now, account, events, outbox);
     }
 
+    /// For events of no connection, and so of no account.
+    pub fn judge_apart(&self, now: Time, mut events: Vec<Event>) {
+        self.guarded(now, self.accounts.lobby(), |account, outbox| {
+            self.judge(now, account, &mut events, outbox)
+        });
+    }
+
     /// Offers an event to the rules in turn, until one claims it.
     fn offer(
         &self,

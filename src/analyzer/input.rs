@@ -2,8 +2,11 @@
 
 use std::net::SocketAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::Time;
 use crate::track::base::client::ConnectionId;
+use crate::track::base::dial::FailedDial;
 use crate::track::base::ending::Ending;
 use crate::wire::Side;
 
@@ -57,9 +60,29 @@ pub enum Input<'a> {
     ProxyHeaderRefused {
         error: Option<&'static str>,
     },
+    /// It belongs to no connection, so its record has [`NO_CONNECTION`].
+    Aside(&'a Aside),
     /// Time has reached the deadline that the connection asked for.
     Tick,
 }
+
+/// What happened outside any connection. Our own captures store it in this form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Aside {
+    FailedDial(FailedDial),
+}
+
+impl Aside {
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        let Self::FailedDial(dial) = self;
+        size_of::<Self>()
+            + dial.attempts.iter().map(|it| size_of_val(it) + it.host.len()).sum::<usize>()
+    }
+}
+
+pub const NO_CONNECTION: ConnectionId = ConnectionId::MAX;
 
 /// One step in the life of a recorded connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,4 +99,10 @@ pub struct Record<'a> {
     pub time: Time,
     pub connection: ConnectionId,
     pub step: Step<'a>,
+}
+
+impl<'a> Record<'a> {
+    pub fn aside(time: Time, aside: &'a Aside) -> Self {
+        Self { time, connection: NO_CONNECTION, step: Step::Input(Input::Aside(aside)) }
+    }
 }

@@ -32,7 +32,7 @@ pub use self::engine::LOOKUP_PATIENCE;
 pub use self::flows::{
     AccountFlows, ConsumerFlow, FlowMap, FlowSelection, StreamFlow, SubjectFlow, Unconfigured,
 };
-pub use self::input::{Input, Opened, Record, Step};
+pub use self::input::{Aside, Input, NO_CONNECTION, Opened, Record, Step};
 pub use self::mask::mask_finding;
 use self::mask::{mask_consumers, mask_figures};
 pub use self::output::{Lookups, Sink};
@@ -43,12 +43,14 @@ use crate::time::Time;
 pub use crate::track::account::placement::Premises;
 pub use crate::track::base::client::{Client, ConnectionId};
 pub use crate::track::base::counters::Totals;
+pub use crate::track::base::dial::{Attempt, DialFailure, DialOutcome, FailedDial};
 pub use crate::track::base::ending::Ending;
 pub use crate::track::base::lookup::{Lookup, LookupRequest};
 pub use crate::track::base::roster::Clients;
 pub use crate::track::base::thresholds::Thresholds;
 pub use crate::track::configs::SuppliedConfigs;
 pub use crate::track::deliveries::stats::{ConsumerStats, Consumers};
+use crate::track::event::Event;
 pub use crate::track::interest::flows::Party;
 pub use crate::track::latency::figures::{Figures, Kind, OVERFLOW, Series};
 use crate::track::latency::series::Latencies;
@@ -115,6 +117,12 @@ impl Analyzer {
 
     pub fn open(&self, now: Time, opened: Opened) -> Connection {
         Connection::new(now, opened, Arc::clone(&self.0))
+    }
+
+    pub fn dial_failed(&self, now: Time, dial: &FailedDial) {
+        let Resources { reachability, counters, .. } = &*self.0.resources;
+        let begun = reachability.failed(now, dial, counters);
+        self.0.judge_apart(now, begun.into_iter().map(Event::Unreachable).collect());
     }
 
     /// When [`tick`](Self::tick) next has work. Each [`Connection`] has a deadline of its own.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ahash::AHashMap;
 
-use super::{Analyzer, Connection, ConnectionId, Input, Record, Step};
+use super::{Analyzer, Aside, Connection, ConnectionId, Input, Record, Step};
 use crate::time::{Time, earliest};
 
 pub struct Replay {
@@ -37,6 +37,9 @@ impl Replay {
                 let connection = self.analyzer.open(self.now, opened);
                 let replayed = Replayed { connection, next_tick: None };
                 self.connections.insert(record.connection, replayed);
+            }
+            Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
+                self.analyzer.dial_failed(self.now, dial)
             }
             Step::Input(input) => self.input(record.connection, input),
             Step::Finish => self.finish_connection(record.connection),

@@ -39,6 +39,8 @@ pub enum What {
         how: Ending,
     },
     Finish,
+    /// Encoded. It needs no connection.
+    Aside(Bytes),
 }
 
 /// What some bytes mean to a file that starts after them. All but `Traffic` are whole operations.
@@ -98,7 +100,12 @@ impl Omission {
 impl Event {
     /// The memory that it takes, which is also about what it takes in a file.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + if let What::Data { bytes, .. } = &self.what { bytes.len() } else { 0 }
+        size_of::<Self>()
+            + if let What::Data { bytes, .. } | What::Aside(bytes) = &self.what {
+                bytes.len()
+            } else {
+                0
+            }
     }
 
     pub fn is_handshake(&self) -> bool {

@@ -7,6 +7,7 @@
 //! ```
 
 mod annotation;
+mod aside;
 mod event;
 mod flight;
 mod preamble;

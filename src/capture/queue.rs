@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ahash::AHashMap;
 
 use super::annotation::Annotation;
-use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::analyzer::{Aside, ConnectionId, Input, Record, Side, Step};
 use crate::memory::Lease;
 use crate::time::Time;
 
@@ -25,6 +25,7 @@ pub enum Item {
         range: Range<usize>,
     },
     Other(Record<'static>),
+    Aside(Time, Box<Aside>),
     /// With the flight recorder's file for it.
     Annotation(Box<(Annotation, Option<PathBuf>)>),
 }
@@ -66,6 +67,9 @@ impl RecordBuffer {
             Step::Finish => Step::Finish,
             Step::Input(input) => Step::Input(match input {
                 Input::Bytes { from, bytes } => return self.copy(time, connection, from, bytes),
+                Input::Aside(aside) => {
+                    return self.push(Item::Aside(time, Box::new(aside.clone())));
+                }
                 Input::Gap { from, length } => Input::Gap { from, length },
                 Input::Blocked { reader } => Input::Blocked { reader },
                 Input::Unblocked { reader } => Input::Unblocked { reader },
@@ -83,6 +87,7 @@ impl RecordBuffer {
     pub fn push(&mut self, item: Item) {
         let text = match &item {
             Item::Annotation(annotation) => size_of::<Annotation>() + annotation.0.text.len(),
+            Item::Aside(_, aside) => aside.weight(),
             _ => 0,
         };
         if !self.overflowed && !self.lease.take(size_of::<Item>() + text) {
@@ -103,6 +108,7 @@ impl RecordBuffer {
                 Some(Record { time, connection, step: Step::Input(input) })
             }
             Item::Other(record) => Some(record),
+            Item::Aside(time, ref aside) => Some(Record::aside(time, aside)),
             Item::Annotation(_) => None,
         })
     }

@@ -186,6 +186,9 @@ impl Writer {
                 Item::Other(record) => {
                     self.scrubber.feed(record, &mut |event| self.sinks.add(event))
                 }
+                Item::Aside(time, aside) => self
+                    .scrubber
+                    .feed(Record::aside(time, &aside), &mut |event| self.sinks.add(event)),
                 Item::Annotation(annotation) => self.sinks.annotate(annotation.0, annotation.1),
             }
         }

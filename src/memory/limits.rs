@@ -150,6 +150,8 @@ limits! {
         ACCOUNT_ALIASES = "account_aliases" { capacity: 20_000 }
         /// Which cluster a server belongs to
         SERVERS = "servers" { capacity: 20_000, lifetime: WEEK }
+        /// Since when a server has been unreachable, so that is said again
+        UNREACHABLE_SERVERS = "unreachable_servers" { capacity: 256, lifetime: HOUR }
         /// The wait for a lookup or for other connections: the finding is made at once
         PENDING_VERDICTS = "pending_verdicts" { capacity: 10_000, shares: 2 }
         /// What `follow` would have seen later of the oldest messages, which it tells at once

@@ -17,7 +17,7 @@ use super::relay::Relay;
 use super::tap::Observer;
 use super::timed_tap::TimedTap;
 use super::tls::{Failure, Legs, Negotiation, Tls};
-use crate::analyzer::Opened;
+use crate::analyzer::{DialOutcome, FailedDial, Opened};
 
 /// The system's default is two hours. Its interval and count of probes are left as they are.
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
@@ -65,8 +65,14 @@ async fn open<O: Observer>(
     client: TcpStream,
     address: SocketAddr,
 ) -> io::Result<Option<Box<Relay<O::Tap>>>> {
-    let Some(Dialled { socket: server, address: server_address, upstream }) = dialer.dial().await
-    else {
+    let (dialled, attempts) = dialer.dial().await;
+    if !attempts.is_empty() {
+        let outcome =
+            if dialled.is_some() { DialOutcome::Rerouted } else { DialOutcome::TurnedAway };
+        let dial = FailedDial { client: unmapped(address), attempts, outcome };
+        context.observer.dial_failed(context.clock.now(), dial);
+    }
+    let Some(Dialled { socket: server, address: server_address, upstream }) = dialled else {
         return Ok(None);
     };
     prepare(&client).await?;

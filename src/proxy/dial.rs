@@ -15,6 +15,7 @@ use super::failures::{self, Counters};
 use super::protocol::Protocol;
 use super::throttle::Throttle;
 use super::upstream::Upstream;
+use crate::analyzer::{Attempt, DialFailure};
 
 const ITSELF: &str = "it is this proxy's own address, so traffic would loop";
 
@@ -62,34 +63,41 @@ impl Dialer {
         Ok(())
     }
 
-    /// Tries each upstream once, beginning with the one whose turn it is.
-    pub async fn dial(&self) -> Option<Dialled<'_>> {
-        let count = self.upstreams.len();
-        let first = self.turn.fetch_add(1, Relaxed).checked_rem(count)?;
+    /// Tries each upstream once, beginning with the one whose turn it is. Also returns those that failed.
+    pub async fn dial(&self) -> (Option<Dialled<'_>>, Vec<Attempt>) {
+        let (count, mut failed) = (self.upstreams.len(), Vec::new());
+        let first = self.turn.fetch_add(1, Relaxed).checked_rem(count).unwrap_or(0);
         for (upstream, warnings) in self.upstreams.iter().cycle().skip(first).take(count) {
             match self.connect(upstream).await {
-                Ok((socket, address)) => return Some(Dialled { socket, address, upstream }),
-                Err(error) => {
+                Ok((socket, address)) => {
+                    return (Some(Dialled { socket, address, upstream }), failed);
+                }
+                Err((address, error)) => {
                     self.counters.failed_dials.fetch_add(1, Relaxed);
                     warnings.warn(format_args!(
                         "cannot reach upstream {upstream}: {}",
                         self.explain(&error)
                     ));
+                    failed.push(attempt(upstream, address, &error));
                 }
             }
         }
-        None
+        (None, failed)
     }
 
-    async fn connect(&self, upstream: &Upstream) -> io::Result<(TcpStream, SocketAddr)> {
-        let mut failure = io::Error::other("its name has no address");
-        for address in self.resolve(upstream).await? {
+    /// An error comes with the last address that was tried, if the name had any.
+    async fn connect(
+        &self,
+        upstream: &Upstream,
+    ) -> Result<(TcpStream, SocketAddr), (Option<SocketAddr>, io::Error)> {
+        let mut failure = (None, io::Error::other("its name has no address"));
+        for address in self.resolve(upstream).await.map_err(|error| (None, error))? {
             if self.is_own(address) {
-                return Err(io::Error::other(ITSELF));
+                return Err((Some(address), io::Error::other(ITSELF)));
             }
             match self.in_time(TcpStream::connect(address)).await {
                 Ok(socket) => return Ok((socket, address)),
-                Err(error) => failure = error,
+                Err(error) => failure = (Some(address), error),
             }
         }
         Err(failure)
@@ -119,6 +127,16 @@ impl Dialer {
             _ => failures::explain(error),
         }
     }
+}
+
+fn attempt(upstream: &Upstream, address: Option<SocketAddr>, error: &io::Error) -> Attempt {
+    let failure = match error.kind() {
+        _ if address.is_none() => DialFailure::Unresolved,
+        io::ErrorKind::ConnectionRefused => DialFailure::Refused,
+        io::ErrorKind::TimedOut => DialFailure::TimedOut,
+        _ => DialFailure::Other(failures::explain(error)),
+    };
+    Attempt { host: upstream.host.clone(), port: upstream.port, address, failure }
 }
 
 /// Whether a dial of `target` would arrive at `listener`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::analyzer::{Input, Opened};
+use crate::analyzer::{FailedDial, Input, Opened};
 use crate::time::Time;
 
 /// Gives each connection its [`Tap`].
@@ -11,6 +11,9 @@ pub trait Observer: Send + Sync + 'static {
 
     /// Called once the upstream has answered the dial.
     fn open(&self, now: Time, opened: Opened) -> Self::Tap;
+
+    /// Called before `open`, if another upstream answered.
+    fn dial_failed(&self, now: Time, dial: FailedDial);
 }
 
 /// Watches one connection from inside its copy loop, so it must neither block nor panic.

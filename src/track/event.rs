@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::base::client::Client;
 use super::base::ids::StreamId;
+use super::base::reachability::Outage;
 use super::buckets::BucketEvent;
 use super::deliveries::context::ConsumerEvents;
 use super::deliveries::event::ConsumerEvent;
@@ -47,6 +48,10 @@ pub enum Event {
         client: Arc<Client>,
         mismatch: Mismatch,
     },
+    /// A dial has failed, where the one before had not.
+    Unreachable(Arc<Outage>),
+    /// That has ended.
+    Reached(Arc<Outage>),
     Refused(Refusal),
     Bucket(Box<BucketEvent>),
     Source(Box<SourceEvent>),

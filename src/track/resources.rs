@@ -5,6 +5,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 
 use super::base::counters::Counters;
+use super::base::reachability::Reachability;
 use super::base::thresholds::Thresholds;
 use super::interest::model::InterestContext;
 use super::interest::waiting::AllSubscriptions;
@@ -21,6 +22,7 @@ pub struct Resources {
     pub latencies: Latencies,
     pub timings: MessageTimings,
     pub imports: Imports,
+    pub reachability: Reachability,
     pub subscriptions: AllSubscriptions,
 }
 
@@ -37,6 +39,7 @@ impl Resources {
 
             timings: MessageTimings::default(),
             imports: Imports::default(),
+            reachability: Reachability::default(),
             subscriptions: AllSubscriptions::default(),
         }
     }

@@ -164,6 +164,7 @@ impl Scribe {
                 | Input::ProxyHeaderRefused { .. }
                 | Input::WentDark { .. }
                 | Input::CameBack
+                | Input::Aside(_)
                 | Input::Tick => return,
             },
         };

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use super::ring::{History, Ring, fair_share};
-use crate::analyzer::{ConnectionId, Opened};
+use crate::analyzer::{ConnectionId, NO_CONNECTION, Opened};
 use crate::capture::annotation::Annotation;
 use crate::capture::event::{Asset, Event, Omission, What};
 use crate::capture::preamble::Preamble;
@@ -25,6 +25,7 @@ const ADJACENT: Duration = Duration::from_secs(1);
 pub struct Incident {
     excerpts: BTreeMap<ConnectionId, Excerpt>,
     annotations: Vec<Annotation>,
+    asides: Vec<Event>,
     /// What the file may still take.
     room: usize,
     /// Where the file has to end, if it filled up.
@@ -42,17 +43,28 @@ struct Excerpt {
 
 impl Incident {
     pub fn new(room: usize) -> Self {
-        Self { excerpts: BTreeMap::new(), annotations: Vec::new(), room, full_at: None }
+        Self {
+            excerpts: BTreeMap::new(),
+            annotations: Vec::new(),
+            asides: Vec::new(),
+            room,
+            full_at: None,
+        }
     }
 
     pub fn of_everything(ring: &Ring) -> Self {
         let mut incident = Self::new(usize::MAX);
         ring.histories().for_each(|history| incident.include(history, Excerpt::of(history, 0)));
+        incident.asides.extend(ring.asides.iter().cloned());
         incident
     }
 
     /// Takes what `annotation` rests on out of the ring now, before later traffic pushes it out.
     pub fn annotate(&mut self, annotation: Annotation, ring: &Ring) {
+        if self.annotations.is_empty() {
+            let since = annotation.earliest_evidence - LEAD;
+            ring.asides.iter().filter(|it| it.time >= since).for_each(|aside| self.follow(aside));
+        }
         self.add_involved(&annotation, ring);
         self.add_config_sources(&annotation, ring);
         if let Some(room) = self.room.checked_sub(annotation.text.len() + size_of::<Event>()) {
@@ -62,12 +74,16 @@ impl Incident {
     }
 
     pub fn follow(&mut self, event: &Event) {
-        let excerpt = self.excerpts.get_mut(&event.connection).filter(|excerpt| excerpt.followed);
-        let Some(excerpt) = excerpt.filter(|_| self.full_at.is_none()) else { return };
+        let events = match self.excerpts.get_mut(&event.connection) {
+            _ if self.full_at.is_some() => return,
+            Some(excerpt) if excerpt.followed => &mut excerpt.events,
+            None if event.connection == NO_CONNECTION => &mut self.asides,
+            _ => return,
+        };
         match self.room.checked_sub(event.weight()) {
             Some(room) => {
                 self.room = room;
-                excerpt.events.push(event.clone());
+                events.push(event.clone());
             }
             None => self.full_at = Some(event.time),
         }
@@ -77,12 +93,14 @@ impl Incident {
         let end = self.full_at.unwrap_or(now);
         let firsts = self.excerpts.values().filter_map(|excerpt| excerpt.events.first());
         let start = firsts
+            .chain(self.asides.first())
             .map(|event| event.time)
             .chain(self.annotations.iter().map(|annotation| annotation.time))
             .min()
             .unwrap_or(end);
         let mut events: Vec<_> =
             self.excerpts.into_values().flat_map(|excerpt| excerpt.into_events(start)).collect();
+        events.append(&mut self.asides);
         events.sort_by_key(|event| event.time);
         self.annotations.sort_by_key(|annotation| annotation.time);
 

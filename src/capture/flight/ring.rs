@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::analyzer::{ConnectionId, Opened};
+use crate::analyzer::{ConnectionId, NO_CONNECTION, Opened};
 use crate::capture::event::{Asset, Event, What};
 use crate::capture::preamble::{Preamble, asset};
 use crate::time::Time;
@@ -13,10 +13,14 @@ use crate::time::Time;
 /// What a connection costs before it has any traffic.
 const HISTORY_WEIGHT: usize = size_of::<History>();
 
+const MAX_ASIDES: usize = 256;
+
 pub struct Ring {
     capacity: usize,
     weight: usize,
     histories: BTreeMap<ConnectionId, History>,
+    /// The latest that belong to no connection.
+    pub asides: VecDeque<Event>,
     /// Open connections that had to be forgotten altogether.
     pub evicted: u64,
 }
@@ -33,7 +37,13 @@ pub struct History {
 
 impl Ring {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, weight: 0, histories: BTreeMap::new(), evicted: 0 }
+        Self {
+            capacity,
+            weight: 0,
+            histories: BTreeMap::new(),
+            asides: VecDeque::new(),
+            evicted: 0,
+        }
     }
 
     pub fn history(&self, connection: ConnectionId) -> Option<&History> {
@@ -45,6 +55,10 @@ impl Ring {
     }
 
     pub fn add(&mut self, event: Event) {
+        if event.connection == NO_CONNECTION {
+            self.asides.drain(..self.asides.len().saturating_sub(MAX_ASIDES - 1));
+            return self.asides.push_back(event);
+        }
         if let What::Open(opened) = event.what {
             let (preamble, events) = Default::default();
             self.histories.insert(

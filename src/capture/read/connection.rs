@@ -1,6 +1,7 @@
 //! One TCP connection: its two streams, its windows and its end.
 
 use super::boundary::FileSet;
+use super::dial::Dial;
 use super::lookahead::Missing;
 use super::pulse::Pulse;
 use super::segment::{Segment, distance};
@@ -13,6 +14,8 @@ const MAX_IN_FLIGHT: usize = 32 << 20;
 
 pub struct Connection {
     pub opened: Opened,
+    /// While nothing but the client's SYN has been seen. Until then the analyzer is not told of it.
+    pub dial: Option<Dial>,
     /// The files that show it.
     pub sources: FileSet,
     pub pulse: Pulse,
@@ -40,7 +43,7 @@ struct Half {
 impl Connection {
     pub fn new(opened: Opened) -> Self {
         let (sources, pulse, client, server) = Default::default();
-        Self { opened, sources, pulse, next_check: None, client, server, reset: false }
+        Self { opened, dial: None, sources, pulse, next_check: None, client, server, reset: false }
     }
 
     pub fn is_over(&self) -> bool {

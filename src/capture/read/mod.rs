@@ -5,6 +5,7 @@
 
 mod boundary;
 mod connection;
+mod dial;
 mod error;
 mod file;
 mod lookahead;

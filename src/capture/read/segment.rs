@@ -9,6 +9,7 @@ use pcap_file::DataLink;
 
 use super::boundary::FileBoundary;
 use super::file::Packet;
+use crate::capture::aside;
 use crate::time::Time;
 
 const FIN: u8 = 0x01;
@@ -36,6 +37,8 @@ pub struct Segment<'a> {
     pub cut: u32,
     /// It stands for bytes that our own capture left out, however many they were.
     pub placeholder: bool,
+    /// It is no TCP at all: its payload is one of our own asides.
+    pub is_aside: bool,
 }
 
 pub enum Undecoded {
@@ -55,6 +58,10 @@ impl Segment<'_> {
         let datagram = strip_link(packet.link, packet.bytes)?;
         let (ip, _) = LaxIpSlice::from_slice(datagram).map_err(|_| short())?;
         let carried = ip.payload();
+        let end = carried.payload.as_ptr_range().end.addr() - packet.bytes.as_ptr().addr();
+        if carried.ip_number == aside::PROTOCOL {
+            return Ok((Segment::aside(time, source), end - carried.payload.len()..end));
+        }
         if carried.ip_number != IpNumber::TCP || carried.fragmented {
             return Err(Undecoded::NotTcp);
         }
@@ -72,7 +79,6 @@ impl Segment<'_> {
         let length = (carried.payload.len() + cut).checked_sub(header_length);
         let length = length.filter(|_| header_length >= 20).ok_or(Undecoded::NotTcp)?;
         let present = carried.payload.len().saturating_sub(header_length);
-        let end = carried.payload.as_ptr_range().end.addr() - packet.bytes.as_ptr().addr();
         let segment = Segment {
             boundary: FileBoundary::default(),
             time,
@@ -87,9 +93,36 @@ impl Segment<'_> {
             zero_window: half(14) == 0 && !flag(SYN) && !flag(RST),
             payload: Cow::Borrowed(&[]),
             placeholder: packet.placeholder,
+            is_aside: false,
             cut: u32::try_from(length - present).map_err(|_| Undecoded::NotTcp)?,
         };
         Ok((segment, end - present..end))
+    }
+
+    fn aside(time: Time, source: usize) -> Segment<'static> {
+        let nowhere = SocketAddr::from(([0; 4], 0));
+        Segment {
+            time,
+            source,
+            boundary: FileBoundary::default(),
+            from: nowhere,
+            to: nowhere,
+            start: 0,
+            ack: None,
+            syn: false,
+            fin: false,
+            reset: false,
+            zero_window: false,
+            payload: Cow::Borrowed(&[]),
+            cut: 0,
+            placeholder: false,
+            is_aside: true,
+        }
+    }
+
+    /// Whether it is a client's bare SYN.
+    pub fn is_dial(&self) -> bool {
+        self.syn && self.ack.is_none() && self.length() == 0
     }
 
     /// The payload's length as it was sent.

@@ -9,10 +9,14 @@ use hashlink::{LinkedHashMap, LruCache};
 
 use super::boundary::FileSet;
 use super::connection::Connection;
+use super::dial::{Dial, Progress};
 use super::lookahead::Missing;
 use super::segment::Segment;
 use super::summary::{ReadSummary, Traffic};
-use crate::analyzer::{ConnectionId, Input, Opened, Record, Side, Step};
+use crate::analyzer::{
+    Aside, ConnectionId, DialFailure, FailedDial, Input, NO_CONNECTION, Opened, Record, Side, Step,
+};
+use crate::capture::aside;
 use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
 use crate::wire::sniff;
@@ -90,6 +94,10 @@ impl<'a> Table<'a> {
         self.take_pulses(segment.time);
         self.latest = segment.time;
         self.out.now = self.out.now.max(segment.time);
+        if segment.is_aside {
+            self.out.aside(&aside::decode(&segment.payload)?);
+            return None;
+        }
         let connection = match self.live.to_back(&ends) {
             Some(connection) if connection.owns(segment) => connection,
             _ => {
@@ -98,6 +106,21 @@ impl<'a> Table<'a> {
             }
         };
         connection.sources.add(segment.source);
+        let opened = connection.opened;
+        match connection.dial.as_mut().map(|dial| dial.follow(segment, opened.server)) {
+            None | Some(Progress::Waiting) => {}
+            Some(Progress::Repeated) => self.out.dial_failed(opened, DialFailure::TimedOut),
+            Some(Progress::Refused) => {
+                self.out.dial_failed(opened, DialFailure::Refused);
+                self.retire(ends);
+                return None;
+            }
+            Some(Progress::Abandoned) => return None,
+            Some(Progress::Connected) => {
+                connection.dial = None;
+                self.out.step(opened.id, Step::Open(opened));
+            }
+        }
         if !searched && let Some(missing) = connection.missing_before(segment) {
             return Some(missing);
         }
@@ -132,7 +155,7 @@ impl<'a> Table<'a> {
 
     pub fn pause(&mut self) {
         self.out.now = self.latest + PAUSE;
-        self.out.step(ConnectionId::MAX, Step::Input(Input::Tick));
+        self.out.step(NO_CONNECTION, Step::Input(Input::Tick));
     }
 
     /// Finishes the connections that only these files showed.
@@ -205,8 +228,12 @@ impl<'a> Table<'a> {
         self.out.traffic.joined_midway += u64::from(!segment.syn);
         let opened =
             Opened { id: self.out.traffic.connections, client, server, from_start: segment.syn };
-        self.out.step(opened.id, Step::Open(opened));
-        self.live.insert(ends, Connection::new(opened));
+        let mut connection = Connection::new(opened);
+        match segment.is_dial() {
+            true => connection.dial = Some(Dial::new(segment.time)),
+            false => self.out.step(opened.id, Step::Open(opened)),
+        }
+        self.live.insert(ends, connection);
         Some(())
     }
 
@@ -277,7 +304,18 @@ impl Output<'_> {
         }
     }
 
+    fn aside(&mut self, aside: &Aside) {
+        (self.each)(Record::aside(self.now, aside));
+    }
+
+    fn dial_failed(&mut self, opened: Opened, failure: DialFailure) {
+        self.aside(&Aside::FailedDial(FailedDial::captured(opened.client, opened.server, failure)));
+    }
+
     fn finish(&mut self, connection: &Connection) {
+        if connection.dial.is_some() {
+            return;
+        }
         self.traffic.one_sided += u64::from(connection.is_one_sided());
         self.step(connection.opened.id, Step::Finish);
     }

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::*;
 use crate::analyzer::Side::{self, Client, Server};
-use crate::analyzer::{Input, Step};
+use crate::analyzer::{Aside, Input, Step};
 
 /// One connection as a sender would number it. Tests then lose, repeat and move its packets.
 struct Wire {
@@ -84,6 +84,9 @@ fn story_of(files: &[NamedTempFile]) -> String {
             Step::Input(Input::Closed { by, how }) => format!("{by} {how:?}"),
             Step::Input(Input::Blocked { reader }) => format!("{reader} blocked"),
             Step::Input(Input::Unblocked { reader }) => format!("{reader} unblocked"),
+            Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
+                format!("{:?}", dial.attempts[0].failure)
+            }
             Step::Input(other) => panic!("a capture cannot show {other:?}"),
             Step::Finish => "finish".to_owned(),
         });
@@ -253,4 +256,15 @@ fn a_connection_goes_dark_only_where_bare_acks_are_captured() {
         read(&[both.path().to_owned()], |_| {}, each).unwrap();
         assert_eq!(told, expected);
     }
+}
+
+#[test]
+fn a_dial_that_fails_is_no_connection() {
+    let mut refused = Wire::midway(7);
+    refused.segment(Client, "S", b"").segment(Server, "R.", b"");
+    assert_eq!(story(&refused), "Refused");
+
+    let syn = &refused.packets[..1];
+    assert_eq!(story_of(&[file(syn, 0), file(syn, 1)]), "");
+    assert_eq!(story_of(&[file(syn, 0), file(syn, 1000), file(syn, 3000)]), "TimedOut");
 }

@@ -126,6 +126,7 @@ impl Connection {
             | Input::CameBack
             | Input::TlsFailed { .. }
             | Input::ProxyHeaderRefused { .. }
+            | Input::Aside(_)
             | Input::Tick => {}
         }
     }

@@ -22,6 +22,7 @@ use ahash::AHashMap;
 use self::connection::Connection;
 pub use self::mask::{Masker, Privacy};
 pub use self::message::Messages;
+use super::aside;
 use super::event::{Event, What};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::memory::{Memory, limits};
@@ -61,6 +62,9 @@ impl Scrubber {
                 };
                 self.connections.insert(id, Box::new(connection));
                 out(What::Open(opened));
+            }
+            Step::Input(Input::Aside(it)) => {
+                aside::encode(it).into_iter().for_each(|it| out(What::Aside(it.into())))
             }
             Step::Input(input) => {
                 let Some(connection) = self.connections.get_mut(&id) else { return };

@@ -144,6 +144,9 @@ impl FileSeries {
             self.connections
                 .insert(id, Connection { opened, preamble, introduced, interrupted: false });
         }
+        if matches!(event.what, What::Aside(_)) && self.failure.is_none() {
+            return self.append(event);
+        }
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if matches!(event.what, What::Finish) {
             self.preambles_weight -= connection.preamble.weight();
@@ -177,6 +180,10 @@ impl FileSeries {
             self.dropped += event.weight() as u64;
             return;
         }
+        self.append(event);
+    }
+
+    fn append(&mut self, event: &Event) {
         self.has_traffic = true;
         self.packets.add(event);
         if self.packets.should_be_written() {

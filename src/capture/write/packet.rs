@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use etherparse::{IpHeaders, IpNumber, PacketBuilder, PacketBuilderStep, TcpHeader};
 
+use crate::capture::aside;
 use crate::time::Time;
 
 /// What is left for TCP's payload in the largest IP packet.
@@ -17,7 +18,7 @@ pub struct Packet {
     pub time: Time,
     pub from: SocketAddr,
     pub to: SocketAddr,
-    /// Absent in a packet that only carries comments.
+    /// Absent in a packet that only carries comments, or an aside.
     pub tcp: Option<TcpHeader>,
     pub payload: Vec<u8>,
     /// The payload stands for bytes that were left out, and is itself written as not captured.
@@ -44,7 +45,10 @@ impl Packet {
     pub fn write(&self, frame: &mut Vec<u8>) -> io::Result<()> {
         let written = match &self.tcp {
             Some(tcp) => self.ip().tcp_header(tcp.clone()).write(frame, &self.payload),
-            None => self.ip().write(frame, IpNumber::IPV6_NO_NEXT_HEADER, &[]),
+            None if self.payload.is_empty() => {
+                self.ip().write(frame, IpNumber::IPV6_NO_NEXT_HEADER, &[])
+            }
+            None => self.ip().write(frame, aside::PROTOCOL, &self.payload),
         };
         written.map_err(io::Error::other)
     }

@@ -33,8 +33,14 @@ impl PacketBuffer {
 
     pub fn add(&mut self, event: &Event) {
         let Event { time, connection: id, ref what } = *event;
-        if let What::Open(opened) = what {
-            self.conversations.insert(id, Conversation::new(time, opened));
+        match what {
+            What::Open(opened) => {
+                drop(self.conversations.insert(id, Conversation::new(time, opened)))
+            }
+            What::Aside(bytes) if bytes.len() <= MAX_PAYLOAD => {
+                self.push(None, Packet { payload: bytes.to_vec(), ..Packet::aside(time) })
+            }
+            _ => {}
         }
         let Some(conversation) = self.conversations.get_mut(&id) else { return };
         let packets = match *what {
@@ -54,7 +60,7 @@ impl PacketBuffer {
                 self.conversations.remove(&id);
                 return;
             }
-            What::Open(_) | What::Identified { .. } => return,
+            What::Open(_) | What::Identified { .. } | What::Aside(_) => return,
         };
         packets.into_iter().for_each(|packet| self.push(Some(id), packet));
     }

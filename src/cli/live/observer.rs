@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::analyzer::{Analyzer, Connection, ConnectionId, Input, Opened, Record, Step};
+use crate::analyzer::{
+    Analyzer, Aside, Connection, ConnectionId, FailedDial, Input, NO_CONNECTION, Opened, Record,
+    Step,
+};
 use crate::capture::Recorder;
 use crate::memory::{Lease, Memory, limits};
 use crate::proxy;
@@ -59,6 +62,12 @@ impl proxy::Observer for Observer {
         let analysis = self.analyzer.open(now, opened);
         self.mirrors.record(now, opened.id, Step::Open(opened));
         Tap { connection: opened.id, analysis, _relay, mirrors: self.mirrors.clone() }
+    }
+
+    fn dial_failed(&self, now: Time, dial: FailedDial) {
+        let aside = Aside::FailedDial(dial.clone());
+        self.mirrors.record(now, NO_CONNECTION, Step::Input(Input::Aside(&aside)));
+        self.analyzer.dial_failed(now, &dial);
     }
 }
 

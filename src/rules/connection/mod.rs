@@ -15,6 +15,7 @@ mod stale_connection;
 mod tests;
 mod tls_failed;
 mod traffic_unreadable;
+mod upstream_unreachable;
 mod wrong_port;
 
 use super::Rule;
@@ -27,6 +28,7 @@ pub const RULES: &[&Rule] = &[
     &stale_connection::RULE,
     &connection_churn::RULE,
     &wrong_port::RULE,
+    &upstream_unreachable::RULE,
     &tls_failed::RULE,
     &proxy_header_refused::RULE,
     &server_error::RULE,

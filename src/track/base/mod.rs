@@ -3,6 +3,7 @@
 pub mod client;
 pub mod counters;
 pub mod coverage;
+pub mod dial;
 pub mod ending;
 pub mod filters;
 pub mod ids;
@@ -10,6 +11,7 @@ pub mod inbox;
 pub mod login;
 pub mod lookup;
 pub mod rate;
+pub mod reachability;
 pub mod replies;
 pub mod roster;
 pub mod subscriptions;

@@ -1,0 +1,43 @@
+//! A SYN that has not been answered yet.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::segment::Segment;
+use crate::time::Time;
+
+/// TCP sends a SYN again after a second. One that comes sooner is a second capture of the first.
+const RETRANSMISSION: Duration = Duration::from_millis(900);
+
+pub struct Dial {
+    /// `None` once it has been repeated.
+    sent: Option<Time>,
+}
+
+pub enum Progress {
+    Waiting,
+    /// That shows that the client got no answer, also in a capture of one direction.
+    Repeated,
+    Refused,
+    /// The client reset it.
+    Abandoned,
+    Connected,
+}
+
+impl Dial {
+    pub fn new(sent: Time) -> Self {
+        Self { sent: Some(sent) }
+    }
+
+    pub fn follow(&mut self, segment: &Segment<'_>, server: SocketAddr) -> Progress {
+        match segment {
+            Segment { reset: true, from, .. } if *from == server => Progress::Refused,
+            Segment { reset: true, .. } => Progress::Abandoned,
+            _ if !segment.is_dial() => Progress::Connected,
+            _ => match self.sent.take_if(|sent| segment.time - *sent >= RETRANSMISSION) {
+                Some(_) => Progress::Repeated,
+                None => Progress::Waiting,
+            },
+        }
+    }
+}
