@@ -1,13 +1,14 @@
 //! A SYN that has not been answered yet.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::segment::Segment;
 use crate::time::Time;
 
-/// TCP sends a SYN again after a second. One that comes sooner is a second capture of the first.
-const RETRANSMISSION: Duration = Duration::from_millis(900);
+/// When TCP first sends a SYN again: after 1 s, or 3 s. A sooner one is a second capture of the first.
+const RETRANSMISSION: Range<Duration> = Duration::from_millis(900)..Duration::from_secs(4);
 
 pub struct Dial {
     /// `None` once it has been repeated.
@@ -34,7 +35,7 @@ impl Dial {
             Segment { reset: true, from, .. } if *from == server => Progress::Refused,
             Segment { reset: true, .. } => Progress::Abandoned,
             _ if !segment.is_dial() => Progress::Connected,
-            _ => match self.sent.take_if(|sent| segment.time - *sent >= RETRANSMISSION) {
+            _ => match self.sent.take_if(|sent| RETRANSMISSION.contains(&(segment.time - *sent))) {
                 Some(_) => Progress::Repeated,
                 None => Progress::Waiting,
             },

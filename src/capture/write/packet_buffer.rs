@@ -35,7 +35,7 @@ impl PacketBuffer {
         let Event { time, connection: id, ref what } = *event;
         match what {
             What::Open(opened) => {
-                drop(self.conversations.insert(id, Conversation::new(time, opened)))
+                self.conversations.insert(id, Conversation::new(time, opened));
             }
             What::Aside(bytes) if bytes.len() <= MAX_PAYLOAD => {
                 self.push(None, Packet { payload: bytes.to_vec(), ..Packet::aside(time) })
