@@ -13,7 +13,7 @@ use crate::report::{Tally, consumers, latency};
 
 pub fn summarise_reading(captured: &ReadSummary, console: &Console) {
     console.say(captured);
-    captured.notices().iter().for_each(|notice| console.say(notice));
+    captured.remarks().chain(captured.notices()).for_each(|line| console.say(line));
 }
 
 pub fn summarise_traffic(captured: Option<&ReadSummary>, totals: &Totals, console: &Console) {

@@ -40,7 +40,7 @@ pub fn read(
         }
         console.progress.set_position(progress.read);
     };
-    let captured = capture::read_within(memory, files, progress, each);
+    let captured = capture::read_within(memory, files, progress, |_| {}, each);
     console.progress.finish_and_clear();
     Ok(captured?)
 }

@@ -1,5 +1,6 @@
 //! Reading other people's captures, and writing our own.
 
+mod files;
 mod flight;
 mod forms;
 mod handshakes;

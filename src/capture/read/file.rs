@@ -2,43 +2,44 @@
 
 use std::cell::Cell;
 use std::io::{self, Read};
-use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use pcap_file::DataLink;
-use pcap_file::pcap::{PcapParseError, PcapParser, PcapTsResolution};
-use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketOption;
-use pcap_file::pcapng::blocks::opt_common::CommonOption;
-use pcap_file::pcapng::blocks::{ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK};
-use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
+use pcap_parser::Linktype;
 
+use super::clock::Clock;
 use super::error::{Error, Flaw, FlawKind};
+use super::format::{Format, Frame, Record, Unparsed};
+use super::mistaken;
 use super::pipe::Pipe;
 use super::window::{Window, blocking};
-use crate::capture::event::Omission;
 use crate::time::Time;
 
-/// A longer record is taken for damage. The largest real ones come from BIG TCP, at 512 KiB.
-const MAX_RECORD: usize = 8 << 20;
-const MAX_INTERFACES: usize = 1 << 16;
-const PCAPNG_MAGIC: &[u8] = b"\x0a\x0d\x0d\x0a";
+/// Takes the text of a TLS key log that a file has embedded.
+pub type KeyLog<'a> = &'a mut dyn FnMut(&[u8]);
 
 pub struct File {
-    name: String,
+    pub name: String,
     window: Window,
     format: Format,
+    pub clock: Clock,
     /// The record at the start of the window, once it is known to hold a packet.
     current: Option<Located>,
+    /// How many headers have been read. Each further one begins a capture that was joined on.
+    pub parts: u64,
+    /// A header has come since the previous packet.
+    begins_part: bool,
     pub flaw: Option<Flaw>,
 }
 
 /// A captured frame.
 pub struct Packet<'a> {
     pub time: Time,
-    pub link: DataLink,
+    /// Otherwise it has the time of the one before.
+    pub is_stamped: bool,
+    pub link: Linktype,
     pub bytes: &'a [u8],
     /// How many bytes the snap length removed from its end.
     pub cut: usize,
@@ -48,42 +49,40 @@ pub struct Packet<'a> {
 
 struct Located {
     time: Time,
-    link: DataLink,
-    frame: Range<usize>,
-    original_length: usize,
-    placeholder: bool,
+    frame: Frame,
     record_length: usize,
 }
 
-enum Format {
-    Pcap(PcapParser),
-    PcapNg(Box<PcapNgParser>),
-}
-
-enum Parsed {
-    Packet(Located),
-    Other { record_length: usize },
-    Incomplete,
-    Damaged,
-}
-
 impl File {
-    /// Opens a file and moves to its first packet.
-    pub fn open(path: &Path, taken: Rc<Cell<u64>>) -> Result<Self, Error> {
+    /// Opens a file and moves to its first packet. Its times are its stamps plus `shift`.
+    pub fn open(
+        path: &Path,
+        shift: Duration,
+        taken: Rc<Cell<u64>>,
+        key_log: KeyLog<'_>,
+    ) -> Result<Self, Error> {
         let piped = path == Path::new("-");
         let name = if piped { "standard input".to_owned() } else { path.display().to_string() };
-        let unreadable = |cause| Error::Unreadable { name: name.clone(), cause };
-        let source = source(path).map_err(unreadable)?;
-        let mut window = Window::new(source, taken).map_err(unreadable)?;
-        let Some(format) = Format::detect(&mut window).map_err(unreadable)? else {
-            return Err(match window.bytes() {
-                [] => Error::Empty { name },
-                start => Error::NotACapture { name, hint: hint(start) },
-            });
+        let window = source(path).and_then(|source| Window::new(source, taken));
+        let mut window = window.map_err(|cause| Error::Unreadable { name: name.clone(), cause })?;
+        check_start(&mut window, &name)?;
+        let (format, clock) = (Format::default(), Clock::shifted_by(shift));
+        let mut file = Self {
+            name,
+            window,
+            format,
+            clock,
+            current: None,
+            parts: 0,
+            begins_part: false,
+            flaw: None,
         };
-        let mut file = Self { name, window, format, current: None, flaw: None };
-        while file.advance().is_pending() {}
-        Ok(file)
+        while file.advance(key_log).is_pending() {}
+        // The newest of a rotated set may just not have been flushed, so being cut off is no error yet.
+        match file.flaw.take_if(|flaw| !matches!(flaw.kind, FlawKind::CutOff)) {
+            Some(flaw) => Err(Error::NoPacket { why: flaw.to_string() }),
+            None => Ok(file),
+        }
     }
 
     /// The time of the current packet; `None` once the file has ended.
@@ -91,33 +90,54 @@ impl File {
         self.current.as_ref().map(|packet| packet.time)
     }
 
+    /// Whether the current packet is the first after a header.
+    pub fn begins_part(&self) -> bool {
+        self.begins_part
+    }
+
     pub fn packet(&self) -> Option<Packet<'_>> {
-        let Located { time, link, frame, original_length, placeholder, .. } =
-            self.current.as_ref()?;
-        let bytes = self.window.bytes().get(frame.clone())?;
-        let cut = original_length.saturating_sub(bytes.len());
-        Some(Packet { time: *time, link: *link, bytes, cut, placeholder: *placeholder })
+        let Located { time, frame, .. } = self.current.as_ref()?;
+        let bytes = self.window.bytes().get(frame.bytes.clone())?;
+        Some(Packet {
+            time: *time,
+            is_stamped: frame.stamp.is_some(),
+            link: frame.link,
+            bytes,
+            cut: frame.original_length.saturating_sub(bytes.len()),
+            placeholder: frame.placeholder,
+        })
     }
 
     /// Moves to the next packet. While that is pending, it must be called again.
-    pub fn advance(&mut self) -> Poll<()> {
-        let previous = self.time().unwrap_or_default();
+    pub fn advance(&mut self, key_log: KeyLog<'_>) -> Poll<()> {
         if let Some(packet) = self.current.take() {
             self.window.consume(packet.record_length);
+            self.begins_part = false;
         }
         let kind = loop {
-            let parsed = match &mut self.format {
-                Format::Pcap(parser) => parse_pcap(parser, self.window.bytes()),
-                Format::PcapNg(parser) => parse_pcapng(parser, self.window.bytes(), previous),
-            };
-            match parsed {
-                Parsed::Packet(packet) => {
-                    self.current = Some(packet);
+            match self.format.parse(self.window.bytes()) {
+                Ok((Record::Packet(frame), record_length)) => {
+                    let time = match frame.stamp {
+                        Some(stamp) => self.clock.time(stamp, frame.interface),
+                        None => self.clock.latest(),
+                    };
+                    self.current = Some(Located { time, frame, record_length });
                     return Poll::Ready(());
                 }
-                Parsed::Other { record_length } => self.window.consume(record_length),
-                Parsed::Damaged => break FlawKind::Damaged,
-                Parsed::Incomplete => match self.window.extend() {
+                Ok((record, length)) => {
+                    match record {
+                        Record::Header => (self.parts, self.begins_part) = (self.parts + 1, true),
+                        Record::KeyLog(text) => key_log(text),
+                        _ => {}
+                    }
+                    self.window.consume(length);
+                }
+                Err(Unparsed::Invalid) if mistaken::is_chatter(self.window.bytes()) => {
+                    break FlawKind::Chatter;
+                }
+                Err(Unparsed::Invalid) => break FlawKind::Damaged,
+                Err(Unparsed::OversizedSecrets) => break FlawKind::OversizedSecrets,
+                Err(Unparsed::Incomplete) => match self.window.extend() {
                     Ok(true) => {}
                     Ok(false) if self.window.bytes().is_empty() => return Poll::Ready(()),
                     Ok(false) => break FlawKind::CutOff,
@@ -134,32 +154,31 @@ impl File {
     }
 }
 
-impl Format {
-    /// Consumes the file's header, if it is that of a capture.
-    fn detect(window: &mut Window) -> io::Result<Option<Self>> {
-        loop {
-            let bytes = window.bytes();
-            let header = if bytes.starts_with(PCAPNG_MAGIC) {
-                match PcapNgParser::new(bytes) {
-                    Ok((rest, parser)) => Some((rest.len(), Self::PcapNg(Box::new(parser)))),
-                    Err(PcapNgParseError::IncompleteBuffer(..)) => None,
-                    Err(_) => return Ok(None),
-                }
-            } else {
-                match PcapParser::new(bytes) {
-                    Ok((rest, parser)) => Some((rest.len(), Self::Pcap(parser))),
-                    Err(PcapParseError::IncompleteBuffer(..)) => None,
-                    Err(_) => return Ok(None),
-                }
-            };
-            if let Some((rest, format)) = header {
-                window.consume(bytes.len() - rest);
-                return Ok(Some(format));
-            }
-            if bytes.len() > MAX_RECORD || !blocking(|| window.extend())? {
-                return Ok(None);
-            }
+/// Refuses what is no capture, with the cause if that can be told.
+fn check_start(window: &mut Window, name: &str) -> Result<(), Error> {
+    let name = name.to_owned();
+    let header = loop {
+        let header = Format::default().parse(window.bytes()).map(drop);
+        if header != Err(Unparsed::Incomplete) {
+            break header;
         }
+        match blocking(|| window.extend()) {
+            Ok(true) => {}
+            Ok(false) if window.bytes().is_empty() => return Err(Error::Empty { name }),
+            Ok(false) => break header,
+            Err(cause) => return Err(Error::Unreadable { name, cause }),
+        }
+    };
+    let cause = if header == Err(Unparsed::Invalid) {
+        while window.bytes().len() < mistaken::SAMPLE && window.extend().unwrap_or(false) {}
+        mistaken::cause(window.bytes())
+    } else {
+        mistaken::hidden_cause(window.bytes())
+    };
+    match (cause, header) {
+        (Some(cause), _) => Err(Error::Mistaken { name, cause }),
+        (None, Err(Unparsed::Invalid)) => Err(Error::NotACapture { name }),
+        (None, _) => Ok(()),
     }
 }
 
@@ -169,96 +188,4 @@ fn source(path: &Path) -> io::Result<Box<dyn Read>> {
     }
     let file = std::fs::File::open(path)?;
     Ok(if file.metadata()?.is_file() { Box::new(file) } else { Box::new(Pipe::new(file)?) })
-}
-
-fn parse_pcap(parser: &PcapParser, bytes: &[u8]) -> Parsed {
-    let (rest, packet) = match parser.next_raw_packet(bytes) {
-        Ok(parsed) => parsed,
-        Err(PcapParseError::IncompleteBuffer(needed, _)) if needed <= MAX_RECORD => {
-            return Parsed::Incomplete;
-        }
-        Err(_) => return Parsed::Damaged,
-    };
-    let header = parser.header();
-    let fraction = match header.ts_resolution {
-        PcapTsResolution::MicroSecond => Duration::from_micros(packet.ts_frac.into()),
-        PcapTsResolution::NanoSecond => Duration::from_nanos(packet.ts_frac.into()),
-    };
-    // The format has no checksum, so only an implausible record gives damage away.
-    let plausible = fraction <= Duration::from_secs(1)
-        && (1..=MAX_RECORD).contains(&(packet.orig_len as usize))
-        && packet.incl_len <= packet.orig_len;
-    if !plausible {
-        return Parsed::Damaged;
-    }
-    Parsed::Packet(Located {
-        time: Time::default() + Duration::from_secs(packet.ts_sec.into()) + fraction,
-        link: header.datalink,
-        frame: position(&packet.data, bytes),
-        original_length: packet.orig_len as usize,
-        placeholder: false,
-        record_length: bytes.len() - rest.len(),
-    })
-}
-
-fn parse_pcapng(parser: &mut PcapNgParser, bytes: &[u8], previous: Time) -> Parsed {
-    let (rest, block) = match parser.next_raw_block(bytes) {
-        Ok(parsed) if parser.interfaces().len() <= MAX_INTERFACES => parsed,
-        Err(PcapNgParseError::IncompleteBuffer(needed, _)) if needed <= MAX_RECORD => {
-            return Parsed::Incomplete;
-        }
-        _ => return Parsed::Damaged,
-    };
-    let record_length = bytes.len() - rest.len();
-    if ![ENHANCED_PACKET_BLOCK, PACKET_BLOCK, SIMPLE_PACKET_BLOCK].contains(&block.type_) {
-        return Parsed::Other { record_length };
-    }
-    let at = |since_epoch| Time::default() + since_epoch;
-    let block = block.try_into_block(parser.state());
-    let placeholder =
-        matches!(&block, Ok(Block::EnhancedPacket(p)) if p.options.iter().any(marks_omission));
-    let (interface, time, original_length, frame) = match block {
-        Ok(Block::EnhancedPacket(p)) => (p.interface_id, at(p.timestamp), p.original_len, p.data),
-        Ok(Block::Packet(p)) => (p.interface_id.into(), at(p.timestamp), p.original_len, p.data),
-        Ok(Block::SimplePacket(p)) => (0, previous, p.original_len, p.data),
-        _ => return Parsed::Damaged,
-    };
-    let Some(interface) = parser.interfaces().get(interface as usize) else {
-        return Parsed::Damaged;
-    };
-    Parsed::Packet(Located {
-        time,
-        link: interface.linktype,
-        frame: position(&frame, bytes),
-        original_length: original_length as usize,
-        placeholder,
-        record_length,
-    })
-}
-
-fn marks_omission(option: &EnhancedPacketOption<'_>) -> bool {
-    matches!(option, EnhancedPacketOption::Common(CommonOption::Comment(text)) if text.starts_with(Omission::MARK))
-}
-
-/// Where `part`, which a parser borrowed from `whole`, lies in it.
-fn position(part: &[u8], whole: &[u8]) -> Range<usize> {
-    let start = part.as_ptr().addr().saturating_sub(whole.as_ptr().addr());
-    start..start + part.len()
-}
-
-/// What to do about the files that are most often mistaken for a capture.
-fn hint(start: &[u8]) -> &'static str {
-    const ARCHIVES: [&[u8]; 5] =
-        [b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b"PK\x03\x04", b"\x04\x22\x4d\x18"];
-    if ARCHIVES.iter().any(|magic| start.starts_with(magic)) {
-        ": it is compressed with something other than gzip, so unpack it first"
-    } else if start
-        .iter()
-        .take(256)
-        .all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-    {
-        ": it is text, and tcpdump writes a capture only with -w FILE"
-    } else {
-        ""
-    }
 }

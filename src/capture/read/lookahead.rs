@@ -1,4 +1,4 @@
-//! Tells a packet that was captured late from one that was not captured.
+//! Tells a packet that was captured late from one that was not captured, and finds a packet's copies.
 //!
 //! An acknowledgement of bytes that have not been seen means one or the other.
 //! Reading ahead settles it at once, so no connection falls behind the rest.
@@ -8,11 +8,38 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::merge::Merge;
-use super::segment::{Segment, distance};
+use super::nat::Nat;
+use super::segment::{Route, Segment, distance};
+use crate::analyzer::Side;
 use crate::memory::{Lease, Memory, limits};
+use crate::time::Time;
 
-const MAX_TIME: Duration = Duration::from_secs(1);
-const MAX_SEGMENTS: usize = 2048;
+/// How far to read ahead, in time and in segments.
+type Reach = (Duration, usize);
+
+const FOR_MISSING: Reach = (Duration::from_secs(1), 2048);
+/// A host forwards a packet within microseconds.
+const FOR_COPIES: Reach = (Duration::from_millis(5), 32);
+
+/// What must be looked for before a segment is taken.
+pub enum Search {
+    /// It would open a connection, which may have other addresses beyond a NAT.
+    Copies {
+        sender: Side,
+    },
+    Missing(Missing),
+}
+
+/// The last that a segment has had. They come in this order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Searched {
+    Nothing,
+    /// With its sender, whom the real addresses may no longer give away.
+    Copies {
+        sender: Side,
+    },
+    Missing,
+}
 
 /// What should have come before a segment: all that `from` sent to `to` below `before`.
 #[derive(Clone, Copy)]
@@ -23,18 +50,16 @@ pub struct Missing {
 }
 
 impl Missing {
-    fn is_in(&self, segment: &Segment<'_>) -> bool {
+    fn is_in(&self, segment: &Segment<'_>, route: Route) -> bool {
         let occupies = segment.syn || segment.fin || segment.length() > 0;
         let first = segment.start.wrapping_sub(segment.syn.into());
-        (segment.from, segment.to) == (self.from, self.to)
-            && occupies
-            && distance(self.before, first) < 0
+        route == (self.from, self.to) && occupies && distance(self.before, first) < 0
     }
 }
 
 pub struct Lookahead {
-    /// Segments, each with whether it has had its search.
-    queue: VecDeque<(Segment<'static>, bool)>,
+    /// Segments, under the addresses that they were captured with.
+    queue: VecDeque<(Segment<'static>, Searched)>,
     bytes: usize,
     lease: Lease,
 }
@@ -44,7 +69,7 @@ impl Lookahead {
         Self { queue: VecDeque::new(), bytes: 0, lease: memory.lease(&limits::TCP_REORDERING) }
     }
 
-    pub fn pop(&mut self) -> Option<(Segment<'static>, bool)> {
+    pub fn pop(&mut self) -> Option<(Segment<'static>, Searched)> {
         self.queue.pop_front().inspect(|(segment, _)| {
             self.bytes -= segment.payload.len();
             self.lease.give_back(segment.payload.len());
@@ -52,26 +77,48 @@ impl Lookahead {
     }
 
     /// Queues `segment` again, behind whatever can be found of what is `missing`.
-    pub fn search(&mut self, segment: Segment<'static>, missing: Missing, files: &mut Merge<'_>) {
+    pub fn find_missing(
+        &mut self,
+        segment: Segment<'static>,
+        missing: Missing,
+        files: &mut Merge<'_>,
+        nat: &mut Nat,
+    ) {
         let now = segment.time;
-        while self.queue.len() < MAX_SEGMENTS
+        self.fill(now, FOR_MISSING, files);
+        let mut found = Vec::new();
+        while let Some(at) =
+            self.queue.iter().position(|(later, _)| missing.is_in(later, nat.real(later.route())))
+        {
+            found.extend(self.queue.remove(at));
+        }
+        found.sort_by_key(|(late, _)| (distance(missing.before, late.start), !late.syn));
+        self.put_back(segment, Searched::Missing);
+        for (late, searched) in found.into_iter().rev() {
+            self.queue.push_front((Segment { time: now, ..late }, searched));
+        }
+    }
+
+    /// The segments among which one that was captured `now` would have its copies.
+    pub fn nearby(&mut self, now: Time, files: &mut Merge<'_>) -> Vec<&Segment<'static>> {
+        self.fill(now, FOR_COPIES, files);
+        self.queue.iter().map(|(segment, _)| segment).take(FOR_COPIES.1).collect()
+    }
+
+    pub fn put_back(&mut self, segment: Segment<'static>, searched: Searched) {
+        self.bytes += segment.payload.len();
+        self.queue.push_front((segment, searched));
+    }
+
+    fn fill(&mut self, now: Time, (time, segments): Reach, files: &mut Merge<'_>) {
+        while self.queue.len() < segments
             && self.lease.resize(self.bytes)
-            && self.queue.back().is_none_or(|(last, _)| last.time - now < MAX_TIME)
+            && self.queue.back().is_none_or(|(last, _)| last.time - now < time)
             && !files.pauses()
             && let Some(next) = files.next_segment()
         {
             self.bytes += next.payload.len();
-            self.queue.push_back((next.into_owned(), false));
-        }
-        let mut found = Vec::new();
-        while let Some(at) = self.queue.iter().position(|(later, _)| missing.is_in(later)) {
-            found.extend(self.queue.remove(at));
-        }
-        found.sort_by_key(|(late, _)| (distance(missing.before, late.start), !late.syn));
-        self.bytes += segment.payload.len();
-        self.queue.push_front((segment, true));
-        for (late, searched) in found.into_iter().rev() {
-            self.queue.push_front((Segment { time: now, ..late }, searched));
+            self.queue.push_back((next.into_owned(), Searched::Nothing));
         }
     }
 }

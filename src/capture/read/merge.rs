@@ -7,14 +7,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::boundary::FileBoundary;
+use super::clock::JITTER;
 use super::error::{Error, Flaw, FlawKind};
-use super::file::File;
-use super::segment::{Segment, Undecoded};
+use super::file::{File, KeyLog};
+use super::segment::Segment;
 use super::summary::ReadSummary;
 use crate::time::Time;
 
-/// Packets of one capture are often a little out of order. More than this is a clock that was set back.
-const CLOCK_JITTER: Duration = Duration::from_secs(1);
 /// A file that starts this soon after another's end is taken to be the next of its rotated set.
 const ROTATION_LULL: Duration = Duration::from_secs(10);
 /// So is one that starts this little before it, since packets can be out of order.
@@ -31,7 +30,7 @@ pub struct Progress {
 pub struct Merge<'a> {
     /// Files whose first packet has been reached, each with the number for its segments' `source`.
     open: Vec<(usize, File)>,
-    /// The others, latest first. They stay closed, since a rotated set may have thousands.
+    /// The others by their first stamps, latest first. They stay closed, since a rotated set may have thousands.
     waiting: Vec<(Time, usize, &'a Path)>,
     /// The open file whose packet was handed out last.
     current: Option<usize>,
@@ -41,6 +40,7 @@ pub struct Merge<'a> {
     taken: Rc<Cell<u64>>,
     reported: Progress,
     progress: &'a mut dyn FnMut(Progress),
+    key_log: KeyLog<'a>,
     summary: ReadSummary,
 }
 
@@ -48,6 +48,7 @@ impl<'a> Merge<'a> {
     pub fn open(
         sources: &'a [PathBuf],
         progress: &'a mut dyn FnMut(Progress),
+        key_log: KeyLog<'a>,
     ) -> Result<Self, Error> {
         let mut merge = Self {
             open: Vec::new(),
@@ -58,14 +59,16 @@ impl<'a> Merge<'a> {
             taken: Rc::default(),
             reported: Progress { read: 0, total: sources.iter().map(|path| size(path)).sum() },
             progress,
+            key_log,
             summary: ReadSummary::default(),
         };
         for (index, path) in sources.iter().enumerate() {
             if size(path).is_none() {
-                merge.admit(File::open(path, merge.taken.clone())?);
+                let file = File::open(path, Duration::ZERO, merge.taken.clone(), merge.key_log)?;
+                merge.admit(file);
                 continue;
             }
-            match File::open(path, Rc::default()) {
+            match File::open(path, Duration::ZERO, Rc::default(), &mut |_| {}) {
                 Ok(file) => merge.waiting.push((file.time().unwrap_or_default(), index, path)),
                 // The newest of a rotated set is empty until tcpdump first flushes it.
                 Err(Error::Empty { name }) if sources.len() > 1 => {
@@ -88,12 +91,10 @@ impl<'a> Merge<'a> {
             let next = self.earliest()?;
             let (source, file) = self.open.get(next)?;
             let packet = file.packet()?;
-            let time = self.summary.count_packet(packet.time, CLOCK_JITTER);
+            let time = self.summary.count_packet(&packet);
             match Segment::locate(&packet, time, *source) {
                 Ok(found) => break found,
-                Err(Undecoded::UnknownLink) => self.summary.count_unknown_link(packet.link.into()),
-                Err(Undecoded::HeadersCut) => self.summary.packets_cut += 1,
-                Err(Undecoded::NotTcp) => {}
+                Err(why) => self.summary.count_undecoded(why, &packet),
             }
         };
         let boundary = self.take_boundary();
@@ -105,14 +106,23 @@ impl<'a> Merge<'a> {
     /// Moves past the packet that was handed out last. True if a pipe has no next one yet.
     pub fn pauses(&mut self) -> bool {
         let Some(current) = self.current else { return false };
-        let (_, file) = &mut self.open[current];
-        if file.advance().is_pending() {
+        let is_alone = self.open.len() == 1;
+        let (source, file) = &mut self.open[current];
+        if file.advance(self.key_log).is_pending() {
             return true;
         }
-        if file.time().is_none() {
-            let (source, file) = self.open.remove(current);
-            self.summary.flaws.extend(file.flaw);
-            self.note_end(source);
+        self.summary.set_back = self.summary.set_back.max(file.clock.shift);
+        match file.time() {
+            // Captures that were joined follow each other as files do, unless they overlap.
+            Some(time) if file.begins_part() && time + JITTER < file.clock.latest() => {
+                self.boundary.ended.add(*source)
+            }
+            Some(_) => self.boundary.is_rotation |= is_alone && file.begins_part(),
+            None => {
+                let (source, file) = self.open.remove(current);
+                self.summary.close(file);
+                self.note_end(source);
+            }
         }
         self.current = None;
         false
@@ -130,7 +140,10 @@ impl<'a> Merge<'a> {
         let now = self.summary.last_packet.unwrap_or_default();
         let (began, newest) = self.newest;
         let is_continued = (newest != source && now - began < ROTATION_OVERLAP)
-            || self.waiting.last().is_some_and(|&(start, ..)| start - now < ROTATION_LULL);
+            || self
+                .waiting
+                .last()
+                .is_some_and(|&(start, ..)| start + self.summary.set_back - now < ROTATION_LULL);
         if self.open.is_empty() {
             self.boundary.is_rotation = true;
         } else if !is_continued {
@@ -149,13 +162,13 @@ impl<'a> Merge<'a> {
             let times = self.open.iter().map(|(_, file)| file.time());
             let earliest = times.zip(0..).min();
             let due = |&mut (start, ..): &mut (Time, usize, &Path)| {
-                earliest.is_none_or(|(time, _)| Some(start) < time)
+                earliest.is_none_or(|(time, _)| Some(start + self.summary.set_back) < time)
             };
             let Some((.., path)) = self.waiting.pop_if(due) else {
                 self.current = earliest.map(|(_, next)| next);
                 return self.current;
             };
-            match File::open(path, self.taken.clone()) {
+            match File::open(path, self.summary.set_back, self.taken.clone(), self.key_log) {
                 Ok(file) => self.admit(file),
                 Err(error) => self.summary.flaws.push(Flaw {
                     file: path.display().to_string(),
@@ -173,7 +186,7 @@ impl<'a> Merge<'a> {
                 self.newest = (start, free.unwrap_or_default());
                 self.open.push((self.newest.1, file));
             }
-            None => self.summary.flaws.extend(file.flaw),
+            None => self.summary.close(file),
         }
     }
 }

@@ -4,12 +4,17 @@
 //! segments are put back in order. Bytes that arrive in order are never copied.
 
 mod boundary;
+mod clock;
 mod connection;
 mod dial;
 mod error;
 mod file;
+mod format;
+mod layers;
 mod lookahead;
 mod merge;
+mod mistaken;
+mod nat;
 mod pipe;
 mod pulse;
 mod segment;
@@ -18,14 +23,18 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tunnel;
+mod undecoded;
 mod window;
 
 use std::path::PathBuf;
 
 use self::error::Error;
-use self::lookahead::Lookahead;
+use self::lookahead::{Lookahead, Search, Searched};
 use self::merge::Merge;
 pub use self::merge::Progress;
+use self::nat::Nat;
+use self::segment::Segment;
 pub use self::summary::ReadSummary;
 use self::table::Table;
 use crate::analyzer::Record;
@@ -37,41 +46,57 @@ pub fn read(
     progress: impl FnMut(Progress),
     each: impl FnMut(Record<'_>),
 ) -> Result<ReadSummary, Error> {
-    read_within(&Memory::default(), sources, progress, each)
+    read_within(&Memory::default(), sources, progress, |_| {}, each)
 }
 
 /// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.
 ///
 /// Every connection that is opened is also finished. When a pipe goes quiet,
 /// a tick that belongs to no connection lets a moment pass.
+///
+/// `key_log` gets each TLS key log that a file embeds, before the records of the packets behind it.
 pub fn read_within(
     memory: &Memory,
     sources: &[PathBuf],
     mut progress: impl FnMut(Progress),
+    mut key_log: impl FnMut(&[u8]),
     mut each: impl FnMut(Record<'_>),
 ) -> Result<ReadSummary, Error> {
-    let mut files = Merge::open(sources, &mut progress)?;
+    let mut files = Merge::open(sources, &mut progress, &mut key_log)?;
     let mut table = Table::new(&mut each, memory);
     let mut ahead = Lookahead::new(memory);
+    let mut nat = Nat::new(memory);
     loop {
-        let (segment, searched) = match ahead.pop() {
+        let (mut segment, searched) = match ahead.pop() {
             Some(queued) => queued,
             None if files.pauses() => {
                 table.pause();
                 continue;
             }
             None => match files.next_segment() {
-                Some(segment) => (segment, false),
+                Some(segment) => (segment, Searched::Nothing),
                 None => break,
             },
         };
-        if let Some(missing) = table.offer(&segment, searched) {
-            let segment = segment.into_owned();
-            ahead.search(segment, missing, &mut files);
+        let (from, to) = segment.route();
+        (segment.from, segment.to) = nat.real((from, to));
+        let Some(search) = table.offer(&segment, searched) else {
+            nat.pass(&segment, (from, to));
+            continue;
+        };
+        let segment = Segment { from, to, ..segment.into_owned() };
+        match search {
+            Search::Missing(missing) => ahead.find_missing(segment, missing, &mut files, &mut nat),
+            Search::Copies { sender } => {
+                let nearby = ahead.nearby(segment.time, &mut files);
+                nat.learn(&segment, sender, &nearby, |route| table.is_open(route));
+                ahead.put_back(segment, Searched::Copies { sender });
+            }
         }
     }
     table.end_files(files.take_boundary().ended);
     let mut summary = files.into_summary();
     table.finish(&mut summary);
-    Ok(summary)
+    summary.translated = nat.connections;
+    summary.unless_fruitless()
 }

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use etherparse::{IpNumber, LaxIpSlice};
-use pcap_file::DataLink;
+use etherparse::LaxIpSlice;
 
 use super::boundary::FileBoundary;
 use super::file::Packet;
+use super::format::position;
+use super::layers::tcp_datagram;
+use super::undecoded::{Opaque, Undecoded};
 use crate::capture::aside;
 use crate::time::Time;
 
@@ -16,6 +18,9 @@ const FIN: u8 = 0x01;
 const SYN: u8 = 0x02;
 const RST: u8 = 0x04;
 const ACK: u8 = 0x10;
+
+/// From where, and to where.
+pub type Route = (SocketAddr, SocketAddr);
 
 #[derive(Debug)]
 pub struct Segment<'a> {
@@ -41,12 +46,6 @@ pub struct Segment<'a> {
     pub is_aside: bool,
 }
 
-pub enum Undecoded {
-    UnknownLink,
-    HeadersCut,
-    NotTcp,
-}
-
 impl Segment<'_> {
     /// Decodes the headers, and says where in the frame the payload lies.
     pub fn locate(
@@ -54,19 +53,14 @@ impl Segment<'_> {
         time: Time,
         source: usize,
     ) -> Result<(Segment<'static>, Range<usize>), Undecoded> {
-        let short = || if packet.cut > 0 { Undecoded::HeadersCut } else { Undecoded::NotTcp };
-        let datagram = strip_link(packet.link, packet.bytes)?;
-        let (ip, _) = LaxIpSlice::from_slice(datagram).map_err(|_| short())?;
+        let (ip, datagram) = tcp_datagram(packet.link, packet.bytes)?;
         let carried = ip.payload();
-        let end = carried.payload.as_ptr_range().end.addr() - packet.bytes.as_ptr().addr();
+        let place = position(carried.payload, packet.bytes);
         if carried.ip_number == aside::PROTOCOL {
-            return Ok((Segment::aside(time, source), end - carried.payload.len()..end));
-        }
-        if carried.ip_number != IpNumber::TCP || carried.fragmented {
-            return Err(Undecoded::NotTcp);
+            return Ok((Segment::aside(time, source), place));
         }
         // Read by hand, because libraries refuse a header whose options were cut off.
-        let tcp: &[u8; 16] = carried.payload.first_chunk().ok_or_else(short)?;
+        let tcp: &[u8; 16] = carried.payload.first_chunk().ok_or(Undecoded::Short)?;
         let half = |at: usize| u16::from_be_bytes([tcp[at], tcp[at + 1]]);
         let word = |at: usize| u32::from(half(at)) << 16 | u32::from(half(at + 2));
         let flag = |bit: u8| tcp[13] & bit != 0;
@@ -77,7 +71,7 @@ impl Segment<'_> {
             None => packet.cut,
         };
         let length = (carried.payload.len() + cut).checked_sub(header_length);
-        let length = length.filter(|_| header_length >= 20).ok_or(Undecoded::NotTcp)?;
+        let length = length.filter(|_| header_length >= 20).ok_or(Opaque::Malformed)?;
         let present = carried.payload.len().saturating_sub(header_length);
         let segment = Segment {
             boundary: FileBoundary::default(),
@@ -94,9 +88,9 @@ impl Segment<'_> {
             payload: Cow::Borrowed(&[]),
             placeholder: packet.placeholder,
             is_aside: false,
-            cut: u32::try_from(length - present).map_err(|_| Undecoded::NotTcp)?,
+            cut: u32::try_from(length - present).map_err(|_| Opaque::Malformed)?,
         };
-        Ok((segment, end - present..end))
+        Ok((segment, place.end - present..place.end))
     }
 
     fn aside(time: Time, source: usize) -> Segment<'static> {
@@ -125,6 +119,10 @@ impl Segment<'_> {
         self.syn && self.ack.is_none() && self.length() == 0
     }
 
+    pub fn route(&self) -> Route {
+        (self.from, self.to)
+    }
+
     /// The payload's length as it was sent.
     pub fn length(&self) -> u64 {
         self.payload.len() as u64 + u64::from(self.cut)
@@ -147,31 +145,4 @@ fn declared_length(ip: &LaxIpSlice<'_>) -> Option<usize> {
         LaxIpSlice::Ipv6(ip) => (ip.header().payload_length(), 40),
     };
     (length > 0).then_some(usize::from(length) + header)
-}
-
-fn strip_link(link: DataLink, frame: &[u8]) -> Result<&[u8], Undecoded> {
-    // Where the EtherType is, if there is one, and the header's length.
-    let (ether_type, length) = match link {
-        DataLink::ETHERNET => (Some(12), 14),
-        DataLink::LINUX_SLL => (Some(14), 16),
-        DataLink::LINUX_SLL2 => (Some(0), 20),
-        DataLink::NULL | DataLink::LOOP => (None, 4),
-        DataLink::RAW | DataLink::IPV4 | DataLink::IPV6 => (None, 0),
-        // Raw IP as some systems number it.
-        other if matches!(u32::from(other), 12 | 14) => (None, 0),
-        _ => return Err(Undecoded::UnknownLink),
-    };
-    let mut rest = frame.get(length..).ok_or(Undecoded::NotTcp)?;
-    let Some(at) = ether_type else { return Ok(rest) };
-    let mut ether_type = frame.get(at..at + 2);
-    loop {
-        match ether_type {
-            Some([0x08, 0x00] | [0x86, 0xdd]) => return Ok(rest),
-            Some([0x81, 0x00] | [0x88, 0xa8] | [0x91, 0x00]) => {
-                ether_type = rest.get(2..4);
-                rest = rest.get(4..).ok_or(Undecoded::NotTcp)?;
-            }
-            _ => return Err(Undecoded::NotTcp),
-        }
-    }
 }

@@ -1,15 +1,22 @@
 //! How much of a capture could be read.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
 
-use super::error::Flaw;
+use super::clock::JITTER;
+use super::error::{Error, Flaw};
+use super::file::{File, Packet};
 use super::segment::Segment;
+use super::undecoded::{Opaque, Undecoded};
 use crate::analyzer::Input;
 use crate::prose::counted;
 use crate::time::{Time, spoken};
+
+/// How many kinds of undecoded packets are named.
+const MAX_OPAQUE_KINDS: usize = 6;
 
 /// Displays as one line; [`ReadSummary::notices`] has a line for each thing that was lost.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +30,15 @@ pub struct ReadSummary {
     pub(super) flaws: Vec<Flaw>,
     /// Packets stamped well before their predecessor.
     backdated: u64,
-    /// The number of a link type that cannot be decoded, and how many packets had such a type.
-    unknown_link: Option<(u32, u64)>,
+    /// By how much a clock stepped back, in all.
+    pub(super) set_back: Duration,
+    unstamped: u64,
+    /// How many packets of each kind were skipped, though they could hide TCP.
+    opaque: BTreeMap<Opaque, u64>,
+    /// Connections that were seen on both sides of a NAT.
+    pub(super) translated: u64,
+    /// The first file that holds several captures, and how many.
+    joined: Option<(String, u64)>,
 }
 
 /// What TCP reassembly came to.
@@ -55,8 +69,8 @@ impl ReadSummary {
                 notices.push(format!("{} {text}", counted(amount, noun)));
             }
         };
-        if let Some((link, packets)) = self.unknown_link {
-            note(packets, "packet", &format!("skipped: link type {link} is not supported"));
+        for (opaque, packets) in &self.opaque {
+            note(*packets, "packet", &format!("skipped: {opaque}"));
         }
         note(self.packets_cut, "packet", "cut short by the snap length; capture with tcpdump -s 0");
         let amount = if lost_bytes > 0 {
@@ -78,11 +92,16 @@ impl ReadSummary {
             "a connection went dark, without even a TCP ack; its silence then was not judged",
         );
         note(evicted, "idle connection", "dropped to bound memory");
-        note(
-            self.backdated,
-            "packet",
-            "stamped earlier than the one before, so timings may be off",
-        );
+        note(self.unstamped, "packet", "without a time, so timeouts may be missed");
+        if self.set_back.is_zero() {
+            note(
+                self.backdated,
+                "packet",
+                "stamped earlier than the one before, so timings may be off",
+            );
+        } else {
+            notices.push(format!("the clock stepped back by {}; times after that are given as if it had not, and a wait across the step may be too short", spoken(self.set_back)));
+        }
         if self.traffic.unattributed_bytes > 0 {
             let kind =
                 if self.traffic.unattributed_tls > 0 { "TLS or other" } else { "unrecognised" };
@@ -94,17 +113,56 @@ impl ReadSummary {
         notices
     }
 
+    /// What was put right on the way, at no loss.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        let translated = (self.translated > 0).then(|| {
+            format!(
+                "{} captured both before and after NAT, and counted once",
+                counted(self.translated, "connection")
+            )
+        });
+        let joined = self.joined.as_ref().map(|(file, parts)| format!("{file} is {parts} captures joined, as by cat, and was read in that order; give the files separately to have them merged by time"));
+        translated.into_iter().chain(joined)
+    }
+
+    /// Fails if there was something to read, and none of it could be.
+    pub(super) fn unless_fruitless(self) -> Result<Self, Error> {
+        let on_unknown_links =
+            self.opaque.iter().filter(|(kind, _)| matches!(kind, Opaque::Link(_)));
+        let is_fruitless =
+            on_unknown_links.map(|(_, packets)| packets).sum::<u64>() == self.packets;
+        match self.notices().into_iter().next() {
+            Some(why) if is_fruitless => Err(Error::NoPacket { why }),
+            _ => Ok(self),
+        }
+    }
+
     /// Returns the time to give the packet, which is never before the previous one.
-    pub(super) fn count_packet(&mut self, stamped: Time, jitter: Duration) -> Time {
-        let time = self.last_packet.map_or(stamped, |last| last.max(stamped));
+    pub(super) fn count_packet(&mut self, packet: &Packet<'_>) -> Time {
+        let time = self.last_packet.map_or(packet.time, |last| last.max(packet.time));
         self.packets += 1;
-        self.backdated += u64::from(time - stamped > jitter);
+        self.backdated += u64::from(packet.time + JITTER < time);
+        self.unstamped += u64::from(!packet.is_stamped);
         self.first_packet.get_or_insert(time);
         *self.last_packet.insert(time)
     }
 
-    pub(super) fn count_unknown_link(&mut self, link: u32) {
-        self.unknown_link.get_or_insert((link, 0)).1 += 1;
+    pub(super) fn count_undecoded(&mut self, why: Undecoded, packet: &Packet<'_>) {
+        let kind = match why {
+            Undecoded::NotTcp => return,
+            Undecoded::Short if packet.cut > 0 => return self.packets_cut += 1,
+            Undecoded::Short => Opaque::Malformed,
+            Undecoded::Opaque(kind) => kind,
+        };
+        let is_named = self.opaque.len() < MAX_OPAQUE_KINDS || self.opaque.contains_key(&kind);
+        *self.opaque.entry(if is_named { kind } else { Opaque::Other }).or_default() += 1;
+    }
+
+    pub(super) fn close(&mut self, file: File) {
+        self.flaws.extend(file.flaw);
+        if file.parts > 1 {
+            self.joined.get_or_insert((file.name, file.parts));
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use hashlink::{LinkedHashMap, LruCache};
 use super::boundary::FileSet;
 use super::connection::Connection;
 use super::dial::{Dial, Progress};
-use super::lookahead::Missing;
-use super::segment::Segment;
+use super::lookahead::{Search, Searched};
+use super::segment::{Route, Segment};
 use super::summary::{ReadSummary, Traffic};
 use crate::analyzer::{
     Aside, ConnectionId, DialFailure, FailedDial, Input, NO_CONNECTION, Opened, Record, Side, Step,
@@ -82,10 +82,10 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Takes `segment`, unless something is missing before it that has not been `searched` for.
-    pub fn offer(&mut self, segment: &Segment<'_>, searched: bool) -> Option<Missing> {
-        let ends = (segment.from.min(segment.to), segment.from.max(segment.to));
-        if !searched {
+    /// Takes `segment`, unless it first needs a search that it has not had.
+    pub fn offer(&mut self, segment: &Segment<'_>, searched: Searched) -> Option<Search> {
+        let ends = ends_of(segment.route());
+        if searched == Searched::Nothing {
             self.end_files(segment.boundary.ended);
             if segment.boundary.is_rotation && self.follows_break(ends, segment) {
                 self.abandon(|_| true);
@@ -101,7 +101,11 @@ impl<'a> Table<'a> {
         let connection = match self.live.to_back(&ends) {
             Some(connection) if connection.owns(segment) => connection,
             _ => {
-                self.open(ends, segment)?;
+                let sender = self.opener(ends, segment, searched)?;
+                if searched == Searched::Nothing {
+                    return Some(Search::Copies { sender });
+                }
+                self.open(ends, segment, sender);
                 self.live.get_mut(&ends)?
             }
         };
@@ -121,8 +125,10 @@ impl<'a> Table<'a> {
                 self.out.step(opened.id, Step::Open(opened));
             }
         }
-        if !searched && let Some(missing) = connection.missing_before(segment) {
-            return Some(missing);
+        if searched != Searched::Missing
+            && let Some(missing) = connection.missing_before(segment)
+        {
+            return Some(Search::Missing(missing));
         }
         let mut out = self.out.inputs(connection.opened.id);
         self.held_bytes -= connection.held_bytes();
@@ -151,6 +157,10 @@ impl<'a> Table<'a> {
             }
             book_check(&mut self.checks, ends, connection);
         }
+    }
+
+    pub fn is_open(&self, route: Route) -> bool {
+        self.live.contains_key(&ends_of(route))
     }
 
     pub fn pause(&mut self) {
@@ -199,8 +209,8 @@ impl<'a> Table<'a> {
         summary.traffic = self.out.traffic;
     }
 
-    /// Opens the connection that `segment` belongs to, if it is new and its client can be told.
-    fn open(&mut self, ends: Ends, segment: &Segment<'_>) -> Option<()> {
+    /// Who sent `segment`, if it is of a new connection whose client can be told.
+    fn opener(&mut self, ends: Ends, segment: &Segment<'_>, searched: Searched) -> Option<Side> {
         let shows_activity = segment.syn || segment.zero_window || segment.length() > 0;
         if !shows_activity
             || segment.reset
@@ -208,10 +218,17 @@ impl<'a> Table<'a> {
         {
             return None;
         }
-        let Some(sender) = self.sender(segment) else {
+        if let Searched::Copies { sender } = searched {
+            return Some(sender);
+        }
+        let sender = self.sender(segment);
+        if sender.is_none() {
             self.out.traffic.count_unattributed(segment);
-            return None;
-        };
+        }
+        sender
+    }
+
+    fn open(&mut self, ends: Ends, segment: &Segment<'_>, sender: Side) {
         self.retire(ends);
         self.make_room();
         let (client, server) = match sender {
@@ -234,7 +251,6 @@ impl<'a> Table<'a> {
             false => self.out.step(opened.id, Step::Open(opened)),
         }
         self.live.insert(ends, connection);
-        Some(())
     }
 
     /// For one more connection. A finished one goes if there is any, and otherwise the longest idle.
@@ -282,6 +298,10 @@ impl<'a> Table<'a> {
             self.finished.insert(ends, connection);
         }
     }
+}
+
+fn ends_of((from, to): Route) -> Ends {
+    (from.min(to), from.max(to))
 }
 
 /// A booking stays when its deadline moves, so a busy connection costs one a second.

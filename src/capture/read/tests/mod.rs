@@ -1,3 +1,7 @@
+mod formats;
+mod nat;
+mod tunnels;
+
 use std::io::Write;
 use std::time::Duration;
 
@@ -65,9 +69,17 @@ fn file(packets: &[Vec<u8>], start_ms: u64) -> NamedTempFile {
             PcapPacket::new(Duration::from_millis(ms), packet.len() as u32, packet).unwrap();
         writer.write_packet(&packet).unwrap();
     }
+    saved(&writer.into_inner())
+}
+
+fn saved(content: &[u8]) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
-    file.write_all(&writer.into_inner()).unwrap();
+    file.write_all(content).unwrap();
     file
+}
+
+fn summary_of(file: &NamedTempFile) -> ReadSummary {
+    read(&[file.path().to_owned()], drop, |_| {}).unwrap()
 }
 
 fn story_of(files: &[NamedTempFile]) -> String {
