@@ -25,8 +25,10 @@ fn recordings() -> impl Iterator<Item = PathBuf> {
     script::recordings(&folder("../proto-fixtures")).into_iter()
 }
 
+/// The recordings, and the files with tunnels, NAT and odd options.
 pub fn files() -> impl Iterator<Item = Vec<u8>> {
-    recordings().map(|file| fs::read(file).unwrap())
+    let forms = fs::read_dir(folder("../proto-fixtures/forms")).unwrap();
+    recordings().chain(forms.map(|entry| entry.unwrap().path())).map(|file| fs::read(file).unwrap())
 }
 
 pub fn scripts() -> impl Iterator<Item = Vec<u8>> {

@@ -173,8 +173,10 @@ fn a_capture_that_was_spoilt_on_its_way_gets_the_cause() {
         tar[257..262].copy_from_slice(b"ustar");
         assert_refused(&tar, "tar -xf");
 
-        let with_counts = [&capture[..], b"52 packets captured\n"].concat();
-        assert_alike(&analyze_contents(&[&with_counts]), TIMEOUT, "without 2>&1");
+        for at in [capture.len(), capture.len() - 200] {
+            let with_counts = [&capture[..at], b"52 packets captured\n", &capture[at..]].concat();
+            assert_alike(&analyze_contents(&[&with_counts]), TIMEOUT, "without 2>&1");
+        }
     }
     assert_refused(&[&b"GMBU\0\x02\x01\0"[..], &[0; 120]].concat(), "NetMon");
 }

@@ -7,6 +7,9 @@ use crate::time::Time;
 /// Packets of one capture are often a little out of order. More than this is a clock's doing.
 pub const JITTER: Duration = Duration::from_secs(1);
 
+/// How far a new interface may be behind the others. Hardware stamps are 37 s ahead of UTC.
+const INTERFACE_LAG: Duration = Duration::from_mins(1);
+
 #[derive(Default)]
 pub struct Clock {
     /// What is added to each stamp: all steps so far.
@@ -30,7 +33,7 @@ impl Clock {
     /// The time of the next packet.
     pub fn time(&mut self, stamp: Time, interface: usize) -> Time {
         if interface >= self.interfaces.len() {
-            self.interfaces.resize(interface + 1, Time::MIN);
+            self.interfaces.resize(interface + 1, self.latest - INTERFACE_LAG);
         }
         let mut time = stamp + self.shift;
         let suspected = self.suspected.take();
@@ -68,6 +71,11 @@ mod tests {
     fn time_goes_on_after_each_step() {
         let stamps = [100, 40, 41, 70, 10, 10, 15];
         assert_eq!(times(stamps.map(|it| (it, 0))), [100, 40, 101, 130, 70, 130, 135]);
+    }
+
+    #[test]
+    fn an_older_capture_may_follow_on_an_interface_of_its_own() {
+        assert_eq!(times([(900, 0), (100, 1), (101, 1), (110, 1)]), [900, 100, 901, 910]);
     }
 
     #[test]

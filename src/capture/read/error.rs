@@ -13,7 +13,9 @@ pub enum Error {
     Unreadable { name: String, cause: io::Error },
     #[error("{name} is empty, not a capture")]
     Empty { name: String },
-    #[error("{name} is not a pcap or pcapng capture")]
+    #[error(
+        "{name} is not a pcap or pcapng capture; if Wireshark opens it, convert it with editcap -F pcapng IN OUT"
+    )]
     NotACapture { name: String },
     #[error("{name} is not a pcap or pcapng capture: {cause}")]
     Mistaken { name: String, cause: String },
@@ -49,7 +51,7 @@ impl fmt::Display for Flaw {
             }
             FlawKind::Chatter => write!(
                 f,
-                "{file} has tcpdump's banner or counts at offset {offset}, and was read up to there; \
+                "{file} has tcpdump's banner or counts near offset {offset}, and was read up to there; \
                  capture without 2>&1, and without the -t of ssh, docker or kubectl"
             ),
             FlawKind::OversizedSecrets => write!(

@@ -132,7 +132,8 @@ impl File {
                     }
                     self.window.consume(length);
                 }
-                Err(Unparsed::Invalid) if mistaken::is_chatter(self.window.bytes()) => {
+                // Without -U, a message can land within the previous packet.
+                Err(Unparsed::Invalid) if mistaken::has_chatter(self.window.around(2048)) => {
                     break FlawKind::Chatter;
                 }
                 Err(Unparsed::Invalid) => break FlawKind::Damaged,

@@ -52,7 +52,7 @@ pub fn cause(start: &[u8]) -> Option<String> {
         Some(TERMINAL.into())
     } else if let Some(length) = banner(start) {
         // With -U, tcpdump says more after the file's header.
-        let remedy = match is_chatter(&start[length..]) {
+        let remedy = match has_chatter(&start[length..start.len().min(length + 128)]) {
             true => "more follows the header, so capture again".into(),
             false => format!("cut it off with tail -c +{}, or capture again", length + 1),
         };
@@ -73,12 +73,11 @@ pub fn hidden_cause(start: &[u8]) -> Option<String> {
     (count_records(&undone) > count_records(start)).then(|| TERMINAL.into())
 }
 
-/// Whether `bytes`, which are no record, are what a capturing tool says on standard error.
-pub fn is_chatter(bytes: &[u8]) -> bool {
-    let start = &bytes[..bytes.len().min(128)];
-    ["tcpdump: ", "listening on ", "Capturing on ", " captured", " received by filter"]
+/// Whether `bytes` hold what a capturing tool says on standard error.
+pub fn has_chatter(bytes: &[u8]) -> bool {
+    ["tcpdump: ", ", link-type ", "Capturing on '", " packet captured", " packets captured"]
         .iter()
-        .any(|phrase| memmem::find(start, phrase.as_bytes()).is_some())
+        .any(|phrase| memmem::find(bytes, phrase.as_bytes()).is_some())
 }
 
 /// What a terminal was given, if `bytes` can be its output.

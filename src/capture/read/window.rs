@@ -35,6 +35,11 @@ impl Window {
         &self.buffer[self.start..self.end]
     }
 
+    /// Up to `radius` bytes to either side of where [`Self::bytes`] starts.
+    pub fn around(&self, radius: usize) -> &[u8] {
+        &self.buffer[self.start.saturating_sub(radius)..self.end.min(self.start + radius)]
+    }
+
     /// Where [`Self::bytes`] starts in the unpacked stream.
     pub fn offset(&self) -> u64 {
         self.offset
