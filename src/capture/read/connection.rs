@@ -2,6 +2,7 @@
 
 use super::boundary::FileSet;
 use super::dial::Dial;
+use super::endpoint::Endpoint;
 use super::lookahead::Missing;
 use super::pulse::Pulse;
 use super::segment::{Segment, distance};
@@ -14,6 +15,7 @@ const MAX_IN_FLIGHT: usize = 32 << 20;
 
 pub struct Connection {
     pub opened: Opened,
+    pub client_end: Endpoint,
     /// While nothing but the client's SYN has been seen. Until then the analyzer is not told of it.
     pub dial: Option<Dial>,
     /// The files that show it.
@@ -41,9 +43,19 @@ struct Half {
 }
 
 impl Connection {
-    pub fn new(opened: Opened) -> Self {
+    pub fn new(opened: Opened, client_end: Endpoint) -> Self {
         let (sources, pulse, client, server) = Default::default();
-        Self { opened, dial: None, sources, pulse, next_check: None, client, server, reset: false }
+        Self {
+            opened,
+            client_end,
+            dial: None,
+            sources,
+            pulse,
+            next_check: None,
+            client,
+            server,
+            reset: false,
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -160,7 +172,7 @@ impl Connection {
     }
 
     fn sender(&self, segment: &Segment<'_>) -> Side {
-        if segment.from == self.opened.client { Side::Client } else { Side::Server }
+        if segment.from == self.client_end { Side::Client } else { Side::Server }
     }
 
     fn halves(&mut self, first: Side) -> (&mut Half, &mut Half) {

@@ -1,9 +1,9 @@
 //! A SYN that has not been answered yet.
 
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::endpoint::Endpoint;
 use super::segment::Segment;
 use crate::time::Time;
 
@@ -30,9 +30,9 @@ impl Dial {
         Self { sent: Some(sent) }
     }
 
-    pub fn follow(&mut self, segment: &Segment<'_>, server: SocketAddr) -> Progress {
+    pub fn follow(&mut self, segment: &Segment<'_>, client: Endpoint) -> Progress {
         match segment {
-            Segment { reset: true, from, .. } if *from == server => Progress::Refused,
+            Segment { reset: true, from, .. } if *from != client => Progress::Refused,
             Segment { reset: true, .. } => Progress::Abandoned,
             _ if !segment.is_dial() => Progress::Connected,
             _ => match self.sent.take_if(|sent| RETRANSMISSION.contains(&(segment.time - *sent))) {

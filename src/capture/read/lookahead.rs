@@ -4,12 +4,12 @@
 //! Reading ahead settles it at once, so no connection falls behind the rest.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::merge::Merge;
+use super::endpoint::{Endpoint, Route, reversed};
+use super::merge::{Merge, Next};
 use super::nat::Nat;
-use super::segment::{Route, Segment, distance};
+use super::segment::{Segment, distance};
 use crate::analyzer::Side;
 use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
@@ -44,8 +44,8 @@ pub enum Searched {
 /// What should have come before a segment: all that `from` sent to `to` below `before`.
 #[derive(Clone, Copy)]
 pub struct Missing {
-    pub from: SocketAddr,
-    pub to: SocketAddr,
+    pub from: Endpoint,
+    pub to: Endpoint,
     pub before: u32,
 }
 
@@ -99,9 +99,20 @@ impl Lookahead {
         }
     }
 
-    /// The segments among which one that was captured `now` would have its copies.
-    pub fn nearby(&mut self, now: Time, files: &mut Merge<'_>) -> Vec<&Segment<'static>> {
-        self.fill(now, FOR_COPIES, files);
+    /// The later segments among which `segment` would have its copies.
+    pub fn nearby(
+        &mut self,
+        segment: &Segment<'_>,
+        files: &mut Merge<'_>,
+    ) -> Vec<&Segment<'static>> {
+        self.fill(segment.time, (FOR_COPIES.0, 1), files);
+        // Whatever forwards a SYN has done so by the time that the answer is back.
+        let is_answered = self.queue.front().is_some_and(|(next, _)| {
+            next.syn && next.ack == Some(segment.start) && next.route() == reversed(segment.route())
+        });
+        if !is_answered {
+            self.fill(segment.time, FOR_COPIES, files);
+        }
         self.queue.iter().map(|(segment, _)| segment).take(FOR_COPIES.1).collect()
     }
 
@@ -115,10 +126,15 @@ impl Lookahead {
             && self.lease.resize(self.bytes)
             && self.queue.back().is_none_or(|(last, _)| last.time - now < time)
             && !files.pauses()
-            && let Some(next) = files.next_segment()
         {
-            self.bytes += next.payload.len();
-            self.queue.push_back((next.into_owned(), Searched::Nothing));
+            match files.next_packet() {
+                Next::Segment(next) => {
+                    self.bytes += next.payload.len();
+                    self.queue.push_back((next.into_owned(), Searched::Nothing));
+                }
+                Next::Other => {}
+                Next::End => break,
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use super::boundary::FileBoundary;
@@ -25,6 +26,12 @@ pub struct Progress {
     pub read: u64,
     /// Unknown when a source is a pipe.
     pub total: Option<u64>,
+}
+
+pub enum Next<'a> {
+    Segment(Segment<'a>),
+    Other,
+    End,
 }
 
 pub struct Merge<'a> {
@@ -85,32 +92,36 @@ impl<'a> Merge<'a> {
         Ok(merge)
     }
 
-    /// The next segment. Times never decrease.
-    pub fn next_segment(&mut self) -> Option<Segment<'_>> {
-        let (header, payload) = loop {
-            let next = self.earliest()?;
-            let (source, file) = self.open.get(next)?;
-            let packet = file.packet()?;
-            let time = self.summary.count_packet(&packet);
-            match Segment::locate(&packet, time, *source) {
-                Ok(found) => break found,
-                Err(why) => self.summary.count_undecoded(why, &packet),
+    /// Takes the next packet, which gives a segment if it holds one. Times never decrease.
+    #[inline]
+    pub fn next_packet(&mut self) -> Next<'_> {
+        let Some(next) = self.earliest() else { return Next::End };
+        let (source, file) = &self.open[next];
+        let Some(packet) = file.packet() else { return Next::End };
+        let time = self.summary.count_packet(&packet);
+        match Segment::decode(&packet, time, *source) {
+            Ok(mut segment) => {
+                self.summary.packets_cut += u64::from(segment.cut > 0 && !segment.placeholder);
+                segment.boundary = std::mem::take(&mut self.boundary);
+                Next::Segment(segment)
             }
-        };
-        let boundary = self.take_boundary();
-        let packet = self.open.get(self.current?)?.1.packet()?;
-        self.summary.packets_cut += u64::from(header.cut > 0 && !header.placeholder);
-        Some(Segment { payload: packet.bytes.get(payload)?.into(), boundary, ..header })
+            Err(why) => {
+                self.summary.count_undecoded(why, &packet);
+                Next::Other
+            }
+        }
     }
 
     /// Moves past the packet that was handed out last. True if a pipe has no next one yet.
+    #[inline]
     pub fn pauses(&mut self) -> bool {
-        let Some(current) = self.current else { return false };
+        self.current.is_some_and(|current| self.advance(current).is_pending())
+    }
+
+    fn advance(&mut self, current: usize) -> Poll<()> {
         let is_alone = self.open.len() == 1;
         let (source, file) = &mut self.open[current];
-        if file.advance(self.key_log).is_pending() {
-            return true;
-        }
+        ready!(file.advance(self.key_log));
         self.summary.set_back = self.summary.set_back.max(file.clock.shift);
         match file.time() {
             // Captures that were joined follow each other as files do, unless they overlap.
@@ -125,7 +136,7 @@ impl<'a> Merge<'a> {
             }
         }
         self.current = None;
-        false
+        Poll::Ready(())
     }
 
     pub fn into_summary(self) -> ReadSummary {

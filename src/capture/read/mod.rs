@@ -7,6 +7,7 @@ mod boundary;
 mod clock;
 mod connection;
 mod dial;
+mod endpoint;
 mod error;
 mod file;
 mod format;
@@ -31,8 +32,8 @@ use std::path::PathBuf;
 
 use self::error::Error;
 use self::lookahead::{Lookahead, Search, Searched};
-use self::merge::Merge;
 pub use self::merge::Progress;
+use self::merge::{Merge, Next};
 use self::nat::Nat;
 use self::segment::Segment;
 pub use self::summary::ReadSummary;
@@ -73,13 +74,16 @@ pub fn read_within(
                 table.pause();
                 continue;
             }
-            None => match files.next_segment() {
-                Some(segment) => (segment, Searched::Nothing),
-                None => break,
+            None => match files.next_packet() {
+                Next::Segment(segment) => (segment, Searched::Nothing),
+                Next::Other => continue,
+                Next::End => break,
             },
         };
         let (from, to) = segment.route();
-        (segment.from, segment.to) = nat.real((from, to));
+        if let Some(real) = nat.translation((from, to)) {
+            (segment.from, segment.to) = real;
+        }
         let Some(search) = table.offer(&segment, searched) else {
             nat.pass(&segment, (from, to));
             continue;
@@ -88,7 +92,7 @@ pub fn read_within(
         match search {
             Search::Missing(missing) => ahead.find_missing(segment, missing, &mut files, &mut nat),
             Search::Copies { sender } => {
-                let nearby = ahead.nearby(segment.time, &mut files);
+                let nearby = ahead.nearby(&segment, &mut files);
                 nat.learn(&segment, sender, &nearby, |route| table.is_open(route));
                 ahead.put_back(segment, Searched::Copies { sender });
             }

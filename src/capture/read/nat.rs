@@ -10,7 +10,8 @@ use std::time::Duration;
 use ahash::RandomState;
 use hashlink::LruCache;
 
-use super::segment::{Route, Segment};
+use super::endpoint::{Route, reversed};
+use super::segment::Segment;
 use crate::analyzer::Side;
 use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
@@ -53,8 +54,12 @@ impl Nat {
         }
     }
 
+    pub fn translation(&mut self, seen: Route) -> Option<Route> {
+        if self.aliases.is_empty() { None } else { self.aliases.get(&seen).copied() }
+    }
+
     pub fn real(&mut self, seen: Route) -> Route {
-        if self.aliases.is_empty() { seen } else { *self.aliases.get(&seen).unwrap_or(&seen) }
+        self.translation(seen).unwrap_or(seen)
     }
 
     /// Notes a segment that has gone by.
@@ -83,7 +88,7 @@ impl Nat {
         let is_alias = |&route: &Route| {
             could_be_translated(seen, route, sender) && !disagree(seen, route, opener, ahead)
         };
-        let before = self.behind.iter().copied().filter(|_| !opener.syn);
+        let before = self.behind.iter().take(if opener.syn { 0 } else { MAX_BEHIND }).copied();
         let after = ahead.iter().map(|later| (Fingerprint::of(later), later.route()));
         let sightings = before.chain([(print, seen)]).chain(after);
         let path: Vec<_> = sightings
@@ -122,10 +127,6 @@ impl Fingerprint {
     fn of(segment: &Segment<'_>) -> Self {
         Self { start: segment.start, ack: segment.ack, syn: segment.syn }
     }
-}
-
-fn reversed((from, to): Route) -> Route {
-    (to, from)
 }
 
 /// A NAT that changes the client's port changes something else too.

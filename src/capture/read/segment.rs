@@ -1,14 +1,13 @@
 //! The TCP segment inside a captured frame.
 
 use std::borrow::Cow;
-use std::net::SocketAddr;
-use std::ops::Range;
 
 use etherparse::LaxIpSlice;
 
 use super::boundary::FileBoundary;
+use super::endpoint::{Endpoint, Route};
 use super::file::Packet;
-use super::format::position;
+
 use super::layers::tcp_datagram;
 use super::undecoded::{Opaque, Undecoded};
 use crate::capture::aside;
@@ -19,17 +18,14 @@ const SYN: u8 = 0x02;
 const RST: u8 = 0x04;
 const ACK: u8 = 0x10;
 
-/// From where, and to where.
-pub type Route = (SocketAddr, SocketAddr);
-
 #[derive(Debug)]
 pub struct Segment<'a> {
     pub time: Time,
     /// Tells apart files that overlap in time. A file that follows another takes over its number.
     pub source: usize,
     pub boundary: FileBoundary,
-    pub from: SocketAddr,
-    pub to: SocketAddr,
+    pub from: Endpoint,
+    pub to: Endpoint,
     /// The sequence number of the first payload byte, also in a SYN.
     pub start: u32,
     pub ack: Option<u32>,
@@ -46,18 +42,12 @@ pub struct Segment<'a> {
     pub is_aside: bool,
 }
 
-impl Segment<'_> {
-    /// Decodes the headers, and says where in the frame the payload lies.
-    pub fn locate(
-        packet: &Packet<'_>,
-        time: Time,
-        source: usize,
-    ) -> Result<(Segment<'static>, Range<usize>), Undecoded> {
+impl<'a> Segment<'a> {
+    pub fn decode(packet: &Packet<'a>, time: Time, source: usize) -> Result<Self, Undecoded> {
         let (ip, datagram) = tcp_datagram(packet.link, packet.bytes)?;
         let carried = ip.payload();
-        let place = position(carried.payload, packet.bytes);
         if carried.ip_number == aside::PROTOCOL {
-            return Ok((Segment::aside(time, source), place));
+            return Ok(Self::aside(time, source, carried.payload));
         }
         // Read by hand, because libraries refuse a header whose options were cut off.
         let tcp: &[u8; 16] = carried.payload.first_chunk().ok_or(Undecoded::Short)?;
@@ -72,42 +62,50 @@ impl Segment<'_> {
         };
         let length = (carried.payload.len() + cut).checked_sub(header_length);
         let length = length.filter(|_| header_length >= 20).ok_or(Opaque::Malformed)?;
-        let present = carried.payload.len().saturating_sub(header_length);
-        let segment = Segment {
+        let payload = carried.payload.get(header_length..).unwrap_or_default();
+        let (from, to) = match &ip {
+            LaxIpSlice::Ipv4(ip) => (
+                Endpoint::v4(ip.header().source(), half(0)),
+                Endpoint::v4(ip.header().destination(), half(2)),
+            ),
+            LaxIpSlice::Ipv6(ip) => (
+                Endpoint::v6(ip.header().source(), half(0)),
+                Endpoint::v6(ip.header().destination(), half(2)),
+            ),
+        };
+        Ok(Self {
             boundary: FileBoundary::default(),
             time,
             source,
-            from: SocketAddr::new(ip.source_addr().to_canonical(), half(0)),
-            to: SocketAddr::new(ip.destination_addr().to_canonical(), half(2)),
+            from,
+            to,
             start: word(4).wrapping_add(flag(SYN).into()),
             ack: flag(ACK).then(|| word(8)),
             syn: flag(SYN),
             fin: flag(FIN),
             reset: flag(RST),
             zero_window: half(14) == 0 && !flag(SYN) && !flag(RST),
-            payload: Cow::Borrowed(&[]),
+            payload: payload.into(),
             placeholder: packet.placeholder,
             is_aside: false,
-            cut: u32::try_from(length - present).map_err(|_| Opaque::Malformed)?,
-        };
-        Ok((segment, place.end - present..place.end))
+            cut: u32::try_from(length - payload.len()).map_err(|_| Opaque::Malformed)?,
+        })
     }
 
-    fn aside(time: Time, source: usize) -> Segment<'static> {
-        let nowhere = SocketAddr::from(([0; 4], 0));
-        Segment {
+    fn aside(time: Time, source: usize, payload: &'a [u8]) -> Self {
+        Self {
             time,
             source,
             boundary: FileBoundary::default(),
-            from: nowhere,
-            to: nowhere,
+            from: Endpoint::default(),
+            to: Endpoint::default(),
             start: 0,
             ack: None,
             syn: false,
             fin: false,
             reset: false,
             zero_window: false,
-            payload: Cow::Borrowed(&[]),
+            payload: payload.into(),
             cut: 0,
             placeholder: false,
             is_aside: true,

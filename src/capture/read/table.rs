@@ -1,7 +1,6 @@
 //! The connections of a capture, and which end of each is the client.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use ahash::RandomState;
@@ -10,8 +9,9 @@ use hashlink::{LinkedHashMap, LruCache};
 use super::boundary::FileSet;
 use super::connection::Connection;
 use super::dial::{Dial, Progress};
+use super::endpoint::{Endpoint, Route};
 use super::lookahead::{Search, Searched};
-use super::segment::{Route, Segment};
+use super::segment::Segment;
 use super::summary::{ReadSummary, Traffic};
 use crate::analyzer::{
     Aside, ConnectionId, DialFailure, FailedDial, Input, NO_CONNECTION, Opened, Record, Side, Step,
@@ -34,14 +34,14 @@ const BREAK: Duration = Duration::from_secs(1);
 const SERVER_PORTS: [u16; 3] = [4222, 7422, 1883];
 
 /// A connection's two ends, the lower first.
-type Ends = (SocketAddr, SocketAddr);
+type Ends = (Endpoint, Endpoint);
 
 pub struct Table<'a> {
     /// Least recently active first.
     live: LinkedHashMap<Ends, Connection, RandomState>,
     /// Kept so that a late packet, or a second host's copy of one, is not taken for a new connection.
     finished: LruCache<Ends, Connection, RandomState>,
-    servers: LruCache<SocketAddr, ServerEvidence, RandomState>,
+    servers: LruCache<Endpoint, ServerEvidence, RandomState>,
     /// When connections may have gone dark. Each live one is here at most once.
     checks: BTreeSet<(Time, Ends)>,
     /// For the live and the finished.
@@ -84,7 +84,7 @@ impl<'a> Table<'a> {
 
     /// Takes `segment`, unless it first needs a search that it has not had.
     pub fn offer(&mut self, segment: &Segment<'_>, searched: Searched) -> Option<Search> {
-        let ends = ends_of(segment.route());
+        let ends = ends_of(&segment.from, &segment.to);
         if searched == Searched::Nothing {
             self.end_files(segment.boundary.ended);
             if segment.boundary.is_rotation && self.follows_break(ends, segment) {
@@ -110,19 +110,21 @@ impl<'a> Table<'a> {
             }
         };
         connection.sources.add(segment.source);
-        let opened = connection.opened;
-        match connection.dial.as_mut().map(|dial| dial.follow(segment, opened.server)) {
+
+        match connection.dial.as_mut().map(|dial| dial.follow(segment, connection.client_end)) {
             None | Some(Progress::Waiting) => {}
-            Some(Progress::Repeated) => self.out.dial_failed(opened, DialFailure::TimedOut),
+            Some(Progress::Repeated) => {
+                self.out.dial_failed(connection.opened, DialFailure::TimedOut)
+            }
             Some(Progress::Refused) => {
-                self.out.dial_failed(opened, DialFailure::Refused);
+                self.out.dial_failed(connection.opened, DialFailure::Refused);
                 self.retire(ends);
                 return None;
             }
             Some(Progress::Abandoned) => return None,
             Some(Progress::Connected) => {
                 connection.dial = None;
-                self.out.step(opened.id, Step::Open(opened));
+                self.out.step(connection.opened.id, Step::Open(connection.opened));
             }
         }
         if searched != Searched::Missing
@@ -159,8 +161,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn is_open(&self, route: Route) -> bool {
-        self.live.contains_key(&ends_of(route))
+    pub fn is_open(&self, (from, to): Route) -> bool {
+        self.live.contains_key(&ends_of(&from, &to))
     }
 
     pub fn pause(&mut self) {
@@ -243,9 +245,13 @@ impl<'a> Table<'a> {
         }
         self.out.traffic.connections += 1;
         self.out.traffic.joined_midway += u64::from(!segment.syn);
-        let opened =
-            Opened { id: self.out.traffic.connections, client, server, from_start: segment.syn };
-        let mut connection = Connection::new(opened);
+        let opened = Opened {
+            id: self.out.traffic.connections,
+            client: client.into(),
+            server: server.into(),
+            from_start: segment.syn,
+        };
+        let mut connection = Connection::new(opened, client);
         match segment.is_dial() {
             true => connection.dial = Some(Dial::new(segment.time)),
             false => self.out.step(opened.id, Step::Open(opened)),
@@ -270,7 +276,7 @@ impl<'a> Table<'a> {
         if segment.syn {
             return Some(if segment.ack.is_some() { Side::Server } else { Side::Client });
         }
-        let by = |is_server: &dyn Fn(SocketAddr) -> bool| match (
+        let by = |is_server: &dyn Fn(Endpoint) -> bool| match (
             is_server(segment.from),
             is_server(segment.to),
         ) {
@@ -300,8 +306,8 @@ impl<'a> Table<'a> {
     }
 }
 
-fn ends_of((from, to): Route) -> Ends {
-    (from.min(to), from.max(to))
+fn ends_of(from: &Endpoint, to: &Endpoint) -> Ends {
+    if from < to { (*from, *to) } else { (*to, *from) }
 }
 
 /// A booking stays when its deadline moves, so a busy connection costs one a second.

@@ -7,7 +7,7 @@ mod record;
 use self::pcap::Pcap;
 use self::pcapng::Section;
 use self::record::Parsed;
-pub use self::record::{Frame, MAX_RECORD, Record, Unparsed, position};
+pub use self::record::{Frame, MAX_RECORD, Record, Unparsed};
 
 /// What the latest header has said.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub enum Format {
 
 impl Format {
     /// Parses the record at the start of `bytes`.
+    #[inline]
     pub fn parse<'a>(&mut self, bytes: &'a [u8]) -> Parsed<'a> {
         let record = match self {
             Self::Unknown => Err(Unparsed::Invalid),
@@ -32,6 +33,7 @@ impl Format {
         }
     }
 
+    #[cold]
     fn header<'a>(&mut self, bytes: &[u8]) -> Parsed<'a> {
         let length;
         (*self, length) = match Pcap::header(bytes) {

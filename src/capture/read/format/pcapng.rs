@@ -1,12 +1,14 @@
 //! One section of a pcapng file: its byte order, its interfaces and its blocks.
 
+use std::ops::Range;
+
 use nom::Parser;
 use nom::number::{self, Endianness};
 use pcap_parser::traits::PcapNGPacketBlock;
 use pcap_parser::{
     Block, DSB_MAGIC, EPB_MAGIC, IDB_MAGIC, InterfaceDescriptionBlock, Linktype, OptionCode,
     PcapNGOption, SHB_MAGIC, SPB_MAGIC, SecretsType, parse_block_be, parse_block_le,
-    parse_sectionheaderblock,
+    parse_enhancedpacketblock_be, parse_enhancedpacketblock_le, parse_sectionheaderblock,
 };
 
 use super::record::{Frame, MAX_RECORD, Parsed, Record, Unparsed, position};
@@ -48,9 +50,15 @@ impl Section {
 
     /// The next section's header is no block of this one.
     pub fn block<'a>(&mut self, bytes: &'a [u8]) -> Parsed<'a> {
-        let word = || number::streaming::u32::<_, ()>(self.order);
-        let (_, (kind, length)) = (word(), word()).parse(bytes)?;
-        let length = length as usize;
+        let [kind, length, ..] = *bytes.as_chunks().0 else { return Err(Unparsed::Incomplete) };
+        let word = |it| {
+            if self.order == Endianness::Big {
+                u32::from_be_bytes(it)
+            } else {
+                u32::from_le_bytes(it)
+            }
+        };
+        let (kind, length) = (word(kind), word(length) as usize);
         if kind == SHB_MAGIC || length < 12 || !length.is_multiple_of(4) {
             return Err(Unparsed::Invalid);
         } else if length > MAX_RECORD {
@@ -62,23 +70,30 @@ impl Section {
             return Err(Unparsed::Invalid);
         }
         let record = match kind {
-            IDB_MAGIC | EPB_MAGIC | SPB_MAGIC | DSB_MAGIC => self.current_block(block),
+            EPB_MAGIC => self.enhanced_packet(block).map(Record::Packet),
+            IDB_MAGIC | SPB_MAGIC | DSB_MAGIC => self.rare_block(block),
             OBSOLETE_PACKET => self.obsolete_packet(block).map(Record::Packet),
             _ => Some(Record::Other),
         };
         Ok((record.ok_or(Unparsed::Invalid)?, length))
     }
 
-    fn current_block<'a>(&mut self, bytes: &'a [u8]) -> Option<Record<'a>> {
+    fn enhanced_packet(&self, bytes: &[u8]) -> Option<Frame> {
+        let parsed = match self.order {
+            Endianness::Big => parse_enhancedpacketblock_be(bytes),
+            _ => parse_enhancedpacketblock_le(bytes),
+        };
+        let (_, packet) = parsed.as_ref().ok()?;
+        let (ticks, data) =
+            ((packet.ts_high, packet.ts_low), position(packet.packet_data(), bytes));
+        let frame = self.frame(packet.if_id as usize, Some(ticks), data, packet.origlen)?;
+        Some(Frame { placeholder: packet.options.iter().any(marks_omission), ..frame })
+    }
+
+    #[cold]
+    fn rare_block<'a>(&mut self, bytes: &'a [u8]) -> Option<Record<'a>> {
         let parse = if self.order == Endianness::Big { parse_block_be } else { parse_block_le };
         Some(match &parse(bytes).ok()?.1 {
-            Block::EnhancedPacket(packet) => {
-                let data = position(packet.packet_data(), bytes);
-                let ticks = Some((packet.ts_high, packet.ts_low));
-                let frame = self.frame(packet.if_id as usize, ticks, data, packet.origlen)?;
-                let placeholder = packet.options.iter().any(marks_omission);
-                Record::Packet(Frame { placeholder, ..frame })
-            }
             Block::SimplePacket(packet) => {
                 // Only the snap length tells a cut packet from its padding.
                 let data = match self.interfaces.first()?.snap_length as usize {
@@ -115,7 +130,7 @@ impl Section {
         &self,
         interface: usize,
         ticks: Option<(u32, u32)>,
-        bytes: std::ops::Range<usize>,
+        bytes: Range<usize>,
         original_length: u32,
     ) -> Option<Frame> {
         let described = self.interfaces.get(interface)?;
