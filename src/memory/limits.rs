@@ -183,7 +183,7 @@ limits! {
     }
 
     Reading {
-        /// The connection that has been idle longest; if it goes on, it is joined midway
+        /// The connection that has been idle longest, or its addresses beyond a NAT; if it goes on, it is joined midway
         TCP_CONNECTIONS = "tcp_connections" { capacity: 50_000, shares: 2 }
         /// The wait for a missing packet, which becomes a gap
         TCP_REORDERING = "tcp_reordering" { shares: 2 }
