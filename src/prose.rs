@@ -18,6 +18,16 @@ pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
+/// Like [`listed`], with all but the first few counted.
+pub fn sampled(
+    items: impl IntoIterator<Item = impl Display, IntoIter: ExactSizeIterator>,
+) -> String {
+    const MOST: usize = 6;
+    let items = items.into_iter();
+    let more = items.len().checked_sub(MOST + 1).map(|more| format!("{} more", more + 1));
+    listed(items.take(MOST).map(|item| item.to_string()).chain(more))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -26,5 +36,6 @@ mod tests {
     fn lists_read_as_prose() {
         assert_eq!(listed(["a"]), "a");
         assert_eq!(listed(["a", "b", "c"]), "a, b and c");
+        assert_eq!(sampled(1..9), "1, 2, 3, 4, 5, 6 and 2 more");
     }
 }

@@ -1,4 +1,4 @@
-//! A broad and correct use of async-nats, about which there is nothing to say.
+//! A broad and correct use of async-nats, about which there is nothing to say but that its server restarted.
 
 mod support;
 
@@ -54,7 +54,7 @@ async fn raises_nothing(generation: Generation) {
     app.drain().await.unwrap();
     peer.drain().await.unwrap();
 
-    proxy.stop().assert_quiet();
+    proxy.stop().assert_only(&["server-incident"]);
 }
 
 async fn next<T>(stream: &mut (impl Stream<Item = T> + Unpin)) -> T {

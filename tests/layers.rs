@@ -32,6 +32,7 @@ const LAYERS: &[(&str, Layers)] = &[
             &["base"],
             &["configs", "latency"],
             &["interest", "requests"],
+            &["servers"],
             &["resources"],
             &["buckets", "sources", "deliveries", "health", "mqtt", "stan", "writes"],
             &["routing"],

@@ -166,6 +166,7 @@ impl Analysis {
                     cx.raise(Event::WrongPort { client: Arc::clone(&cx.client), mismatch });
                     return self.session.lose_sight();
                 }
+                self.session.sent(from);
                 decoder.feed(from, bytes, self);
                 self.last_read[from as usize] = self.session.cx.now;
                 if self.is_searching[from as usize] {
@@ -178,6 +179,7 @@ impl Analysis {
             }
             Input::Gap { from, length } => {
                 self.engine.resources.counters.update(|totals| totals.gaps += 1);
+                self.session.sent(from);
                 self.session.gap(from, self.last_read[from as usize]);
                 self.is_searching[from as usize] = true;
                 decoder.gap(from, length, self);

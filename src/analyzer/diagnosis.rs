@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::rules::finding::Finding;
+use crate::rules::incident;
 use crate::time::Time;
 
 /// A rule's finding, stamped with when and where it was made.
@@ -36,5 +37,16 @@ impl Diagnosis {
             instance: None,
             recording: None,
         }
+    }
+
+    /// The incident that explains it, unless it is one of that incident's own lines.
+    pub fn symptom_of(&self) -> Option<u64> {
+        self.finding.incident.filter(|_| self.rule != incident::RULE.id)
+    }
+
+    pub fn ends_incident(&self) -> Option<u64> {
+        self.finding
+            .incident
+            .filter(|_| self.symptom_of().is_none() && incident::is_recovery(&self.finding))
     }
 }

@@ -12,23 +12,31 @@ use super::output::{Lookups, Outbox, Sink};
 use super::repeats::{self, Repeats};
 use super::schedule::{Deferred, Origin, Pending, Schedule, Task};
 use crate::memory::limits;
-use crate::rules::context::{Action, Context, PendingLookup};
+use crate::rules::context::{Action, Context, Continuation, PendingLookup};
+use crate::rules::finding::Finding;
+use crate::rules::symptom::under_incident;
 use crate::rules::{Claim, Rule};
-use crate::time::Time;
+use crate::time::{Time, earliest};
 use crate::track::account::lock::{AccountLock, AccountRef};
 use crate::track::account::placement::{Accounts, Premises};
-use crate::track::base::ids::Realm;
+
 use crate::track::base::lookup::{Lookup, LookupRequest, NoAnswer};
 use crate::track::base::roster::Roster;
 use crate::track::base::table::Table;
 use crate::track::configs::{Provenance, Source, SuppliedConfigs};
 use crate::track::event::Event;
 use crate::track::resources::Resources;
+use crate::track::servers::event::ServerEvent;
+use crate::track::servers::store::REVIEW_INTERVAL;
+use crate::track::servers::symptom::Blame;
 use crate::track::stories::book::Book;
 use crate::wire::jetstream::reply::ApiReply;
 
 /// A diagnosis must come within 2 s, whatever becomes of its lookup.
 pub const LOOKUP_PATIENCE: Duration = Duration::from_millis(1500);
+
+/// How long a symptom may wait for a suspected server to be proved at fault.
+const LONGEST_HOLD: Duration = Duration::from_secs(8);
 
 /// An account's lock may be held while taking the schedule's, never the other way round.
 pub struct Engine {
@@ -74,7 +82,9 @@ impl Engine {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        Some(Time::from_unix_nanos(self.next_due.load(Relaxed))).filter(|due| *due != Time::MAX)
+        let task = Some(Time::from_unix_nanos(self.next_due.load(Relaxed)))
+            .filter(|due| *due != Time::MAX);
+        earliest([task, self.resources.servers.deadline()])
     }
 
     /// Judges as many events as there is `room` for, and defers the others while the schedule
@@ -193,9 +203,23 @@ impl Engine {
 
     /// Does one task that is due, and says whether there was one.
     pub fn step(&self, now: Time) -> bool {
+        if self.resources.servers.deadline().is_some_and(|due| due <= now) {
+            self.announce(now, self.resources.servers.review(now));
+            return true;
+        }
         let is_due = self.deadline().is_some_and(|due| due <= now);
         let task = is_due.then(|| self.with_schedule(|schedule| schedule.pop_due(now))).flatten();
         task.map(|(due, task)| self.run(now, due, task)).is_some()
+    }
+
+    /// Each is told under the time of the change, which took a while to prove.
+    fn announce(&self, now: Time, events: Vec<ServerEvent>) {
+        for event in events {
+            let (at, event) = (event.at, Event::Server(Box::new(event)));
+            self.guarded(now, self.accounts.lobby(), |account, outbox| {
+                self.offer(now, (&event, at, 1), account, outbox)
+            });
+        }
     }
 
     fn run(&self, now: Time, due: Time, task: Task) {
@@ -241,6 +265,7 @@ impl Engine {
 
     pub fn finish(&self, now: Time) {
         while self.step(now) {}
+        self.announce(now, self.resources.servers.stop_waiting(now));
         for account in self.accounts.all() {
             self.guarded(now, account, |account, outbox| {
                 let mut events = Vec::new();
@@ -254,6 +279,7 @@ impl Engine {
                 self.run(now, due, task);
             }
         }
+        self.announce(now, self.resources.servers.finish(now));
     }
 
     fn tick_account(&self, now: Time, due: Time, account: AccountRef) {
@@ -320,7 +346,7 @@ impl Engine {
         outbox: &mut Outbox,
     ) {
         for action in actions {
-            let (finding, count) = match action {
+            let (mut finding, count) = match action {
                 Action::Report(finding) => (finding, origin.count),
                 Action::ReportOnce { key, finding } => match self.is_first(now, (origin.rule, key))
                 {
@@ -328,18 +354,25 @@ impl Engine {
                     false => continue,
                 },
                 Action::Wait { at_least, pending_lookup, then } => {
-                    let pending = Pending {
-                        origin,
-                        not_before: now + at_least,
-                        account: account.account().clone(),
-                        realm: Realm::default(),
-                        lookup: NoAnswer::Off.into(),
-                        then,
-                    };
+                    let pending = Pending::new(origin, now + at_least, account.account(), then);
                     self.put_off(now, pending, pending_lookup, account, outbox);
                     continue;
                 }
             };
+            match self.blame(now, Origin { count, ..origin }, &mut finding) {
+                Blame::Incident(incident) => finding = finding.and(under_incident(incident)),
+                Blame::Undecided
+                    if now - origin.at < LONGEST_HOLD && !self.schedule.lock().is_full() =>
+                {
+                    let again: Continuation = Box::new(|cx, _| cx.report(finding));
+                    let origin = Origin { count, ..origin };
+                    let pending =
+                        Pending::new(origin, now + REVIEW_INTERVAL, account.account(), again);
+                    self.put_off(now, pending, None, account, outbox);
+                    continue;
+                }
+                Blame::Undecided | Blame::Unrelated => {}
+            }
             let finding = match self.accounts.premises.one_account {
                 true => finding,
                 false => finding.allowing_for_inferred_account(),
@@ -348,6 +381,13 @@ impl Engine {
             diagnosis.count = count;
             outbox.diagnoses.push(diagnosis);
         }
+    }
+
+    fn blame(&self, now: Time, origin: Origin, finding: &mut Finding) -> Blame {
+        let (client, at) = (finding.client.as_deref(), (now, &self.resources.counters));
+        let blame =
+            |symptom| self.resources.servers.blame(at, client, (origin.at, origin.count), symptom);
+        finding.symptom.as_mut().map_or(Blame::Unrelated, blame)
     }
 
     fn is_first(&self, now: Time, key: (&'static str, String)) -> bool {

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::rules::action::Action;
 use crate::rules::finding::{BatchRow, Evidence, FieldRow, Figure, Finding, Mark, ServerError};
+use crate::rules::incident::IncidentSummary;
 use crate::track::base::ids::{ConsumerId, StreamId};
 use crate::track::deliveries::settings::{ConsumerOrigin, StanId};
 use crate::track::deliveries::stats::Consumers;
@@ -24,6 +25,8 @@ pub fn mask_finding(finding: &mut Finding) {
         confidence: _,
         finding_id: _,
         replaces: _,
+        incident: _,
+        symptom: _,
         object: _,
         involved: _,
         peers: _,
@@ -113,6 +116,13 @@ pub fn mask_consumers(mut consumers: Consumers) -> Consumers {
         };
     }
     consumers
+}
+
+pub fn mask_incident(mut incident: IncidentSummary) -> IncidentSummary {
+    let IncidentSummary { summary, facts, incident: _, began: _, ended: _ } = &mut incident;
+    mask(summary);
+    facts.values_mut().for_each(mask_value);
+    incident
 }
 
 /// A series that is named by a secret is left out. Masked, two could have the same labels, and

@@ -34,11 +34,13 @@ pub use self::flows::{
 };
 pub use self::input::{Aside, Input, NO_CONNECTION, Opened, Record, Step};
 pub use self::mask::mask_finding;
-use self::mask::{mask_consumers, mask_figures};
+use self::mask::{mask_consumers, mask_figures, mask_incident};
 pub use self::output::{Lookups, Sink};
 pub use self::replay::Replay;
 use crate::memory::{Memory, limits};
 pub use crate::rules::finding::{Confidence, Figure, Finding, Severity};
+pub use crate::rules::incident::IncidentSummary;
+use crate::rules::incident::summarise;
 use crate::time::Time;
 pub use crate::track::account::placement::Premises;
 pub use crate::track::base::client::{Client, ConnectionId};
@@ -77,6 +79,8 @@ pub struct Stats {
     pub latency: Figures,
     pub clients: Clients,
     pub consumers: Consumers,
+    /// The latest, oldest first.
+    pub incidents: Vec<IncidentSummary>,
 }
 
 /// Cheap to clone; clones share their state.
@@ -120,7 +124,9 @@ impl Analyzer {
     }
 
     pub fn dial_failed(&self, now: Time, dial: &FailedDial) {
-        let Resources { reachability, counters, .. } = &*self.0.resources;
+        let Resources { reachability, servers, counters, .. } = &*self.0.resources;
+        let addresses = dial.attempts.iter().filter_map(|attempt| attempt.address);
+        addresses.for_each(|address| servers.dial_failed((now, counters), address));
         let begun = reachability.failed(now, dial, counters);
         self.0.judge_apart(now, begun.into_iter().map(Event::Unreachable).collect());
     }
@@ -167,6 +173,15 @@ impl Analyzer {
             account.lock().deliveries.list_in(&mut consumers);
         }
         Stats {
+            incidents: self
+                .0
+                .resources
+                .servers
+                .reports()
+                .iter()
+                .map(summarise)
+                .map(mask_incident)
+                .collect(),
             consumers: mask_consumers(consumers),
             clients: self.0.roster.list(),
             latency: mask_figures(self.0.resources.latencies.figures(&totals)),

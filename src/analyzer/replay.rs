@@ -37,6 +37,8 @@ impl Replay {
                 let connection = self.analyzer.open(self.now, opened);
                 let replayed = Replayed { connection, next_tick: None };
                 self.connections.insert(record.connection, replayed);
+                // A server that never speaks gives no input.
+                self.input(record.connection, Input::Tick);
             }
             Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
                 self.analyzer.dial_failed(self.now, dial)

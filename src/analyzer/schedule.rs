@@ -11,7 +11,7 @@ use crate::rules::context::Continuation;
 use crate::time::Time;
 use crate::track::account::lock::AccountRef;
 use crate::track::base::ids::Realm;
-use crate::track::base::lookup::Lookup;
+use crate::track::base::lookup::{Lookup, NoAnswer};
 use crate::track::event::Event;
 
 /// The event that a rule is deciding on.
@@ -51,6 +51,13 @@ pub struct Pending {
     /// Until an answer comes, why there is none.
     pub lookup: Lookup,
     pub then: Continuation,
+}
+
+impl Pending {
+    pub fn new(origin: Origin, not_before: Time, account: &AccountRef, then: Continuation) -> Self {
+        let (realm, lookup) = (Realm::default(), NoAnswer::Off.into());
+        Self { origin, not_before, account: account.clone(), realm, lookup, then }
+    }
 }
 
 pub enum Task {

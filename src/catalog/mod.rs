@@ -14,6 +14,7 @@ pub use self::kind::{AuthError, ErrKind, PermissionError, PullRefusal, StatusKin
 
 /// The JetStream errors that mean more to natsleuth than their entry.
 pub mod code {
+    pub const CLUSTER_NOT_AVAILABLE: u32 = 10008;
     pub const CONSUMER_NAME_IN_USE: u32 = 10013;
     pub const CONSUMER_NOT_FOUND: u32 = 10014;
     pub const INVALID_JSON: u32 = 10025;
@@ -21,6 +22,8 @@ pub mod code {
     pub const MESSAGE_TOO_LARGE: u32 = 10054;
     pub const STREAM_NOT_FOUND: u32 = 10059;
     pub const CONSUMER_STILL_ACTIVE: u32 = 10105;
+    pub const STREAM_OFFLINE: u32 = 10118;
+    pub const CONSUMER_OFFLINE: u32 = 10119;
     pub const CONSUMER_DOES_NOT_EXIST: u32 = 10149;
 }
 

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::console::Console;
-use crate::analyzer::{Severity, Stats, Totals, Unconfigured};
+use crate::analyzer::{IncidentSummary, Severity, Stats, Totals, Unconfigured};
 use crate::capture::ReadSummary;
 use crate::prose::{counted, listed};
 use crate::report::text::safe;
 use crate::report::{Tally, consumers, latency};
+use crate::time::spoken;
 
 pub fn summarise_reading(captured: &ReadSummary, console: &Console) {
     console.say(captured);
@@ -41,6 +42,7 @@ pub fn summarise(
         console.say(latencies);
     }
     unchecked(unconfigured, captured.is_none()).into_iter().for_each(|line| console.say(line));
+    stats.incidents.iter().for_each(|it| console.say(incident(it)));
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {
@@ -58,6 +60,12 @@ pub fn summarise(
     {
         console.say(next_steps(loose_ends, captured.is_none()));
     }
+}
+
+fn incident(IncidentSummary { incident, began, ended, summary, .. }: &IncidentSummary) -> String {
+    let state =
+        ended.map_or("NOT OVER".into(), |ended| format!("over after {}", spoken(ended - *began)));
+    format!("incident {incident}, from {}, {state}: {}", began.of_day(), safe(summary))
 }
 
 /// A message that is missing or comes twice raises no error, so the verdict is not the last word.

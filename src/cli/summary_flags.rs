@@ -46,6 +46,7 @@ impl SummaryFile {
             "schema": SCHEMA,
             "totals": stats.totals,
             "diagnoses": tally.causes(),
+            "incidents": stats.incidents,
             "consumers": stats.consumers,
             "latency": stats.latency,
         });

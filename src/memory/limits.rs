@@ -123,6 +123,8 @@ limits! {
         STREAM_CONTENTS = "stream_contents" { shares: 2 }
         /// How far a consumer has read, and what it missed
         STREAM_CONSUMERS = "stream_consumers" { capacity: 1024, lifetime: DAY }
+        /// How far a stream had come before its server restarted, so that its loss may go unnoticed
+        RESTARTED_STREAMS = "restarted_streams" { capacity: 2048 }
         /// Which responder sat on a request
         HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
         /// That a client created or deleted what was not found
@@ -152,6 +154,8 @@ limits! {
         SERVERS = "servers" { capacity: 20_000, lifetime: WEEK }
         /// Since when a server has been unreachable, so that is said again
         UNREACHABLE_SERVERS = "unreachable_servers" { capacity: 256, lifetime: HOUR }
+        /// The servers of the system that has been idle longest, and any incident of theirs
+        SERVER_HEALTH = "server_health" { capacity: 20_000, shares: 2 }
         /// The wait for a lookup or for other connections: the finding is made at once
         PENDING_VERDICTS = "pending_verdicts" { capacity: 10_000, shares: 2 }
         /// What `follow` would have seen later of the oldest messages, which it tells at once

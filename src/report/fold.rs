@@ -3,6 +3,7 @@
 //! An *object* (a stream, a consumer, a client) gets its first few findings of a cause in full.
 //! A *cause* has an allowance of full findings over all objects, so that a fault which touches
 //! thousands of them is a few lines too. Nothing is lost: the counts of all lines add up.
+//! An incident's symptoms get one finding for each cause, whatever their objects.
 //!
 //! Only the times that are handed in matter, so a recording folds as the live run did.
 
@@ -44,9 +45,12 @@ pub struct Folded {
     pub several_objects: bool,
 }
 
+/// A rule, a cause, a severity, and the incident that it is a symptom of.
+type Kind = (&'static str, Cow<'static, str>, Severity, Option<u64>);
+
 #[derive(Default)]
 pub struct Deduplicator {
-    causes: LinkedHashMap<(&'static str, Cow<'static, str>, Severity), CauseRepeats>,
+    causes: LinkedHashMap<Kind, CauseRepeats>,
     /// Nothing is due before this.
     next_due: Option<Time>,
 }
@@ -55,7 +59,16 @@ impl Deduplicator {
     pub fn add(&mut self, diagnosis: Diagnosis, print: &mut impl FnMut(Line)) {
         let now = diagnosis.time;
         self.release_due(now, print);
-        let key = (diagnosis.rule, diagnosis.finding.cause.clone(), diagnosis.finding.severity);
+        if let Some(incident) = diagnosis.ends_incident() {
+            // Its symptoms are counted before it is said to be over.
+            let symptoms = self.causes.iter_mut().filter(|((.., of), _)| *of == Some(incident));
+            symptoms
+                .flat_map(|(_, cause)| cause.counters())
+                .filter_map(Repeats::release)
+                .for_each(&mut *print);
+        }
+        let Finding { cause, severity, .. } = &diagnosis.finding;
+        let key = (diagnosis.rule, cause.clone(), *severity, diagnosis.symptom_of());
         let cause = self.causes.entry(key).or_insert_with(CauseRepeats::default);
         let due = cause.add(diagnosis, print);
         self.next_due = earliest([self.next_due, due]);
@@ -101,7 +114,10 @@ impl CauseRepeats {
         if allowed {
             self.objects.retain(|_, repeats| !repeats.is_over(now));
         }
-        let repeats = if self.objects.contains_key(&object)
+        let is_symptom = diagnosis.symptom_of().is_some();
+        let repeats = if is_symptom {
+            &mut self.other_objects
+        } else if self.objects.contains_key(&object)
             || (allowed && self.objects.len() < MAX_OBJECTS_PER_CAUSE)
         {
             self.objects.entry(object.clone()).or_default()
@@ -112,7 +128,8 @@ impl CauseRepeats {
             *repeats = Repeats::default();
         }
         repeats.latest = repeats.latest.max(now);
-        allowed &= repeats.in_full < FULL_PER_OBJECT && repeats.held.is_none();
+        allowed &= repeats.in_full < if is_symptom { 1 } else { FULL_PER_OBJECT }
+            && repeats.held.is_none();
         if !allowed {
             repeats.hold(diagnosis, object);
             return repeats.due();

@@ -9,15 +9,30 @@ use super::fold::{Folded, Line};
 use super::text::{BOLD, DIM, GOOD, LABEL, paint, safe, style_of};
 use crate::analyzer::{Client, Confidence, Diagnosis, Finding};
 use crate::rules::finding::ServerError;
+use crate::track::base::login::shortened;
 
 pub fn render(line: &Line) -> String {
     let diagnosis = &line.diagnosis;
+    if let Some(incident) = diagnosis.symptom_of() {
+        return symptom(line, incident);
+    }
     let mut lines = vec![headline(diagnosis)];
     match line.folded {
         Some(folded) => lines.push(labelled(LABEL, "again", &repeats(diagnosis.count, folded))),
         None => lines.extend(body(diagnosis)),
     }
     lines.join("\n") + "\n\n"
+}
+
+/// One dim line, since its incident has the cause and the fix.
+fn symptom(Line { diagnosis, folded }: &Line, incident: u64) -> String {
+    let Diagnosis { time, rule, count, finding, .. } = diagnosis;
+    let what = match folded {
+        Some(_) => format!("{} more, the latest: {}", HumanCount(*count), finding.summary),
+        None => finding.summary.clone(),
+    };
+    paint(DIM, format!("  {} info[{rule}], incident {incident}: {}", time.of_day(), safe(&what)))
+        + "\n"
 }
 
 fn headline(diagnosis: &Diagnosis) -> String {
@@ -27,8 +42,10 @@ fn headline(diagnosis: &Diagnosis) -> String {
         Confidence::Likely => " (likely)",
         Confidence::Possible => " (possible)",
     };
+    let incident =
+        diagnosis.finding.incident.map(|number| format!(", incident {number}")).unwrap_or_default();
     format!(
-        "{} {}{confidence}: {}",
+        "{} {}{confidence}{incident}: {}",
         paint(DIM, diagnosis.time.of_day()),
         paint(style_of(*severity), format!("{severity}[{}]", diagnosis.rule)),
         paint(BOLD, safe(summary)),
@@ -95,6 +112,13 @@ fn described(client: &Client) -> String {
     // Everyone is in `$G` until accounts are configured.
     if let Some(account) = client.account.as_ref().filter(|account| *account != "$G") {
         text += &format!(", account {account}");
+    }
+    if let Some(version) = &client.server.version {
+        let name = client
+            .server
+            .configured_name()
+            .map_or_else(|| client.server_address.to_string(), shortened);
+        text += &format!(", on server {name} ({})", shortened(version));
     }
     text
 }

@@ -16,6 +16,7 @@ pub use crate::track::base::thresholds::SETTLING;
 use crate::track::base::thresholds::Thresholds;
 use crate::track::requests::imports::Imports;
 use crate::track::resources::Resources;
+use crate::track::servers::store::Servers;
 
 /// How long a client is given to create what it did not find. Libraries take one round trip.
 pub const FOLLOW_UP: Duration = Duration::from_millis(1500);
@@ -29,6 +30,7 @@ pub struct Context<'a> {
     pub account: &'a Account,
     pub thresholds: Guard<Arc<Thresholds>>,
     pub imports: &'a Imports,
+    pub servers: &'a Servers,
     actions: Vec<Action>,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Context<'a> {
             account,
             thresholds: resources.thresholds.load(),
             imports: &resources.imports,
+            servers: &resources.servers,
             actions: Vec::new(),
         }
     }

@@ -13,6 +13,7 @@ use super::cause::RuleCause;
 use super::change::Change;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
+use crate::track::servers::symptom::Symptom;
 
 #[derive(
     Clone,
@@ -82,6 +83,12 @@ pub struct Finding {
     /// The cause on the previous such line, which this one takes the place of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<&'static str>,
+    /// The number of the server incident that it tells of, or is a symptom of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incident: Option<u64>,
+    /// Set if a failing server could have caused it.
+    #[serde(skip)]
+    pub symptom: Option<Symptom>,
     /// What repeats fold by, besides rule and cause. When absent: the stream
     /// and consumer in the facts, else the client.
     #[serde(skip)]
@@ -198,6 +205,8 @@ impl Finding {
             actions: Vec::new(),
             finding_id: None,
             replaces: None,
+            incident: None,
+            symptom: None,
             object: None,
             involved: Vec::new(),
             peers: Vec::new(),

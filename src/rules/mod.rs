@@ -15,11 +15,13 @@ mod outcome;
 mod rates;
 mod refusal;
 mod rule;
+pub mod symptom;
 
 mod acks;
 mod api_error;
 mod config;
 mod connection;
+pub mod incident;
 mod misrouted;
 mod mqtt;
 mod publish;
@@ -39,6 +41,7 @@ static FAMILIES: &[&[&Rule]] = &[
     requests::RULES,
     misrouted::RULES,
     connection::RULES,
+    incident::RULES,
     mqtt::RULES,
     // Last, because it claims every refusal.
     api_error::RULES,

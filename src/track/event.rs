@@ -15,6 +15,7 @@ use super::mqtt::event::MqttEvent;
 use super::requests::event::RequestEvent;
 use super::requests::request::Request;
 use super::routing::event::RoutingEvent;
+use super::servers::event::ServerEvent;
 use super::sources::SourceEvent;
 use super::stan::StanEvent;
 use super::writes::event::{RefusedPublish, WriteEvent};
@@ -64,6 +65,7 @@ pub enum Event {
     Mqtt(MqttEvent),
     Write(WriteEvent),
     Routing(Box<RoutingEvent>),
+    Server(Box<ServerEvent>),
 }
 
 impl Event {

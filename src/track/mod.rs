@@ -3,7 +3,7 @@
 //! The modules are layers, each of which uses only those above it in this list:
 //!
 //! 1. [`base`]: identities, bounded tables and coverage.
-//! 2. [`configs`], [`latency`], [`requests`] and [`interest`], and the [`resources`] that all connections draw on.
+//! 2. [`configs`], [`latency`], [`requests`], [`interest`] and [`servers`], and the [`resources`] that all connections draw on.
 //! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
 //!    and events. They know of no connection and of no other family, but [`routing`] builds on
 //!    the history of `writes`.
@@ -26,6 +26,7 @@ pub mod mqtt;
 pub mod requests;
 pub mod resources;
 pub mod routing;
+pub mod servers;
 pub mod session;
 pub mod sources;
 pub mod stan;

@@ -12,6 +12,7 @@ use super::interest::waiting::AllSubscriptions;
 use super::latency::series::Latencies;
 use super::latency::timings::MessageTimings;
 use super::requests::imports::Imports;
+use super::servers::store::Servers;
 use crate::memory::Memory;
 use crate::time::Time;
 
@@ -23,6 +24,7 @@ pub struct Resources {
     pub timings: MessageTimings,
     pub imports: Imports,
     pub reachability: Reachability,
+    pub servers: Servers,
     pub subscriptions: AllSubscriptions,
 }
 
@@ -40,6 +42,7 @@ impl Resources {
             timings: MessageTimings::default(),
             imports: Imports::default(),
             reachability: Reachability::default(),
+            servers: Servers::default(),
             subscriptions: AllSubscriptions::default(),
         }
     }

@@ -20,6 +20,7 @@ use super::followers::replies::read_reply;
 use super::followers::responder::Responder;
 use super::followers::retries::Retries;
 use super::followers::routing::Pulling;
+use super::followers::server_watch::ServerWatch;
 use super::followers::sources::Sources;
 use super::followers::stan::Stan;
 use super::followers::stopwatch::Stopwatch;
@@ -51,6 +52,7 @@ type Followers = list![
     PubSub,
     Stopwatch,
     Health,
+    ServerWatch,
     Denials,
     Retries,
     ClosedInboxes,
@@ -98,6 +100,15 @@ impl Session {
             self.cx.place();
         }
         self.witness.renew(&self.cx);
+    }
+
+    /// A side has sent bytes, whether or not they can be read.
+    #[inline]
+    pub fn sent(&mut self, from: Side) {
+        match from {
+            Side::Client => self.cx.server.client_sent(self.cx.now),
+            Side::Server => self.cx.server.server_sent(self.cx.now),
+        }
     }
 
     pub fn wants_body(&mut self, from: Side, head: &Head<'_>) -> bool {
@@ -244,6 +255,7 @@ impl Session {
         earliest([
             timeout.and_then(|timeout| requests.deadline(timeout)),
             self.followers.deadline(),
+            self.cx.server.deadline(),
         ])
     }
 

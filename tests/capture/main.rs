@@ -4,6 +4,7 @@ mod files;
 mod flight;
 mod forms;
 mod handshakes;
+mod incidents;
 mod live;
 mod memory_limit;
 mod packets;

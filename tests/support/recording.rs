@@ -44,6 +44,7 @@ pub struct Expected {
     pub rule: String,
     /// `null` accepts any.
     pub cause: Option<String>,
+    #[serde(default)]
     pub facts: Map<String, Value>,
 }
 

@@ -9,6 +9,7 @@ use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::outcome::excused_by;
+use crate::rules::symptom::{consumer, symptom};
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, nanos, spoken};
 use crate::track::base::ids::ConsumerId;
@@ -16,6 +17,7 @@ use crate::track::deliveries::fault::{ConsumerFault, Symptom};
 use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::event::Event;
 use crate::track::requests::recovery::Goal;
+use crate::track::servers::symptom::Harm;
 
 pub static RULE: Rule = Rule {
     id: "consumer-vanished",
@@ -73,7 +75,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         _ => return Claim::Pass,
     };
-    cx.report(finding.and(client_and_consumer(event)));
+    let harm = cx.consumer_last_seen(id).map(|_| Harm::Failed(consumer(id)));
+    cx.report(finding.and(client_and_consumer(event)).and(symptom(cx.at, harm)));
     Claim::Mine
 }
 

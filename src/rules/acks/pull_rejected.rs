@@ -9,11 +9,13 @@ use crate::rules::catalogued::{self, catalogue_advice, placeholders_filled};
 use crate::rules::change::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
+use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{millis, nanos, spoken};
 use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::{ConsumerFault, SentPull};
 use crate::track::event::Event;
+use crate::track::servers::symptom::Harm;
 use crate::wire::jetstream::pull::PullRequest;
 
 pub static RULE: Rule = Rule {
@@ -126,7 +128,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             let editor = ConsumerEditor::new(id, &cx.account.configs);
             refused(&editor, &pull.request, *code, text, max_waiting()).server_error(error)
         }
-        ConsumerFault::PullDropped { pull } => dropped(id, pull).fact("limit", max_waiting()),
+        ConsumerFault::PullDropped { pull } => {
+            dropped(id, pull).fact("limit", max_waiting()).and(symptom(pull.at, Harm::SideEffect))
+        }
         _ => return Claim::Pass,
     };
     cx.report(

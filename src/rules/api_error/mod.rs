@@ -11,9 +11,14 @@ mod values;
 
 use self::expected::Expectation;
 use super::context::{Context, FOLLOW_UP};
-use super::finding::Severity;
+use super::finding::{Detail, Severity};
 use super::refusal::diagnostic;
 use super::{Claim, Rule};
+use crate::catalog::code::{
+    CLUSTER_NOT_AVAILABLE, CONSUMER_OFFLINE, STREAM_NOT_FOUND, STREAM_OFFLINE,
+};
+use crate::rules::symptom::symptom;
+use crate::track::servers::symptom::{Harm, Target};
 
 use crate::track::event::{Event, Refusal};
 use crate::track::requests::event::RequestEvent;
@@ -61,7 +66,7 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
         Expectation::Routine => {}
         Expectation::Probe(severity) => cx.after(FOLLOW_UP, move |cx| {
             if !expected::was_followed_up(&refusal, cx.account) {
-                let finding = explained::finding(&refusal, severity);
+                let finding = explained::finding(&refusal, severity).and(outage(&refusal, cx));
                 cx.report(expected::with_last_known(finding, &refusal, cx));
             }
         }),
@@ -74,7 +79,7 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
             })
         }
         Expectation::Passing => {
-            let finding = explained::finding(&refusal, Severity::Warning);
+            let finding = explained::finding(&refusal, Severity::Warning).and(outage(&refusal, cx));
             cx.report_by_outcome(&refusal.client, Goal::request(&refusal.request), finding);
         }
         Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),
@@ -82,8 +87,27 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
     }
 }
 
+/// Marks the errors with which JetStream says that it is broken, or has lost a stream.
+fn outage(refusal: &Refusal, cx: &Context<'_>) -> impl Detail + use<> {
+    let Refusal { client, request, stream, .. } = refusal;
+    let target = match (&request.api, stream) {
+        (Some(call), _) => Target::of(call),
+        (None, stream) => stream.as_ref().map_or(Target::Api, |id| Target::Stream(id.name.clone())),
+    };
+    let harm = match refusal.error.err_code {
+        CLUSTER_NOT_AVAILABLE => Some(Harm::NoLeader(target)),
+        STREAM_OFFLINE | CONSUMER_OFFLINE => Some(Harm::Failed(target)),
+        STREAM_NOT_FOUND => stream
+            .as_ref()
+            .filter(|id| cx.may_be_lost(client, id))
+            .map(|id| Harm::StreamGone(id.name.clone())),
+        _ => None,
+    };
+    symptom(request.sent, harm)
+}
+
 fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {
-    let finding = explained::finding(&refusal, Severity::Error);
+    let finding = explained::finding(&refusal, Severity::Error).and(outage(&refusal, cx));
     if let Some(id) = storage::full_stream(&refusal) {
         return storage::report(finding, &refusal, id, cx);
     }

@@ -1,7 +1,9 @@
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
+use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule, causes};
 use crate::track::event::Event;
+use crate::track::servers::symptom::Harm;
 
 pub static RULE: Rule = Rule {
     id: "lame-duck",
@@ -27,12 +29,20 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let server = name.clone().unwrap_or_else(|| client.server_address.to_string());
     let summary =
         format!("server {server} is in lame-duck mode, and will soon disconnect its clients");
+    let lacks_other_nodes = cx.premises.one_upstream_list
+        && client.server.cluster.is_some()
+        && !cx.servers.has_other_nodes(client);
     let finding = Finding::info(Cause::ServerShuttingDown, summary)
         .client(client)
         .about(server)
         .fact("server", name)
         .note("the clients did nothing wrong; requests in flight when they are closed may time out")
-        .fix("list every node in --upstream, so that the clients reconnect to another through the proxy");
-    cx.report(finding);
+        .when(lacks_other_nodes, |finding| {
+            finding.fix("list every node in --upstream, so that the clients reconnect to another through the proxy")
+        });
+    cx.report_once(
+        format!("{} {:?}", client.server_address, client.server.server_id),
+        finding.and(symptom(cx.at, Harm::SideEffect)),
+    );
     Claim::Mine
 }

@@ -3,10 +3,12 @@ use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
+use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, spoken};
 use crate::track::event::Event;
 use crate::track::health::event::{ConnectionFault, HealthEvent, Pings};
+use crate::track::servers::symptom::Harm;
 
 pub static RULE: Rule = Rule {
     id: "stale-connection",
@@ -37,7 +39,7 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
     if let ConnectionFault::ServerSilent(pings) = event.fault {
-        cx.report(server_silent(event, pings, cx.at));
+        cx.report(server_silent(event, pings, cx.at).and(symptom(pings.first, Harm::SideEffect)));
         return Claim::Mine;
     }
     let ConnectionFault::Stale { pings, stall } = event.fault else { return Claim::Pass };

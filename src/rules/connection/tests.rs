@@ -220,7 +220,7 @@ fn advertised_addresses_are_warned_of_once_and_do_not_hide_lame_duck_mode() {
     sim.take().assert_only("cluster-bypass/advertised-urls", info);
     let leaving = json!({"server_name": "n1", "ldm": true, "connect_urls": ["10.0.0.3:4222"]});
     sim.send(ids[0], Side::Server, format!("INFO {leaving}\r\n"));
-    sim.finish().assert_only("lame-duck/server-shutting-down", json!({"server": "n1"}));
+    sim.finish().assert_has("lame-duck/server-shutting-down", json!({"server": "n1"}));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 use crate::prose::counted;
 use crate::rules::context::{Context, FOLLOW_UP};
 use crate::rules::finding::{Finding, Severity};
+use crate::rules::symptom::symptom_at;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, millis, spoken};
 use crate::track::base::dial::{DialFailure, DialOutcome};
@@ -72,7 +73,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                     .fact("upstream", target)
                     .fact("failed_dials", outage.dials())
                     .fact("recovered_ms", millis(length))
-                    .fix("nothing: new clients are served again"),
+                    .fix("nothing: new clients are served again")
+                    .and(symptom_at(outage.attempt.address, outage.since)),
             );
         }
         Event::Reached(_) => {}
@@ -137,6 +139,7 @@ fn unreachable(severity: Severity, outage: &Outage, effect: &str) -> Finding {
     .fact("upstream", target)
     .fact("address", outage.attempt.address)
     .fix(fix)
+    .and(symptom_at(outage.attempt.address, outage.since))
 }
 
 #[cfg(test)]

@@ -10,9 +10,11 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::near_miss::MOST_CANDIDATES;
+use crate::rules::symptom::symptom;
 use crate::time::spoken;
 use crate::track::interest::subscriber::{Ended, Subscriber};
 use crate::track::interest::unheard::Publishes;
+use crate::track::servers::symptom::Harm;
 
 /// A subscription this long after a publish, or after a disconnect, has nothing to do with it.
 const UNRELATED: Duration = Duration::from_secs(600);
@@ -66,6 +68,7 @@ fn away(subscriber: &Subscriber, cx: &Context<'_>) -> Option<Finding> {
     );
     Some(
         Finding::info(Cause::SubscriberAway, summary)
+            .and(symptom(end.at, (end.why == Ended::Disconnected).then_some(Harm::SideEffect)))
             .involving(&missed.client)
             .when(client.name.is_none(), |finding| {
                 finding

@@ -2,10 +2,12 @@ use super::facts::device_facts;
 use crate::prose::counted;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
+use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
 use crate::track::event::Event;
 use crate::track::mqtt::event::{MqttEvent, QosPacket, QosStall};
+use crate::track::servers::symptom::Harm;
 use crate::wire::Side;
 
 pub static RULE: Rule = Rule {
@@ -72,7 +74,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .note(format!("it is also awaited for {}", counted(stall.others, "later message")))
         });
     let (effect, fix) = advice(stall);
-    cx.report(finding.note(effect).fix(fix).and(device_facts(&stall.client)));
+    let harm = (stall.owed_by == Side::Server).then_some(Harm::SideEffect);
+    cx.report(
+        finding
+            .note(effect)
+            .fix(fix)
+            .and(device_facts(&stall.client))
+            .and(symptom(stall.since, harm)),
+    );
     Claim::Mine
 }
 

@@ -1,6 +1,5 @@
 //! Who shares what. State belongs to an account on a system, which is one server or one cluster.
 
-mod aliases;
 pub mod evidence;
 pub mod lock;
 pub mod placement;

@@ -76,6 +76,10 @@ pub struct Placement {
 }
 
 impl Membership {
+    pub fn system(&self) -> Option<SystemId> {
+        self.system
+    }
+
     pub fn is_placed(&self) -> bool {
         self.basis != Basis::Handshake
     }

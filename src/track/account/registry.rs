@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::aliases::Aliases;
 use super::lock::{AccountId, AccountRef};
 use super::state::Account;
 use super::topology::Topology;
 use crate::memory::{Lease, limits};
 use crate::time::Time;
+use crate::track::base::aliases::Aliases;
 use crate::track::base::client::{Client, SystemId, Whose};
 use crate::track::base::login::Identity;
 use crate::track::base::table::Table;
@@ -241,6 +241,7 @@ impl Registry {
     pub fn unite(&mut self, part_id: SystemId, whole_id: SystemId) {
         let of_part = self.entries.values_mut().filter(|entry| entry.system == part_id);
         of_part.for_each(|entry| entry.system = whole_id);
+        self.resources.servers.unite((self.now, &self.resources.counters), part_id, whole_id);
         self.epoch += 1;
         let Some(mut part) = self.systems.remove(&part_id) else { return };
         let whole = self.systems.entry(whole_id).or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::positions::Positions;
 use crate::time::{Time, earliest};
 use crate::track::base::client::Whose;
-use crate::track::base::ids::{ConsumerId, StreamId};
+use crate::track::base::ids::{ConsumerId, Realm, StreamId};
 use crate::track::buckets::Buckets;
 use crate::track::configs::{Configs, Provenance, SuppliedConfigs};
 use crate::track::deliveries::context::ConsumerContext;
@@ -93,8 +93,23 @@ impl Account {
     /// that still wait, and says nothing of the new server's traffic.
     pub fn carry_over(&mut self, to: &mut Self, resources: &Resources) {
         self.configs.carry_over(&mut to.configs, &resources.counters);
+        self.streams.carry_over(&mut to.streams, &resources.counters);
         self.deliveries.transfer(&mut to.deliveries, Whose::All, resources);
         self.interest.transfer(&mut to.interest, Whose::All, &resources.counters);
+    }
+
+    /// Whether a stream is known to take a subject, and to answer.
+    pub fn acks_publishes_to(&self, subject: &str) -> bool {
+        match self.configs.stream_taking(&Realm::OWN, subject.as_bytes()) {
+            Some(known) => !known.info.config.no_ack,
+            None => self.streams.taking(subject).is_some(),
+        }
+    }
+
+    /// When a consumer last delivered, or answered a pull.
+    pub fn last_served(&self, id: &ConsumerId) -> Option<Time> {
+        let consumer = self.deliveries.get(&self.deliveries.key_of(id))?;
+        consumer.last_delivery.max(consumer.ledger.last_served)
     }
 
     #[inline]

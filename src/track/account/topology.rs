@@ -3,9 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Weak};
 
-use super::aliases::Aliases;
 use crate::memory::limits;
 use crate::time::Time;
+use crate::track::base::aliases::Aliases;
 use crate::track::base::client::{Client, SystemId};
 use crate::track::base::counters::Counters;
 use crate::track::base::table::Table;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use compact_str::format_compact;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::coverage::Coverage;
 use super::login::{Identity, shortened};
@@ -48,7 +48,7 @@ pub struct Client {
     #[serde(skip)]
     pub system: Option<SystemId>,
     /// The latest INFO that it was sent. Failing that, what its server told another client.
-    #[serde(skip)]
+    #[serde(flatten, serialize_with = "name_and_version")]
     pub server: Arc<Info>,
     /// What was seen of its connection. All copies of a client share it.
     #[serde(skip)]
@@ -140,6 +140,13 @@ impl Client {
     pub fn is_identified(&self) -> bool {
         self.account.is_some() || self.login != Identity::Unseen
     }
+}
+
+fn name_and_version<S: Serializer>(server: &Arc<Info>, serializer: S) -> Result<S::Ok, S::Error> {
+    let fields = [("server", &server.server_name), ("server_version", &server.version)];
+    serializer.collect_map(
+        fields.into_iter().filter_map(|(key, text)| Some((key, shortened(text.as_ref()?)))),
+    )
 }
 
 /// Its name, or its address if it gave none.

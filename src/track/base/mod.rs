@@ -1,5 +1,6 @@
 //! What everything else in `track` is made of: identities, bounded tables, and what was seen.
 
+pub mod aliases;
 pub mod client;
 pub mod counters;
 pub mod coverage;

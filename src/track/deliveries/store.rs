@@ -110,6 +110,18 @@ impl Deliveries {
         Some(&self.slot(*self.index.get(key)?)?.consumer)
     }
 
+    /// The short ack subject names no domain, so a consumer of another domain may be under either key.
+    pub fn key_of(&self, id: &ConsumerId) -> ConsumerKey {
+        let (stream, consumer) = (&id.stream.name, &id.name);
+        let key = |domain| ConsumerKey::JetStream {
+            stream: stream.clone(),
+            consumer: consumer.clone(),
+            domain,
+        };
+        let qualified = id.stream.realm.domain().map(|domain| key(Some(domain)));
+        qualified.filter(|key| self.find(key).is_some()).unwrap_or_else(|| key(None))
+    }
+
     fn slot(&self, index: usize) -> Option<&Slot> {
         self.slots.get(index)?.as_deref()
     }

@@ -16,6 +16,8 @@ use crate::track::event::Event;
 use crate::track::interest::model::{Interest, InterestContext};
 use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
+use crate::track::servers::link::ServerLink;
+use crate::track::servers::store::At;
 use crate::track::stories::sighting::Vantage;
 use crate::wire::handshake::Info;
 use crate::wire::subject::Name;
@@ -27,6 +29,7 @@ pub struct Context {
     pub client: Arc<Client>,
     pub subscriptions: Subscriptions,
     pub requests: OpenRequests,
+    pub server: ServerLink,
     pub close: Option<Close>,
     /// The server closes the connection over something that the client did, and that has its finding.
     pub is_close_explained: bool,
@@ -55,6 +58,7 @@ impl Context {
             client: Arc::new(client),
             subscriptions: Subscriptions::new(resources.counters.lease(&limits::SUBSCRIPTIONS)),
             requests: OpenRequests::new(resources.counters.lease(&limits::REQUESTS)),
+            server: ServerLink::new(now),
             close: None,
             is_close_explained: false,
             account: AccountLock::new(accounts.lobby()),
@@ -68,6 +72,10 @@ impl Context {
 
     pub fn vantage(&self) -> Vantage<'_> {
         Vantage { now: self.now, client: &self.client, account: self.account.account() }
+    }
+
+    pub fn at(&self) -> At<'_> {
+        (self.now, &self.resources.counters)
     }
 
     pub fn raise(&mut self, event: impl Into<Event>) {
@@ -102,9 +110,16 @@ impl Context {
 
     /// The client was sent an INFO.
     pub fn inform(&mut self, info: Info) {
+        let before = Arc::clone(&self.client.server);
         Arc::make_mut(&mut self.client).inform(info);
         self.unlock_early();
         self.accounts.informed(self.now, &self.client, &mut self.membership);
+        match &self.server.pulse {
+            Some(pulse) => {
+                self.resources.servers.informed(self.at(), pulse, &before, &self.client.server)
+            }
+            None => self.find_server(),
+        }
         if self.membership.is_placed() {
             self.place();
         }
@@ -133,6 +148,23 @@ impl Context {
             client.system = Some(system);
             client.server = server.map_or_else(|| Arc::clone(&client.server), Arc::new);
         }
+        // An MQTT port would pass for a node of its own.
+        if self.server.pulse.is_none() && !self.client.speaks_mqtt && !self.covers(..) {
+            self.find_server();
+        }
+        if let Some(pulse) =
+            self.server.pulse.as_ref().filter(|_| !self.server.has_joined && self.close.is_none())
+        {
+            self.resources.servers.join(self.at(), pulse);
+            self.server.has_joined = true;
+        }
+    }
+
+    fn find_server(&mut self) {
+        let was_greeted = self.covers(..) && !self.server.has_client_sent;
+        let attach =
+            |system| self.resources.servers.attach(self.at(), system, &self.client, was_greeted);
+        self.server.pulse = self.membership.system().and_then(attach);
     }
 
     /// Another account has seen what this connection sees.

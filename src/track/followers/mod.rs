@@ -20,6 +20,7 @@ pub mod replies;
 pub mod responder;
 pub mod retries;
 pub mod routing;
+pub mod server_watch;
 pub mod sources;
 pub mod stan;
 pub mod stopwatch;

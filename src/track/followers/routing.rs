@@ -109,7 +109,10 @@ pub fn changed(cx: &mut Context, call: &ApiCall, asked: Time, reply: &[u8]) -> O
     let (id, now) = (call.stream_id()?, cx.now);
     let mut router = cx.account.lock().router(now, &cx.resources);
     match call.operation {
-        Operation::StreamDelete => router.streams.delete(now, &id),
+        Operation::StreamDelete => {
+            router.streams.before_restart.forget(&id);
+            router.streams.delete(now, &id);
+        }
         Operation::StreamPurge => {
             let purge =
                 call.json().map(serde_json::from_value).transpose().ok()?.unwrap_or_default();

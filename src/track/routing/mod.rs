@@ -9,6 +9,7 @@ mod contents;
 pub mod cursor;
 pub mod event;
 pub mod fate;
+pub mod proof;
 pub mod removals;
 pub mod router;
 pub mod store;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::audit::{self, Audit};
 use super::cursor::End;
 use super::event::RoutingEvent;
+use super::proof::{self, BeforeRestart, MOST_STREAMS, subjects_of};
 use super::removals::{Removal, RemovalCause};
 use super::stream::{LAST_SEQUENCE, Stream};
 use crate::memory::limits;
@@ -23,6 +24,7 @@ pub(super) const AUDIT_DELAY: Duration = Duration::from_millis(500);
 pub struct Streams {
     pub(super) live: Table<StreamId, Stream>,
     deleted: VecDeque<Stream>,
+    pub before_restart: BeforeRestart,
     /// An entry counts only while it is its stream's `next_audit`. The number breaks ties.
     agenda: BTreeMap<(Time, u64), StreamId>,
     bookings: u64,
@@ -35,6 +37,7 @@ impl Default for Streams {
         Self {
             live: Table::new(&limits::WRITE_HISTORIES),
             deleted: VecDeque::new(),
+            before_restart: BeforeRestart::default(),
             agenda: BTreeMap::new(),
             bookings: 0,
             found: Vec::new(),
@@ -60,6 +63,25 @@ impl Streams {
     /// `None` unless it was seen being written to.
     pub fn history(&self, id: &StreamId) -> Option<&StreamHistory> {
         Some(&self.get(id)?.contents.history).filter(|history| !history.is_empty())
+    }
+
+    /// Whether it has acked or delivered a message, or been described, and was not deleted since.
+    pub fn has_worked(&self, id: &StreamId) -> bool {
+        self.get(id).is_some_and(|stream| stream.contents.last > 0) || self.before_restart.has(id)
+    }
+
+    /// The stream that has acked publishes to this subject or to its like, among the latest in use.
+    pub fn taking(&self, subject: &str) -> Option<&StreamId> {
+        let mut latest = self.live.iter().rev().take(MOST_STREAMS);
+        let live = latest.find(|(_, stream)| proof::shows_taking(subjects_of(stream), subject));
+        live.map(|(id, _)| id).or_else(|| self.before_restart.taking(subject))
+    }
+
+    /// The server has restarted, and the other has taken this one's place.
+    pub fn carry_over(&mut self, to: &mut Self, counters: &Counters) {
+        self.before_restart.transfer_all(&mut to.before_restart, counters);
+        let used = self.live.iter().filter(|(_, stream)| stream.contents.last > 0);
+        used.for_each(|(_, stream)| to.before_restart.remember(stream, counters));
     }
 
     pub(super) fn book(&mut self, id: &StreamId, due: Time) {
@@ -127,6 +149,7 @@ impl Streams {
         }
         if whose.is_all() {
             to.found.append(&mut self.found);
+            self.before_restart.transfer_all(&mut to.before_restart, counters);
         }
     }
 }

@@ -7,8 +7,10 @@ use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::action::Safety;
 use crate::rules::finding::{Finding, MarkKind};
+use crate::rules::symptom::symptom;
 use crate::time::spoken;
 use crate::track::deliveries::event::{Completion, NakLoop, PreviousDelivery, UnexpectedCopy};
+use crate::track::servers::symptom::Harm;
 
 pub fn acked_or_unseen(consumer: &ObservedConsumer, copy: &UnexpectedCopy) -> Finding {
     let UnexpectedCopy { sequence, count, .. } = *copy;
@@ -29,6 +31,7 @@ fn acked(consumer: &ObservedConsumer, copy: &UnexpectedCopy, ack: Option<Complet
     let summary =
         format!("message {sequence} of {consumer} was delivered again although it had been acked");
     let finding = Finding::warning(Cause::Undecided, summary)
+        .and(symptom(ack.map_or(at, |ack| ack.at), Harm::SideEffect))
         .note("either the ack and the copy crossed on the way, or the server lost the ack, as it can in a restart or a change of leader")
         .fix("if acks come close to AckWait, raise it or take fewer messages at a time")
         .fix(if consumer.is_stan() {

@@ -9,8 +9,10 @@ use crate::rules::acks::observed_consumer::ObservedConsumer;
 use crate::rules::acks::remedies::STAN_HEARTBEATS;
 use crate::rules::context::SETTLING;
 use crate::rules::finding::{Confidence, Finding};
+use crate::rules::symptom::symptom;
 use crate::time::{millis, spoken};
 use crate::track::deliveries::event::{RedeliveryTrace, Verdict};
+use crate::track::servers::symptom::Harm;
 
 pub fn explain(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTrace) -> Finding {
     let wait = consumer.wait_after(trace.count).unwrap_or(trace.gap);
@@ -126,6 +128,7 @@ impl Redelivery<'_> {
             });
         if *was_dropped {
             return finding
+                .and(symptom(left.unwrap_or(copies.first), Harm::SideEffect))
                 .fix("look in the server's log for a restart, or for why it dropped the client")
                 .fix("make the handler safe to run twice; an ack that is sent after reconnecting still counts");
         }

@@ -10,9 +10,12 @@ use crate::rules::finding::Finding;
 use crate::rules::in_force::config_source;
 use crate::rules::requests::missing_reply::leader_election_advice;
 use crate::track::base::ids::StreamId;
+use crate::track::configs::Known;
 use crate::track::requests::event::FailedRequest;
 use crate::track::requests::request::ApiCall;
+use crate::track::servers::symptom::Harm;
 use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::info::StreamInfo;
 use crate::wire::jetstream::kv;
 
 pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding {
@@ -53,6 +56,19 @@ pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding
     }
 }
 
+pub fn harm(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Option<Harm> {
+    let forbids_it = |id| cx.account.configs.stream(&id).is_some_and(|known| !allows_direct(known));
+    let is_own_fault = match api.operation {
+        Operation::DirectGet => api.stream_id().is_some_and(forbids_it),
+        _ => call.client.server.version.is_some() && !call.client.server.jetstream,
+    };
+    cx.proven_target(api).filter(|_| !is_own_fault).map(Harm::Failed)
+}
+
+fn allows_direct(stream: &Known<StreamInfo>) -> bool {
+    stream.info.config.fields().get("allow_direct") == Some(&true.into())
+}
+
 /// A subject with an empty token matches no subscription, not even the server's own.
 pub fn empty_name(call: &FailedRequest) -> Option<Finding> {
     let api = call.request.api.as_ref().filter(|api| api.is_confirmed)?;
@@ -82,7 +98,7 @@ fn bucket_write(
     let (_, written) = subject.split_once(".API.")?;
     let bucket = kv::bucket_of(written)?;
     let id = StreamId { realm: api.realm.clone(), name: kv::stream_of(bucket) };
-    let is_known = cx.account.configs.stream(&id).is_some() || call.history.stored_in.is_some();
+    let is_known = cx.stream_has_worked(&id) || call.history.stored_in.is_some();
     let server = &call.client.server;
     match api.realm.domain() {
         Some(domain) if has_answered && !is_known => Some(
@@ -147,8 +163,7 @@ fn wrong_domain(call: &FailedRequest, domain: &str, cx: &Context<'_>) -> Finding
 fn direct_get(call: &FailedRequest, id: &StreamId, cx: &Context<'_>) -> Finding {
     let name = &id.name;
     let known = cx.account.configs.stream(id);
-    let allows =
-        known.map(|known| known.info.config.fields().get("allow_direct") == Some(&true.into()));
+    let allows = known.map(allows_direct);
     let allow = nats_command(&id.realm, ["stream", "edit", name, "--allow-direct"]);
     let finding = match allows {
         Some(true) if call.client.server.cluster.is_some() => {
@@ -158,9 +173,13 @@ fn direct_get(call: &FailedRequest, id: &StreamId, cx: &Context<'_>) -> Finding 
         }
         Some(false) => Finding::error(Cause::DirectGetUnavailable, format!("stream {name} does not allow direct gets"))
             .fix(format!("allow them with {allow}, or get messages through the stream's leader")),
-        _ => Finding::error(
-            Cause::DirectGetUnavailable,
-            format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
+        _ if cx.stream_has_worked(id) => Finding::error(
+Cause::DirectGetUnavailable,
+format!("nothing answers direct gets for stream {name}: it does not allow them, has no replica in reach, or has gone"),
+)
+.at_most(Likely)
+.fix(format!("see which with {}", nats_command(&id.realm, ["stream", "info", name]))),
+_ => Finding::error(Cause::DirectGetUnavailable, format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
         )
         .fix(format!(
             "see which with {}; then create it, or run {allow}",

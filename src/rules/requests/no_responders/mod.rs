@@ -9,6 +9,7 @@ use super::missing_reply::caller_facts;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Detail, Finding, ServerError};
 use crate::rules::ordered::may_be_ordered;
+use crate::rules::symptom::{consumer, symptom};
 use crate::rules::{Claim, Rule};
 use crate::track::base::ids::{ConsumerId, Realm};
 use crate::track::base::lookup::Question;
@@ -16,6 +17,7 @@ use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::event::Event;
 use crate::track::requests::event::{FailedRequest, RequestEvent};
 use crate::track::requests::recovery::Goal;
+use crate::track::servers::symptom::Harm;
 use crate::wire::jetstream::api::Operation;
 
 pub static RULE: Rule = Rule {
@@ -50,10 +52,14 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     {
         let goal = Goal::successor(&id.stream, may_be_ordered(&id, &cx.account.configs));
         cx.await_outcome(client, goal, move |cx, replaced| {
-            cx.report(pull::finding(&call, &id, replaced, cx).and(bounced(&call)));
+            let harm = cx.consumer_last_seen(&id).map(|_| Harm::Failed(consumer(&id)));
+            let finding =
+                pull::finding(&call, &id, replaced, cx).and(symptom(call.request.sent, harm));
+            cx.report(finding.and(bounced(&call)));
         });
     } else if let Some(api) = call.request.api.as_ref().filter(|api| api.is_confirmed) {
-        let finding = api::finding(&call, api, cx);
+        let finding =
+            api::finding(&call, api, cx).and(symptom(call.request.sent, api::harm(&call, api, cx)));
         report(finding, &call, cx);
     } else if client.server.jetstream {
         cx.look_up(client, &Realm::OWN, vec![Question::StreamList], move |cx, lookup| {

@@ -8,6 +8,8 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::outcome::{Recovery, excused_by};
+use crate::rules::requests::missing_reply::may_have_peers;
+use crate::time::Time;
 use crate::track::base::ids::ConsumerId;
 use crate::track::requests::event::FailedRequest;
 use crate::track::requests::recovery::Goal;
@@ -29,6 +31,7 @@ pub fn finding(
     let is_durable = known.is_some_and(|known| known.info.config.durable_name.is_some());
     let resumed = cx.recovery(call.client.connection, Goal::consumer(id));
     let was_created_since = known.is_some_and(|known| known.changed > Some(sent));
+    let last_seen = cx.consumer_last_seen(id).filter(|_| !was_created_since);
     // No other consumer can stand in for a durable one.
     let recovery = resumed.or(replaced.filter(|_| !is_durable));
     let info = nats_command(&stream.realm, ["consumer", "info", &stream.name, name]);
@@ -44,15 +47,18 @@ pub fn finding(
         Finding::warning(Cause::StreamUnavailable, format!("{which} did not answer a pull"))
             .at_most(Likely)
             .note("a consumer answers nobody while it elects a leader or its node restarts")
-    } else if known.is_some()
-        && !was_created_since
-        && recovery.is_none()
-        && call.client.server.cluster.is_some()
-    {
+    } else if last_seen.is_some() && recovery.is_none() && may_have_peers(&call.client) {
         Finding::warning(Cause::StreamUnavailable, format!("{which} is not answering pulls"))
             .at_most(if is_durable { Likely } else { Possible })
 .note("unless it has expired or was deleted out of sight, the client did nothing wrong: a consumer answers nobody while it elects a leader or its node restarts")
             .fix(format!("pull again after a pause; if it lasts, look for the consumer and its leader with {info}"))
+    } else if let Some(at) = last_seen {
+        let summary = format!("nothing answers pulls from {which} any more");
+        Finding::error(Cause::NoConsumer, summary)
+    .at_most(Likely)
+    .when(Time::MIN < at && at < sent, |finding| finding.seen(at, "it was last seen to exist"))
+    .note("a lone server elects no leader, so it has expired, been deleted or been lost in a restart; or the server is stopping")
+    .fix(format!("see whether it still exists with {info}; only \"consumer not found\" shows that it is gone"))
     } else {
         let is_winding_down = deleted.is_some_and(|at| sent - at < WINDING_DOWN);
         let severity = if is_winding_down { Severity::Info } else { Severity::Error };

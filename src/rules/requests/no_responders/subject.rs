@@ -8,15 +8,18 @@ use crate::rules::finding::{Finding, Severity};
 use crate::rules::in_force::{config_source, not_seen};
 use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
 use crate::rules::requests::missing_reply::{
-    NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
-    written_bucket,
+    NearStream, leader_election_advice, may_have_peers, missing_stream_advice, stream_header,
+    stream_taking, written_bucket,
 };
+use crate::rules::symptom::symptom;
 use crate::time::spoken;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::lookup::NoAnswer;
 use crate::track::interest::subscriber::{Ended, Subscriber};
 use crate::track::requests::activity::ApiChange;
 use crate::track::requests::event::FailedRequest;
+use crate::track::servers::symptom::{Harm, Target};
+use crate::wire::Side;
 use crate::wire::jetstream::kv;
 
 pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<'_>) -> Finding {
@@ -35,7 +38,9 @@ pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<
     }
     if call.history.was_served {
         return known_service(call, cx)
-            .unwrap_or_else(|| no_service(call))
+            .unwrap_or_else(|| {
+                no_service(call).and(symptom(call.request.sent, Harm::Failed(Target::Services)))
+            })
             .note("a service answered an earlier request of this client on the subject");
     }
     let sign = stream_header(call)
@@ -128,7 +133,12 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     // Had a stream taken the subject here, it would have answered when a service did.
     let is_a_services = call.history.was_served && call.history.stored_in.is_none();
     let known = stream_taking(call, cx).filter(|_| !is_a_services);
-    let name = known.as_ref().map(|it| &it.info.config.name).or(call.history.stored_in.as_ref())?;
+    let acked = call
+        .history
+        .stored_in
+        .clone()
+        .or_else(|| cx.stream_by_evidence(&call.request).filter(|_| !is_a_services));
+    let name = known.as_ref().map(|it| &it.info.config.name).or(acked.as_ref())?;
     let id = StreamId { realm, name: name.clone() };
     let sent = call.request.sent;
     let changed = cx.account.configs.stream(&id).and_then(|stream| stream.changed);
@@ -142,6 +152,7 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
             .fact("stream", name)
     };
     let info = nats_command(&id.realm, ["stream", "info", name]);
+    let unexplained = symptom(sent, cx.bounced_by(&call.client, name));
     let finding = match (&known, changed) {
         (Some(_), Some(changed)) if changed > sent => missed(format!(
             "{name} was set up for it only {} later",
@@ -155,24 +166,28 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
         (None, _) if deleted.is_some() => missed(format!("{name} has been deleted"))
             .with(deleted, |finding, at| finding.seen(at, format!("a client asked to delete {name}")))
             .fix("stop the publishers before deleting a stream, or create it again"),
-        _ if call.client.server.cluster.is_some() || call.client.server.version.is_none() => {
+        _ if may_have_peers(&call.client) => {
             Finding::warning(
                 Cause::StreamUnavailable,
                 format!("stream {name} takes {subject} but is not answering, so the message was not stored"),
             )
             .at_most(Likely)
             .and(leader_election_advice(&id.realm, name))
+            .and(unexplained)
         }
         _ => missed(format!("{name} did, and has been deleted or changed, or is restarting"))
             .at_most(Likely)
-            .fix(format!("see which with {info}; a restart loses a memory stream")),
+            .fix(format!("see which with {info}; a restart loses a memory stream"))
+            .and(unexplained),
     };
     Some(match &known {
         Some(known) => {
             finding.and(config_source(&format!("the configuration of stream {name}"), known))
         }
-        None => finding
+        None if call.history.stored_in.is_some() => finding
             .note(format!("{name} acknowledged an earlier publish of this client to the subject")),
+        None => finding
+            .note(format!("{name} acknowledged earlier publishes to this subject or to its like")),
     })
 }
 
@@ -184,7 +199,14 @@ fn known_service(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
     let is_service = |it: &&Subscriber| it.subject != ">" && !it.is_inferred;
     let matching = subscribers.matching(&subject).take(MOST_CANDIDATES).filter(is_service);
     if let Some(latest) = matching.max_by_key(|it| it.end.map_or(it.since, |end| end.at)) {
-        return absent(call, latest);
+        // A service that its server cut off, or that is still on its way back, has made no mistake.
+        let was_cut_off = |it: &Subscriber| {
+            it.client.coverage.close().is_some_and(|close| close.by == Side::Server)
+        };
+        let mut earlier = subscribers.matching(&subject).take(MOST_CANDIDATES);
+        let is_innocent = was_cut_off(latest) || (latest.end.is_none() && earlier.any(was_cut_off));
+        let harm = is_innocent.then_some(Harm::Failed(Target::Services));
+        return Some(absent(call, latest)?.and(symptom(call.request.sent, harm)));
     }
     let present =
         subscribers.all().take(MOST_CANDIDATES).filter(is_service).filter(|it| it.end.is_none());

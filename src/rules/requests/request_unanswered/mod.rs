@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use self::cause::Cause;
 use super::missing_reply::{
-    NearStream, caller_facts, leader_election_advice, missing_stream_advice, no_longer_takes,
-    stream_header, stream_taking, written_bucket,
+    NearStream, caller_facts, leader_election_advice, may_have_peers, missing_stream_advice,
+    no_longer_takes, stream_header, stream_taking, written_bucket,
 };
 use crate::rules::command::nats_command;
 use crate::rules::context::{Context, SETTLING};
@@ -16,6 +16,7 @@ use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Detail, Finding, Severity};
 use crate::rules::in_force::config_source;
 use crate::rules::near_miss::MOST_CANDIDATES;
+use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule};
 use crate::time::{Time, millis, spoken};
 use crate::track::base::ids::Realm;
@@ -23,6 +24,9 @@ use crate::track::base::lookup::Question;
 use crate::track::event::Event;
 use crate::track::requests::activity::HeldRequest;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
+use crate::track::servers::link::PATIENCE;
+use crate::track::servers::symptom::{Harm, Target};
+use crate::wire::Side;
 
 pub static RULE: Rule = Rule {
     id: "request-unanswered",
@@ -49,7 +53,10 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Request(event) = event else { return Claim::Pass };
     if let RequestEvent::AskedAgain { call, again, repeat, stored_in } = &**event {
-        cx.report(late::asked_again(call, *again, *repeat, stored_in.as_ref(), cx.at));
+        let finding = late::asked_again(call, *again, *repeat, stored_in.as_ref(), cx.at);
+        cx.report(
+            finding.and(symptom(call.request.sent, stored_in.as_ref().map(|_| Harm::SideEffect))),
+        );
         return Claim::Mine;
     }
     let RequestEvent::Unanswered(call, listening) = &**event else {
@@ -133,7 +140,28 @@ fn report(call: &FailedRequest, listening: Listening, cx: &mut Context<'_>) {
     if is_late {
         finding.evidence.sort_by_key(|evidence| evidence.time.unwrap_or(Time::MAX));
     }
-    cx.report(finding.fact("waited_ms", millis(waited)));
+    let harm = silent_party(call, &finding, cx).map(|target| Harm::InDoubt(target, 1));
+    cx.report(finding.fact("waited_ms", millis(waited)).and(symptom(call.request.sent, harm)));
+}
+
+/// Who did not answer, unless that was seen to be its own doing.
+fn silent_party(call: &FailedRequest, finding: &Finding, cx: &Context<'_>) -> Option<Target> {
+    if finding.has_cause(Cause::JetStreamSilent) {
+        return match &call.request.api {
+            Some(api) if api.is_confirmed => cx.proven_target(api),
+            _ => Some(Target::Stream(finding.facts.get("stream")?.as_str()?.into())),
+        };
+    }
+    // It reached the responder too late, or as the responder's connection was ending.
+    let was_hindered = |holder: &HeldRequest| {
+        let close = holder.client.coverage.close();
+        holder.delivered - call.request.sent >= PATIENCE
+            || close.is_some_and(|it| it.by == Side::Server || it.at <= holder.delivered)
+    };
+    let is_services = finding.has_cause(Cause::ResponderUnseen)
+        || (!finding.has_cause(Cause::NoStreamOnlySubscriber)
+            && holder(call, cx).is_some_and(was_hindered));
+    is_services.then_some(Target::Services)
 }
 
 fn finding(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Finding {
@@ -186,8 +214,9 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
     let known =
         stream_taking(call, cx).filter(|it| it.changed.is_none_or(|at| at < call.request.sent));
     let config = known.as_ref().map(|known| &known.info.config);
-    let earlier = call.history.stored_in.as_ref().filter(|name| !no_longer_takes(call, name, cx));
-    let name = config.map(|config| &config.name).or(earlier)?;
+    let earlier = call.history.stored_in.clone().filter(|name| !no_longer_takes(call, name, cx));
+    let earlier = earlier.or_else(|| cx.stream_by_evidence(&call.request));
+    let name = config.map(|config| &config.name).or(earlier.as_ref())?;
     let finding = if config.is_some_and(|config| config.no_ack) {
         // An audit stream over a service's subjects is not who the caller is waiting for.
         if stream_header(call).is_none()
@@ -211,8 +240,7 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
             "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
         );
         let finding = Finding::warning(Cause::JetStreamSilent, summary).at_most(Likely);
-        let server = &call.client.server;
-        if server.cluster.is_some() || server.version.is_none() {
+        if may_have_peers(&call.client) {
             finding.and(leader_election_advice(&realm, name))
         } else {
             finding

@@ -8,8 +8,10 @@ use crate::rules::Claim;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
+use crate::rules::symptom::symptom;
 use crate::time::millis;
 use crate::track::requests::event::{CutOffPublishes, DeafPull, RequestEvent};
+use crate::track::servers::symptom::{Harm, Target};
 
 /// A client that leaves this soon after a pull was shutting down, and not waiting.
 const WINDING_DOWN: Duration = Duration::from_millis(400);
@@ -37,6 +39,7 @@ fn cut_off(publishes: &CutOffPublishes, cx: &Context<'_>) -> Finding {
         .fact("stream", stream)
         .fact("subject", first.subject())
         .fact("publishes", count)
+        .and(symptom(first.sent, Harm::InDoubt(Target::Stream(stream.clone()), *count)))
         .fact("waited_ms", millis(cx.at - first.sent))
         .seen(first.sent, format!("the first was published, to {}", first.subject()))
         .note("libraries do not send these again when they reconnect")

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::known::{key_of, raise};
+use super::known::raise;
 use crate::time::Time;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
 use crate::track::base::table::bytes_in;
@@ -32,7 +32,7 @@ pub fn read(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<Co
     if let Some(fault) = suspicion(cx, is_create.then_some(call), &settings) {
         raise(cx, &id, fault);
     }
-    let (key, shared_id) = (key_of(cx, &id), Arc::new(id.clone()));
+    let (key, shared_id) = (cx.account.lock().deliveries.key_of(&id), Arc::new(id.clone()));
     let handle = if !settings.is_pull && is_only_abroad(cx, &id) {
         Some(cx.account.lock().open_consumer(
             &key,

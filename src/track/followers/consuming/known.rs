@@ -6,7 +6,7 @@ use crate::time::Time;
 use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::{ConsumerFault, ConsumerFaultEvent};
 use crate::track::deliveries::inactivity::IdlePeriod;
-use crate::track::deliveries::store::ConsumerKey;
+
 use crate::track::followers::context::Context;
 use crate::wire::handshake::Release;
 
@@ -14,20 +14,6 @@ use crate::wire::handshake::Release;
 pub const CONTROL: u16 = 100;
 
 pub const NO_RESPONDERS: u16 = 503;
-
-/// The short ack subject names no domain, so a consumer of another domain may be under either key.
-pub fn key_of(cx: &mut Context, id: &ConsumerId) -> ConsumerKey {
-    let (stream, consumer) = (&id.stream.name, &id.name);
-    let key = |domain| ConsumerKey::JetStream {
-        stream: stream.clone(),
-        consumer: consumer.clone(),
-        domain,
-    };
-    let qualified = id.stream.realm.domain().map(|domain| key(Some(domain)));
-    qualified
-        .filter(|key| cx.account.lock().deliveries.find(key).is_some())
-        .unwrap_or_else(|| key(None))
-}
 
 /// False if the pause was too short, the consumer was deleted first, or it may have been used unseen.
 pub fn may_have_expired(cx: &mut Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
@@ -40,8 +26,8 @@ pub fn may_have_expired(cx: &mut Context, id: &ConsumerId, lapse: &IdlePeriod) -
 }
 
 pub fn last_delivery(cx: &mut Context, id: &ConsumerId) -> Option<Time> {
-    let key = key_of(cx, id);
-    cx.account.lock().deliveries.get(&key)?.last_delivery
+    let deliveries = &cx.account.lock().deliveries;
+    deliveries.get(&deliveries.key_of(id))?.last_delivery
 }
 
 pub fn raise(cx: &mut Context, id: &ConsumerId, fault: ConsumerFault) {

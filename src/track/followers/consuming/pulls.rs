@@ -7,7 +7,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::descriptions::Deletions;
-use super::known::{CONTROL, NO_RESPONDERS, key_of, last_delivery, may_have_expired, raise};
+use super::known::{CONTROL, NO_RESPONDERS, last_delivery, may_have_expired, raise};
 use crate::catalog;
 use crate::memory::limits;
 use crate::time::{Time, earliest};
@@ -24,6 +24,7 @@ use crate::track::followers::consumers::visit;
 use crate::track::followers::context::Context;
 use crate::track::followers::follower::Taken;
 use crate::track::requests::request::Request;
+use crate::track::servers::symptom::{self, Success};
 use crate::wire::class::Classifier;
 use crate::wire::handshake::Release;
 use crate::wire::jetstream::api::ApiSubject;
@@ -115,6 +116,9 @@ impl Pulls {
         target.largest_max_bytes = target.largest_max_bytes.max(max_bytes);
         let pause = target.pulled(cx, &sent.request);
         target.look_up_if_stuck(cx);
+        if let Some(wait) = sent.request.idle_heartbeat.get().or(sent.request.expires.get()) {
+            cx.server.pull_due = cx.server.pull_due.min(cx.now + wait);
+        }
         let heartbeats = sent.request.idle_heartbeat.get().map(|every| every.saturating_mul(2));
         let patience = heartbeats.or(pause.and(sent.request.expires.get()));
         let answer_due = patience.map(|patience| cx.now + patience + GRACE);
@@ -168,6 +172,7 @@ impl Pulls {
             return Some(target.found_nobody(cx, pull));
         }
         target.expired = None;
+        target.answered(cx, pull, status);
         target.visit(cx, |consumer, consumer_cx| match status.code {
             CONTROL => consumer.pull_served(consumer_cx.now),
             404 | 408 => consumer.pull_ended(consumer_cx),
@@ -239,7 +244,7 @@ impl Target {
         if let Some(done) = self.handle.and_then(|handle| visit(cx, handle, &work)) {
             return Some(done);
         }
-        let (key, id) = (key_of(cx, &self.id), &self.id);
+        let (key, id) = (cx.account.lock().deliveries.key_of(&self.id), &self.id);
         let handle = cx.account.lock().open_consumer(
             &key,
             || ConsumerOrigin::JetStream(Arc::clone(id)),
@@ -276,6 +281,23 @@ impl Target {
         self.is_looked_up = is_known || is_stuck;
         if is_stuck && !is_known {
             raise(cx, &self.id, ConsumerFault::StuckUnconfigured);
+        }
+    }
+
+    fn answered(&self, cx: &mut Context, pull: &Pull, status: Status<'_>) {
+        let ConsumerId { stream, name } = &*self.id;
+        if status.text == b"Consumer Deleted" {
+            let configs = &mut cx.account.lock().configs;
+            // Another connection may already have been told of its successor.
+            if configs.consumer(&self.id).is_none_or(|known| known.changed < Some(pull.sent.at)) {
+                configs.delete_consumer(cx.now, (*self.id).clone(), &cx.resources.counters);
+            }
+        } else if let (CONTROL | 404 | 408, Some(pulse)) = (status.code, &cx.server.pulse)
+            && cx.resources.servers.is_troubled()
+        {
+            let target =
+                symptom::Target::Consumer { stream: stream.name.clone(), name: name.clone() };
+            cx.resources.servers.worked(cx.at(), pulse, Success::Answered(target));
         }
     }
 

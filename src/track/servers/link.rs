@@ -1,0 +1,93 @@
+//! A connection's end of the watch on its server. It runs for every read, and takes no lock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::time::Time;
+use crate::track::base::client::SystemId;
+
+/// An answer that takes less than this is not yet owed.
+pub const PATIENCE: Duration = Duration::from_secs(1);
+/// All of a server's connections write to its pulse, so each does that only this often.
+const GRAIN: Duration = Duration::from_millis(50);
+
+/// When one run of a server last sent a byte, on any connection.
+pub struct Pulse {
+    pub(super) system: SystemId,
+    /// An earlier run of the same server was seen.
+    pub follows_restart: bool,
+    heard: AtomicU64,
+}
+
+impl Pulse {
+    pub(super) fn new(system: SystemId, follows_restart: bool) -> Arc<Self> {
+        Arc::new(Self { system, follows_restart, heard: AtomicU64::new(0) })
+    }
+
+    pub fn heard(&self) -> Time {
+        Time::from_unix_nanos(self.heard.load(Relaxed))
+    }
+
+    pub(super) fn beat(&self, now: Time) {
+        self.heard.fetch_max(now.unix_nanos(), Relaxed);
+    }
+}
+
+/// A time of `Time::MAX` stands for none, which keeps a read to a few plain stores.
+pub struct ServerLink {
+    /// `None` until it is known which server that is.
+    pub pulse: Option<Arc<Pulse>>,
+    /// When the server last sent anything on this connection.
+    pub heard: Time,
+    /// The first PING since then, and when the first pull since then should have been answered.
+    pub pinged: Time,
+    pub pull_due: Time,
+    /// When to see whether the server owes an answer.
+    pub check: Time,
+    /// It does, and that has been reported.
+    pub is_owed: bool,
+    pub has_client_sent: bool,
+    /// It counts among the server's clients.
+    pub has_joined: bool,
+    next_beat: Time,
+}
+
+impl ServerLink {
+    pub fn new(opened: Time) -> Self {
+        Self {
+            pulse: None,
+            heard: Time::MIN,
+            pinged: Time::MAX,
+            pull_due: Time::MAX,
+            check: opened + PATIENCE,
+            is_owed: false,
+            has_client_sent: false,
+            has_joined: false,
+            next_beat: Time::MIN,
+        }
+    }
+
+    #[inline]
+    pub fn server_sent(&mut self, now: Time) {
+        (self.heard, self.pinged, self.pull_due) = (now, Time::MAX, Time::MAX);
+        self.check = if self.is_owed { now } else { Time::MAX };
+        if now >= self.next_beat
+            && let Some(pulse) = &self.pulse
+        {
+            pulse.beat(now);
+            self.next_beat = now + GRAIN;
+        }
+    }
+
+    #[inline]
+    pub fn client_sent(&mut self, now: Time) {
+        self.check = self.check.min(now + PATIENCE);
+        self.has_client_sent = true;
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Option<Time> {
+        (self.check != Time::MAX).then_some(self.check)
+    }
+}

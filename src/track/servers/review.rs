@@ -1,0 +1,302 @@
+//! Weighs a system's signs: announces the faults that they prove, and the recovery.
+
+use std::time::Duration;
+
+use super::event::{Change, Comeback, Fault, LossSign, QuorumSign, Report, Server, ServerEvent};
+use super::hangup::Hangup;
+use super::incident::{AFTERSHOCK, Incident};
+use super::link::Pulse;
+use super::node::{AT_ONCE, Absence, Away, Node};
+use super::system::{StreamLoss, System};
+use crate::time::Time;
+use crate::track::base::client::SystemId;
+
+/// Time for the rest of the closes, and for the other nodes to react.
+const LAST_CLOSE: Duration = Duration::from_millis(500);
+/// A node that leaves in lame-duck mode hands over its streams in less than this.
+const HANDOVER: Duration = Duration::from_secs(2);
+/// A change of leader gives "no leader" for up to this long.
+const LEADERLESS: Duration = Duration::from_secs(5);
+/// A node's return moves leaders about, and the last failures are reported late.
+const CALM: Duration = Duration::from_secs(6);
+/// Where a node's return cannot be seen, this long without a failure ends the incident.
+const CALM_UNSEEN: Duration = Duration::from_secs(10);
+
+pub struct Review<'a> {
+    pub now: Time,
+    pub id: SystemId,
+    pub system: &'a mut System,
+    pub last_incident: &'a mut u64,
+    pub events: &'a mut Vec<ServerEvent>,
+}
+
+impl Review<'_> {
+    pub fn faults(&mut self) {
+        self.system.nodes.iter_mut().for_each(Node::dispel);
+        if let Some(since) = self.system.suspicion(self.now) {
+            self.system.incident.get_or_insert_with(|| Incident::new(since));
+        }
+        for index in 0..self.system.nodes.len() {
+            self.lame_duck(index);
+            self.find_url(index);
+            self.comeback(index);
+            self.hangup(index);
+            self.freeze(index);
+        }
+        self.unlisted_node();
+        self.quorum();
+        self.lost_state();
+    }
+
+    fn announce(&mut self, at: Time, fault: Fault) {
+        let incident = self.system.incident.get_or_insert_with(|| Incident::new(at));
+        if !incident.is_announced() {
+            *self.last_incident += 1;
+            incident.report.incident = *self.last_incident;
+        }
+        incident.record(at, fault.clone());
+        let (incident, change) = (incident.report.incident, Change::Fault(fault));
+        self.events.push(ServerEvent { incident, at, change });
+    }
+
+    fn count_closes(&mut self, hangup: &Hangup) {
+        if let Some(incident) = &mut self.system.incident {
+            incident.report.effects.disconnected += hangup.count;
+            hangup.clients.iter().for_each(|it| incident.affects(&it.client));
+        }
+    }
+
+    fn lame_duck(&mut self, index: usize) -> Option<()> {
+        let node = self.system.nodes.get_mut(index)?;
+        let since = node.lame_duck.take()?;
+        node.away = Some(Away { how: Absence::Planned, since });
+        let fault = Fault::LameDuck(node.server.clone());
+        self.announce(since, fault);
+        Some(())
+    }
+
+    fn find_url(&mut self, index: usize) -> Option<()> {
+        let System { nodes, advertised, .. } = &mut *self.system;
+        let node = nodes.get_mut(index)?;
+        if node.away.is_none() && node.hangup.is_none() {
+            node.url = None;
+        } else if node.url.is_none() {
+            let missing = advertised.missing().find(|url| node.answers_for(url, advertised))?;
+            node.url = Some(missing.url.clone());
+        }
+        Some(())
+    }
+
+    fn comeback(&mut self, index: usize) -> Option<()> {
+        let is_clustered = self.system.is_clustered();
+        let node = self.system.nodes.get_mut(index)?;
+        let (how, at) = node.comeback(self.now, &self.system.advertised)?;
+        let (away, server) = (node.away.take()?, node.server.clone());
+        (node.url, node.new_run) = (None, None);
+        // Those of a frozen server that was then killed have yet to be counted.
+        let hangup = node.hangup.take();
+        if let Some(hangup) = hangup.as_ref().filter(|_| away.how != Absence::Lost) {
+            self.count_closes(hangup);
+        }
+        if how == Comeback::NewRun {
+            self.system.restarted = Some((server.clone(), at));
+            if let Some(hangup) = hangup.filter(|_| !is_clustered) {
+                self.announce(at, Fault::Restarted { server: server.clone(), hangup, back: at });
+            }
+        }
+        self.system.incident.as_mut()?.came_back(at, &server, how);
+        Some(())
+    }
+
+    fn hangup(&mut self, index: usize) -> Option<()> {
+        let has_peers =
+            self.system.nodes.iter().enumerate().any(|(i, it)| i != index && it.connected > 0);
+        let is_underway = self.system.incident.as_ref().is_some_and(Incident::is_announced);
+        let node = self.system.nodes.get(index).filter(|node| !node.is_away(Absence::Lost))?;
+        let Some(hangup) = node.hangup.clone() else {
+            self.system.nodes.get_mut(index)?.new_run = None;
+            return None;
+        };
+        let (server, since) = (node.server.clone(), hangup.first);
+        let sign = self.loss_sign(node, &hangup, has_peers);
+        let is_cluster_affected = has_peers && sign.is_some_and(|it| it != LossSign::Deserted);
+        // What fails on the next run may be the next test's doing.
+        let effects = self.system.incident.as_ref().map(|it| &it.report.effects);
+        let failures = effects.filter(|it| it.in_doubt > 0).and_then(|it| it.period);
+        let was_cut_short =
+            failures.is_some_and(|(first, last)| first <= hangup.last && last + AT_ONCE >= since);
+        if !(hangup.has_affected_a_client() || was_cut_short || is_cluster_affected || is_underway)
+        {
+            return None;
+        }
+        if let Some(back) = node.new_run {
+            let node = self.system.nodes.get_mut(index)?;
+            (node.hangup, node.new_run, node.away) = (None, None, None);
+            self.announce(
+                since,
+                Fault::Restarted { server: server.clone(), hangup: hangup.clone(), back },
+            );
+            self.system.incident.as_mut()?.came_back(back, &server, Comeback::NewRun);
+            self.system.restarted = Some((server, back));
+        } else {
+            let sign = sign.filter(|_| self.now - hangup.last >= LAST_CLOSE)?;
+            self.system.nodes.get_mut(index)?.away = Some(Away { how: Absence::Lost, since });
+            self.announce(
+                since,
+                Fault::Lost { server, hangup: Some(hangup.clone()), sign, has_peers },
+            );
+        }
+        self.count_closes(&hangup);
+        Some(())
+    }
+
+    /// Closes alone can be the work of a load balancer, or of a server that drops a few clients.
+    fn loss_sign(&self, node: &Node, hangup: &Hangup, has_peers: bool) -> Option<LossSign> {
+        let System { advertised, incident, reshaped, .. } = &*self.system;
+        if let Some(url) = node.url.as_ref().and_then(|url| advertised.get(url)) {
+            return Some(LossSign::Unlisted(url.changed));
+        }
+        if hangup.refused.is_some() {
+            return Some(LossSign::Refuses);
+        }
+        // The others would have dropped it by now.
+        let is_still_listed = has_peers && advertised.get(&node.server.address).is_some();
+        if node.connected > 0 || is_still_listed || !self.system.is_clustered() {
+            return None;
+        }
+        let has_reacted = (*reshaped + AT_ONCE >= hangup.first
+            && *reshaped <= hangup.last + AT_ONCE)
+            || incident
+                .as_ref()
+                .is_some_and(|it| it.is_announced() || it.has_failed_for(AT_ONCE, hangup.first));
+        let is_deserted = has_peers && hangup.count > 1 && self.now - hangup.last >= HANDOVER;
+        has_reacted
+            .then_some(LossSign::ClusterReacted)
+            .or(is_deserted.then_some(LossSign::Deserted))
+    }
+
+    fn freeze(&mut self, index: usize) -> Option<()> {
+        let System { nodes, advertised, .. } = &*self.system;
+        let is_gone = |node: &Node| node.away.is_some() || node.hangup.is_some();
+        let may_lack_quorum = advertised.missing().next().is_some() || nodes.iter().any(is_gone);
+        let node = nodes.get(index).filter(|node| !is_gone(node))?;
+        let silence = node.silence.clone()?;
+        if silence.shows_freeze(self.system.is_clustered(), may_lack_quorum) {
+            let (server, since) = (node.server.clone(), silence.since());
+            self.system.nodes.get_mut(index)?.away = Some(Away { how: Absence::Frozen, since });
+            self.announce(since, Fault::Frozen { server, silence });
+        }
+        Some(())
+    }
+
+    /// A node without clients shows only by leaving `connect_urls`, as it also does when it is retired.
+    fn unlisted_node(&mut self) -> Option<()> {
+        let System { nodes, advertised, incident, .. } = &*self.system;
+        let has_no_clients =
+            |node: &Node| node.connected == 0 && node.away.is_none() && node.hangup.is_none();
+        let missing = advertised.missing().find(|url| {
+            let is_its = |node: &&Node| {
+                node.url.as_ref() == Some(&url.url) || node.answers_for(url, advertised)
+            };
+            nodes.iter().filter(is_its).all(has_no_clients)
+                && incident.as_ref().is_some_and(|it| it.has_failed_for(HANDOVER, url.changed))
+        })?;
+        let (address, since) = (missing.url.clone(), missing.changed);
+        let node = match self.system.nodes.iter().position(|node| node.server.address == address) {
+            Some(index) => self.system.nodes.get_mut(index)?,
+            None => {
+                let server = Server { address: address.clone(), info: Default::default() };
+                self.system.add_node(Node::new(server, Pulse::new(self.id, false)))?
+            }
+        };
+        (node.away, node.url) = (Some(Away { how: Absence::Lost, since }), Some(address));
+        let (server, sign) = (node.server.clone(), LossSign::Unlisted(since));
+        self.announce(since, Fault::Lost { server, hangup: None, sign, has_peers: true });
+        Some(())
+    }
+
+    fn quorum(&mut self) -> Option<()> {
+        let System { nodes, advertised, incident, .. } = &*self.system;
+        let incident = incident.as_ref()?;
+        if incident.report.faults.iter().any(|fault| matches!(fault, Fault::NoQuorum(_))) {
+            return None;
+        }
+        let (away, all) = match advertised.census() {
+            (_, 0) => (nodes.iter().filter(|node| node.away.is_some()).count(), nodes.len().max(3)),
+            census => census,
+        };
+        let has_minority = 2 * away >= all
+            && incident.last_stored - incident.changed < AT_ONCE
+            && incident
+                .failing()
+                .any(|(it, at)| it.stream().is_some() && at - incident.changed >= LEADERLESS);
+        let (at, sign) =
+            match incident.no_leader.filter(|(first, last)| *last - *first > LEADERLESS) {
+                _ if has_minority && incident.is_announced() => {
+                    (incident.changed, QuorumSign::Minority(away, all))
+                }
+                Some((first, last)) => (first, QuorumSign::NoLeader(first, last)),
+                None => return None,
+            };
+        self.announce(at, Fault::NoQuorum(sign));
+        Some(())
+    }
+
+    fn lost_state(&mut self) -> Option<()> {
+        let now = self.now;
+        self.system.losses.retain(|loss| now - loss.at < AFTERSHOCK);
+        let (server, _) = self.system.restarted.clone()?;
+        for StreamLoss { at, stream, sequences } in std::mem::take(&mut self.system.losses) {
+            if self.system.incident.get_or_insert_with(|| Incident::new(at)).lose_stream(&stream) {
+                self.announce(at, Fault::StateLost { server: server.clone(), stream, sequences });
+            }
+        }
+        Some(())
+    }
+
+    /// Ends the incident if it is over. At the end of the input there is no waiting for calm.
+    pub fn recovery(&mut self, is_last: bool) -> Option<Report> {
+        let (now, system) = (self.now, &*self.system);
+        let incident = system.incident.as_ref()?;
+        let ended = incident.changed.max(incident.last_failure());
+        if system.suspicion(now).is_some() && !is_last {
+            return None;
+        }
+        if !incident.is_announced() {
+            self.system.incident.take_if(|_| now - ended > AFTERSHOCK);
+            return None;
+        }
+        // What is lost does not come back by being left alone.
+        let is_abandoned = |at| now - at > AFTERSHOCK && incident.lost_streams.is_empty();
+        let is_out_of_sight = |node: &Node| {
+            system.is_clustered()
+                && node.url.is_none()
+                && node.connected == 0
+                && now - ended >= CALM_UNSEEN
+                && system.nodes.iter().any(|it| it.away.is_none() && it.connected > 0)
+        };
+        let is_over = (is_last || now - ended >= CALM)
+            && incident.failing().all(|(_, at)| is_abandoned(at))
+            && system.nodes.iter().all(|node| node.away.is_none() || is_out_of_sight(node));
+        let report = Report { ended: Some(ended), ..system.report().filter(|_| is_over)? };
+        self.system.nodes.retain(|node| node.away.is_none());
+        (self.system.incident, self.system.previous) =
+            (None, Some((report.incident, report.began, ended)));
+        let change = Change::Recovered(report.clone());
+        self.events.push(ServerEvent { incident: report.incident, at: ended, change });
+        Some(report)
+    }
+}
+
+impl System {
+    /// The incident that is open, as it stands.
+    pub fn report(&self) -> Option<Report> {
+        let incident = self.incident.as_ref().filter(|it| it.is_announced())?;
+        let away = self.nodes.iter().filter(|node| node.away.is_some());
+        Some(Report {
+            away: away.map(|node| node.server.clone()).collect(),
+            failing: incident.failing().map(|(target, _)| target.clone()).collect(),
+            ..incident.report.clone()
+        })
+    }
+}
