@@ -10,6 +10,7 @@ mod lookup;
 mod memory;
 mod prose;
 mod proxy;
+mod replay;
 mod report;
 mod rules;
 mod text_file;

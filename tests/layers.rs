@@ -22,8 +22,20 @@ const LAYERS: &[(&str, Layers)] = &[
             &["rules"],
             &["analyzer"],
             &["capture", "lookup", "proxy", "report"],
-            &["follow", "trace"],
+            &["follow", "replay", "trace"],
             &["cli"],
+        ],
+    ),
+    (
+        "replay",
+        &[
+            &["script"],
+            &["setup"],
+            &["stage"],
+            &["findings"],
+            &["report", "trial"],
+            &["minimize", "proof", "reproduction", "terminal"],
+            &["inquiry"],
         ],
     ),
     (

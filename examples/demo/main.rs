@@ -14,7 +14,7 @@ use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
 use mistakes::{DEVICE_PASSWORD, DEVICE_USER};
-use support::{Outcome, Proxy, Server, eventually, fixture, natsleuth};
+use support::{Generation, Outcome, Proxy, Server, eventually, fixture, natsleuth};
 
 /// Makes common NATS mistakes against a real server, and shows natsleuth's diagnoses
 #[derive(Parser)]
@@ -69,6 +69,8 @@ async fn run(options: Options) -> Result<()> {
     heading("An MQTT device joins an account limited to 3 streams", &told);
     stage.show("mqtt-setup-failed/max-streams").await?;
 
+    prove_fix().await?;
+
     if options.web {
         println!("The live page is at http://{}/", proxy.http_addr());
         println!("Your own clients can connect to {}. Ctrl-C ends the demo.\n", proxy.url());
@@ -106,6 +108,23 @@ async fn find_lost_order(server: &Server) -> Result<()> {
         "the order was not found: {story}"
     );
     println!("$ natsleuth follow shop.pcapng --contains 4711\n{}\n", story.stdout.trim());
+    Ok(())
+}
+
+/// The rollup once more, recorded on a server that has not seen it yet.
+async fn prove_fix() -> Result<()> {
+    let (folder, server) = (tempfile::tempdir()?, Server::start());
+    let capture = folder.path().join("prices.pcapng");
+    let proxy = Proxy::builder(server.addr()).flag("--capture", &capture).start();
+    let told = mistakes::roll_up(proxy.connect("pricing").await).await?;
+    proxy.stop().assert_success();
+
+    heading("The rollup again, replayed without its fix and with it", &told);
+    let mut replay = natsleuth();
+    replay.envs([colour()]).env("NATS_SERVER", Generation::Latest.binary());
+    let proof = Outcome::of(replay.arg("replay").arg(&capture).arg("--apply-fixes"));
+    ensure!(proof.status.success() && proof.stdout.contains("; 1 fixed"), "no proof: {proof}");
+    println!("$ natsleuth replay prices.pcapng --apply-fixes\n{}\n", proof.stdout.trim());
     Ok(())
 }
 

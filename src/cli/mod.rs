@@ -18,6 +18,7 @@ mod offline;
 mod proxy;
 mod redact;
 mod relay_flags;
+mod replay;
 mod report_flags;
 mod result_file;
 mod run;
@@ -49,6 +50,7 @@ Examples:
   natsleuth proxy                              Then point clients at nats://127.0.0.1:14222
   natsleuth analyze incident.pcap              The same diagnoses, from tcpdump's file
   natsleuth follow in.pcap --contains 4711     Where one message went, and why not further
+  natsleuth replay in.pcap --apply-fixes       Its faults on a scratch server, and their fixes
   natsleuth run --fail-on error -- make test   Fail a test suite that misuses NATS
   natsleuth explain 10071                      What an error means, and what to do";
 
@@ -79,6 +81,8 @@ enum Command {
     Flows(Box<flows::Args>),
     /// Tell what became of chosen messages: who got them, and why the others did not
     Follow(Box<follow::Args>),
+    /// Play captures against a scratch server, to reproduce their findings and prove the fixes
+    Replay(Box<replay::Args>),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
     /// Explain a rule, an error code or an error text; alone, list the rules
@@ -102,6 +106,7 @@ impl Command {
             Self::Trace(args) => trace::execute(*args, console),
             Self::Flows(args) => flows::execute(*args, console),
             Self::Follow(args) => follow::execute(*args, console),
+            Self::Replay(args) => replay::execute(&args, console),
             Self::Redact(args) => redact::execute(args, console),
             Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),

@@ -29,7 +29,7 @@ pub struct Ignore {
 }
 
 impl Ignore {
-    fn covers(&self, diagnosis: &Diagnosis) -> bool {
+    pub fn covers(&self, diagnosis: &Diagnosis) -> bool {
         let finding = &diagnosis.finding;
         let fact = |key| finding.facts.get(key).and_then(Value::as_str);
         let client = finding.client.as_ref().and_then(|client| client.name.as_deref());

@@ -53,13 +53,25 @@ enum Entry<T> {
 }
 
 /// Configurations supplied from outside the traffic. They hold for every account, by name.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SuppliedConfigs {
     streams: HashMap<Name, Known<StreamInfo>>,
     consumers: BTreeMap<(Name, Name), Known<ConsumerInfo>>,
 }
 
 impl SuppliedConfigs {
+    pub fn streams(&self) -> impl Iterator<Item = &StreamInfo> {
+        self.streams.values().map(|known| &*known.info)
+    }
+
+    pub fn stream(&self, name: &str) -> Option<&StreamInfo> {
+        self.streams.get(name).map(|known| &*known.info)
+    }
+
+    pub fn consumer(&self, stream: &str, name: &str) -> Option<&ConsumerInfo> {
+        self.consumers.get(&(stream.into(), name.into())).map(|known| &*known.info)
+    }
+
     pub fn add_stream(&mut self, info: StreamInfo) {
         self.streams.insert(info.config.name.clone(), from_file(info));
     }

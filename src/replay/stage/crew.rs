@@ -1,0 +1,230 @@
+//! Does a replay's chores and applies its fixes, and adapts the clients' requests to both.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+
+use ahash::{AHashMap, AHashSet};
+use anyhow::Result;
+use serde_json::Value;
+
+use super::aliases::Aliases;
+use super::backstage::Backstage;
+use super::fixes::Fix;
+use super::login::Access;
+use crate::analyzer::SuppliedConfigs;
+use crate::replay::script::{Answer, Message, Refusal, StepId, text};
+use crate::replay::setup::{AccountId, Chore, Plan, Task};
+use crate::time::Time;
+use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::header;
+
+/// Of the chores that fail, this many are told.
+const MOST_FAILURES: usize = 10;
+
+pub struct Crew<'a> {
+    plan: &'a Plan,
+    access: &'a Access,
+    backstage: BTreeMap<AccountId, Backstage>,
+    pub aliases: Aliases,
+    pub fixes: Vec<Fix>,
+    pub known: SuppliedConfigs,
+    /// What could not be set up, in sentences.
+    pub failures: Vec<String>,
+    /// The last messages of batches that their clients gave up on being refused. With a fix the
+    /// client would have gone on, so these commit.
+    cut_short: AHashSet<StepId>,
+    /// A stream or consumer may have been created since the fixes were last tried.
+    has_news: bool,
+}
+
+async fn backstage_in<'b>(
+    all: &'b mut BTreeMap<AccountId, Backstage>,
+    access: &Access,
+    account: AccountId,
+) -> Result<&'b mut Backstage> {
+    Ok(match all.entry(account) {
+        Entry::Occupied(open) => open.into_mut(),
+        Entry::Vacant(place) => place.insert(Backstage::open(access, account).await?),
+    })
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        access: &'a Access,
+        aliases: Aliases,
+        fixes: Vec<Fix>,
+        known: SuppliedConfigs,
+    ) -> Self {
+        let (backstage, failures) = Default::default();
+        Self {
+            plan,
+            access,
+            backstage,
+            aliases,
+            fixes,
+            known,
+            failures,
+            cut_short: cut_short(plan),
+            has_news: true,
+        }
+    }
+
+    pub async fn server_version(&mut self) -> Result<Option<String>> {
+        Ok(self.backstage(0).await?.info.version.clone())
+    }
+
+    pub async fn carry_out(&mut self, Chore { account, task, .. }: &Chore) -> Result<()> {
+        let failure = match task {
+            Task::Call(request) => {
+                let request = self.adapted(*account, request.clone(), None);
+                let (subject, backstage) =
+                    (request.subject.clone(), self.backstage(*account).await?);
+                let refusal = backstage.call(request).await?.err();
+                self.has_news = true;
+                refusal.map(|refusal| format!("{subject} got {refusal}"))
+            }
+            Task::Store { stream, sequence, message } => {
+                match self.backstage(*account).await?.request(message.clone()).await? {
+                    Answer::Stored(ack) => {
+                        self.aliases.stored(*account, stream, *sequence, ack.seq);
+                        None
+                    }
+                    answer => answer.refusal().map(|it| format!("a message for {stream} got {it}")),
+                }
+            }
+            Task::Publish(message) => {
+                return self.backstage(*account).await?.publish(message.clone()).await;
+            }
+            Task::Listen(subject) => {
+                return self.backstage(*account).await?.listen(subject.clone()).await;
+            }
+        };
+        let is_new =
+            |it: &String| !self.failures.contains(it) && self.failures.len() < MOST_FAILURES;
+        let failure = failure.filter(is_new);
+        self.failures.extend(failure);
+        Ok(())
+    }
+
+    async fn backstage(&mut self, account: AccountId) -> Result<&mut Backstage> {
+        backstage_in(&mut self.backstage, self.access, account).await
+    }
+
+    /// Applies the fixes that are due by `now` and whose stream or consumer exists.
+    pub async fn apply_fixes(&mut self, now: Time) -> Result<()> {
+        let has_news = std::mem::take(&mut self.has_news);
+        for fix in
+            self.fixes.iter_mut().filter(|it| it.is_due(now) && (has_news || !it.is_update()))
+        {
+            let backstage = backstage_in(&mut self.backstage, self.access, fix.account).await?;
+            fix.apply(backstage, &self.aliases, &mut self.known).await?;
+        }
+        Ok(())
+    }
+
+    /// A publish of the script as this server needs it. Chores have no step.
+    pub fn adapted(
+        &mut self,
+        account: AccountId,
+        mut message: Message,
+        step: Option<StepId>,
+    ) -> Message {
+        let answer = step.and_then(|step| self.plan.script.answers(step).next()).map(|(_, it)| it);
+        let call = message
+            .api()
+            .and_then(|api| Some((api.operation, text(api.stream?), api.consumer.map(text))));
+        match (call, &answer) {
+            (Some((Operation::Pull, ..)), _) => {}
+            (Some((operation, stream, consumer)), _) => {
+                let recorded = message.json();
+                let mut body = recorded.clone();
+                self.aliases.translate_body(account, &stream, operation, &mut body);
+                if let Some(config) = configuration(operation, &mut body) {
+                    if self.plan.server.is_clustered()
+                        || !matches!(answer, Some(Answer::Refused(_)))
+                    {
+                        fit_one_server(config);
+                    }
+                    let consumer = (operation == Operation::ConsumerCreate).then(|| {
+                        consumer.or_else(|| created_name(answer.as_ref()?)).unwrap_or_default()
+                    });
+                    for fix in self.fixes.iter_mut().filter(|_| step.is_some()) {
+                        fix.amend(account, &stream, consumer.as_deref(), config);
+                    }
+                }
+                if body != recorded {
+                    message.body = body.to_string().into();
+                }
+            }
+            (None, Some(Answer::Stored(ack))) => {
+                self.aliases.translate_publish(account, &ack.stream, &mut message)
+            }
+            (None, Some(Answer::Refused(Refusal { stream: Some(stream), .. }))) => {
+                self.aliases.translate_publish(account, stream, &mut message);
+            }
+            (None, _) => {}
+        }
+        if !self.fixes.is_empty() && step.is_some_and(|step| self.cut_short.contains(&step)) {
+            message.add_header(header::BATCH_COMMIT, "1");
+        }
+        self.aliases.translate_subject(&mut message);
+        message
+    }
+
+    /// Learns what the server called a consumer, or where it stored a message, this time.
+    pub fn compare(
+        &mut self,
+        account: AccountId,
+        request: &Message,
+        recorded: &Message,
+        live: &Message,
+    ) {
+        match (Answer::of(request, recorded), Answer::of(request, live)) {
+            (Answer::Stored(was), Answer::Stored(is)) if !was.duplicate && !is.duplicate => {
+                self.aliases.stored(account, &was.stream, was.seq, is.seq);
+            }
+            (was, is) => {
+                if let Some((was, is)) = created_name(&was).zip(created_name(&is)) {
+                    self.aliases.name_consumer(&was, &is);
+                }
+            }
+        }
+    }
+}
+
+fn cut_short(plan: &Plan) -> AHashSet<StepId> {
+    let (mut open, mut ends) = (AHashMap::new(), Vec::new());
+    for (id, step) in plan.script.steps.iter().enumerate() {
+        let Some(message) = step.published() else { continue };
+        let Some(batch) = message.header(header::BATCH_ID) else { continue };
+        let mut earlier = open.remove(&(step.lane, batch));
+        ends.extend(earlier.take_if(|_| message.header(header::BATCH_SEQUENCE) == Some("1")));
+        let is_refused = earlier.is_some_and(|(_, was)| was) || plan.script.refusal(id).is_some();
+        if message.header(header::BATCH_COMMIT).is_none() {
+            open.insert((step.lane, batch), (id, is_refused));
+        }
+    }
+    let ends = ends.into_iter().chain(open.into_values());
+    ends.filter_map(|(last, is_refused)| is_refused.then_some(last)).collect()
+}
+
+fn created_name(answer: &Answer) -> Option<String> {
+    let Answer::Api(info) = answer else { return None };
+    info.get("stream_name").and(info["name"].as_str()).map(String::from)
+}
+
+fn configuration(operation: Operation, body: &mut Value) -> Option<&mut Value> {
+    match operation {
+        Operation::StreamCreate | Operation::StreamUpdate => Some(body),
+        Operation::ConsumerCreate => body.get_mut("config"),
+        _ => None,
+    }
+}
+
+fn fit_one_server(config: &mut Value) {
+    let Some(config) = config.as_object_mut() else { return };
+    if config.get("num_replicas").and_then(Value::as_u64) > Some(1) {
+        config.insert("num_replicas".into(), 1.into());
+    }
+    config.remove("placement");
+}

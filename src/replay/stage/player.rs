@@ -1,0 +1,234 @@
+//! Plays a script's steps in their order and at their times.
+//!
+//! Each receipt is waited for before anything later is sent, on any connection, so that whatever
+//! followed from it in the capture does again.
+
+use std::time::Duration;
+
+use ahash::AHashSet;
+use anyhow::Result;
+use indicatif::ProgressBar;
+use jiff::SignedDuration;
+use tokio::time::Instant;
+
+use super::aliases::Aliases;
+use super::clock::{Clock, wall_clock};
+use super::crew::Crew;
+use super::fixes::Fix;
+use super::login::Access;
+use super::performance::{Limits, Performance};
+use crate::analyzer::{Side, SuppliedConfigs};
+use crate::replay::script::{Event, Lane, Op, Protocol, Script, Step, StepId};
+use crate::replay::setup::{BEFOREHAND, Plan};
+use crate::time::Time;
+use crate::wire::jetstream::api::Operation;
+
+/// How long past its time a receipt is waited for: one that the server owes, a copy of a message,
+/// which a fix is often meant to prevent, and any other.
+const OWED: Duration = Duration::from_secs(5);
+const COPY: Duration = Duration::from_millis(100);
+const LIKELY: Duration = Duration::from_millis(400);
+
+/// A step, or a chore, by its place in the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Item {
+    Chore(usize),
+    Step(StepId),
+}
+
+/// How one run departs from the plan.
+#[derive(Clone, Default)]
+pub struct Variation {
+    pub fixes: Vec<Fix>,
+    /// Neither done nor waited for.
+    pub left_out: AHashSet<Item>,
+    /// When it ends, if that is before the script does.
+    pub until: Option<Time>,
+}
+
+/// What came of one run.
+pub struct Take {
+    pub transcript: Script,
+    /// For each step of the script that happened, its place in the transcript.
+    pub played: Vec<Option<StepId>>,
+    pub aliases: Aliases,
+    pub fixes: Vec<Fix>,
+    /// The supplied configurations, as the fixes left them.
+    pub known: SuppliedConfigs,
+    /// What could not be set up.
+    pub failures: Vec<String>,
+    pub server_version: Option<String>,
+    pub lag: Duration,
+}
+
+struct Player<'a> {
+    plan: &'a Plan,
+    run: Performance<'a>,
+    /// The last step that was sent, until the server is known to have read it.
+    unconfirmed: Option<StepId>,
+    /// Connections whose last receipt did not come. Their next is not waited for.
+    astray: AHashSet<Lane>,
+}
+
+impl Variation {
+    /// What is to be done or awaited, in order, and when.
+    pub fn timeline(&self, plan: &Plan) -> Vec<(Time, Item)> {
+        let chores = plan.chores.iter().enumerate().map(|(id, it)| (it.at, Item::Chore(id)));
+        let start = plan.script.start();
+        let steps = plan.script.steps.iter().enumerate().map(|(id, step)| {
+            let is_older = matches!(step.event, Event::Opened) && plan.roles[step.lane].needs_login;
+            (if is_older { start } else { step.time }, Item::Step(id))
+        });
+        let is_kept = |(time, item): &(Time, Item)| {
+            !self.left_out.contains(item) && self.until.is_none_or(|until| *time <= until)
+        };
+        let mut timeline = Vec::from_iter(chores.chain(steps).filter(is_kept));
+        timeline.sort_unstable();
+        timeline
+    }
+}
+
+pub async fn play(
+    plan: &Plan,
+    access: &Access,
+    variation: &Variation,
+    known: SuppliedConfigs,
+    limits: Limits,
+    progress: &ProgressBar,
+) -> Result<Take> {
+    let timeline = variation.timeline(plan);
+    let (setup, timeline) =
+        timeline.split_at(timeline.partition_point(|(at, _)| *at == BEFOREHAND));
+    let end = variation.until.unwrap_or(plan.script.end);
+    let start = timeline.first().map_or(end, |(time, _)| *time);
+    let nanos = |time: Time| SignedDuration::from_nanos(time.unix_nanos() as i64);
+    let aliases = Aliases::delayed_by(nanos(wall_clock()).saturating_sub(nanos(start)));
+    let mut crew = Crew::new(plan, access, aliases, variation.fixes.clone(), known);
+    let server_version = crew.server_version().await?;
+    let run = Performance::new(plan, access, crew, start, limits);
+    let mut player = Player { plan, run, unconfirmed: None, astray: AHashSet::new() };
+    for (_, item) in setup {
+        player.perform(BEFOREHAND, *item).await?;
+    }
+    player.run.crew.apply_fixes(BEFOREHAND).await?;
+    player.run.clock = Clock::starting_at(start);
+
+    progress.set_length((end - start).as_millis() as u64);
+    let mut previous = start;
+    for &(time, item) in timeline {
+        player.run.clock.limit_pause(previous, time, limits.longest_pause);
+        player.perform(time, item).await?;
+        progress.set_position((time - start).as_millis() as u64);
+        previous = time;
+    }
+    player.run.clock.limit_pause(previous, end, limits.longest_pause);
+    player.wait_until(end, None).await?;
+
+    let Performance { mut cast, crew, clock, played, .. } = player.run;
+    cast.transcript.end = clock.time_of(Instant::now());
+    let Crew { aliases, fixes, known, failures, .. } = crew;
+    let (transcript, lag) = (cast.transcript, clock.lag);
+    Ok(Take { transcript, played, aliases, fixes, known, failures, server_version, lag })
+}
+
+impl Player<'_> {
+    async fn perform(&mut self, time: Time, item: Item) -> Result<()> {
+        let id = match item {
+            Item::Step(id) => id,
+            Item::Chore(id) => {
+                self.wait_until(time, None).await?;
+                return self.run.crew.carry_out(&self.plan.chores[id]).await;
+            }
+        };
+        let Step { lane, event, .. } = &self.plan.script.steps[id];
+        match event {
+            Event::Received(_) | Event::Closed { by: Side::Server, .. } => self.expect(id).await?,
+            Event::Opened => {
+                self.wait_until(time, None).await?;
+                self.run.cast.connect(*lane, &self.run.clock).await?;
+                self.unconfirmed = Some(id).filter(|_| self.plan.roles[*lane].needs_login);
+            }
+            Event::Sent(op) => {
+                self.run.think(id).await?;
+                self.wait_until(time, Some(*lane)).await?;
+                self.run.crew.apply_fixes(time).await?;
+                self.run.send(id);
+                let can_wait = matches!(op, Op::Pub(message) if message.acked().is_some());
+                let is_nats = self.plan.script.connections[*lane].protocol == Protocol::Nats;
+                if is_nats && !can_wait && self.run.played[id].is_some() {
+                    self.unconfirmed = Some(id);
+                }
+            }
+            Event::Closed { how, .. } => {
+                self.wait_until(time, None).await?;
+                self.run.cast.close(*lane, *how, &self.run.clock);
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the time, and until the server has read what any connection but `next` has sent.
+    /// It reads each on a thread of its own, and would otherwise take them in any order.
+    async fn wait_until(&mut self, time: Time, next: Option<Lane>) -> Result<()> {
+        let sender = self.unconfirmed.map(|id| self.plan.script.steps[id].lane);
+        if let Some(lane) = sender.filter(|_| sender != next) {
+            self.unconfirmed = None;
+            self.run.cast.flush(lane);
+            self.run.run_until(Instant::now() + OWED, |run| !run.cast.is_flushing(lane)).await?;
+        }
+        self.run.run_until(self.run.clock.due(time), |_| false).await?;
+        self.run.clock.keep_up(time, Instant::now());
+        self.run.now = time;
+        Ok(())
+    }
+
+    async fn expect(&mut self, id: StepId) -> Result<()> {
+        let step = &self.plan.script.steps[id];
+        self.run.now = step.time;
+        let Some(patience) = self.patience(id, step) else { return Ok(()) };
+        let deadline = self.run.clock.due(step.time) + patience;
+        let is_over =
+            |run: &Performance<'_>| run.played[id].is_some() || !run.cast.is_connected(step.lane);
+        self.run.run_until(deadline, is_over).await?;
+        match self.run.heard.get(&id) {
+            Some(at) => {
+                self.run.clock.keep_up(step.time, *at);
+                if let Some(answer) = self.plan.script.effects(id).last() {
+                    self.run.clock.hold_until(self.plan.script.steps[*answer].time);
+                }
+                self.astray.remove(&step.lane);
+                self.unconfirmed.take_if(|sent| step.cause == Some(*sent));
+            }
+            None => {
+                self.run.clock.waited_in_vain(step.time);
+                self.astray.insert(step.lane);
+            }
+        }
+        Ok(())
+    }
+
+    /// How long past its time a receipt is waited for. `None` if it is not expected at all.
+    fn patience(&self, id: StepId, step: &Step) -> Option<Duration> {
+        let is_unasked = step.cause.is_some_and(|request| self.run.played[request].is_none());
+        if is_unasked || !self.run.cues.is_cue(id) {
+            return None;
+        }
+        let request = step.cause.and_then(|request| self.plan.script.steps[request].published());
+        let is_pull =
+            request.and_then(|it| it.api()).is_some_and(|api| api.operation == Operation::Pull);
+        Some(match &step.event {
+            Event::Received(Op::Pong) if self.run.cast.awaits_pong(step.lane) => OWED,
+            Event::Received(Op::Info(_)) if self.run.cast.awaits_greeting(step.lane) => OWED,
+            Event::Received(Op::Pong | Op::Info(_)) => return None,
+            _ if self.astray.contains(&step.lane) => Duration::ZERO,
+            Event::Received(Op::Raw(_)) => OWED,
+            _ if request.is_some() && !is_pull => OWED,
+            Event::Received(Op::Msg(it))
+                if it.delivery().is_some_and(|it| it.numbers.count > 1) =>
+            {
+                COPY
+            }
+            _ => LIKELY,
+        })
+    }
+}

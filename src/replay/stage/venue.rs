@@ -1,0 +1,133 @@
+//! Where a replay is played: on a scratch server, or on one that the user names.
+
+use std::collections::BTreeSet;
+use std::net::ToSocketAddrs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::backstage::Backstage;
+use super::login::Access;
+use super::scratch::Scratch;
+use crate::prose::counted;
+use crate::replay::setup::{Plan, api_request};
+use crate::wire::jetstream::api::Operation;
+
+pub enum Venue {
+    /// This program is started afresh for each run.
+    Scratch(PathBuf),
+    Given {
+        access: Access,
+        allows_streams: bool,
+    },
+}
+
+/// A server for one run.
+pub enum Booking {
+    Scratch(Box<Scratch>),
+    /// With the streams that the run may create, and must not leave.
+    Given(Access, BTreeSet<String>),
+}
+
+impl Venue {
+    pub fn scratch(program: PathBuf) -> Result<Self> {
+        if let Err(error) = Command::new(&program).arg("--version").output() {
+            bail!(
+                "cannot run {} ({}); get one from https://github.com/nats-io/nats-server/releases \
+                 and put it on the PATH or in NATS_SERVER, or use --server URL",
+                program.display(),
+                error.kind()
+            );
+        }
+        Ok(Self::Scratch(program))
+    }
+
+    /// No error quotes the URL, which may hold a password.
+    pub fn at(url: &str, allows_streams: bool) -> Result<Self> {
+        const FORM: &str = "--server takes nats://[USER:PASSWORD@]HOST:PORT";
+        let scheme = if url.contains("://") { "" } else { "nats://" };
+        let url = Url::parse(&format!("{scheme}{url}")).ok().context(FORM)?;
+        let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();
+        ensure!(url.scheme() == "nats" && is_bare, FORM);
+        let address = format!("{}:{}", url.host_str().context(FORM)?, url.port().unwrap_or(4222));
+        let addresses = address.to_socket_addrs().context("cannot find the host of --server")?;
+        let nats = addresses.min_by_key(|it| it.is_ipv6()).context(FORM)?;
+        let login = match (url.username(), url.password()) {
+            ("", _) => vec![],
+            (token, None) => vec![("auth_token", token)],
+            (user, Some(password)) => vec![("user", user), ("pass", password)],
+        };
+        let decoded = |text| Value::from(percent_decode_str(text).decode_utf8_lossy());
+        let login =
+            Map::from_iter(login.into_iter().map(|(key, text)| (key.into(), decoded(text))));
+        let access = Access { nats, mqtt: None, logins: vec![login], is_scratch: false };
+        Ok(Self::Given { access, allows_streams })
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        matches!(self, Self::Scratch(_))
+    }
+
+    pub async fn book(&self, plan: &Plan) -> Result<Booking> {
+        match self {
+            Self::Scratch(program) => {
+                Ok(Booking::Scratch(Box::new(Scratch::start(program, &plan.server).await?)))
+            }
+            Self::Given { access, allows_streams } => {
+                let existing = streams(access).await.context("cannot use --server")?;
+                ensure!(
+                    existing.is_empty() || *allows_streams,
+                    "the server already has {}, and the capture's requests could change or delete \
+                     what it holds; use an empty server, or --allow-streams",
+                    counted(existing.len() as u64, "stream")
+                );
+                Ok(Booking::Given(access.clone(), &plan.streams - &existing))
+            }
+        }
+    }
+}
+
+impl Booking {
+    pub fn access(&self) -> &Access {
+        match self {
+            Self::Scratch(scratch) => &scratch.access,
+            Self::Given(access, _) => access,
+        }
+    }
+
+    pub async fn clear_up(self) -> Result<()> {
+        match self {
+            Self::Scratch(scratch) => scratch.stop().await,
+            Self::Given(access, created) => {
+                let mut backstage = Backstage::open(&access, 0).await?;
+                for stream in created.intersection(&streams(&access).await?) {
+                    let delete = api_request(Operation::StreamDelete, &[stream], &Value::Null);
+                    if let Err(refusal) = backstage.call(delete).await? {
+                        tracing::warn!("cannot remove the replay's stream {stream:?}: {refusal:?}");
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Empty on a server without JetStream.
+async fn streams(access: &Access) -> Result<BTreeSet<String>> {
+    let (mut backstage, mut names) = (Backstage::open(access, 0).await?, BTreeSet::new());
+    let mut has_more = backstage.info.jetstream;
+    while has_more {
+        let offset = names.len();
+        let request = api_request(Operation::StreamNames, &[], &json!({"offset": offset}));
+        let page = backstage.call(request).await?;
+        let page = page.map_err(|refusal| anyhow!("it lists no streams: {refusal}"))?;
+        let listed = page["streams"].as_array().into_iter().flatten();
+        names.extend(listed.filter_map(Value::as_str).map(String::from));
+        has_more = names.len() > offset;
+    }
+    Ok(names)
+}

@@ -1,0 +1,75 @@
+//! One run from start to end: a server, the play, and the analysis of its traffic.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use indicatif::ProgressBar;
+use tokio_util::sync::CancellationToken;
+
+use super::findings::{Collector, Fault};
+use super::setup::Plan;
+use super::stage::{self, Limits, Take, Variation, Venue};
+use crate::analyzer::{Analyzer, Premises, Replay, Settings, SuppliedConfigs};
+use crate::memory::Memory;
+
+/// What all runs of one capture have in common.
+pub struct Bench {
+    pub plan: Plan,
+    pub venue: Venue,
+    pub limits: Limits,
+    pub known: SuppliedConfigs,
+    pub premises: Premises,
+    pub memory: Memory,
+    /// Ends the runs that are under way, which still clear up.
+    pub interrupt: CancellationToken,
+}
+
+pub struct Trial {
+    pub take: Take,
+    pub faults: Vec<Fault>,
+}
+
+impl Bench {
+    /// Fails if `stop` is cancelled.
+    pub async fn run(
+        &self,
+        variation: &Variation,
+        stop: &CancellationToken,
+        progress: &ProgressBar,
+    ) -> Result<Trial> {
+        let booking = self.venue.book(&self.plan).await?;
+        let known = self.known.clone();
+        let play =
+            stage::play(&self.plan, booking.access(), variation, known, self.limits, progress);
+        let take = stop.run_until_cancelled(play).await;
+        let cleared = booking.clear_up().await;
+        let take = take.ok_or_else(|| anyhow!("interrupted"))??;
+        cleared?;
+
+        let collector = Arc::new(Collector::default());
+        let (given, premises, memory) = (take.known.clone(), self.premises, self.memory.clone());
+        let settings = Settings { given, premises, memory, ..Settings::default() };
+        let analyzer = Analyzer::new(settings, collector.clone());
+        // Other runs may be playing on this thread, and must keep their timing.
+        let analysis = tokio::task::spawn_blocking(move || {
+            let mut analysis = Replay::new(analyzer);
+            take.transcript.records(|record| analysis.feed(record));
+            analysis.finish(take.transcript.end);
+            take
+        });
+        let take = analysis.await?;
+        Ok(Trial { faults: collector.faults(&self.plan, &take.aliases), take })
+    }
+}
+
+impl Trial {
+    pub fn shows(&self, fault: &Fault) -> bool {
+        self.faults.iter().any(|own| own.is(fault))
+    }
+
+    /// Its warnings and errors that are not among `others`.
+    pub fn problems_beyond<'a>(&'a self, others: &'a [Fault]) -> impl Iterator<Item = &'a Fault> {
+        let is_known = |own: &Fault| others.iter().any(|it| it.is_problem() && it.is(own));
+        self.faults.iter().filter(move |own| own.is_problem() && !is_known(own))
+    }
+}
