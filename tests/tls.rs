@@ -327,6 +327,41 @@ async fn a_stalled_handshake_is_cut() {
 }
 
 #[tokio::test]
+async fn a_frozen_server_is_not_a_tls_mistake() {
+    let pki = Pki::new();
+    let server = pki.server("");
+    server.signal(support::Signal::STOP);
+    let proxies = [pki.towards_clients(Proxy::builder(server.addr())), pki.both_sides(&server)]
+        .map(|builder| builder.flag("--handshake-timeout", "1s").start());
+    for (proxy, is_in_doubt) in proxies.into_iter().zip([true, false]) {
+        let _client = TcpStream::connect(proxy.addr()).await.unwrap();
+        let silent = proxy.expect("upstream-unreachable", "silent").await;
+        assert_eq!(silent.says("waits for the client to speak first"), is_in_doubt, "{silent}");
+        proxy.stop().assert_only(&["upstream-unreachable"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_gives_up_on_a_client_that_waits_for_info_wants_tls_first() {
+    let pki = Pki::new();
+    let config = pki.tls_block("handshake_first: true").replace("timeout: 30", "timeout: 2");
+    let server = Server::builder().config(config).start();
+    let proxies =
+        [Proxy::start(&server), pki.towards_clients(Proxy::builder(server.addr())).start()];
+    // A busy machine can move the server's close out of the time in which it is evidence.
+    let tries = proxies.iter().map(|proxy| {
+        support::eventually(async || {
+            let mut client = TcpStream::connect(proxy.addr()).await.unwrap();
+            _ = tokio::io::AsyncReadExt::read(&mut client, &mut [0]).await;
+            proxy.diagnoses().into_iter().find(|it| it.is("tls-failed", "server"))
+        })
+    });
+    for found in futures_util::future::join_all(tries).await {
+        found.expect("tls-failed").assert_fix("`handshake_first`");
+    }
+}
+
+#[tokio::test]
 async fn the_mqtt_port_takes_tls_to_a_server_with_or_without() {
     const CONNECT: &[u8] = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01a";
     const ACCEPTED: &[u8] = b"\x20\x02\x00\x00";

@@ -14,10 +14,11 @@ use super::dial::{Dialer, Dialled};
 use super::protocol::Protocol;
 use super::proxy_header::{Accepting, ProxyHeader, unmapped};
 use super::relay::Relay;
+use super::silence::{Greeting, Progress};
 use super::tap::Observer;
 use super::timed_tap::TimedTap;
 use super::tls::{Failure, Legs, Negotiation, Tls};
-use crate::analyzer::{DialOutcome, FailedDial, Opened};
+use crate::analyzer::{DialFailure, DialOutcome, FailedDial, Opened};
 
 /// The system's default is two hours. Its interval and count of probes are left as they are.
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
@@ -59,20 +60,25 @@ pub async fn serve<O: Observer>(
     }
 }
 
+/// Returns once the server has begun to answer.
 async fn open<O: Observer>(
     context: &ConnectionContext<O>,
     dialer: &Dialer,
     client: TcpStream,
     address: SocketAddr,
 ) -> io::Result<Option<Box<Relay<O::Tap>>>> {
+    let dial_failed = |attempts, outcome| {
+        let dial = FailedDial { client: unmapped(address), attempts, outcome };
+        context.observer.dial_failed(context.clock.now(), dial);
+    };
     let (dialled, attempts) = dialer.dial().await;
     if !attempts.is_empty() {
         let outcome =
             if dialled.is_some() { DialOutcome::Rerouted } else { DialOutcome::TurnedAway };
-        let dial = FailedDial { client: unmapped(address), attempts, outcome };
-        context.observer.dial_failed(context.clock.now(), dial);
+        dial_failed(attempts, outcome);
     }
-    let Some(Dialled { socket: server, address: server_address, upstream }) = dialled else {
+    let Some(Dialled { socket: server, address: server_address, upstream, standing }) = dialled
+    else {
         return Ok(None);
     };
     prepare(&client).await?;
@@ -91,22 +97,30 @@ async fn open<O: Observer>(
     let mut tap = TimedTap::new(context.observer.open(context.clock.now(), opened), context.clock);
     let hide_cluster_urls = config.hide_cluster_urls && is_nats;
     let proxy_header = proxy_header.as_ref();
+    let report = &|was_prompted| {
+        let attempt = upstream.attempt(Some(server_address), DialFailure::Silent { was_prompted });
+        dial_failed(vec![attempt], DialOutcome::LeftWaiting);
+    };
+    let (protocol, progress) = (dialer.protocol, Progress::default());
+    let greeting = &Greeting { protocol, server: server_address, standing, report, progress };
     let negotiation = context.tls.as_ref().map(|tls| Negotiation {
         tls,
         upstream,
         hide_cluster_urls,
         proxy_header,
+        greeting,
     });
     let legs = match negotiation.filter(Negotiation::is_needed) {
-        Some(negotiation) => negotiation.run(dialer.protocol, client, server, &mut tap).await,
+        Some(negotiation) => negotiation.run(protocol, client, server, &mut tap).await,
         None => pass_through(client, server, proxy_header).await,
     };
     match legs {
         Ok(legs) => {
-            Ok(Some(Box::new(Relay::new(legs, hide_cluster_urls, config.half_close_timeout, tap))))
+            let relay = Relay::new(legs, hide_cluster_urls, config.half_close_timeout, tap);
+            Ok(Box::new(relay).begin(greeting).await)
         }
         Err(failure) => {
-            tap.feed(failure.as_input());
+            failure.as_input().into_iter().for_each(|input| tap.feed(input));
             Ok(None)
         }
     }

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use super::config::Route;
 use super::failures::{self, Counters};
 use super::protocol::Protocol;
+use super::silence::Standing;
 use super::throttle::Throttle;
 use super::upstream::Upstream;
 use crate::analyzer::{Attempt, DialFailure};
@@ -22,7 +23,7 @@ const ITSELF: &str = "it is this proxy's own address, so traffic would loop";
 /// Spreads the connections of one listener over its upstreams.
 pub struct Dialer {
     pub protocol: Protocol,
-    upstreams: Vec<(Upstream, Throttle)>,
+    upstreams: Vec<(Upstream, Standing, Throttle)>,
     turn: AtomicUsize,
     timeout: Duration,
     /// Everything this process listens on.
@@ -35,13 +36,19 @@ pub struct Dialled<'a> {
     pub socket: TcpStream,
     pub address: SocketAddr,
     pub upstream: &'a Upstream,
+    /// `None` for an only upstream.
+    pub standing: Option<&'a Standing>,
 }
 
 impl Dialer {
     pub fn new(route: &Route, all: &[Route], timeout: Duration, counters: Arc<Counters>) -> Self {
         Self {
             protocol: route.protocol,
-            upstreams: route.upstreams.iter().map(|u| (u.clone(), Throttle::default())).collect(),
+            upstreams: route
+                .upstreams
+                .iter()
+                .map(|u| (u.clone(), Standing::default(), Throttle::default()))
+                .collect(),
             turn: AtomicUsize::new(0),
             timeout,
             listeners: all.iter().map(|route| route.listen).collect(),
@@ -51,7 +58,7 @@ impl Dialer {
 
     /// Fails if an upstream is the proxy itself. A name that does not resolve yet is let through.
     pub async fn check(&self) -> Result<()> {
-        for (upstream, _) in &self.upstreams {
+        for (upstream, ..) in &self.upstreams {
             let addresses = self.resolve(upstream).await.unwrap_or_default();
             if addresses.into_iter().any(|address| self.is_own(address)) {
                 let prefix = self.protocol.flag_prefix();
@@ -63,14 +70,19 @@ impl Dialer {
         Ok(())
     }
 
-    /// Tries each upstream once, beginning with the one whose turn it is. Also returns those that failed.
+    /// Tries each upstream once, beginning with the one whose turn it is and ending with those that are
+    /// silent. Also returns the attempts that failed.
     pub async fn dial(&self) -> (Option<Dialled<'_>>, Vec<Attempt>) {
-        let (count, mut failed) = (self.upstreams.len(), Vec::new());
-        let first = self.turn.fetch_add(1, Relaxed).checked_rem(count).unwrap_or(0);
-        for (upstream, warnings) in self.upstreams.iter().cycle().skip(first).take(count) {
+        let (silent, mut others): (Vec<_>, Vec<_>) =
+            self.upstreams.iter().partition(|(_, standing, _)| standing.is_silent());
+        let first = self.turn.fetch_add(1, Relaxed).checked_rem(others.len()).unwrap_or(0);
+        others.rotate_left(first);
+        let mut failed = Vec::new();
+        for (upstream, standing, warnings) in others.into_iter().chain(silent) {
+            let standing = Some(standing).filter(|_| self.upstreams.len() > 1);
             match self.connect(upstream).await {
                 Ok((socket, address)) => {
-                    return (Some(Dialled { socket, address, upstream }), failed);
+                    return (Some(Dialled { socket, address, upstream, standing }), failed);
                 }
                 Err((address, error)) => {
                     self.counters.failed_dials.fetch_add(1, Relaxed);
@@ -78,7 +90,13 @@ impl Dialer {
                         "cannot reach upstream {upstream}: {}",
                         self.explain(&error)
                     ));
-                    failed.push(attempt(upstream, address, &error));
+                    let failure = failure(address, &error);
+                    if let (DialFailure::TimedOut, Some(standing), Some(address)) =
+                        (&failure, standing, address)
+                    {
+                        standing.mark_silent(address, self.protocol);
+                    }
+                    failed.push(upstream.attempt(address, failure));
                 }
             }
         }
@@ -129,14 +147,13 @@ impl Dialer {
     }
 }
 
-fn attempt(upstream: &Upstream, address: Option<SocketAddr>, error: &io::Error) -> Attempt {
-    let failure = match error.kind() {
+fn failure(address: Option<SocketAddr>, error: &io::Error) -> DialFailure {
+    match error.kind() {
         _ if address.is_none() => DialFailure::Unresolved,
         io::ErrorKind::ConnectionRefused => DialFailure::Refused,
         io::ErrorKind::TimedOut => DialFailure::TimedOut,
         _ => DialFailure::Other(failures::explain(error)),
-    };
-    Attempt { host: upstream.host.clone(), port: upstream.port, address, failure }
+    }
 }
 
 /// Whether a dial of `target` would arrive at `listener`.

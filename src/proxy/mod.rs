@@ -14,6 +14,7 @@ mod protocol;
 mod proxy_header;
 mod relay;
 mod server;
+mod silence;
 mod stream;
 mod tap;
 #[cfg(test)]

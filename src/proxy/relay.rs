@@ -10,10 +10,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::flow::{Broken, Flow, Peer};
 use super::idle::IdleTimer;
+use super::protocol::Protocol;
+use super::silence::{Greeting, WAITS_FOR_TLS};
 use super::tap::Tap;
 use super::timed_tap::TimedTap;
 use super::tls::Legs;
-use crate::analyzer::{Ending, Side};
+use crate::analyzer::{Ending, Input, Side};
 
 /// How many reads a busy direction gets before other connections have their turn.
 const READS_PER_TURN: usize = 4;
@@ -59,6 +61,40 @@ impl<T: Tap> Relay<T> {
         }
     }
 
+    /// Forwards until the server has first spoken or closed. `None` if the connection ended on the way.
+    pub async fn begin(mut self: Box<Self>, greeting: &Greeting<'_>) -> Option<Box<Self>> {
+        match self.copy_greeting(greeting).await {
+            Ok(Turn::Spent) => return Some(self),
+            Ok(Turn::Ended) => {}
+            Err(Broken(side)) => self.pass_reset(side).await,
+        }
+        None
+    }
+
+    async fn copy_greeting(&mut self, greeting: &Greeting<'_>) -> Result<Turn, Broken> {
+        let has_answered = |it: &Self| it.from_server.sent() > 0 || !it.from_server.is_reading();
+        let is_prompted = |it: &Self| it.from_client.sent() > 0;
+        let owes = |it: &Self| greeting.protocol == Protocol::Nats || is_prompted(it);
+        if !greeting.is_awaited() {
+            return Ok(Turn::Spent);
+        }
+        if let Turn::Ended = self.copy_until(|it| owes(it) || has_answered(it)).await? {
+            return Ok(Turn::Ended);
+        }
+        let answered = self.copy_until(|it| {
+            if is_prompted(it) {
+                greeting.prompted();
+            }
+            has_answered(it)
+        });
+        let turn = greeting.expect(answered).await?;
+        let has_left = self.from_server.sent() == 0 && !self.from_server.is_open();
+        if has_left && self.from_client.is_open() && greeting.was_waiting_for_tls() {
+            self.tap.feed(Input::TlsFailed { with: Side::Server, reason: WAITS_FOR_TLS });
+        }
+        Ok(turn)
+    }
+
     /// Forwards until both sides have closed, one has reset, or one has closed and the other hangs.
     pub async fn run(mut self: Box<Self>) {
         if let Err(Broken(side)) = self.copy().await {
@@ -67,11 +103,22 @@ impl<T: Tap> Relay<T> {
     }
 
     async fn copy(&mut self) -> Result<(), Broken> {
-        // Turns are counted here because the runtime's own budget makes a write look blocked.
-        while let Turn::Spent = unconstrained(poll_fn(|cx| self.poll_turn(cx))).await? {
-            yield_now().await;
+        self.copy_until(|_| false).await.map(drop)
+    }
+
+    async fn copy_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<Turn, Broken> {
+        while !is_done(self) {
+            let turn = poll_fn(|cx| match self.poll_turn(cx) {
+                Poll::Pending if is_done(self) => Poll::Ready(Ok(Turn::Spent)),
+                turn => turn,
+            });
+            // Turns are counted here because the runtime's own budget makes a write look blocked.
+            match unconstrained(turn).await? {
+                Turn::Spent => yield_now().await,
+                Turn::Ended => return Ok(Turn::Ended),
+            }
         }
-        Ok(())
+        Ok(Turn::Spent)
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Turn, Broken>> {

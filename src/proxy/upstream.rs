@@ -1,11 +1,13 @@
 //! The address of a server, as the user wrote it.
 
 use std::fmt;
+use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow, ensure};
 use url::{Host, Url};
 
 use super::protocol::Protocol;
+use crate::analyzer::{Attempt, DialFailure};
 use crate::wire::secret;
 
 /// A server to dial. Credentials in its URL are dropped: clients log in for themselves.
@@ -42,6 +44,10 @@ impl Upstream {
             })
         };
         entries.iter().enumerate().map(parse).collect()
+    }
+
+    pub(super) fn attempt(&self, address: Option<SocketAddr>, failure: DialFailure) -> Attempt {
+        Attempt { host: self.host.clone(), port: self.port, address, failure }
     }
 
     fn parse(entry: &str, protocol: Protocol) -> Option<Self> {

@@ -25,15 +25,18 @@ pub enum Failure {
     Closed(Side, Ending),
     Tls(Side, String),
     ProxyHeader(Refused),
+    /// The server left the proxy waiting, which is not a matter of TLS.
+    Silence,
 }
 
 impl Failure {
-    pub fn as_input(&self) -> Input<'_> {
-        match *self {
+    pub fn as_input(&self) -> Option<Input<'_>> {
+        Some(match *self {
             Self::Closed(by, how) => Input::Closed { by, how },
             Self::Tls(with, ref reason) => Input::TlsFailed { with, reason },
             Self::ProxyHeader(Refused { error }) => Input::ProxyHeaderRefused { error },
-        }
+            Self::Silence => return None,
+        })
     }
 
     pub fn no_tls_offered() -> Self {

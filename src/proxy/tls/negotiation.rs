@@ -9,10 +9,11 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::Tls;
 use super::handshake::{Connector, Failure, accept, first_line, starts_tls};
-use crate::analyzer::{Input, Side};
+use crate::analyzer::{Ending, Input, Side};
 use crate::proxy::info::Info;
 use crate::proxy::protocol::Protocol;
 use crate::proxy::proxy_header::ProxyHeader;
+use crate::proxy::silence::{Greeting, WAITS_FOR_TLS};
 use crate::proxy::stream::Stream;
 use crate::proxy::tap::Tap;
 use crate::proxy::timed_tap::TimedTap;
@@ -39,6 +40,7 @@ pub struct Negotiation<'a> {
     pub upstream: &'a Upstream,
     pub hide_cluster_urls: bool,
     pub proxy_header: Option<&'a ProxyHeader<'a>>,
+    pub greeting: &'a Greeting<'a>,
 }
 
 impl Negotiation<'_> {
@@ -80,7 +82,12 @@ impl Negotiation<'_> {
                 () = sleep(SILENCE), if self.requires_server_tls() => Ok(None),
             }
         };
-        let speaker = self.in_time(Side::Server, "send INFO", who_speaks).await?;
+        let speaker = self.await_server(who_speaks).await.map_err(|failure| match failure {
+            Failure::Closed(_, Ending::Fin) if self.greeting.was_waiting_for_tls() => {
+                Failure::Tls(Side::Server, WAITS_FOR_TLS.into())
+            }
+            other => other,
+        })?;
         client_first |= speaker == Some(Side::Client);
         if let Some(header) = self.proxy_header {
             header.send(&mut server).await.map_err(Failure::ProxyHeader)?;
@@ -89,11 +96,12 @@ impl Negotiation<'_> {
         let (server, line) = if client_first && !self.has_certificate() {
             return Ok(Legs::untouched(client, server));
         } else if speaker == Some(Side::Server) {
-            let line = self.in_time(Side::Server, "send INFO", first_line(&mut server)).await?;
+            let line = self.await_server(first_line(&mut server)).await?;
             (Stream::Plain(server), line)
         } else {
-            self.handshake(Side::Server, self.connector().await?.connect_first(server)).await?
+            self.shake_server(self.connector().await?.connect_first(server)).await?
         };
+        self.greeting.heard();
         let info = Info::parse(&line).ok_or_else(Failure::no_info)?;
         self.pass_info(client, server, info, client_first, tap).await
     }
@@ -127,7 +135,7 @@ impl Negotiation<'_> {
         let line = info.into_line();
         tap.feed(Input::Bytes { from: Side::Server, bytes: &line });
         let sent = client.send(&line).map_err(Failure::reset_by(Side::Client));
-        self.in_time(Side::Client, "read INFO", sent).await?;
+        self.await_client("read INFO", sent).await?;
 
         let wants_tls = required || self.needs_tls_for_plaintext();
         self.finish(Legs { client, server }, demand, |client_tls| {
@@ -171,7 +179,7 @@ impl Negotiation<'_> {
         };
         let server = match server {
             Stream::Plain(server) if server_tls(client.is_tls()) => {
-                self.handshake(Side::Server, self.connector().await?.connect(server)).await?
+                self.shake_server(self.connector().await?.connect(server)).await?
             }
             server => server,
         };
@@ -196,7 +204,7 @@ impl Negotiation<'_> {
     }
 
     async fn demand_tls(&self, client: TcpStream) -> Result<Stream, Failure> {
-        if !self.in_time(Side::Client, "start TLS", starts_tls(&client, Side::Client)).await? {
+        if !self.await_client("start TLS", starts_tls(&client, Side::Client)).await? {
             let reason = "the client sent plaintext where TLS is required";
             return Err(Failure::Tls(Side::Client, reason.into()));
         }
@@ -208,7 +216,7 @@ impl Negotiation<'_> {
             let reason = "the client started TLS, but the proxy has no certificate (--tls-cert)";
             Failure::Tls(Side::Client, reason.into())
         })?;
-        self.handshake(Side::Client, accept(config, client)).await
+        self.await_client("finish the handshake", accept(config, client)).await
     }
 
     async fn connector(&self) -> Result<Connector, Failure> {
@@ -223,27 +231,36 @@ impl Negotiation<'_> {
         Ok(Connector { connector: self.tls.for_server.current().await.into(), name })
     }
 
-    async fn handshake<R>(
+    async fn shake_server<R>(
         &self,
-        with: Side,
-        step: impl Future<Output = Result<R, Failure>>,
+        handshake: impl Future<Output = Result<R, Failure>>,
     ) -> Result<R, Failure> {
-        self.in_time(with, "finish the handshake", step).await
+        self.greeting.prompted();
+        self.await_server(handshake).await.inspect(|_| self.greeting.heard())
     }
 
-    async fn in_time<R>(
+    async fn await_server<R>(
         &self,
-        side: Side,
+        step: impl Future<Output = Result<R, Failure>>,
+    ) -> Result<R, Failure> {
+        let in_time =
+            timeout(self.tls.settings.handshake_timeout, self.greeting.expect(step)).await;
+        in_time.unwrap_or_else(|_| {
+            self.greeting.report_silence();
+            Err(Failure::Silence)
+        })
+    }
+
+    async fn await_client<R>(
+        &self,
         task: &str,
         step: impl Future<Output = Result<R, Failure>>,
     ) -> Result<R, Failure> {
         let limit = self.tls.settings.handshake_timeout;
         timeout(limit, step).await.map_err(|_| {
-            let limit = spoken(limit);
-            Failure::Tls(
-                side,
-                format!("the {side} did not {task} within {limit} (--handshake-timeout)"),
-            )
+            let reason =
+                format!("the client did not {task} within {} (--handshake-timeout)", spoken(limit));
+            Failure::Tls(Side::Client, reason)
         })?
     }
 

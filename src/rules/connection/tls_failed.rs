@@ -32,7 +32,11 @@ causes![
 ];
 
 /// What to do, by a phrase of the reason. The first that fits is taken.
-const FIXES: [(&str, &str); 11] = [
+const FIXES: [(&str, &str); 12] = [
+    (
+        "waits for TLS first",
+        "if the server has `handshake_first`, have the client shake hands first too, or give the proxy a tls:// upstream",
+    ),
     ("--upstream-ca", "give the authority that signed the server's certificate with --upstream-ca"),
     (
         "--upstream-name",

@@ -15,7 +15,8 @@ pub static RULE: Rule = Rule {
     id: "upstream-unreachable",
     about: "A server could not be connected to",
     page: "It is said once for each server, until that is reached again. It is an error when the proxy reached none of \
-its upstreams, and so turned clients away, for 5 s; or for 1.5 s, if it had never reached one. It is a notice when the \
+its upstreams, or left a client with a silent one, and that goes on for 5 s; or for 1.5 s, if the server had never \
+been reached. It is a notice when the \
 server was back sooner, or when another upstream took the client.\n\n\
 In a capture it is always a notice, since a client may have other servers. There it takes a SYN that was answered with \
 a reset, or that had to be sent again, to an address that has spoken NATS or MQTT.",
@@ -39,6 +40,11 @@ causes![
         means: "The upstream's name has no address.",
         fix: "Correct the name, or start the container or service that has it.",
     },
+    Silent {
+        id: "silent",
+        means: "The upstream accepted the connection, and answered nothing for 3 s. One that has never spoken may also be waiting for TLS.",
+        fix: "Look for a paused process or machine.",
+    },
     DialFailed {
         id: "dial-failed",
         means: "The system gave another reason, such as no route to the host.",
@@ -54,11 +60,17 @@ causes![
 /// Long enough for a server to restart, which client libraries ride out by themselves.
 const RESTART: Duration = Duration::from_secs(5);
 
+const THAW: &str = "look for a paused or overloaded process or machine, and continue it or kill it";
+const IN_DOUBT: &str =
+    "it is frozen, or it waits for the client to speak first; the wire does not tell which";
+const IF_IT_RUNS: &str = "if it runs, check that this is its NATS client port, and whether it wants \
+    TLS first, which takes a tls:// upstream";
+
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     match event {
-        Event::Unreachable(outage) if outage.outcome == DialOutcome::TurnedAway => {
+        Event::Unreachable(outage) if costs_clients(outage) => {
             let outage = Arc::clone(outage);
-            cx.after(patience(&outage), move |cx| cx.report(turned_away(&outage, cx.now)));
+            cx.after(patience(&outage), move |cx| cx.report(unserved(&outage, cx.now)));
         }
         Event::Unreachable(outage) if outage.outcome == DialOutcome::Rerouted => {
             cx.report(unreachable(Severity::Info, outage, "; another upstream took the client"));
@@ -83,6 +95,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
+fn costs_clients(outage: &Outage) -> bool {
+    matches!(outage.outcome, DialOutcome::TurnedAway | DialOutcome::LeftWaiting)
+}
+
 fn patience(outage: &Outage) -> Duration {
     if outage.has_worked { RESTART } else { FOLLOW_UP }
 }
@@ -91,13 +107,15 @@ fn is_error(outage: &Outage, now: Time) -> bool {
     let has_lasted = outage.ended().unwrap_or(now) - outage.since >= patience(outage);
     // A run may end before the wait does. It has failed only if no server was ever there.
     let never_worked = !outage.has_worked && outage.ended().is_none();
-    outage.outcome == DialOutcome::TurnedAway && (has_lasted || never_worked)
+    costs_clients(outage) && (has_lasted || never_worked)
 }
 
-fn turned_away(outage: &Outage, now: Time) -> Finding {
+fn unserved(outage: &Outage, now: Time) -> Finding {
     let severity = if is_error(outage, now) { Severity::Error } else { Severity::Info };
-    let turned_away = format!("; {} turned away", counted(outage.dials(), "connection"));
-    let finding = unreachable(severity, outage, &turned_away).fact("failed_dials", outage.dials());
+    let fate =
+        if outage.outcome == DialOutcome::TurnedAway { "turned away" } else { "left waiting" };
+    let effect = format!("; {} {fate}", counted(outage.dials(), "connection"));
+    let finding = unreachable(severity, outage, &effect).fact("failed_dials", outage.dials());
     finding.with(outage.ended(), |finding, at| {
         finding.fact("recovered_ms", millis(at - outage.since)).seen(at, "it was reached again")
     })
@@ -125,11 +143,19 @@ fn unreachable(severity: Severity, outage: &Outage, effect: &str) -> Finding {
             "its name does not resolve",
             "correct the upstream's name, or start the container or service that has it",
         ),
+        DialFailure::Silent { was_prompted } if *was_prompted || outage.has_worked => {
+            (Cause::Silent, "it accepts connections, and answers nothing", THAW)
+        }
+        DialFailure::Silent { .. } => {
+            (Cause::Silent, "it accepts connections, and has never sent an INFO", THAW)
+        }
         DialFailure::Other(reason) => {
             (Cause::DialFailed, &**reason, "check the way from the proxy's host to that address")
         }
     };
     let target = outage.attempt.target();
+    let may_await_client =
+        !outage.has_worked && outage.attempt.failure == DialFailure::Silent { was_prompted: false };
     Finding::new(
         severity,
         cause,
@@ -140,6 +166,7 @@ fn unreachable(severity: Severity, outage: &Outage, effect: &str) -> Finding {
     .fact("address", outage.attempt.address)
     .fix(fix)
     .and(symptom_at(outage.attempt.address, outage.since))
+    .when(may_await_client, |finding| finding.note(IN_DOUBT).fix(IF_IT_RUNS))
 }
 
 #[cfg(test)]

@@ -29,6 +29,10 @@ pub enum DialFailure {
     Refused,
     TimedOut,
     Unresolved,
+    /// It accepted the connection and did not answer. `was_prompted` if it had been sent anything.
+    Silent {
+        was_prompted: bool,
+    },
     /// In the system's words, such as that there is no route.
     Other(String),
 }
@@ -40,6 +44,8 @@ pub enum DialOutcome {
     Rerouted,
     /// The proxy reached no upstream, and closed the client's connection.
     TurnedAway,
+    /// The proxy took the client to an upstream that then stayed silent.
+    LeftWaiting,
     /// The client's own dial, in a capture. It may have gone on to any other server.
     Unknown,
 }

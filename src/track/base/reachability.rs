@@ -18,7 +18,7 @@ pub struct Outage {
     /// The first of them.
     pub attempt: Attempt,
     pub outcome: DialOutcome,
-    /// Whether a server had been reached on its port before.
+    /// Whether it had been reached before.
     pub has_worked: bool,
     dials: AtomicU64,
     ended: OnceLock<Time>,
@@ -82,7 +82,10 @@ impl Reachability {
                 since: now,
                 attempt: attempt.clone(),
                 outcome: dial.outcome,
-                has_worked: ports.get(&attempt.port).is_some(),
+                has_worked: match dial.outcome {
+                    DialOutcome::TurnedAway => ports.get(&attempt.port).is_some(),
+                    _ => is_known,
+                },
                 dials: AtomicU64::new(1),
                 ended: OnceLock::new(),
             });
