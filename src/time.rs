@@ -5,7 +5,8 @@ use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Nanoseconds since the Unix epoch.
 ///
@@ -69,6 +70,14 @@ impl fmt::Display for Time {
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stamp: Timestamp =
+            String::deserialize(deserializer)?.parse().map_err(D::Error::custom)?;
+        stamp.as_nanosecond().try_into().map(Self::from_unix_nanos).map_err(D::Error::custom)
     }
 }
 

@@ -84,11 +84,44 @@ fn sleuth(server: &Server) -> ProxyBuilder {
     looking_up_as(server, &format!("sleuth:{SECRET}"))
 }
 
+/// Asserts that each warning or error comes again from its flight recording, which holds no secret.
+fn assert_recordings_agree(live: &Outcome, rules: &[&str]) {
+    let recorded = Vec::from_iter(live.diagnoses.iter().filter(|it| it["recording"].is_string()));
+    assert!(rules.iter().all(|rule| recorded.iter().any(|it| it.rule() == *rule)), "{live}");
+    let gist = |it: &Diagnosis| {
+        ["rule", "cause", "confidence", "summary", "facts"].map(|key| it[key].clone())
+    };
+    for diagnosis in recorded {
+        let file = diagnosis["recording"].as_str().unwrap();
+        let again = support::analyze(file);
+        assert!(
+            again.diagnoses.iter().any(|it| gist(it) == gist(diagnosis)),
+            "{diagnosis} is not in {again}"
+        );
+        assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains(SECRET));
+    }
+}
+
+#[tokio::test]
+async fn a_flight_recording_holds_what_was_known_beforehand() {
+    let (server, folder) = (deployed(Generation::Latest).await, tempfile::tempdir().unwrap());
+    let mut admin = Raw::connect(server.addr(), json!({"user": "app", "pass": "pw"})).await;
+    let mut info = admin.api("CONSUMER.INFO.ORDERS.worker", Value::Null).await;
+    info["config"]["metadata"]["password"] = SECRET.into();
+    let known = folder.path().join("known.json");
+    fs::write(&known, info.to_string()).unwrap();
+    let proxy = Proxy::builder(server.addr()).flag("--known", &known);
+    let proxy = proxy.flag("--flight-recorder", folder.path()).start();
+    looked_up_start(&proxy).await.assert_facts(json!({"current": 5}));
+    assert_recordings_agree(&proxy.stop(), &[CONSUMER_RULE]);
+}
+
 #[tokio::test]
 async fn the_smallest_permissions_serve_every_rule_and_nothing_else_is_asked() {
     let server = deployed(Generation::Latest).await;
     let proxy = sleuth(&server).mqtt(server.mqtt_addr()).env("NATSLEUTH_LOG", "trace");
-    let proxy = proxy.start_with_lookups(1).await;
+    let folder = tempfile::tempdir().unwrap();
+    let proxy = proxy.flag("--flight-recorder", folder.path()).start_with_lookups(1).await;
 
     looked_up_start(&proxy)
         .await
@@ -122,7 +155,12 @@ async fn the_smallest_permissions_serve_every_rule_and_nothing_else_is_asked() {
         .assert_cause("max-streams", "likely")
         .assert_says("assuming that the client is in the lookup's account");
 
-    let output = proxy.stop().to_string();
+    let outcome = proxy.stop();
+    assert_recordings_agree(
+        &outcome,
+        &[CONSUMER_RULE, "rollup-rejected", "immutable-stream-field", "mqtt-setup-failed"],
+    );
+    let output = outcome.to_string();
     assert!(!output.contains(SECRET) && !output.contains("read operation"), "{output}");
     assert!(!server.log().contains("Violation"), "{}", server.log());
 }

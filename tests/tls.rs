@@ -318,12 +318,16 @@ async fn a_stalled_handshake_is_cut() {
     let (pki, server) = (Pki::new(), Server::start());
     let proxy = pki
         .towards_clients(Proxy::builder(server.addr()))
+        .flag("--capture", pki.file("cut.pcapng"))
         .flag("--handshake-timeout", "2s")
         .start();
     let mut client = Raw::open(proxy.addr()).await;
     client.send(b"\x16\x03\x01").await;
     assert_eq!(client.line().await, None);
     expect_failure(&proxy, "the client did not finish the handshake within 2 s").await;
+    let (live, again) = (proxy.stop(), support::analyze(pki.file("cut.pcapng")));
+    let [live, again] = [&live, &again].map(|it| it.expect("tls-failed", "client").summary());
+    assert_eq!(live, again);
 }
 
 #[tokio::test]

@@ -201,7 +201,10 @@ impl Analysis {
             }
             Input::ProxyHeaderRefused { error } => {
                 let cx = &mut self.session.cx;
-                cx.raise(Event::ProxyHeaderRefused { client: Arc::clone(&cx.client), error });
+                cx.raise(Event::ProxyHeaderRefused {
+                    client: Arc::clone(&cx.client),
+                    error: error.map(Into::into),
+                });
             }
             Input::Aside(_) => {}
             Input::Tick => self.session.tick(),

@@ -1,7 +1,12 @@
 //! What the analyzer reports. Its JSON form is a public format.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde::Serialize;
 
+use super::grounds::OutsideConfigs;
+use super::input::Aside;
 use crate::rules::finding::Finding;
 use crate::rules::incident;
 use crate::time::Time;
@@ -22,6 +27,8 @@ pub struct Diagnosis {
     /// The flight recorder's file of the traffic around it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
+    #[serde(skip)]
+    pub(super) configs: OutsideConfigs,
 }
 
 impl Diagnosis {
@@ -36,6 +43,7 @@ impl Diagnosis {
             finding,
             instance: None,
             recording: None,
+            configs: OutsideConfigs::default(),
         }
     }
 
@@ -48,5 +56,14 @@ impl Diagnosis {
         self.finding
             .incident
             .filter(|_| self.symptom_of().is_none() && incident::is_recovery(&self.finding))
+    }
+
+    /// What it rests on besides traffic, each with the time by which a replay needs it.
+    pub fn grounds(&self) -> Vec<(Time, Aside)> {
+        let configs = self.configs.descriptions().map(|it| (Time::default(), Aside::Described(it)));
+        let just_before = self.time - Duration::from_micros(1);
+        let lookups =
+            self.finding.lookups.iter().map(|it| (just_before, Aside::LookedUp(Arc::clone(it))));
+        configs.chain(lookups).collect()
     }
 }

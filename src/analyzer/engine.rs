@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::diagnosis::Diagnosis;
+use super::grounds::{OutsideConfigs, Recalled, resting_on};
 use super::output::{Lookups, Outbox, Sink};
 use super::repeats::{self, Repeats};
 use super::schedule::{Deferred, Origin, Pending, Schedule, Task};
@@ -19,8 +20,8 @@ use crate::rules::{Claim, Rule};
 use crate::time::{Time, earliest};
 use crate::track::account::lock::{AccountLock, AccountRef};
 use crate::track::account::placement::{Accounts, Premises};
-
-use crate::track::base::lookup::{Lookup, LookupRequest, NoAnswer};
+use crate::track::base::ids::Realm;
+use crate::track::base::lookup::{LookedUp, Lookup, LookupRequest, NoAnswer};
 use crate::track::base::roster::Roster;
 use crate::track::base::table::Table;
 use crate::track::configs::{Provenance, Source, SuppliedConfigs};
@@ -44,6 +45,7 @@ pub struct Engine {
     pub accounts: Arc<Accounts>,
     pub roster: Roster,
     pub book: Option<Arc<Mutex<Book>>>,
+    pub recalled: Mutex<Recalled>,
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
     lookups: Option<Arc<dyn Lookups>>,
@@ -68,6 +70,7 @@ impl Engine {
         let schedule = Mutex::new(Schedule::new(&resources.counters.memory));
         Self {
             accounts: Arc::new(Accounts::new(premises, supplied, Arc::clone(&resources))),
+            recalled: Mutex::new(Recalled::new(&resources.counters)),
             resources,
             roster: Roster::default(),
             book: None,
@@ -244,23 +247,22 @@ impl Engine {
             return;
         };
         self.guarded(now, pending.account.clone(), |account, _| {
-            for answer in &lookup.answers {
-                let source = Source::Lookup { assumed: lookup.assumed };
-                let provenance = Provenance {
-                    at: answer.asked,
-                    realm: &pending.realm,
-                    source,
-                    is_change: false,
-                };
-                if let Some(reply) = ApiReply::parse(&answer.json) {
-                    account.lock().learn(reply, &provenance, answer.asked, &self.resources);
-                }
-            }
+            self.learn(&lookup, &pending.realm, account)
         });
         pending.lookup = lookup;
         self.with_schedule(|schedule| {
             schedule.add(pending.not_before.max(now), Task::Resume(pending))
         });
+    }
+
+    fn learn(&self, lookup: &Lookup, realm: &Realm, account: &mut AccountLock) {
+        for answer in &lookup.answers {
+            let source = Source::Lookup { assumed: lookup.assumed };
+            let provenance = Provenance { at: answer.asked, realm, source, is_change: false };
+            if let Some(reply) = ApiReply::parse(&answer.json) {
+                account.lock().learn(reply, &provenance, answer.asked, &self.resources);
+            }
+        }
     }
 
     pub fn finish(&self, now: Time) {
@@ -316,6 +318,10 @@ impl Engine {
             self.accounts.premises,
         );
         (pending.then)(&mut cx, &pending.lookup);
+        if let Some((client, questions)) = pending.asked {
+            let looked_up = Arc::new(LookedUp { client, questions, lookup: pending.lookup });
+            cx.map_actions(|action| resting_on(action, &looked_up));
+        }
         let actions = cx.into_actions();
         self.carry_out(now, pending.origin, actions, account, outbox);
     }
@@ -379,6 +385,7 @@ impl Engine {
             };
             let mut diagnosis = Diagnosis::new(origin.at, origin.rule, finding);
             diagnosis.count = count;
+            diagnosis.configs = OutsideConfigs::of(&diagnosis.finding, &account.lock().configs);
             outbox.diagnoses.push(diagnosis);
         }
     }
@@ -413,6 +420,12 @@ impl Engine {
                 NoAnswer::Failed("too many findings were waiting to look it up".into()).into();
             return self.continue_with(now, pending, account, outbox);
         }
+        if let Some(PendingLookup { client, realm, questions }) = &pending_lookup
+            && let Some(recorded) = { self.recalled.lock().answer(now, client.address, questions) }
+        {
+            self.learn(&recorded.lookup, realm, account);
+            pending.lookup = recorded.lookup.clone();
+        }
         let Some(PendingLookup { client, realm, questions }) =
             pending_lookup.filter(|_| self.lookups.is_some())
         else {
@@ -422,6 +435,7 @@ impl Engine {
             return;
         };
         pending.realm = realm.clone();
+        pending.asked = Some((client.address, questions.clone()));
         pending.lookup = NoAnswer::Failed("the lookup did not answer in time".into()).into();
         let id = self.with_schedule(|schedule| {
             schedule.add(now + LOOKUP_PATIENCE, Task::Resume(Box::new(pending)))

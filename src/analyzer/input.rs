@@ -1,13 +1,16 @@
 //! What the analyzer is told, by a proxy or by a capture.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::grounds::Description;
 use crate::time::Time;
 use crate::track::base::client::ConnectionId;
 use crate::track::base::dial::FailedDial;
 use crate::track::base::ending::Ending;
+use crate::track::base::lookup::LookedUp;
 use crate::wire::Side;
 
 /// A connection that has come into view.
@@ -58,7 +61,7 @@ pub enum Input<'a> {
     },
     /// The server closed on the proxy's PROXY header alone, with this `-ERR` if it sent one.
     ProxyHeaderRefused {
-        error: Option<&'static str>,
+        error: Option<&'a str>,
     },
     /// It belongs to no connection, so its record has [`NO_CONNECTION`].
     Aside(&'a Aside),
@@ -71,14 +74,21 @@ pub enum Input<'a> {
 #[serde(rename_all = "kebab-case")]
 pub enum Aside {
     FailedDial(FailedDial),
+    LookedUp(Arc<LookedUp>),
+    Described(Description),
 }
 
 impl Aside {
     /// Roughly how much memory it holds.
     pub fn weight(&self) -> usize {
-        let Self::FailedDial(dial) = self;
         size_of::<Self>()
-            + dial.attempts.iter().map(|it| size_of_val(it) + it.host.len()).sum::<usize>()
+            + match self {
+                Self::FailedDial(dial) => {
+                    dial.attempts.iter().map(|it| size_of_val(it) + it.host.len()).sum()
+                }
+                Self::LookedUp(looked_up) => looked_up.weight(),
+                Self::Described(description) => description.info.len(),
+            }
     }
 }
 

@@ -27,6 +27,7 @@ pub fn mask_finding(finding: &mut Finding) {
         replaces: _,
         incident: _,
         symptom: _,
+        lookups: _,
         object: _,
         involved: _,
         peers: _,

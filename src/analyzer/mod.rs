@@ -6,6 +6,7 @@ mod connection;
 mod diagnosis;
 mod engine;
 mod flows;
+mod grounds;
 #[cfg(test)]
 mod hostile;
 mod input;
@@ -121,6 +122,21 @@ impl Analyzer {
 
     pub fn open(&self, now: Time, opened: Opened) -> Connection {
         Connection::new(now, opened, Arc::clone(&self.0))
+    }
+
+    pub fn aside(&self, now: Time, aside: &Aside) {
+        let Engine { recalled, accounts, resources, .. } = &*self.0;
+        match aside {
+            Aside::FailedDial(dial) => self.dial_failed(now, dial),
+            Aside::LookedUp(looked_up) => recalled.lock().add(now, looked_up, &resources.counters),
+            Aside::Described(description) if recalled.lock().has_room_for(description) => accounts
+                .supply(|supplied| {
+                    if description.add_to(supplied).is_err() {
+                        resources.counters.skipped("api_reply");
+                    }
+                }),
+            Aside::Described(_) => resources.counters.evicted(&limits::RECORDED_LOOKUPS),
+        }
     }
 
     pub fn dial_failed(&self, now: Time, dial: &FailedDial) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ahash::AHashMap;
 
-use super::{Analyzer, Aside, Connection, ConnectionId, Input, Record, Step};
+use super::{Analyzer, Connection, ConnectionId, Input, Record, Step};
 use crate::time::{Time, earliest};
 
 pub struct Replay {
@@ -40,9 +40,7 @@ impl Replay {
                 // A server that never speaks gives no input.
                 self.input(record.connection, Input::Tick);
             }
-            Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
-                self.analyzer.dial_failed(self.now, dial)
-            }
+            Step::Input(Input::Aside(aside)) => self.analyzer.aside(self.now, aside),
             Step::Input(input) => self.input(record.connection, input),
             Step::Finish => self.finish_connection(record.connection),
         }

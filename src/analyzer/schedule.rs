@@ -2,6 +2,7 @@
 //! that rules have put off.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 
 use ahash::RandomState;
 
@@ -11,7 +12,7 @@ use crate::rules::context::Continuation;
 use crate::time::Time;
 use crate::track::account::lock::AccountRef;
 use crate::track::base::ids::Realm;
-use crate::track::base::lookup::{Lookup, NoAnswer};
+use crate::track::base::lookup::{Lookup, NoAnswer, Question};
 use crate::track::event::Event;
 
 /// The event that a rule is deciding on.
@@ -48,6 +49,8 @@ pub struct Pending {
     pub account: AccountRef,
     /// Where its questions were asked.
     pub realm: Realm,
+    /// For which client, and what they were.
+    pub asked: Option<(SocketAddr, Vec<Question>)>,
     /// Until an answer comes, why there is none.
     pub lookup: Lookup,
     pub then: Continuation,
@@ -56,7 +59,7 @@ pub struct Pending {
 impl Pending {
     pub fn new(origin: Origin, not_before: Time, account: &AccountRef, then: Continuation) -> Self {
         let (realm, lookup) = (Realm::default(), NoAnswer::Off.into());
-        Self { origin, not_before, account: account.clone(), realm, lookup, then }
+        Self { origin, not_before, account: account.clone(), realm, asked: None, lookup, then }
     }
 }
 

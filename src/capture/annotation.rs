@@ -1,6 +1,6 @@
 //! What a capture keeps of a diagnosis.
 
-use crate::analyzer::{ConnectionId, Diagnosis};
+use crate::analyzer::{Aside, ConnectionId, Diagnosis};
 use crate::time::Time;
 
 #[derive(Clone, Debug)]
@@ -10,6 +10,9 @@ pub struct Annotation {
     pub client: Option<ConnectionId>,
     pub involved: Vec<ConnectionId>,
     pub stream: Option<String>,
+    pub consumer: Option<String>,
+    /// What it rests on besides traffic, each with the time by which a replay needs it.
+    pub grounds: Vec<(Time, Aside)>,
     /// The packet comment.
     pub text: String,
 }
@@ -23,6 +26,7 @@ impl Annotation {
             [headline].into_iter().chain(finding.fixes.iter().map(|fix| format!("fix: {fix}")));
         // Names from the wire may hold control characters, and tshark prints comments as they are.
         let lines: Vec<_> = lines.map(|line| line.replace(char::is_control, " ")).collect();
+        let fact = |key| Some(finding.facts.get(key)?.as_str()?.to_owned());
         Self {
             time: *time,
             earliest_evidence: finding
@@ -32,13 +36,18 @@ impl Annotation {
                 .fold(*time, Time::min),
             client: finding.client.as_ref().map(|client| client.connection),
             involved: finding.involved.clone(),
-            stream: finding
-                .facts
-                .get("stream")
-                .and_then(|stream| stream.as_str())
-                .map(str::to_owned),
+            stream: fact("stream"),
+            consumer: fact("consumer"),
+            grounds: diagnosis.grounds(),
             text: lines.join("\n"),
         }
+    }
+
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>()
+            + self.text.len()
+            + self.grounds.iter().map(|(_, it)| it.weight()).sum::<usize>()
     }
 
     pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {

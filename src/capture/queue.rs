@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use ahash::AHashMap;
 
 use super::annotation::Annotation;
+use super::aside::HandshakeFailure;
 use crate::analyzer::{Aside, ConnectionId, Input, Record, Side, Step};
 use crate::memory::Lease;
 use crate::time::Time;
@@ -26,6 +27,11 @@ pub enum Item {
     },
     Other(Record<'static>),
     Aside(Time, Box<Aside>),
+    HandshakeFailed {
+        time: Time,
+        connection: ConnectionId,
+        failure: Box<HandshakeFailure>,
+    },
     /// With the flight recorder's file for it.
     Annotation(Box<(Annotation, Option<PathBuf>)>),
 }
@@ -74,11 +80,11 @@ impl RecordBuffer {
                 Input::Blocked { reader } => Input::Blocked { reader },
                 Input::Unblocked { reader } => Input::Unblocked { reader },
                 Input::Closed { by, how } => Input::Closed { by, how },
-                Input::WentDark { .. }
-                | Input::CameBack
-                | Input::TlsFailed { .. }
-                | Input::ProxyHeaderRefused { .. }
-                | Input::Tick => return,
+                Input::TlsFailed { .. } | Input::ProxyHeaderRefused { .. } => {
+                    let Some(failure) = HandshakeFailure::of(input).map(Box::new) else { return };
+                    return self.push(Item::HandshakeFailed { time, connection, failure });
+                }
+                Input::WentDark { .. } | Input::CameBack | Input::Tick => return,
             }),
         };
         self.push(Item::Other(Record { time, connection, step }));
@@ -86,7 +92,7 @@ impl RecordBuffer {
 
     pub fn push(&mut self, item: Item) {
         let text = match &item {
-            Item::Annotation(annotation) => size_of::<Annotation>() + annotation.0.text.len(),
+            Item::Annotation(annotation) => annotation.0.weight(),
             Item::Aside(_, aside) => aside.weight(),
             _ => 0,
         };
@@ -102,15 +108,22 @@ impl RecordBuffer {
 
     /// Its traffic alone, in order.
     pub fn records(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
-        self.items.iter().filter_map(|item| match *item {
+        self.items.iter().filter_map(|item| self.record_of(item))
+    }
+
+    pub fn record_of<'a>(&'a self, item: &'a Item) -> Option<Record<'a>> {
+        match *item {
             Item::Bytes { time, connection, from, ref range } => {
                 let input = Input::Bytes { from, bytes: self.bytes.get(range.clone())? };
                 Some(Record { time, connection, step: Step::Input(input) })
             }
             Item::Other(record) => Some(record),
+            Item::HandshakeFailed { time, connection, ref failure } => {
+                Some(Record { time, connection, step: Step::Input(failure.as_input()) })
+            }
             Item::Aside(time, ref aside) => Some(Record::aside(time, aside)),
             Item::Annotation(_) => None,
-        })
+        }
     }
 
     pub fn clear(&mut self) {

@@ -15,7 +15,7 @@ use super::flight::{FlightOptions, FlightRecorder, Schedule};
 use super::queue::{Item, RecordBuffer};
 use super::scrub::{Privacy, Scrubber};
 use super::write::{CaptureFile, CaptureOptions, CreateError};
-use crate::analyzer::{Diagnosis, Input, Record, Severity, Step};
+use crate::analyzer::{Diagnosis, Record, Severity};
 use crate::memory::{Memory, limits};
 use crate::time::Time;
 
@@ -175,21 +175,11 @@ impl Writer {
     }
 
     fn write(&mut self, buffer: &mut RecordBuffer, now: Time) {
-        for item in buffer.items.drain(..) {
-            match item {
-                Item::Bytes { time, connection, from, range } => {
-                    let step = Step::Input(Input::Bytes { from, bytes: &buffer.bytes[range] });
-                    self.scrubber.feed(Record { time, connection, step }, &mut |event| {
-                        self.sinks.add(event)
-                    });
-                }
-                Item::Other(record) => {
-                    self.scrubber.feed(record, &mut |event| self.sinks.add(event))
-                }
-                Item::Aside(time, aside) => self
-                    .scrubber
-                    .feed(Record::aside(time, &aside), &mut |event| self.sinks.add(event)),
-                Item::Annotation(annotation) => self.sinks.annotate(annotation.0, annotation.1),
+        for item in &buffer.items {
+            match (item, buffer.record_of(item)) {
+                (Item::Annotation(it), _) => self.annotate(it.0.clone(), it.1.clone()),
+                (_, Some(record)) => self.scrubber.feed(record, &mut |event| self.sinks.add(event)),
+                (_, None) => {}
             }
         }
         if buffer.overflowed {
@@ -199,6 +189,19 @@ impl Writer {
         self.dropped += buffer.dropped_bytes;
         self.warn(buffer.dropped_bytes > 0);
         buffer.clear();
+    }
+
+    fn annotate(&mut self, mut annotation: Annotation, file: Option<PathBuf>) {
+        if let Some(capture) = &mut self.sinks.capture {
+            capture.comment(annotation.time, annotation.client, annotation.text.clone());
+        }
+        if let (Some(flight), Some(file)) = (&mut self.sinks.flight, file) {
+            let mut grounds = Vec::new();
+            for (time, aside) in mem::take(&mut annotation.grounds) {
+                self.scrubber.feed(Record::aside(time, &aside), &mut |event| grounds.push(event));
+            }
+            flight.annotate(file, annotation, grounds);
+        }
     }
 
     fn warn(&mut self, fell_behind: bool) {
@@ -275,15 +278,6 @@ impl Sinks {
         }
         if let Some(capture) = &mut self.capture {
             capture.add(event);
-        }
-    }
-
-    fn annotate(&mut self, annotation: Annotation, file: Option<PathBuf>) {
-        if let Some(capture) = &mut self.capture {
-            capture.comment(annotation.time, annotation.client, annotation.text.clone());
-        }
-        if let (Some(flight), Some(file)) = (&mut self.flight, file) {
-            flight.annotate(file, annotation);
         }
     }
 }

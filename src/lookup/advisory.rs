@@ -82,7 +82,7 @@ impl Change<'_> {
             return None;
         }
         let error = self.error.filter(|error| error.err_code != STREAM_EXISTS)?;
-        let stream = streams::named(self.stream)?.name;
+        let stream = streams::named(self.stream)?.name.into();
         // In a cluster the request comes with its headers.
         let body = self.request.split_once("\r\n\r\n").map_or(self.request, |(_, body)| body);
         let request: Value = serde_json::from_str(body).unwrap_or_default();

@@ -164,6 +164,8 @@ limits! {
         TIMED_MESSAGES = "timed_messages" { capacity: 16_384, lifetime: Duration::from_secs(30) }
         /// The name of a new latency series, whose times go to the overflow series
         LATENCY_SERIES = "latency_series" { shares: 4 }
+        /// The looked-up answers that a flight recording holds, when it is read
+        RECORDED_LOOKUPS = "recorded_lookups" { lifetime: MINUTE }
         /// That a notice has been given, so it may repeat
         NOTICES = "notices" { capacity: 4096, lifetime: DAY }
     }

@@ -81,6 +81,10 @@ impl<'a> Context<'a> {
         self.actions
     }
 
+    pub fn map_actions(&mut self, change: impl FnMut(Action) -> Action) {
+        self.actions = self.actions.drain(..).map(change).collect();
+    }
+
     pub fn report(&mut self, finding: Finding) {
         self.actions.push(Action::Report(finding));
     }

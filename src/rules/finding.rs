@@ -14,6 +14,7 @@ use super::change::Change;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
 use crate::track::servers::symptom::Symptom;
+use crate::track::base::lookup::LookedUp;
 
 #[derive(
     Clone,
@@ -89,6 +90,9 @@ pub struct Finding {
     /// Set if a failing server could have caused it.
     #[serde(skip)]
     pub symptom: Option<Symptom>,
+    /// The lookups that it rests on.
+    #[serde(skip)]
+    pub lookups: Vec<Arc<LookedUp>>,
     /// What repeats fold by, besides rule and cause. When absent: the stream
     /// and consumer in the facts, else the client.
     #[serde(skip)]
@@ -207,6 +211,7 @@ impl Finding {
             replaces: None,
             incident: None,
             symptom: None,
+            lookups: Vec::new(),
             object: None,
             involved: Vec::new(),
             peers: Vec::new(),

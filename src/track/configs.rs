@@ -79,6 +79,20 @@ impl SuppliedConfigs {
     pub fn add_consumer(&mut self, info: ConsumerInfo) {
         self.consumers.insert((info.stream_name.clone(), info.name.clone()), from_file(info));
     }
+
+    /// From a recording, with its source and its time. What the user gave goes first.
+    pub fn recall_stream(&mut self, info: StreamInfo, (source, seen): (Source, Time)) {
+        self.streams.entry(info.config.name.clone()).or_insert(Known {
+            source,
+            seen,
+            ..from_file(info)
+        });
+    }
+
+    pub fn recall_consumer(&mut self, info: ConsumerInfo, (source, seen): (Source, Time)) {
+        let key = (info.stream_name.clone(), info.name.clone());
+        self.consumers.entry(key).or_insert(Known { source, seen, ..from_file(info) });
+    }
 }
 
 fn from_file<T>(info: T) -> Known<T> {

@@ -41,7 +41,7 @@ pub enum Event {
     },
     ProxyHeaderRefused {
         client: Arc<Client>,
-        error: Option<&'static str>,
+        error: Option<String>,
     },
     /// The client was sent an INFO, which is now its `server`.
     Informed(Arc<Client>),

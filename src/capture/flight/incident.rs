@@ -26,6 +26,8 @@ pub struct Incident {
     excerpts: BTreeMap<ConnectionId, Excerpt>,
     annotations: Vec<Annotation>,
     asides: Vec<Event>,
+    /// What the findings rest on besides traffic.
+    grounds: Vec<Event>,
     /// What the file may still take.
     room: usize,
     /// Where the file has to end, if it filled up.
@@ -47,6 +49,7 @@ impl Incident {
             excerpts: BTreeMap::new(),
             annotations: Vec::new(),
             asides: Vec::new(),
+            grounds: Vec::new(),
             room,
             full_at: None,
         }
@@ -70,6 +73,16 @@ impl Incident {
         if let Some(room) = self.room.checked_sub(annotation.text.len() + size_of::<Event>()) {
             self.room = room;
             self.annotations.push(annotation);
+        }
+    }
+
+    pub fn rest_on(&mut self, event: Event) {
+        let is_same = |other: &Event| matches!((&other.what, &event.what), (What::Aside(one), What::Aside(two)) if one == two);
+        if !self.grounds.iter().any(is_same)
+            && let Some(room) = self.room.checked_sub(event.weight())
+        {
+            self.room = room;
+            self.grounds.push(event);
         }
     }
 
@@ -100,7 +113,7 @@ impl Incident {
             .unwrap_or(end);
         let mut events: Vec<_> =
             self.excerpts.into_values().flat_map(|excerpt| excerpt.into_events(start)).collect();
-        events.append(&mut self.asides);
+        events.extend(self.asides.into_iter().chain(self.grounds));
         events.sort_by_key(|event| event.time);
         self.annotations.sort_by_key(|annotation| annotation.time);
 
@@ -156,7 +169,16 @@ impl Incident {
             .filter(|history| !self.excerpts.contains_key(&history.opened.id))
             .filter_map(|history| Some((history.configured(wanted)?, history)))
             .collect();
-        sources.sort_by_key(|&(time, _)| time);
+        // Those who asked about other consumers of the stream must not crowd out what matters.
+        let is_about = |asset: &Asset| wanted(asset) && asset.consumer == annotation.consumer;
+        let is_its_stream = |asset: &Asset| wanted(asset) && asset.consumer.is_none();
+        let latest = |wanted: &dyn Fn(&Asset) -> bool| {
+            let asked =
+                sources.iter().filter_map(|(_, it)| Some((it.configured(wanted)?, it.opened.id)));
+            asked.max().map(|(_, id)| id)
+        };
+        let needed = [latest(&is_about), latest(&is_its_stream)];
+        sources.sort_by_key(|&(time, history)| (needed.contains(&Some(history.opened.id)), time));
         for (_, history) in sources.into_iter().rev().take(MAX_CONFIG_SOURCES) {
             let repeated = Some(preamble(history, history.events.len()).events(wanted));
             self.include(

@@ -61,9 +61,11 @@ impl FlightRecorder {
         self.ring.add(event);
     }
 
-    pub fn annotate(&mut self, file: PathBuf, annotation: Annotation) {
+    /// `grounds` are the annotation's, masked.
+    pub fn annotate(&mut self, file: PathBuf, annotation: Annotation, grounds: Vec<Event>) {
         let incident =
             self.incidents.entry(file).or_insert_with(|| Incident::new(self.options.file_size));
+        grounds.into_iter().for_each(|event| incident.rest_on(event));
         incident.annotate(annotation, &self.ring);
     }
 

@@ -56,7 +56,7 @@ fn fly(capture: &Path, directory: &Path) -> Vec<(Diagnosis, PathBuf)> {
         for diagnosis in diagnoses {
             let annotation = Annotation::of(&diagnosis);
             let file = schedule.assign(now, annotation.client, diagnosis.rule);
-            recorder.annotate(file.clone(), annotation);
+            recorder.annotate(file.clone(), annotation, Vec::new());
             reported.push((diagnosis, file));
         }
         schedule

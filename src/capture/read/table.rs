@@ -16,7 +16,7 @@ use super::summary::{ReadSummary, Traffic};
 use crate::analyzer::{
     Aside, ConnectionId, DialFailure, FailedDial, Input, NO_CONNECTION, Opened, Record, Side, Step,
 };
-use crate::capture::aside;
+use crate::capture::aside::{self, FailedHandshake, Joiner};
 use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
 use crate::wire::sniff;
@@ -51,6 +51,7 @@ pub struct Table<'a> {
     held_lease: Lease,
     /// The time of the latest segment.
     latest: Time,
+    asides: Joiner,
     out: Output<'a>,
 }
 
@@ -78,6 +79,7 @@ impl<'a> Table<'a> {
             held_bytes: 0,
             held_lease: memory.lease(&limits::TCP_REORDERING),
             latest: Time::default(),
+            asides: Joiner::default(),
             out: Output { each, now: Time::default(), traffic: Traffic::default() },
         }
     }
@@ -95,7 +97,7 @@ impl<'a> Table<'a> {
         self.latest = segment.time;
         self.out.now = self.out.now.max(segment.time);
         if segment.is_aside {
-            self.out.aside(&aside::decode(&segment.payload)?);
+            self.read_aside(&segment.payload);
             return None;
         }
         let connection = match self.live.to_back(&ends) {
@@ -145,6 +147,21 @@ impl<'a> Table<'a> {
             self.retire(ends);
         }
         None
+    }
+
+    fn read_aside(&mut self, part: &[u8]) {
+        let Some(payload) = self.asides.add(part) else { return };
+        if let Some(aside) = aside::decode(&payload) {
+            return self.out.aside(&aside);
+        }
+        let Some(FailedHandshake { client, server, handshake }) = aside::decode(&payload) else {
+            return;
+        };
+        if let Some(connection) =
+            self.live.get(&(client.min(server), client.max(server))).filter(|it| it.dial.is_none())
+        {
+            self.out.inputs(connection.opened.id)(handshake.as_input());
+        }
     }
 
     /// Tells of the connections that have gone dark by this time, each at the moment that it did.

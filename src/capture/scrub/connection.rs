@@ -6,7 +6,9 @@ use super::frame::{identity, mask_control, mask_message};
 use super::lane::{Claim, Lane, Out};
 use super::mask::Masker;
 use super::message::Messages;
-use crate::analyzer::{Ending, Input, Side};
+use super::payload::masked_aside;
+use crate::analyzer::{Ending, Input, Opened, Side};
+use crate::capture::aside::{FailedHandshake, HandshakeFailure};
 use crate::capture::event::{Omission, Role, What};
 use crate::memory::Lease;
 use crate::wire::class::Classifier;
@@ -22,6 +24,7 @@ pub(super) const MAX_HELD: usize = 9 << 20;
 const WEIGHT: usize = size_of::<Connection>() + 4096;
 
 pub struct Connection {
+    opened: Opened,
     decoder: Decoder,
     lease: Lease,
     state: State,
@@ -44,7 +47,8 @@ struct Masking<'a> {
 
 impl Connection {
     /// `None` if there is no room for it.
-    pub fn new(from_start: bool, mut lease: Lease) -> Option<Self> {
+    pub fn new(opened: Opened, mut lease: Lease) -> Option<Self> {
+        let from_start = opened.from_start;
         let lanes = [Side::Client, Side::Server].map(Lane::new);
         let mut classifier = Classifier::default();
         if !from_start {
@@ -57,7 +61,12 @@ impl Connection {
             unreadable: None,
             opening: Some(Vec::new()),
         };
-        lease.resize(WEIGHT).then(|| Self { decoder: Decoder::new(from_start), lease, state })
+        lease.resize(WEIGHT).then(|| Self {
+            opened,
+            decoder: Decoder::new(from_start),
+            lease,
+            state,
+        })
     }
 
     /// Whether there is room for what it holds now.
@@ -120,12 +129,19 @@ impl Connection {
                 }
                 out(What::Closed { by, how });
             }
+            Input::TlsFailed { .. } | Input::ProxyHeaderRefused { .. } => {
+                let Opened { client, server, .. } = self.opened;
+                let failed = HandshakeFailure::of(input).map(|handshake| FailedHandshake {
+                    client,
+                    server,
+                    handshake,
+                });
+                failed.and_then(|it| masked_aside(&it, masker)).into_iter().for_each(out);
+            }
             Input::Bytes { .. }
             | Input::Gap { .. }
             | Input::WentDark { .. }
             | Input::CameBack
-            | Input::TlsFailed { .. }
-            | Input::ProxyHeaderRefused { .. }
             | Input::Aside(_)
             | Input::Tick => {}
         }

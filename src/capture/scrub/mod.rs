@@ -22,7 +22,7 @@ use ahash::AHashMap;
 use self::connection::Connection;
 pub use self::mask::{Masker, Privacy};
 pub use self::message::Messages;
-use super::aside;
+
 use super::event::{Event, What};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::memory::{Memory, limits};
@@ -56,7 +56,7 @@ impl Scrubber {
         match step {
             Step::Open(opened) => {
                 let lease = self.memory.lease(&limits::CAPTURE_CONNECTIONS);
-                let Some(connection) = Connection::new(opened.from_start, lease) else {
+                let Some(connection) = Connection::new(opened, lease) else {
                     self.refused += 1;
                     return;
                 };
@@ -64,7 +64,7 @@ impl Scrubber {
                 out(What::Open(opened));
             }
             Step::Input(Input::Aside(it)) => {
-                aside::encode(it).into_iter().for_each(|it| out(What::Aside(it.into())))
+                payload::masked_aside(it, &self.masker).into_iter().for_each(out)
             }
             Step::Input(input) => {
                 let Some(connection) = self.connections.get_mut(&id) else { return };

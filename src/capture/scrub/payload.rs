@@ -2,9 +2,12 @@
 
 use memchr::memmem;
 use nom::Offset;
+use serde::Serialize;
 
 use super::json::{self, Fate};
 use super::mask::{BLANK, Masker};
+use crate::capture::aside;
+use crate::capture::event::What;
 use crate::wire::jetstream::header::{self, REQUEST_INFO};
 use crate::wire::nats::Headers;
 use crate::wire::secret::{find_named, is_secret_name};
@@ -58,6 +61,10 @@ pub fn mask_json(body: &mut [u8], masker: &Masker) -> bool {
         masker.secrets(body);
     }
     is_object
+}
+
+pub fn masked_aside(it: &impl Serialize, masker: &Masker) -> Option<What> {
+    aside::encode(it, |json| mask_report(json, masker)).map(|bytes| What::Aside(bytes.into()))
 }
 
 pub fn mask_headers(block: &mut [u8], masker: &Masker) {

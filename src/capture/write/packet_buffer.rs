@@ -9,6 +9,7 @@ use super::disk::Disk;
 use super::packet::{MAX_PAYLOAD, Packet};
 use super::tcp::Conversation;
 use crate::analyzer::{ConnectionId, Opened, Side};
+use crate::capture::aside;
 use crate::capture::event::{Event, Omission, What};
 use crate::time::Time;
 
@@ -37,9 +38,9 @@ impl PacketBuffer {
             What::Open(opened) => {
                 self.conversations.insert(id, Conversation::new(time, opened));
             }
-            What::Aside(bytes) if bytes.len() <= MAX_PAYLOAD => {
-                self.push(None, Packet { payload: bytes.to_vec(), ..Packet::aside(time) })
-            }
+            What::Aside(bytes) => aside::parts(bytes).for_each(|part| {
+                self.push(None, Packet { payload: part.to_vec(), ..Packet::aside(time) })
+            }),
             _ => {}
         }
         let Some(conversation) = self.conversations.get_mut(&id) else { return };

@@ -31,7 +31,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let summary = format!(
         "the server at {server} closed the connection on the header that --proxy-protocol sends"
     );
-    let finding = match *error {
+    let finding = match error {
         Some(error) => Finding::error(Cause::NotEnabled, summary)
             .server_error(ServerError { description: error.into(), ..ServerError::default() })
             .fix("set `proxy_protocol: true` in the server's configuration, which takes 2.12.2 or later"),

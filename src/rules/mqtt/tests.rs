@@ -211,7 +211,7 @@ fn an_error_for_a_subscriptions_consumer_is_not_taken_for_a_failed_setup() {
         let overheard = vec![Overheard {
             at: sim.now,
             operation: Operation::ConsumerCreate,
-            stream: "$MQTT_msgs",
+            stream: "$MQTT_msgs".into(),
             replicas: None,
             error: ApiError { code: 400, err_code, description: "refused".into() },
         }];
@@ -235,7 +235,8 @@ fn an_overheard_error_counts_only_if_it_is_recent_and_about_the_setup() {
         let error =
             ApiError { code: 503, err_code: 10023, description: "insufficient resources".into() };
         let at = sim.now - std::time::Duration::from_secs(age);
-        let overheard = vec![Overheard { at, operation, stream, replicas: None, error }];
+        let overheard =
+            vec![Overheard { at, operation, stream: stream.into(), replicas: None, error }];
         let survey = Some(Survey { overheard, ..Survey::default() });
         sim.analyzer.answer(sim.now, id, Lookup { survey, ..Lookup::default() });
         sim.finish().assert_only(&format!("mqtt-setup-failed/{cause}"), json!({}));

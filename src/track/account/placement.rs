@@ -104,6 +104,11 @@ impl Accounts {
         }
     }
 
+    /// Adds to the configurations that every account starts with, unless one has started already.
+    pub fn supply(&self, add: impl FnOnce(&mut SuppliedConfigs)) {
+        self.registry.lock().unused_supply().map(add);
+    }
+
     pub fn lobby(&self) -> AccountRef {
         self.lobby.clone()
     }

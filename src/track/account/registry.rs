@@ -95,6 +95,10 @@ impl Registry {
         }
     }
 
+    pub fn unused_supply(&mut self) -> Option<&mut SuppliedConfigs> {
+        (self.last_id == 0).then(|| Arc::make_mut(&mut self.supplied))
+    }
+
     pub fn all(&self) -> Vec<AccountRef> {
         self.entries.values().map(|entry| entry.account.clone()).collect()
     }

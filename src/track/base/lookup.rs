@@ -1,6 +1,9 @@
 //! Questions for the optional read-only side connection, and its answers.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::client::Client;
 use super::ids::Realm;
@@ -12,7 +15,7 @@ use crate::wire::jetstream::usage::{AccountInfo, StreamUse};
 use crate::wire::subject::Name;
 
 /// All that may be asked. Names come from the wire and are not to be trusted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Question {
     StreamList,
     StreamInfo {
@@ -35,16 +38,17 @@ pub struct LookupRequest {
     pub questions: Vec<Question>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
     /// The server's JSON. A list that came in pages is one answer per page.
+    #[serde(with = "raw_json")]
     pub json: Arc<[u8]>,
     /// When the server was asked, which for a cached answer is a while ago.
     pub asked: Time,
 }
 
 /// What came of a [`LookupRequest`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lookup {
     pub answers: Vec<Answer>,
     pub survey: Option<Survey>,
@@ -54,8 +58,27 @@ pub struct Lookup {
     pub missing: Option<NoAnswer>,
 }
 
+/// A lookup with its questions. A flight recording stores it in this form.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LookedUp {
+    pub client: SocketAddr,
+    pub questions: Vec<Question>,
+    pub lookup: Lookup,
+}
+
+impl LookedUp {
+    /// Roughly how much memory it holds.
+    pub fn weight(&self) -> usize {
+        let Lookup { answers, survey, .. } = &self.lookup;
+        let streams = survey.iter().flat_map(|it| it.streams.as_deref().unwrap_or_default());
+        let streams = streams.map(|it| size_of_val(it) + size_of_val(&*it.config.subjects));
+        size_of::<Self>()
+            + answers.iter().map(|it| size_of_val(it) + it.json.len()).chain(streams).sum::<usize>()
+    }
+}
+
 /// An account's limits and their use. It comes parsed, since thousands of devices may share one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survey {
     pub asked: Time,
     /// The server that the lookup is connected to.
@@ -72,17 +95,17 @@ pub struct Survey {
 }
 
 /// An API call of the server's own that failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Overheard {
     pub at: Time,
     pub operation: Operation,
-    pub stream: &'static str,
+    pub stream: Name,
     /// How many replicas it asked for.
     pub replicas: Option<u32>,
     pub error: ApiError,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NoAnswer {
     /// No lookup was configured.
     Off,
@@ -93,5 +116,22 @@ pub enum NoAnswer {
 impl From<NoAnswer> for Lookup {
     fn from(why: NoAnswer) -> Self {
         Self { missing: Some(why), ..Self::default() }
+    }
+}
+
+/// Keeps JSON as JSON within other JSON, where the masking of secrets can see into it.
+pub mod raw_json {
+    use std::sync::Arc;
+
+    use serde::ser::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_json::value::RawValue;
+
+    pub fn serialize<S: Serializer>(json: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_slice::<&RawValue>(json).map_err(S::Error::custom)?.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[u8]>, D::Error> {
+        Ok(Box::<RawValue>::deserialize(deserializer)?.get().as_bytes().into())
     }
 }

@@ -1,10 +1,12 @@
 //! The subjects of JetStream API requests, under any prefix.
 
+use serde::{Deserialize, Serialize};
+
 use crate::wire::subject::tokens;
 
 pub const DEFAULT_PREFIX: &str = "$JS.API";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operation {
     AccountInfo,
     StreamCreate,

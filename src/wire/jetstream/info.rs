@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -52,6 +52,12 @@ impl<T> Deref for Config<T> {
     }
 }
 
+impl<T> Serialize for Config<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Config<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
@@ -60,7 +66,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Config<T> {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct StreamInfo {
     pub config: Config<StreamSettings>,
     /// To the nanosecond, so it tells the stream from any other of its name.
@@ -134,7 +140,7 @@ impl StreamSettings {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StreamState {
     pub messages: u64,
@@ -144,7 +150,7 @@ pub struct StreamState {
     pub consumer_count: u64,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ConsumerInfo {
     pub stream_name: Name,
     pub name: Name,
@@ -160,7 +166,7 @@ pub struct ConsumerInfo {
     pub pause_remaining: Nanos,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Position {
     pub consumer_seq: u64,
@@ -225,7 +231,7 @@ pub enum AckPolicy {
 }
 
 /// A duration in nanoseconds, where zero means unset.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Nanos(i64);
 
 impl Nanos {
@@ -235,7 +241,7 @@ impl Nanos {
 }
 
 /// A limit, where zero and -1 mean none.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Maximum(i64);
 
 impl Maximum {

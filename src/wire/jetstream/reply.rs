@@ -1,11 +1,11 @@
 //! What JetStream answers with: publish acks, API replies and the errors in both.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::info::{ConsumerInfo, StreamInfo};
 use crate::wire::subject::{Name, name, number};
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApiError {
     /// Like an HTTP status.
     pub code: u16,

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::info::Maximum;
 use super::reply::ApiError;
 use crate::wire::subject::Name;
 
 /// The reply to `$JS.API.INFO`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccountInfo {
     pub error: Option<ApiError>,
     /// Its limits mean nothing when there are tiers.
@@ -20,7 +20,7 @@ pub struct AccountInfo {
     pub tiers: BTreeMap<Name, Tier>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tier {
     /// Bytes in files.
@@ -29,7 +29,7 @@ pub struct Tier {
     pub limits: Limits,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Limits {
     max_storage: Option<i64>,
@@ -59,14 +59,14 @@ pub struct StreamPage<T> {
 }
 
 /// What a stream takes from its account.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamUse {
     pub config: Claims,
     #[serde(default)]
     pub state: super::info::StreamState,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Claims {
     pub name: Name,
