@@ -9,6 +9,8 @@ pub struct Annotation {
     pub earliest_evidence: Time,
     pub client: Option<ConnectionId>,
     pub involved: Vec<ConnectionId>,
+    /// It is about a server, and rests on what all connections saw of that.
+    pub is_about_servers: bool,
     pub stream: Option<String>,
     pub consumer: Option<String>,
     /// What it rests on besides traffic, each with the time by which a replay needs it.
@@ -36,6 +38,7 @@ impl Annotation {
                 .fold(*time, Time::min),
             client: finding.client.as_ref().map(|client| client.connection),
             involved: finding.involved.clone(),
+            is_about_servers: finding.incident.is_some(),
             stream: fact("stream"),
             consumer: fact("consumer"),
             grounds: diagnosis.grounds(),

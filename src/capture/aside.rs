@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use etherparse::IpNumber;
+use etherparse::{IpNumber, IpPayloadSlice, SlicedPacket};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,14 @@ pub fn encode(aside: &impl Serialize, mask: impl FnOnce(&mut [u8])) -> Option<Ve
 
 pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Option<T> {
     serde_json::from_slice(payload.strip_prefix(MARK)?).ok()
+}
+
+/// Whether an Ethernet frame is one that we wrote for a diagnosis. It has the time of the fault,
+/// which may be well before the packets around it.
+pub fn only_carries_comments(frame: &[u8]) -> bool {
+    let is_empty = |ip: IpPayloadSlice<'_>| ip.ip_number == IpNumber::IPV6_NO_NEXT_HEADER;
+    SlicedPacket::from_ethernet(frame)
+        .is_ok_and(|it| it.ip_payload().cloned().is_some_and(is_empty))
 }
 
 /// The payload of each packet.

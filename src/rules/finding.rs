@@ -13,8 +13,8 @@ use super::cause::RuleCause;
 use super::change::Change;
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
-use crate::track::servers::symptom::Symptom;
 use crate::track::base::lookup::LookedUp;
+use crate::track::servers::symptom::Symptom;
 
 #[derive(
     Clone,

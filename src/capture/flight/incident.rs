@@ -143,10 +143,10 @@ impl Incident {
         let since = annotation.earliest_evidence - LEAD;
         // Reconnects and churn show only in the connections that the client had before.
         let client = annotation.client.and_then(|id| ring.history(id));
-        let earlier = ring
-            .histories()
-            .rev()
-            .filter(|it| client.is_some_and(|client| it.precedes(client, since)));
+        let earlier = ring.histories().rev().filter(|it| {
+            client.is_some_and(|client| it.precedes(client, since))
+                || (annotation.is_about_servers && it.was_open_after(since))
+        });
         let all = annotation
             .connections()
             .chain(earlier.take(MAX_EARLIER).map(|history| history.opened.id));

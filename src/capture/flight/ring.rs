@@ -124,7 +124,11 @@ impl History {
         let is_namesake = self.name.is_some()
             && self.name == other.name
             && self.opened.client.ip() == other.opened.client.ip();
-        self.finished && is_namesake && self.events.back().is_some_and(|last| last.time >= since)
+        self.finished && is_namesake && self.was_open_after(since)
+    }
+
+    pub fn was_open_after(&self, time: Time) -> bool {
+        !self.finished || self.events.back().is_some_and(|last| last.time >= time)
     }
 
     /// When it last asked about a `wanted` asset.

@@ -32,6 +32,15 @@ impl Endpoint {
     }
 }
 
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        match address {
+            SocketAddr::V4(it) => Self::v4(it.ip().octets(), it.port()),
+            SocketAddr::V6(it) => Self::v6(it.ip().octets(), it.port()),
+        }
+    }
+}
+
 impl From<Endpoint> for SocketAddr {
     fn from(end: Endpoint) -> Self {
         Self::new(end.ip().to_canonical(), end.port)

@@ -15,6 +15,7 @@ use super::format::{Format, Frame, Record, Unparsed};
 use super::mistaken;
 use super::pipe::Pipe;
 use super::window::{Window, blocking};
+use crate::capture::aside::only_carries_comments;
 use crate::time::Time;
 
 /// Takes the text of a TLS key log that a file has embedded.
@@ -118,6 +119,16 @@ impl File {
             match self.format.parse(self.window.bytes()) {
                 Ok((Record::Packet(frame), record_length)) => {
                     let time = match frame.stamp {
+                        Some(stamp)
+                            if stamp + self.clock.shift < self.clock.latest()
+                                && self
+                                    .window
+                                    .bytes()
+                                    .get(frame.bytes.clone())
+                                    .is_some_and(only_carries_comments) =>
+                        {
+                            self.clock.latest()
+                        }
                         Some(stamp) => self.clock.time(stamp, frame.interface),
                         None => self.clock.latest(),
                     };

@@ -157,6 +157,7 @@ impl<'a> Table<'a> {
         let Some(FailedHandshake { client, server, handshake }) = aside::decode(&payload) else {
             return;
         };
+        let [client, server] = [client, server].map(Endpoint::from);
         if let Some(connection) =
             self.live.get(&(client.min(server), client.max(server))).filter(|it| it.dial.is_none())
         {

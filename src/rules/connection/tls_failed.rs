@@ -3,7 +3,9 @@ use crate::catalog::ErrKind;
 use crate::rules::catalogued::catalogue_advice;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
+use crate::rules::symptom::symptom_at;
 use crate::rules::{Claim, Rule, causes};
+use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::event::Event;
 use crate::wire::{Side, Unreadable};
@@ -77,7 +79,7 @@ const FIXES: [(&str, &str); 12] = [
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let finding = match event {
         Event::TlsFailed { client, with, reason } => {
-            handshake(client, *with, reason).client(client)
+            handshake(client, *with, reason, cx.at).client(client)
         }
         Event::Unreadable { client, why: Unreadable::TlsExpected } => {
             let summary = format!(
@@ -106,7 +108,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn handshake(client: &Client, with: Side, reason: &str) -> Finding {
+fn handshake(client: &Client, with: Side, reason: &str, at: Time) -> Finding {
     let (cause, side, peer, object) = match with {
         Side::Client => (Cause::Client, "client", client.address, client.address.ip().to_string()),
         Side::Server => {
@@ -119,5 +121,6 @@ fn handshake(client: &Client, with: Side, reason: &str) -> Finding {
         .about(object)
         .fact("side", side)
         .fact("reason", reason)
+        .and(symptom_at((with == Side::Server).then_some(peer), at))
         .fix(fix.unwrap_or_else(|| format!("read the {side}'s log for its side of the handshake")))
 }
