@@ -22,9 +22,13 @@ pub fn read_up_to(path: &Path, mebibytes: u64) -> io::Result<String> {
     }
 }
 
-/// For PEM, whose blocks are ASCII and whose comments may be in any encoding.
+/// For PEM and key logs, whose content is ASCII and whose comments may be in any encoding.
 pub fn read_lossy(path: &Path) -> io::Result<String> {
-    Ok(decode(path, MAX_MEBIBYTES)?.0)
+    read_lossy_up_to(path, MAX_MEBIBYTES)
+}
+
+pub fn read_lossy_up_to(path: &Path, mebibytes: u64) -> io::Result<String> {
+    Ok(decode(path, mebibytes)?.0)
 }
 
 /// The text, and whether malformed bytes were replaced in it.

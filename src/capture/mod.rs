@@ -1,13 +1,14 @@
 //! Packet files: reading anyone's, and writing our own without their secrets.
 //!
 //! ```text
-//! files ─ read ──┐         ┌─ write::CaptureFile ─ pcapng
-//!                ├─ scrub ─┤
-//! proxy ─ queue ─┘         └─ flight ───────────── a pcapng for each incident
+//! files ─ read ─ decrypt ─┐         ┌─ write::CaptureFile ─ pcapng
+//!                         ├─ scrub ─┤
+//! proxy ─ queue ──────────┘         └─ flight ───────────── a pcapng for each incident
 //! ```
 
 mod annotation;
 mod aside;
+mod decrypt;
 mod event;
 mod flight;
 mod preamble;
@@ -18,6 +19,7 @@ mod redact;
 mod scrub;
 mod write;
 
+pub use self::decrypt::{Decryptor, KeyLog};
 pub use self::flight::FlightOptions;
 pub use self::queue::RecordBuffer;
 pub use self::read::{Progress, ReadSummary, read, read_within};

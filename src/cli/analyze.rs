@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::console::Console;
 use super::gate::Gate;
+use super::keylog_flags::KeyLogFlags;
 use super::report_flags::ReportFlags;
 use super::web_flags::ReportFile;
 use super::{closing, offline};
@@ -16,6 +17,7 @@ Examples:
   natsleuth analyze incident.pcap
   natsleuth analyze node1.pcapng node2.pcap.gz --min-severity warning
   natsleuth analyze incident.pcap --known orders-stream.json
+  natsleuth analyze tls.pcap --keylog keys.log
   natsleuth analyze incident.pcap --html incident.html
   tcpdump -i any -U -w - port 4222 | natsleuth analyze -
   natsleuth analyze ci.pcap --fail-on error --format json";
@@ -26,6 +28,8 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    keylog: KeyLogFlags,
     /// Also write the diagnoses, clients, consumers, latencies and flows as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -45,13 +49,15 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
         .transpose()?;
     let reporter = Arc::new(reporter);
     let memory = settings.memory.clone();
+    let key_log = args.keylog.load(&args.report.view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
     let only_for_output = !args.gate.is_set() && !summary.is_wanted() && html.is_none();
-    let captured = offline::read(&args.files, &memory, only_for_output, console, |record| {
-        replay.feed(record);
-        reporter.tick(record.time);
-    })?;
+    let captured =
+        offline::read(&args.files, key_log, &memory, only_for_output, console, |record| {
+            replay.feed(record);
+            reporter.tick(record.time);
+        })?;
     replay.finish(captured.last_packet.unwrap_or_default());
 
     let (stats, tally) = (analyzer.stats(), reporter.finish());

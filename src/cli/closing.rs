@@ -22,7 +22,8 @@ pub fn summarise_traffic(captured: Option<&ReadSummary>, totals: &Totals, consol
         summarise_reading(captured, console);
     }
     console.say(seen(totals));
-    blind_spots(totals).for_each(|blind_spot| console.say(blind_spot));
+    let named_tls = captured.map_or(0, |captured| captured.tls.troubled());
+    blind_spots(totals, named_tls).for_each(|blind_spot| console.say(blind_spot));
 }
 
 /// `captured` describes the files that were read. A live run has none.
@@ -46,7 +47,7 @@ pub fn summarise(
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {
-        let whole = blind_spots(totals).count() == 0
+        let whole = blind_spots(totals, 0).count() == 0
             && captured.is_none_or(|captured| captured.notices().is_empty());
         console.say(if whole {
             "found no problems"
@@ -124,9 +125,13 @@ fn seen(totals: &Totals) -> String {
     }
 }
 
-pub fn blind_spots(totals: &Totals) -> impl Iterator<Item = String> {
+/// `named_tls` connections have a notice of their own, from the reading of a capture.
+pub fn blind_spots(totals: &Totals, named_tls: u64) -> impl Iterator<Item = String> {
     let connections = [
-        (totals.tls_connections, "used TLS, which only a proxy with --tls-cert can read"),
+        (
+            totals.tls_connections.saturating_sub(named_tls),
+            "used TLS, which a proxy reads only with --tls-cert",
+        ),
         (totals.unanalysed_connections, "could not be analysed, wholly or in part"),
     ];
     let connections = connections.into_iter().filter(|(count, _)| *count > 0);

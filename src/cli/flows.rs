@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::console::Console;
 use super::ignore::subject_pattern;
+use super::keylog_flags::KeyLogFlags;
 use super::view_flags::ViewFlags;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, FlowMap, FlowSelection, Replay};
@@ -25,6 +26,8 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    keylog: KeyLogFlags,
 
     /// Only subjects that match, and their streams
     #[arg(long, value_name = "PATTERN", value_parser = subject_pattern)]
@@ -47,13 +50,15 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let Args { files, subject, client, stream, format, view } = args;
+    let Args { files, keylog, subject, client, stream, format, view } = args;
     let selection = FlowSelection { subject, client, stream };
     let settings = view.load()?;
     let memory = settings.memory.clone();
+    let key_log = keylog.load(&view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, Arc::new(offline::Undiagnosed));
     let mut replay = Replay::new(analyzer.clone());
-    let captured = offline::read(&files, &memory, true, console, |record| replay.feed(record))?;
+    let captured =
+        offline::read(&files, key_log, &memory, true, console, |record| replay.feed(record))?;
     replay.finish(captured.last_packet.unwrap_or_default());
 
     let map = analyzer.flows(&selection);

@@ -10,6 +10,7 @@ use memchr::memmem::Finder;
 
 use super::console::Console;
 use super::ignore::subject_pattern;
+use super::keylog_flags::KeyLogFlags;
 use super::view_flags::ViewFlags;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, Replay, Settings};
@@ -35,6 +36,8 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    keylog: KeyLogFlags,
 
     /// Print only stories with this outcome; repeat the flag or separate with commas
     #[arg(long, value_name = "OUTCOME", value_delimiter = ',')]
@@ -116,9 +119,10 @@ fn stream_sequence(text: &str) -> Result<StreamSequence, &'static str> {
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let Args { files, outcome: outcomes, limit, payloads, format, view, selectors } = args;
+    let Args { files, keylog, outcome: outcomes, limit, payloads, format, view, selectors } = args;
     let settings = view.load()?;
     let memory = settings.memory.clone();
+    let key_log = keylog.load(&view.memory, &memory)?;
     let following = Following { selector: selectors.into_selector()?, keeps_payloads: payloads };
     let analyzer = Analyzer::new(
         Settings { following: Some(following), ..settings },
@@ -131,7 +135,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let book = analyzer.book().context("the analyzer follows no message")?;
     let mut teller =
         Teller::new(book, Options { format, outcomes, limit }, |text| console.out.send(text))?;
-    let captured = offline::read(&files, &memory, true, console, |record| {
+    let captured = offline::read(&files, key_log, &memory, true, console, |record| {
         replay.feed(record);
         teller.keep_up(record.time);
     })?;

@@ -12,10 +12,9 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use crate::analyzer::SuppliedConfigs;
-use crate::memory::MIB;
+
 use crate::text_file;
 
-const MAX_FILE_MEBIBYTES: u64 = 64;
 const MAX_CONFIG_BYTES: usize = 256 << 10;
 /// These two are for all files together.
 const MAX_DESCRIPTIONS: usize = 100_000;
@@ -29,9 +28,7 @@ const EXPECTED: &str =
     "expected the output of `nats stream info --json` or `nats consumer info --json`";
 
 /// Also returns about how much memory they hold.
-pub fn load(paths: &[PathBuf], memory_limit: usize) -> anyhow::Result<(SuppliedConfigs, usize)> {
-    // A file is held twice while it is decoded.
-    let mebibytes = MAX_FILE_MEBIBYTES.min((memory_limit / 4 / MIB) as u64);
+pub fn load(paths: &[PathBuf], mebibytes: u64) -> anyhow::Result<(SuppliedConfigs, usize)> {
     let mut loader = Loader::default();
     for path in paths {
         loader

@@ -26,6 +26,11 @@ impl MemoryFlags {
         self.memory_limit.unwrap_or(DEFAULT_LIMIT)
     }
 
+    /// Of a text file that is read whole, and so held twice while it is decoded.
+    pub fn largest_file_mebibytes(&self) -> u64 {
+        (self.limit() / 4 / MIB).min(64) as u64
+    }
+
     pub fn set_aside(&mut self, flags: &'static str, bytes: usize) {
         self.set_aside.push((flags, bytes));
     }

@@ -10,6 +10,7 @@ mod flows;
 mod follow;
 mod gate;
 mod ignore;
+mod keylog_flags;
 mod known;
 mod live;
 mod lookup_flags;

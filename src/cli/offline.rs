@@ -1,5 +1,6 @@
 //! Reading captures as a command does: with progress, and ready for a pipeline's Ctrl-C.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
 use std::process;
@@ -9,21 +10,22 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::console::Console;
 use super::signals::ignore_first_interrupt;
 use crate::analyzer::{Diagnosis, Record, Sink};
-use crate::capture::{self, Progress, ReadSummary};
+use crate::capture::{self, Decryptor, KeyLog, Progress, ReadSummary};
 use crate::memory::Memory;
 
 /// A file that is read in less time than this shows no bar.
 const BAR_AFTER_MILLIS: u128 = 300;
 
-/// Hands `each` the records of `files`.
+/// Hands `each` the records of `files`, decrypted as far as `key_log` and their own secrets allow.
 ///
 /// With `only_for_output`, the process ends once nobody reads standard output.
 pub fn read(
     files: &[PathBuf],
+    key_log: KeyLog,
     memory: &Memory,
     only_for_output: bool,
     console: &Console,
-    each: impl FnMut(Record<'_>),
+    mut each: impl FnMut(Record<'_>),
 ) -> anyhow::Result<ReadSummary> {
     if files.iter().any(|file| file.as_os_str() == "-") {
         ignore_first_interrupt(console.clone())?;
@@ -40,9 +42,15 @@ pub fn read(
         }
         console.progress.set_position(progress.read);
     };
-    let captured = capture::read_within(memory, files, progress, |_| {}, each);
+    let decryptor = RefCell::new(Decryptor::new(key_log, memory));
+    let embedded = |lines: &[u8]| decryptor.borrow_mut().add_secrets(lines);
+    let captured = capture::read_within(memory, files, progress, embedded, |record| {
+        decryptor.borrow_mut().feed(record, &mut each)
+    });
     console.progress.finish_and_clear();
-    Ok(captured?)
+    let mut captured = captured?;
+    captured.tls = decryptor.into_inner().into_summary();
+    Ok(captured)
 }
 
 /// indicatif draws only on a terminal.

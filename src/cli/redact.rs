@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::capture_flags::PrivacyFlags;
 use super::console::Console;
+use super::keylog_flags::KeyLogFlags;
 use super::memory_flags::MemoryFlags;
 use super::{closing, offline};
 use crate::capture::Redaction;
@@ -30,6 +31,8 @@ pub struct Args {
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
+    keylog: KeyLogFlags,
+    #[command(flatten)]
     privacy: PrivacyFlags,
     #[command(flatten)]
     memory: MemoryFlags,
@@ -39,10 +42,12 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(args.output.as_os_str() != "-", "OUT must be a file, not standard output");
     let privacy = args.privacy.privacy()?;
     let memory = args.memory.rest(0)?;
+    let key_log = args.keylog.load(&args.memory, &memory)?;
     let mut redaction =
         Redaction::within(memory.clone(), &args.input, &args.output, args.overwrite, privacy)?;
-    let captured =
-        offline::read(&[args.input], &memory, false, console, |record| redaction.feed(record))?;
+    let captured = offline::read(&[args.input], key_log, &memory, false, console, |record| {
+        redaction.feed(record)
+    })?;
     let losses: Vec<_> = redaction.losses().collect();
     let unparsed = redaction.finish(captured.last_packet.unwrap_or_default())?;
 

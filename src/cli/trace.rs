@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::console::Console;
 use super::ignore::subject_pattern;
+use super::keylog_flags::KeyLogFlags;
 use super::report_flags::ReportFlags;
 use super::{closing, offline};
 use crate::analyzer::{Analyzer, Diagnosis, Replay, Sink};
@@ -28,6 +29,8 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    keylog: KeyLogFlags,
     /// Only subjects that match, and the replies to them
     #[arg(long, value_name = "PATTERN", value_parser = subject_pattern)]
     subject: Option<String>,
@@ -54,20 +57,22 @@ pub struct Args {
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let Args { files, subject, client, stream, since, until, errors, payloads, report } = args;
+    let Args { files, keylog, subject, client, stream, since, until, errors, payloads, report } =
+        args;
     let start = Arc::default();
     let selection = Selection { subject, client, stream, since, until, errors_only: errors, start };
     let (settings, reporter) = report.load(console.out.clone())?;
     let summary = report.summary.open()?;
     let sink = Arc::new(Selected { selection: selection.clone(), reporter });
     let memory = settings.memory.clone();
+    let key_log = keylog.load(&report.view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, sink.clone());
     let mut replay = Replay::new(analyzer.clone());
     let out = console.out.clone();
     let options = Options { selection, payloads, format: report.format, memory: memory.clone() };
     let mut tracer = Tracer::new(options, move |line| out.send(line))?;
 
-    let captured = offline::read(&files, &memory, true, console, |record| {
+    let captured = offline::read(&files, key_log, &memory, true, console, |record| {
         sink.selection.start.get_or_init(|| record.time);
         // Diagnoses that fell due come before the operation, and those that it causes come after.
         replay.advance(record.time);

@@ -26,7 +26,7 @@ pub struct ViewFlags {
 impl ViewFlags {
     pub fn load(&self) -> anyhow::Result<Settings> {
         let premises = Premises { one_account: self.one_account, ..Premises::default() };
-        let (given, known_weight) = known::load(&self.known, self.memory.limit())?;
+        let (given, known_weight) = known::load(&self.known, self.memory.largest_file_mebibytes())?;
         let memory = self.memory.rest(known_weight)?;
         Ok(Settings { given, premises, memory, ..Settings::default() })
     }

@@ -92,7 +92,7 @@ impl ReportFile {
             tally: reporter.tally(),
             losses: Losses::default(),
         });
-        let notices = notices(captured.notices());
+        let notices = notices(Some(captured));
         let report =
             web::report(&Source { origin, listen: None, history, snapshot, notices, analyzer })?;
         file.write(&report)?;
@@ -102,8 +102,12 @@ impl ReportFile {
 }
 
 /// The page lists the same blind spots as the closing summary.
-pub fn notices(of_the_input: Vec<String>) -> Notices {
-    Box::new(move |totals| of_the_input.iter().cloned().chain(blind_spots(totals)).collect())
+pub fn notices(captured: Option<&ReadSummary>) -> Notices {
+    let of_the_input = captured.map(ReadSummary::notices).unwrap_or_default();
+    let named_tls = captured.map_or(0, |captured| captured.tls.troubled());
+    Box::new(move |totals| {
+        of_the_input.iter().cloned().chain(blind_spots(totals, named_tls)).collect()
+    })
 }
 
 /// Without their folders, since the report may be sent to other people.

@@ -193,5 +193,9 @@ limits! {
         TCP_CONNECTIONS = "tcp_connections" { capacity: 50_000, shares: 2 }
         /// The wait for a missing packet, which becomes a gap
         TCP_REORDERING = "tcp_reordering" { shares: 2 }
+        /// The secrets of the oldest sessions in the key log
+        TLS_SECRETS = "tls_secrets" {}
+        /// The decryption of the newest connections, or a record in progress, which becomes a gap
+        TLS_SESSIONS = "tls_sessions" {}
     }
 }

@@ -9,7 +9,7 @@ pub mod handshake;
 pub mod jetstream;
 pub mod mqtt;
 pub mod nats;
-mod proxy_header;
+pub mod proxy_header;
 pub mod secret;
 pub mod sniff;
 pub mod stan;
@@ -17,7 +17,7 @@ mod streams;
 pub mod subject;
 #[cfg(test)]
 mod tests;
-mod tls;
+pub mod tls;
 mod unreadable;
 pub mod websocket;
 

@@ -14,6 +14,7 @@ mod secrets;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
 mod workers;
 
 use std::fs;

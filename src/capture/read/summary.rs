@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, HumanCount};
 
 use super::clock::JITTER;
 use super::error::{Error, Flaw};
@@ -12,6 +12,7 @@ use super::file::{File, Packet};
 use super::segment::Segment;
 use super::undecoded::{Opaque, Undecoded};
 use crate::analyzer::Input;
+use crate::capture::decrypt::TlsSummary;
 use crate::prose::counted;
 use crate::time::{Time, spoken};
 
@@ -26,6 +27,8 @@ pub struct ReadSummary {
     /// The end of input, for the analyzer.
     pub last_packet: Option<Time>,
     pub traffic: Traffic,
+    /// Filled in by whoever decrypts the records.
+    pub tls: TlsSummary,
     pub(super) packets_cut: u64,
     pub(super) flaws: Vec<Flaw>,
     /// Packets stamped well before their predecessor.
@@ -51,7 +54,7 @@ pub struct Traffic {
     pub gaps: u64,
     /// Sent on connections whose start is missing, before anything showed them to be NATS.
     pub unattributed_bytes: u64,
-    /// How many such segments began with a TLS record.
+    /// How many such connections were then taken up at a TLS record.
     pub unattributed_tls: u64,
     pub(super) one_sided: u64,
     pub(super) evicted: u64,
@@ -110,6 +113,7 @@ impl ReadSummary {
                 "{amount} of {kind} traffic skipped, on connections older than the capture"
             ));
         }
+        notices.extend(self.tls.notices());
         notices
     }
 
@@ -180,9 +184,7 @@ impl Traffic {
     }
 
     pub(super) fn count_unattributed(&mut self, segment: &Segment<'_>) {
-        const TLS_APPLICATION_DATA: &[u8] = &[0x17, 0x03, 0x03];
         self.unattributed_bytes += segment.length();
-        self.unattributed_tls += u64::from(segment.payload.starts_with(TLS_APPLICATION_DATA));
     }
 }
 
@@ -194,6 +196,9 @@ impl fmt::Display for ReadSummary {
         }
         let Traffic { connections, bytes, lost_bytes, .. } = self.traffic;
         write!(f, ": {} on {}", HumanBytes(bytes), counted(connections, "TCP connection"))?;
+        if self.tls.decrypted > 0 {
+            write!(f, ", {} decrypted", HumanCount(self.tls.decrypted))?;
+        }
         if lost_bytes > 0 {
             // Rounded down, so that a loss never reads as 100%.
             let share = u128::from(bytes) * 100 / (u128::from(bytes) + u128::from(lost_bytes));

@@ -19,7 +19,7 @@ use crate::analyzer::{
 use crate::capture::aside::{self, FailedHandshake, Joiner};
 use crate::memory::{Lease, Memory, limits};
 use crate::time::Time;
-use crate::wire::sniff;
+use crate::wire::{sniff, tls};
 
 /// A connection with its place in a map.
 const WEIGHT: usize = size_of::<(Ends, Connection)>() + 48;
@@ -241,7 +241,7 @@ impl<'a> Table<'a> {
         if let Searched::Copies { sender } = searched {
             return Some(sender);
         }
-        let sender = self.sender(segment);
+        let sender = self.sender(segment).or_else(|| self.tls_sender(segment));
         if sender.is_none() {
             self.out.traffic.count_unattributed(segment);
         }
@@ -307,6 +307,14 @@ impl<'a> Table<'a> {
             .or_else(|| sniff::sender(&segment.payload))
             .or_else(|| by(&|end| self.servers.contains_key(&end)))
             .or_else(|| by(&|end| SERVER_PORTS.contains(&end.port())))
+    }
+
+    /// Ciphertext shows nothing of its sender, but its connection is worth counting.
+    fn tls_sender(&mut self, segment: &Segment<'_>) -> Option<Side> {
+        tls::starts_record(&segment.payload).then(|| {
+            self.out.traffic.unattributed_tls += 1;
+            if segment.from.port() < segment.to.port() { Side::Server } else { Side::Client }
+        })
     }
 
     fn retire(&mut self, ends: Ends) {

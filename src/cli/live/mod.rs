@@ -107,7 +107,7 @@ impl Live {
                 history,
                 snapshot: Box::new(snapshot),
                 analyzer: observer.analyzer.clone(),
-                notices: web_flags::notices(Vec::new()),
+                notices: web_flags::notices(None),
             };
             flags.web.start(source, console)?;
         }

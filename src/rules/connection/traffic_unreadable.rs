@@ -17,7 +17,7 @@ causes![
     Tls {
         id: "tls",
         means: "The connection is encrypted from the client to the server.",
-        fix: "Let the proxy end TLS with `--tls-cert` and `--tls-key`.",
+        fix: "Let the proxy end TLS with `--tls-cert` and `--tls-key`, or decrypt a capture with `--keylog`.",
     },
     ServerLink {
         id: "server-link",
@@ -74,10 +74,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 
 fn unreadable(why: &Unreadable) -> Finding {
     match why {
-        Unreadable::Tls => Finding::info(Cause::Tls, "connections to this server use TLS, so they are not analysed").fix(
+        Unreadable::Tls => Finding::info(Cause::Tls, "connections to this server use TLS, and those that are not decrypted are not analysed").fix(
             "run the proxy with --tls-cert and --tls-key for the name that clients dial, and --upstream-ca if the \
-             server's certificate is from a private CA; its --capture then holds the plaintext",
-        ),
+             server's certificate is from a private CA; its --capture then holds the plaintext",).fix("to read a capture, have the clients write a TLS key log, and give it with --keylog"),
         Unreadable::Link(kind) => {
             Finding::info(Cause::ServerLink, format!("this is a {kind} link between servers, which is not analysed"))
                 .fact("link", kind.to_string())
