@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use super::call::{Call, Domain};
+use super::call::{Api, Call};
 use super::reply::Reply;
 use crate::time::Time;
 
@@ -20,7 +20,7 @@ pub type Slot = Arc<OnceCell<Result<Arc<Reply>, String>>>;
 /// It needs no cap of its own: entries come no faster than the rate limit, and last seconds.
 #[derive(Default)]
 pub struct Cache {
-    slots: HashMap<(Domain, Call), (Time, Slot)>,
+    slots: HashMap<(Api, Call), (Time, Slot)>,
     /// When the calls made so far will have been paid for.
     paid_until: Time,
 }
@@ -28,7 +28,7 @@ pub struct Cache {
 impl Cache {
     /// `None` if a new call is needed and would exceed the rate limit. `is_watched` says that
     /// changes are being overheard, and will be passed to [`forget`](Self::forget).
-    pub fn slot(&mut self, now: Time, key: (Domain, Call), is_watched: bool) -> Option<Slot> {
+    pub fn slot(&mut self, now: Time, key: (Api, Call), is_watched: bool) -> Option<Slot> {
         if let Some((_, slot)) = self.slots.get(&key).filter(|(expires, _)| now < *expires) {
             return Some(Arc::clone(slot));
         }
@@ -60,8 +60,8 @@ fn lifetime(call: &Call, is_watched: bool) -> Duration {
 mod tests {
     use super::*;
 
-    fn stream(number: u32) -> (Domain, Call) {
-        (None, Call::StreamInfo { stream: number.to_string().into() })
+    fn stream(number: u32) -> (Api, Call) {
+        (Api::Own, Call::StreamInfo { stream: number.to_string().into() })
     }
 
     #[test]

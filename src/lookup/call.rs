@@ -10,6 +10,29 @@ pub const ADVISORIES: &str = "$JS.EVENT.ADVISORY.API";
 /// A JetStream domain, or `None` for that of the server which the lookup is connected to.
 pub type Domain = Option<Name>;
 
+/// Whose JetStream is asked.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Api {
+    /// That of the lookup's account, on the server which it is connected to.
+    Own,
+    Domain(Name),
+    /// Another account's, under the prefix with which the lookup's imports it.
+    Imported(Name),
+}
+
+impl Api {
+    /// `None` if it would be more than literal tokens.
+    pub fn prefix(&self) -> Option<String> {
+        match self {
+            Self::Own => Some(DEFAULT_PREFIX.into()),
+            Self::Domain(domain) => is_literal_token(domain).then(|| format!("$JS.{domain}.API")),
+            Self::Imported(prefix) => {
+                prefix.split('.').all(is_literal_token).then(|| prefix.to_string())
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
     AccountInfo,
@@ -30,7 +53,7 @@ impl Allowed {
 
 impl Call {
     /// `None` if a name would be more than one literal token of the subject.
-    pub fn subject(&self, domain: &Domain) -> Option<Allowed> {
+    pub fn subject(&self, api: &Api) -> Option<Allowed> {
         let (operation, names) = match self {
             Self::AccountInfo => (Operation::AccountInfo, vec![]),
             Self::StreamList => (Operation::StreamList, vec![]),
@@ -39,10 +62,10 @@ impl Call {
                 (Operation::ConsumerInfo, vec![stream, consumer])
             }
         };
-        if !names.iter().copied().chain(domain).all(|name| is_literal_token(name)) {
+        if !names.iter().all(|name| is_literal_token(name)) {
             return None;
         }
-        let prefix = domain.as_ref().map_or(DEFAULT_PREFIX.into(), |it| format!("$JS.{it}.API"));
+        let prefix = api.prefix()?;
         let mut tokens = vec![prefix.as_str(), operation.tokens()];
         tokens.extend(names.into_iter().map(Name::as_str));
         Some(Allowed(tokens.join(".")))
@@ -99,22 +122,25 @@ mod tests {
     #[test]
     fn subjects_follow_the_domain() {
         let call = Call::ConsumerInfo { stream: "$MQTT_out".into(), consumer: "wörker".into() };
-        let subject = |domain: Domain| call.subject(&domain).unwrap().0;
-        assert_eq!(subject(None), "$JS.API.CONSUMER.INFO.$MQTT_out.wörker");
-        assert_eq!(subject(Some("hub".into())), "$JS.hub.API.CONSUMER.INFO.$MQTT_out.wörker");
+        let subject = |api| call.subject(&api).unwrap().0;
+        assert_eq!(subject(Api::Own), "$JS.API.CONSUMER.INFO.$MQTT_out.wörker");
+        assert_eq!(
+            subject(Api::Domain("hub".into())),
+            "$JS.hub.API.CONSUMER.INFO.$MQTT_out.wörker"
+        );
     }
 
     #[test]
     fn no_name_widens_a_subject() {
         for name in ["", "*", ">", "a.b", "a b", "a\tb", "a\r\nPING", "a\0", &"a".repeat(256)] {
             let (bad, good) = (|| Name::from(name), || Name::from("S"));
-            for (call, domain) in [
-                (Call::StreamInfo { stream: bad() }, None),
-                (Call::ConsumerInfo { stream: bad(), consumer: good() }, None),
-                (Call::ConsumerInfo { stream: good(), consumer: bad() }, None),
-                (Call::AccountInfo, Some(bad())),
+            for (call, api) in [
+                (Call::StreamInfo { stream: bad() }, Api::Own),
+                (Call::ConsumerInfo { stream: bad(), consumer: good() }, Api::Own),
+                (Call::ConsumerInfo { stream: good(), consumer: bad() }, Api::Own),
+                (Call::AccountInfo, Api::Domain(bad())),
             ] {
-                assert!(call.subject(&domain).is_none(), "{call:?} in {domain:?}");
+                assert!(call.subject(&api).is_none(), "{call:?} in {api:?}");
             }
         }
     }

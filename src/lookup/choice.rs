@@ -1,6 +1,6 @@
 //! Decides which lookup may speak for a client.
 
-use super::call::Domain;
+use super::call::{Api, Domain};
 use crate::analyzer::{Client, LookupRequest};
 use crate::track::base::login::Identity;
 use crate::wire::subject::Name;
@@ -14,6 +14,8 @@ pub struct Candidate {
     pub domain: Domain,
     /// The domain to ask about clients whose own was not seen.
     pub usual_domain: Domain,
+    /// The prefix of an import that it may follow.
+    pub imported_prefix: Option<Name>,
     /// Why it is not connected.
     pub outage: Option<String>,
 }
@@ -21,7 +23,7 @@ pub struct Candidate {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Choice {
     pub index: usize,
-    pub domain: Domain,
+    pub api: Api,
     pub assumed: bool,
 }
 
@@ -47,12 +49,16 @@ impl Candidate {
 /// An error is a clause for the diagnosis.
 pub fn choose(candidates: &[Candidate], request: &LookupRequest) -> Result<Choice, String> {
     let client = &request.client;
+    let import = Some(request.realm.prefix()).filter(|_| request.realm.is_imported());
+    let cannot_follow =
+        |it: &Candidate| import.is_some() && it.imported_prefix.as_deref() != import;
     let known = |candidate: &Candidate| candidate.shares_account_with(client);
     let wanted = request.realm.domain().or_else(|| client.server.domain.as_deref().map(Into::into));
     let sharing =
         candidates.iter().enumerate().filter(|(_, candidate)| known(candidate) == Some(true));
-    let best = sharing
-        .min_by_key(|(_, candidate)| (candidate.outage.is_some(), candidate.domain != wanted));
+    let best = sharing.min_by_key(|(_, candidate)| {
+        (cannot_follow(candidate), candidate.outage.is_some(), candidate.domain != wanted)
+    });
     let (index, candidate) = match (best, candidates) {
         (Some(best), _) => best,
         (None, [sole]) if known(sole).is_none() => (0, sole),
@@ -64,8 +70,14 @@ pub fn choose(candidates: &[Candidate], request: &LookupRequest) -> Result<Choic
             return Err(format!("no lookup is in the client's account, {account}"));
         }
     };
+    if cannot_follow(candidate) {
+        return Err("lookups do not follow imports into other accounts, except by a context's jetstream_api_prefix".into());
+    }
     if let Some(outage) = &candidate.outage {
         return Err(outage.clone());
+    }
+    if let Some(prefix) = import {
+        return Ok(Choice { index, api: Api::Imported(prefix.into()), assumed: best.is_none() });
     }
     let saw_info = client.server.version.is_some();
     // A client whose server names no domain may or may not reach the lookup's JetStream.
@@ -73,7 +85,9 @@ pub fn choose(candidates: &[Candidate], request: &LookupRequest) -> Result<Choic
     let domain = if saw_info { wanted } else { wanted.or_else(|| candidate.usual_domain.clone()) };
     Ok(Choice {
         index,
-        domain: domain.filter(|domain| candidate.domain.as_ref() != Some(domain)),
+        api: domain
+            .filter(|domain| candidate.domain.as_ref() != Some(domain))
+            .map_or(Api::Own, Api::Domain),
         assumed: best.is_none() || may_be_elsewhere,
     })
 }
@@ -139,8 +153,8 @@ mod tests {
     fn the_clients_domain_is_the_one_asked() {
         let candidates = [Candidate { domain: Some("hub".into()), ..candidate("a", Some("A")) }];
         let choice = |domain| choose(&candidates, &request("a", Some("A"), domain)).unwrap();
-        assert_eq!(choice(Some("hub")), Choice { index: 0, domain: None, assumed: false });
-        assert_eq!(choice(Some("edge")).domain.as_deref(), Some("edge"));
+        assert_eq!(choice(Some("hub")), Choice { index: 0, api: Api::Own, assumed: false });
+        assert_eq!(choice(Some("edge")).api, Api::Domain("edge".into()));
         assert!(choice(None).assumed);
     }
 }

@@ -8,7 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
+use super::call::Api;
 use super::target::{Target, read_secret};
+use crate::wire::jetstream::api::{DEFAULT_PREFIX, domain_of};
+use crate::wire::subject::name;
 
 /// The CLI writes every key, and leaves the unused ones empty.
 #[derive(Default, Deserialize)]
@@ -28,7 +31,9 @@ struct Settings {
     tls_first: bool,
     inbox_prefix: String,
     jetstream_domain: String,
+    jetstream_api_prefix: String,
     socks_proxy: String,
+    windows_cert_store: String,
     nsc: String,
 }
 
@@ -52,17 +57,25 @@ impl Settings {
     fn target(&self) -> Result<Target> {
         ensure!(self.nsc.is_empty(), "nsc: {RUNS_A_PROGRAM}");
         ensure!(self.socks_proxy.is_empty(), "socks_proxy: lookups cannot use a SOCKS proxy");
+        ensure!(
+            self.windows_cert_store.is_empty(),
+            "windows_cert_store: export the certificate, and give `cert` and `key`"
+        );
         let url = given(&self.url).unwrap_or("127.0.0.1:4222");
         let mut target = self.log_in(Target::from_urls(url).context("url")?)?;
-        target.domain = given(&self.jetstream_domain).map(Into::into);
+        match self.api().context("jetstream_api_prefix")? {
+            Api::Own => {}
+            Api::Domain(domain) => target.domain = Some(domain),
+            Api::Imported(prefix) => target.imported_prefix = Some(prefix),
+        }
         let mut options = target.options;
-        if let Some(ca) = given(&self.ca) {
+        let [ca, cert, key] = [&self.ca, &self.cert, &self.key].map(|it| with_variables(it));
+        if let Some(ca) = given(&ca) {
             options = options.add_root_certificates(existing_file(ca).context("ca")?);
         }
-        if let Some(cert) = given(&self.cert) {
+        if let (Some(cert), Some(key)) = (given(&cert), given(&key)) {
             let cert = existing_file(cert).context("cert")?;
-            options =
-                options.add_client_certificate(cert, existing_file(&self.key).context("key")?);
+            options = options.add_client_certificate(cert, existing_file(key).context("key")?);
         }
         if self.tls_first {
             options = options.tls_first();
@@ -74,21 +87,39 @@ impl Settings {
         Ok(target)
     }
 
+    /// As in the CLI, a domain outranks a prefix.
+    fn api(&self) -> Result<Api> {
+        let prefix = self.jetstream_api_prefix.trim_end_matches('.');
+        let domain = given(&self.jetstream_domain).map(Into::into);
+        Ok(match domain.or_else(|| domain_of(prefix.as_bytes()).map(name)) {
+            Some(domain) => Api::Domain(domain),
+            None if ["", DEFAULT_PREFIX].contains(&prefix) => Api::Own,
+            None => Some(Api::Imported(prefix.into()))
+                .filter(|api| api.prefix().is_some())
+                .context("expected a subject without wildcards")?,
+        })
+    }
+
     fn log_in(&self, mut target: Target) -> Result<Target> {
         if let Some(user) = given(&self.user) {
-            let password = given(&self.password).map(value).transpose().context("password")?;
-            target = target.with_user(user.into(), password);
+            target = target.with_user(user.into(), value(&self.password).context("password")?);
         }
         if let Some(token) = given(&self.token) {
-            target = target.with_user(value(token).context("token")?, None);
+            target = target.with_token(value(token).context("token")?);
         }
-        if let Some(creds) = given(&self.creds) {
+        let [creds, nkey] = [&self.creds, &self.nkey].map(|it| with_variables(it));
+        if let Some(creds) = given(&creds) {
             file(creds).and_then(|creds| target.with_creds(&creds)).context("creds")
         } else if let Some(jwt) = given(&self.user_jwt) {
-            let jwt = block("NATS USER JWT", &value(jwt).context("user_jwt")?);
-            let seed = block("USER NKEY SEED", &value(&self.user_seed).context("user_seed")?);
-            target.with_creds(&(jwt + &seed)).context("user_jwt and user_seed")
-        } else if let Some(nkey) = given(&self.nkey) {
+            let jwt = value(jwt).context("user_jwt")?;
+            let Some(seed) = given(&self.user_seed) else {
+                return target.with_bearer_jwt(jwt.trim()).context("user_jwt");
+            };
+            let seed = block("USER NKEY SEED", &value(seed).context("user_seed")?);
+            target
+                .with_creds(&(block("NATS USER JWT", &jwt) + &seed))
+                .context("user_jwt and user_seed")
+        } else if let Some(nkey) = given(&nkey) {
             file(nkey).and_then(|seed| target.with_nkey(&seed)).context("nkey")
         } else {
             Ok(target)
@@ -105,42 +136,76 @@ fn given(setting: &str) -> Option<&str> {
 
 /// A setting that holds its value, or refers to it.
 fn value(setting: &str) -> Result<String> {
-    Ok(referred(setting)?.map_or_else(|| setting.into(), |text| text.trim().into()))
+    Ok(referred(setting)?
+        .map_or_else(|| setting.into(), |text| text.trim_end_matches(['\r', '\n']).into()))
 }
 
 /// A setting that names a file, or refers to what would be in it.
 fn file(setting: &str) -> Result<String> {
-    referred(setting)?.map_or_else(|| read_secret(&expanded(setting)), Ok)
+    referred(setting)?.map_or_else(|| read_secret(&at_home(setting)), Ok)
 }
 
 fn referred(setting: &str) -> Result<Option<String>> {
-    if let Some(data) = setting.strip_prefix("data:") {
-        let bytes = data.split_once(";base64,").and_then(|(_, text)| STANDARD.decode(text).ok());
-        let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
-        return text.map(Some).context("expected data:;base64, and then text in base64");
-    }
-    Ok(match setting.split_once("://") {
-        Some(("file", path)) => Some(read_secret(&expanded(path))?),
-        Some(("env", name)) => {
-            Some(env::var(name).ok().with_context(|| format!("{name} is not set"))?)
+    let Some((scheme, rest)) = reference(setting) else { return Ok(None) };
+    Ok(Some(match scheme {
+        Scheme::Data => {
+            let bytes = rest.split_once(";base64,").and_then(|(_, it)| STANDARD.decode(it).ok());
+            let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+            text.context("expected data:;base64, and then text in base64")?
         }
-        Some(("op" | "nsc", _)) => bail!(RUNS_A_PROGRAM),
-        _ => None,
+        Scheme::File => read_secret(&at_home(&with_variables(rest)))?,
+        Scheme::Env => env::var(rest).ok().with_context(|| format!("{rest} is not set"))?,
+        Scheme::Program => bail!(RUNS_A_PROGRAM),
+    }))
+}
+
+#[derive(Clone, Copy)]
+enum Scheme {
+    Data,
+    File,
+    Env,
+    Program,
+}
+
+/// The scheme that a setting starts with, in any case, and what follows it.
+fn reference(setting: &str) -> Option<(Scheme, &str)> {
+    const SCHEMES: [(&str, Scheme); 5] = [
+        ("data:", Scheme::Data),
+        ("file://", Scheme::File),
+        ("env://", Scheme::Env),
+        ("op://", Scheme::Program),
+        ("nsc://", Scheme::Program),
+    ];
+    SCHEMES.into_iter().find_map(|(prefix, scheme)| {
+        let (start, rest) = setting.split_at_checked(prefix.len())?;
+        start.eq_ignore_ascii_case(prefix).then_some((scheme, rest))
     })
 }
 
 fn existing_file(setting: &str) -> Result<PathBuf> {
-    let path = expanded(setting);
+    let path = at_home(match reference(setting) {
+        None => setting,
+        Some((Scheme::File, path)) => path,
+        Some(_) => bail!("expected a path, or file:// and a path"),
+    });
     read_secret(&path).map(|_| path)
 }
 
 fn block(label: &str, text: &str) -> String {
-    format!("-----BEGIN {label}-----\n{text}\n------END {label}------\n\n")
+    format!("-----BEGIN {label}-----\n{}\n------END {label}------\n\n", text.trim())
 }
 
-fn expanded(path: &str) -> PathBuf {
-    let at_home = path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
-    at_home.unwrap_or_else(|| path.into())
+/// As in the CLI, a variable that is not set is empty.
+fn with_variables(setting: &str) -> String {
+    shellexpand::env_with_context_no_errors(setting, |name| {
+        Some(env::var(name).unwrap_or_default())
+    })
+    .into()
+}
+
+fn at_home(path: &str) -> PathBuf {
+    let below = path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
+    below.unwrap_or_else(|| path.into())
 }
 
 fn folder() -> Result<PathBuf> {
@@ -166,6 +231,23 @@ mod tests {
         let data = format!("data:;base64,{}", STANDARD.encode(key.seed().unwrap()));
         let login = target(json!({"nkey": data, "user": ""})).unwrap().candidate().login;
         assert_eq!(login, Identity::Nkey(key.public_key().into()));
+    }
+
+    #[test]
+    fn a_prefix_is_a_domain_or_an_import() {
+        for (settings, domain, import) in [
+            (json!({"jetstream_api_prefix": "$JS.hub.API"}), Some("hub"), None),
+            (json!({"jetstream_api_prefix": "$JS.API"}), None, None),
+            (json!({"jetstream_api_prefix": "JS.shop.API."}), None, Some("JS.shop.API")),
+            (json!({"jetstream_api_prefix": "shop", "jetstream_domain": "hub"}), Some("hub"), None),
+        ] {
+            let target = target(settings).unwrap();
+            assert_eq!(
+                (target.domain.as_deref(), target.imported_prefix.as_deref()),
+                (domain, import)
+            );
+        }
+        assert!(target(json!({"jetstream_api_prefix": "shop.>"})).is_err());
     }
 
     #[test]

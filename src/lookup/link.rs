@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use super::advisory::Advisory;
 use super::cache::Cache;
-use super::call::{ADVISORIES, Allowed, Call, Domain, ReadOnly};
+use super::call::{ADVISORIES, Allowed, Api, Call, ReadOnly};
 use super::choice::Candidate;
 use super::reply::Reply;
 use super::target::Target;
@@ -112,11 +112,11 @@ impl<'a> Link<'a> {
     }
 
     /// What is known without asking. Advisories stay within their domain.
-    pub fn overview(&self, domain: &Domain) -> Survey {
+    pub fn overview(&self, api: &Api) -> Survey {
         let state = self.state.lock();
         let (server, account) = (state.server.clone(), state.candidate.account.clone());
         let mut survey = Survey { asked: (self.now)(), server, account, ..Survey::default() };
-        if domain.is_none() {
+        if *api == Api::Own {
             survey.listening_since = state.listening_since;
             survey.overheard.clone_from(&state.overheard);
         }
@@ -124,13 +124,13 @@ impl<'a> Link<'a> {
     }
 
     /// An error is a clause for the diagnosis.
-    pub async fn ask(&self, domain: &Domain, call: Call) -> Result<Arc<Reply>, String> {
-        let subject = call.subject(domain).ok_or("its name is not one that can be looked up")?;
+    pub async fn ask(&self, api: &Api, call: Call) -> Result<Arc<Reply>, String> {
+        let subject = call.subject(api).ok_or("its name is not one that can be looked up")?;
         let connection = self.connection.get().ok_or("the lookup is not connected")?;
         let slot = {
             let mut state = self.state.lock();
-            let is_watched = domain.is_none() && state.listening_since.is_some();
-            state.cache.slot((self.now)(), (domain.clone(), call), is_watched)
+            let is_watched = *api == Api::Own && state.listening_since.is_some();
+            state.cache.slot((self.now)(), (api.clone(), call), is_watched)
         };
         let slot = slot.ok_or("the lookup is at its rate limit")?;
         slot.get_or_init(|| self.fetch(connection, &subject)).await.clone()
@@ -233,7 +233,7 @@ impl<'a> Link<'a> {
     /// Makes one call for the sake of its advisory, which names the account and shows that
     /// advisories arrive. The answer is not kept: it predates whatever will be asked about.
     async fn greet(&self, connection: &ReadOnly) {
-        if let Some(subject) = Call::AccountInfo.subject(&None)
+        if let Some(subject) = Call::AccountInfo.subject(&Api::Own)
             && let Err(reason) = self.fetch(connection, &subject).await
         {
             warn!("lookup: {reason}");

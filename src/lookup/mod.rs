@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use self::backlog::Backlog;
-use self::call::{Call, Domain};
+use self::call::{Api, Call};
 use self::link::Link;
 pub use self::target::Target;
 use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
@@ -84,16 +84,13 @@ impl Service {
 
 /// An error is a clause for the diagnosis.
 async fn look_up(links: &[Link<'_>], request: &LookupRequest) -> Result<Lookup, String> {
-    if request.realm.is_imported() {
-        return Err("lookups do not follow imports into other accounts".into());
-    }
     let _ = timeout(START_UP, join_all(links.iter().map(Link::started))).await;
     sleep(ADVISORY_LAG).await;
     let candidates: Vec<_> = links.iter().map(|link| link.candidate_for(&request.client)).collect();
     let choice = choice::choose(&candidates, request)?;
-    let (link, domain) = (&links[choice.index], &choice.domain);
+    let (link, api) = (&links[choice.index], &choice.api);
     let mut lookup = Lookup { assumed: choice.assumed, ..Lookup::default() };
-    for part in join_all(request.questions.iter().map(|it| answer(link, domain, it))).await {
+    for part in join_all(request.questions.iter().map(|it| answer(link, api, it))).await {
         lookup.answers.extend(part.answers);
         lookup.survey = lookup.survey.or(part.survey);
         lookup.missing = lookup.missing.or(part.missing);
@@ -101,24 +98,24 @@ async fn look_up(links: &[Link<'_>], request: &LookupRequest) -> Result<Lookup, 
     Ok(lookup)
 }
 
-async fn answer(link: &Link<'_>, domain: &Domain, question: &Question) -> Lookup {
+async fn answer(link: &Link<'_>, api: &Api, question: &Question) -> Lookup {
     let call = match question.clone() {
         Question::StreamList => Call::StreamList,
         Question::StreamInfo { stream } => Call::StreamInfo { stream },
         Question::ConsumerInfo { stream, consumer } => Call::ConsumerInfo { stream, consumer },
-        Question::Survey => return survey(link, domain).await,
+        Question::Survey => return survey(link, api).await,
     };
-    match link.ask(domain, call).await {
+    match link.ask(api, call).await {
         Ok(reply) => Lookup { answers: reply.answers(), missing: reply.gap(), ..Lookup::default() },
         Err(reason) => NoAnswer::Failed(reason).into(),
     }
 }
 
 /// What was overheard is worth having even if both requests fail.
-async fn survey(link: &Link<'_>, domain: &Domain) -> Lookup {
+async fn survey(link: &Link<'_>, api: &Api) -> Lookup {
     let (info, list) =
-        tokio::join!(link.ask(domain, Call::AccountInfo), link.ask(domain, Call::StreamList));
-    let mut survey = link.overview(domain);
+        tokio::join!(link.ask(api, Call::AccountInfo), link.ask(api, Call::StreamList));
+    let mut survey = link.overview(api);
     let gaps = [&info, &list].map(|reply| match reply {
         Ok(reply) => {
             survey.asked = survey.asked.min(reply.asked);

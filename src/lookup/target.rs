@@ -16,6 +16,7 @@ use super::outage;
 use crate::track::base::login::Identity;
 use crate::wire::handshake::{Connect, account_of_jwt};
 use crate::wire::secret;
+use crate::wire::subject::Name;
 
 /// Advisories that may wait to be read. Each holds a whole API reply.
 const ADVISORY_BACKLOG: usize = 1024;
@@ -28,6 +29,7 @@ pub struct Target {
     pub(super) options: ConnectOptions,
     login: Connect,
     pub(super) domain: Domain,
+    pub(super) imported_prefix: Option<Name>,
 }
 
 impl Target {
@@ -39,12 +41,16 @@ impl Target {
         let is_split = |entry: &&str| entry.contains('@') && !entry.contains("://");
         ensure!(!entries.iter().skip(1).any(is_split), FORM);
         let (options, login) = (ConnectOptions::new(), Connect::default());
-        let mut target = Self { servers: Vec::new(), options, login, domain: None };
+        let mut target =
+            Self { servers: Vec::new(), options, login, domain: None, imported_prefix: None };
         for entry in entries {
             let mut url = server_url(entry).context(FORM)?;
             if !url.username().is_empty() {
                 let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-                target = target.with_user(decoded(url.username()), url.password().map(decoded));
+                target = match url.password() {
+                    Some(password) => target.with_user(decoded(url.username()), decoded(password)),
+                    None => target.with_token(decoded(url.username())),
+                };
             }
             url.set_password(None).and(url.set_username("")).ok().context(FORM)?;
             target.servers.push(ServerAddr::from_url(url).ok().context(FORM)?);
@@ -56,16 +62,24 @@ impl Target {
         self.with_creds(&read_secret(path)?).with_context(|| path.display().to_string())
     }
 
-    /// A user without a password is a token, as in `nats://TOKEN@host`.
-    pub(super) fn with_user(mut self, user: String, password: Option<String>) -> Self {
-        if let Some(password) = password {
-            self.options = self.options.user_and_password(user.clone(), password);
-            self.login.user = Some(user);
-        } else {
-            self.options = self.options.token(user.clone());
-            self.login.auth_token = Some(user);
-        }
+    pub(super) fn with_user(mut self, user: String, password: String) -> Self {
+        self.options = self.options.user_and_password(user.clone(), password);
+        self.login.user = Some(user);
         self
+    }
+
+    pub(super) fn with_token(mut self, token: String) -> Self {
+        self.options = self.options.token(token.clone());
+        self.login.auth_token = Some(token);
+        self
+    }
+
+    /// The server asks no signature of a JWT that was issued as a bearer token.
+    pub(super) fn with_bearer_jwt(mut self, jwt: &str) -> Result<Self> {
+        ensure!(account_of_jwt(jwt).is_some(), "it is not a user's JWT");
+        self.options = self.options.jwt(jwt.into(), |_| std::future::ready(Ok(Vec::new())));
+        self.login.jwt = Some(jwt.into());
+        Ok(self)
     }
 
     pub(super) fn with_creds(mut self, creds: &str) -> Result<Self> {
@@ -87,7 +101,13 @@ impl Target {
     pub(super) fn candidate(&self) -> Candidate {
         let login = Identity::of(&self.login);
         let account = Candidate::account_in(&login);
-        Candidate { login, account, usual_domain: self.domain.clone(), ..Candidate::default() }
+        Candidate {
+            login,
+            account,
+            usual_domain: self.domain.clone(),
+            imported_prefix: self.imported_prefix.clone(),
+            ..Candidate::default()
+        }
     }
 
     /// Returns at once, and connects and reconnects in the background. Credentials go only to
