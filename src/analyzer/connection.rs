@@ -66,6 +66,8 @@ impl AnalysedConnection {
         if !opened.from_start {
             client.coverage = Arc::new(Coverage::since(now));
         }
+        let accounts = Arc::clone(&engine.accounts);
+        let listed = accounts.supplied.connections.identify(&mut client, now, opened.from_start);
         let mut session = Session::new(Context::new(
             now,
             client,
@@ -75,7 +77,7 @@ impl AnalysedConnection {
         if let Some(book) = &engine.book {
             session.narrate(Narrator::new(Arc::clone(book)));
         }
-        Self {
+        let mut connection = Self {
             decoder: Decoder::new(opened.from_start),
             meter: engine.roster.enter(now, &session.cx.client),
             analysis: Analysis {
@@ -94,7 +96,11 @@ impl AnalysedConnection {
             },
             is_understood: false,
             has_panicked: false,
+        };
+        if !listed.is_empty() {
+            connection.guarded(now, |_, analysis| analysis.session.take_over(listed));
         }
+        connection
     }
 
     pub fn feed(&mut self, now: Time, input: Input<'_>) {

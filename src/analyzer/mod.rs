@@ -48,6 +48,7 @@ pub use crate::track::base::client::{Client, ConnectionId};
 pub use crate::track::base::counters::Totals;
 pub use crate::track::base::dial::{Attempt, DialFailure, DialOutcome, FailedDial};
 pub use crate::track::base::ending::Ending;
+pub use crate::track::base::listed::{ListedConnection, ListedSubscription};
 pub use crate::track::base::lookup::{Lookup, LookupRequest};
 pub use crate::track::base::roster::Clients;
 pub use crate::track::base::thresholds::Thresholds;

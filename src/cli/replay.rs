@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture_flags::PrivacyFlags;
 use super::console::Console;
+use super::keylog_flags::KeyLogFlags;
 use super::view_flags::ViewFlags;
 use super::{closing, ignore, offline, values};
 use crate::analyzer::{Analyzer, Replay, Settings};
@@ -49,6 +50,9 @@ pub struct Args {
     /// Captures, which are merged by time; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    keylog: KeyLogFlags,
 
     /// Replay once more with each finding's first safe action, and say whether that fixed it
     #[arg(long)]
@@ -160,12 +164,13 @@ fn prepare(
     console: &Console,
 ) -> Result<(Bench, Vec<Fault>)> {
     let (known, premises, memory) =
-        (settings.given.clone(), settings.premises, settings.memory.clone());
+        (settings.given.without_accounts(), settings.premises, settings.memory.clone());
     let share = args.view.memory.limit() / SCRIPT_SHARE;
     let collector = Arc::new(Collector::default());
     let analyzer = Analyzer::new(settings, collector.clone());
     let (mut analysis, mut transcriber) = (Replay::new(analyzer.clone()), Transcriber::new(share));
-    let captured = offline::read(&args.files, &memory, false, console, |record| {
+    let key_log = args.keylog.load(&args.view.memory, &memory)?;
+    let captured = offline::read(&args.files, key_log, &memory, false, console, |record| {
         if !transcriber.is_full() {
             analysis.feed(record);
             transcriber.feed(record);

@@ -10,8 +10,8 @@ use crate::analyzer::{Premises, Settings};
 
 #[derive(clap::Args)]
 pub struct ViewFlags {
-    /// Configurations that the traffic lacks, saved by `nats stream info --json` or `nats consumer
-    /// info --json`; may be repeated
+    /// What the traffic lacks: the output of `nats stream info --json` or `nats consumer info --json`,
+    /// or the server's /jsz or /connz; may be repeated
     #[arg(long, env = "NATSLEUTH_KNOWN", value_name = "FILE")]
     known: Vec<PathBuf>,
 

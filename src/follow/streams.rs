@@ -191,7 +191,7 @@ fn consumers(
     }
 
     // Those that only a `--known` file shows.
-    for known in account.configs.supplied_consumers(&id.name) {
+    for known in account.configs.supplied_consumers(id) {
         let name = &known.info.name;
         if is_unread(name) && stream.is_none_or(|it| it.cursors().all(|it| it.name != name)) {
             fates.push(

@@ -286,7 +286,9 @@ impl Finding {
 
     /// Something that was seen, and when.
     pub fn seen(self, time: Time, text: impl Into<String>) -> Self {
-        self.with_evidence(Some(time), text.into(), false)
+        // `Time::MIN` stands for some time before the traffic came into view.
+        let time = Some(time).filter(|time| *time != Time::MIN);
+        self.with_evidence(time, text.into(), false)
     }
 
     /// Like [`seen`](Self::seen), for what the figure shows too.

@@ -1,6 +1,6 @@
 //! The stream and consumer configurations that are known in one account.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use super::base::client::{Client, Whose};
 use super::base::counters::Counters;
 use super::base::filters::FilterIndex;
 use super::base::ids::{ConsumerId, Realm, StreamId};
+use super::base::listed::ListedConnections;
 use super::base::table::{Table, bytes_in};
 use crate::memory::limits;
 use crate::time::Time;
@@ -52,37 +53,80 @@ enum Entry<T> {
     Deleted(Time),
 }
 
-/// Configurations supplied from outside the traffic. They hold for every account, by name.
+/// What was supplied from outside the traffic.
 #[derive(Clone, Debug, Default)]
 pub struct SuppliedConfigs {
-    streams: HashMap<Name, Known<StreamInfo>>,
+    /// Those of no stated account hold for every one, by name.
+    anywhere: Arc<Descriptions>,
+    by_account: BTreeMap<Name, Arc<Descriptions>>,
+    pub connections: ListedConnections,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Descriptions {
+    streams: BTreeMap<Name, Known<StreamInfo>>,
     consumers: BTreeMap<(Name, Name), Known<ConsumerInfo>>,
 }
 
 impl SuppliedConfigs {
+    /// For other servers than those described, where accounts and addresses differ: what would
+    /// hold for an account of unknown name, as holding for every one.
+    pub fn without_accounts(&self) -> Self {
+        let mut all = Descriptions::clone(&self.anywhere);
+        if let Some(only) = self.for_account(None) {
+            all.streams.extend(only.streams.clone());
+            all.consumers.extend(only.consumers.clone());
+        }
+        Self { anywhere: Arc::new(all), ..Self::default() }
+    }
+
+    /// This and the next two give only what holds for every account.
     pub fn streams(&self) -> impl Iterator<Item = &StreamInfo> {
-        self.streams.values().map(|known| &*known.info)
+        self.anywhere.streams.values().map(|known| &*known.info)
     }
 
     pub fn stream(&self, name: &str) -> Option<&StreamInfo> {
-        self.streams.get(name).map(|known| &*known.info)
+        self.anywhere.streams.get(name).map(|known| &*known.info)
     }
 
     pub fn consumer(&self, stream: &str, name: &str) -> Option<&ConsumerInfo> {
-        self.consumers.get(&(stream.into(), name.into())).map(|known| &*known.info)
+        self.anywhere.consumers.get(&(stream.into(), name.into())).map(|known| &*known.info)
     }
 
-    pub fn add_stream(&mut self, info: StreamInfo) {
-        self.streams.insert(info.config.name.clone(), from_file(info));
+    /// It may have no stream, and still shows that other accounts' are not everybody's.
+    pub fn add_account(&mut self, account: &Name) {
+        self.of(Some(account));
     }
 
-    pub fn add_consumer(&mut self, info: ConsumerInfo) {
-        self.consumers.insert((info.stream_name.clone(), info.name.clone()), from_file(info));
+    pub fn add_stream(&mut self, account: Option<&Name>, info: StreamInfo) {
+        self.of(account).streams.insert(info.config.name.clone(), from_file(info));
+    }
+
+    pub fn add_consumer(&mut self, account: Option<&Name>, info: ConsumerInfo) {
+        let key = (info.stream_name.clone(), info.name.clone());
+        self.of(account).consumers.insert(key, from_file(info));
+    }
+
+    pub fn names_accounts(&self) -> bool {
+        !self.by_account.is_empty()
+    }
+
+    fn of(&mut self, account: Option<&Name>) -> &mut Descriptions {
+        Arc::make_mut(match account {
+            Some(account) => self.by_account.entry(account.clone()).or_default(),
+            None => &mut self.anywhere,
+        })
+    }
+
+    /// An account whose name is unknown is taken to be the only one that was supplied.
+    fn for_account(&self, name: Option<&str>) -> Option<Arc<Descriptions>> {
+        let only = || self.by_account.values().next().filter(|_| self.by_account.len() == 1);
+        name.map_or_else(only, |name| self.by_account.get(name)).cloned()
     }
 
     /// From a recording, with its source and its time. What the user gave goes first.
     pub fn recall_stream(&mut self, info: StreamInfo, (source, seen): (Source, Time)) {
-        self.streams.entry(info.config.name.clone()).or_insert(Known {
+        self.of(None).streams.entry(info.config.name.clone()).or_insert(Known {
             source,
             seen,
             ..from_file(info)
@@ -91,7 +135,7 @@ impl SuppliedConfigs {
 
     pub fn recall_consumer(&mut self, info: ConsumerInfo, (source, seen): (Source, Time)) {
         let key = (info.stream_name.clone(), info.name.clone());
-        self.consumers.entry(key).or_insert(Known { source, seen, ..from_file(info) });
+        self.of(None).consumers.entry(key).or_insert(Known { source, seen, ..from_file(info) });
     }
 }
 
@@ -124,6 +168,8 @@ pub struct Configs {
     /// The latest other JetStream domains in which a stream was seen, oldest first.
     domains: Vec<Name>,
     supplied: Arc<SuppliedConfigs>,
+    /// What was supplied for this account alone.
+    own: Option<Arc<Descriptions>>,
     revision: u64,
 }
 
@@ -135,9 +181,31 @@ impl Configs {
             by_subject: FilterIndex::default(),
             index_room: 0,
             domains: Vec::new(),
+            own: supplied.for_account(None),
             supplied,
             revision: 0,
         }
+    }
+
+    /// The account's name chooses among what was supplied.
+    pub fn belong_to(&mut self, account: &str) {
+        let own = self.supplied.for_account(Some(account));
+        self.revision +=
+            u64::from(own.as_ref().map(Arc::as_ptr) != self.own.as_ref().map(Arc::as_ptr));
+        self.own = own;
+    }
+
+    /// The account's own come first, and say nothing of other domains' and accounts' names.
+    fn supplied(&self, realm: &Realm) -> impl Iterator<Item = &Descriptions> + use<'_> {
+        let own = self.own.as_deref().filter(|_| *realm == Realm::OWN);
+        own.into_iter().chain([&*self.supplied.anywhere])
+    }
+
+    fn supplied_streams<'a>(
+        &'a self,
+        realm: &'a Realm,
+    ) -> impl Iterator<Item = &'a Known<StreamInfo>> {
+        self.supplied(realm).flat_map(|it| it.streams.values())
     }
 
     /// Grows whenever anything is learned, so that a hot path can keep a copy until then.
@@ -148,14 +216,16 @@ impl Configs {
     pub fn stream(&self, id: &StreamId) -> Option<&Known<StreamInfo>> {
         match self.streams.get(id) {
             Some(entry) => entry.known(),
-            None => self.supplied.streams.get(&id.name),
+            None => self.supplied(&id.realm).find_map(|it| it.streams.get(&id.name)),
         }
     }
 
     pub fn consumer(&self, id: &ConsumerId) -> Option<&Known<ConsumerInfo>> {
         match self.consumers.get(id) {
             Some(entry) => entry.known(),
-            None => self.supplied.consumers.get(&(id.stream.name.clone(), id.name.clone())),
+            None => self
+                .supplied(&id.stream.realm)
+                .find_map(|it| it.consumers.get(&(id.stream.name.clone(), id.name.clone()))),
         }
     }
 
@@ -169,10 +239,12 @@ impl Configs {
 
     pub fn supplied_consumers<'a>(
         &'a self,
-        stream: &'a Name,
+        stream: &'a StreamId,
     ) -> impl Iterator<Item = &'a Known<ConsumerInfo>> {
-        let from_first = self.supplied.consumers.range((stream.clone(), Name::default())..);
-        from_first.take_while(move |((of, _), _)| of == stream).map(|(_, known)| known)
+        self.supplied(&stream.realm).flat_map(|supplied| {
+            let from_first = supplied.consumers.range((stream.name.clone(), Name::default())..);
+            from_first.take_while(|((of, _), _)| *of == stream.name).map(|(_, known)| known)
+        })
     }
 
     pub fn streams_in<'a>(
@@ -180,7 +252,7 @@ impl Configs {
         realm: &'a Realm,
     ) -> impl Iterator<Item = &'a Known<StreamInfo>> {
         let seen = self.streams.iter().rev().filter(move |(id, _)| id.realm == *realm);
-        let supplied = self.supplied.streams.values().filter(|known| self.is_unseen(realm, known));
+        let supplied = self.supplied_streams(realm).filter(|known| self.is_unseen(realm, known));
         seen.filter_map(|(_, entry)| entry.known()).chain(supplied)
     }
 
@@ -198,7 +270,7 @@ impl Configs {
         let takes = |stream: &&Known<StreamInfo>| stream.info.config.takes(subject);
         let candidates = self.by_subject.candidates(subject).filter(|id| id.realm == *realm);
         let seen = candidates.filter_map(|id| self.streams.get(id)?.known()).filter(takes);
-        let mut supplied = self.supplied.streams.values().filter(takes);
+        let mut supplied = self.supplied_streams(realm).filter(takes);
         seen.max_by_key(|known| known.seen)
             .or_else(|| supplied.find(|it| self.is_unseen(realm, it)))
     }

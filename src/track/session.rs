@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::base::ending::{Close, Ending};
+use super::base::inbox::is_inbox;
+use super::base::listed::ListedSubscription;
 use super::event::Event;
 use super::followers::api_usage::ApiUsage;
 use super::followers::caller::Caller;
@@ -26,6 +28,7 @@ use super::followers::stan::Stan;
 use super::followers::stopwatch::Stopwatch;
 use super::followers::witness::Witness;
 use super::followers::writes::Writes;
+use super::interest::subscriber::Subscriber;
 use super::requests::open::Answered;
 use super::requests::request::{Reply, ReplyKind, Request, is_blank};
 use crate::memory::limits;
@@ -90,6 +93,28 @@ impl Session {
 
     pub fn is_narrated(&self) -> bool {
         self.followers.0.is_on()
+    }
+
+    /// Enters the subscriptions that were made before the connection came into view.
+    pub fn take_over(&mut self, listed: &[ListedSubscription]) {
+        let cx = &mut self.cx;
+        cx.ensure_placed();
+        for (index, it) in listed.iter().enumerate() {
+            if let Some(sid) = &it.sid {
+                let queue = it.queue.as_deref().map(str::as_bytes);
+                cx.subscriptions.add(
+                    cx.now,
+                    sid.as_bytes(),
+                    it.subject.as_bytes(),
+                    queue,
+                    &cx.resources.counters,
+                );
+            }
+            if !is_inbox(it.subject.as_bytes()) {
+                let (interest, client, at) = cx.interest();
+                interest.subscribe(Subscriber::listed(client, index, it), at);
+            }
+        }
     }
 
     /// Called before each input.

@@ -5,6 +5,7 @@ mod flight;
 mod forms;
 mod handshakes;
 mod incidents;
+mod known;
 mod live;
 mod memory_limit;
 mod packets;

@@ -107,10 +107,10 @@ impl Fix {
 fn update_known(known: &mut SuppliedConfigs, stream: &str, consumer: Option<&str>, info: &str) {
     match consumer {
         Some(consumer) if known.consumer(stream, consumer).is_some() => {
-            serde_json::from_str(info).into_iter().for_each(|info| known.add_consumer(info));
+            serde_json::from_str(info).into_iter().for_each(|info| known.add_consumer(None, info));
         }
         None if known.stream(stream).is_some() => {
-            serde_json::from_str(info).into_iter().for_each(|info| known.add_stream(info));
+            serde_json::from_str(info).into_iter().for_each(|info| known.add_stream(None, info));
         }
         _ => {}
     }

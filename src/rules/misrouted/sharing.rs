@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::wording::{about_pattern, messages, subscribed, subscription_line};
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Finding;
-use crate::track::interest::subscriber::Subscriber;
+use crate::track::interest::subscriber::{Listing, Subscriber};
 
 /// How many other subscriptions are compared with one.
 const MOST_PEERS: usize = 64;
@@ -15,7 +15,7 @@ const FAIR_SHARE: u64 = 20;
 
 pub fn review(subscriber: &Subscriber, cx: &Context<'_>) -> Option<Finding> {
     let finding = discovery_in_queue_group(subscriber).or_else(|| {
-        subscriber.is_applications().then_some(())?;
+        is_comparable(subscriber).then_some(())?;
         let peers = peers(subscriber, cx);
         let pair = |with: fn(&Subscriber, &Subscriber) -> Option<Finding>| {
             let finding =
@@ -48,12 +48,14 @@ fn peers<'a>(subscriber: &'a Subscriber, cx: &Context<'a>) -> Vec<&'a Subscriber
     };
     matching
         .filter(|it| {
-            !ptr::eq(*it, subscriber)
-                && it.is_applications()
-                && it.was_open(from, to)
-                && coexists(it)
+            !ptr::eq(*it, subscriber) && is_comparable(it) && it.was_open(from, to) && coexists(it)
         })
         .collect()
+}
+
+/// All here turns on queue groups, so those must be known.
+fn is_comparable(subscriber: &Subscriber) -> bool {
+    subscriber.is_applications() && subscriber.listing != Some(Listing::SubjectOnly)
 }
 
 fn share_a_group(one: &Subscriber, other: &Subscriber) -> bool {

@@ -9,7 +9,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::Finding;
 use crate::rules::near_miss::{MOST_CANDIDATES, Miss, nearest};
-use crate::time::spoken;
+use crate::time::{Time, spoken};
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, Question};
 use crate::track::interest::subscriber::{Ended, Subscriber};
@@ -191,13 +191,17 @@ pub fn subscription_ended(publishes: &Publishes, gone: &Subscriber) -> Option<Fi
         ),
         Ended::Denied => return None,
     };
+    let lifetime = match gone.since {
+        Time::MIN => String::new(),
+        since => format!(", {} after subscribing", spoken(end.at - since)),
+    };
     let summary = format!("messages on {} went on after {client} {did}", publishes.subject);
     Some(
         Finding::info(Cause::SubscriptionEnded, summary)
             .involving(client)
             .fact("ended_by", ended_by)
             .and(subscribed(gone))
-            .seen(end.at, format!("it {did}, {} after subscribing", spoken(end.at - gone.since)))
+            .seen(end.at, format!("it {did}{lifetime}"))
             .and(published(publishes))
             .and(about_pattern(&gone.subject))
             .fix(format!("if {client} should get them, {fix}"))

@@ -38,7 +38,7 @@ pub struct Accounts {
     /// These two mirror the registry, so that a read can check them without its lock.
     epoch: AtomicU64,
     has_changed: AtomicBool,
-    supplied: Arc<SuppliedConfigs>,
+    pub supplied: Arc<SuppliedConfigs>,
     resources: Arc<Resources>,
 }
 
@@ -193,6 +193,11 @@ impl Accounts {
                     server,
                 };
             };
+            if self.supplied.names_accounts()
+                && let Some(name) = entry.name.as_ref().or(client.account.as_ref())
+            {
+                entry.account.lock().configs.belong_to(name);
+            }
             let Premises { one_account, one_upstream_list } = self.premises;
             member.is_inferred = !one_account && (entry.is_inferred || !client.is_identified());
             member.wants_evidence = !(one_upstream_list && (one_account || entry.name.is_some()));

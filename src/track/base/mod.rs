@@ -9,6 +9,7 @@ pub mod ending;
 pub mod filters;
 pub mod ids;
 pub mod inbox;
+pub mod listed;
 pub mod login;
 pub mod lookup;
 pub mod rate;

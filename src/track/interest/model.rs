@@ -54,6 +54,9 @@ pub struct InterestContext<'a> {
 /// What connections do.
 impl Interest {
     pub fn subscribe(&mut self, mut new: Subscriber, cx: InterestContext<'_>) {
+        if new.listing.is_none() {
+            self.subscribers.unlist(&new);
+        }
         let earlier = self.subscribers.id_of(new.client.connection, &new.sid);
         // The server ignores a SUB that reuses a live sid.
         if earlier.and_then(|id| self.subscribers.get(id)).is_some_and(|it| it.end.is_none()) {
@@ -224,6 +227,7 @@ impl Interest {
             return own.filter(|id| self.subscribers.get(*id).is_some_and(takes)).collect();
         }
         let known = self.subscribers.id_of(client.connection, &sid);
+        let known = known.or_else(|| self.listed_receiver(client, &sid, &subject));
         let inferred = || {
             let may_be_unseen = !client.coverage.covers(Direction::FromClient, ..=run.last);
             (may_be_unseen && !run.is_folded && !subject.is_empty()).then_some(())?;
@@ -231,6 +235,25 @@ impl Interest {
             self.subscribers.add(Subscriber { is_inferred: true, ..new }, cx.counters)
         };
         known.or_else(inferred).into_iter().collect()
+    }
+
+    /// Among the subscriptions that are listed without their sids.
+    fn listed_receiver(
+        &mut self,
+        client: &Client,
+        sid: &Name,
+        subject: &str,
+    ) -> Option<SubscriberId> {
+        if !subject.is_empty() {
+            return self.subscribers.bind(client.connection, sid, subject);
+        }
+        // A consumer's message does not show the subject that it came by, which may be any of them.
+        for id in Vec::from_iter(self.subscribers.lacking_sids(client.connection).map(|(id, _)| id))
+        {
+            let it = self.subscribers.get_mut(id)?;
+            (it.is_deliver_subject, it.waiting) = (true, None);
+        }
+        None
     }
 
     fn receive(

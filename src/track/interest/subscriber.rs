@@ -9,6 +9,7 @@ use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::coverage::Direction;
 use crate::track::base::inbox::has_nuid;
+use crate::track::base::listed::ListedSubscription;
 use crate::wire::subject::{Name, matches};
 
 /// From a publish to its delivery, on a server and a network that are well.
@@ -20,12 +21,15 @@ pub struct Subscriber {
     pub sid: Name,
     pub subject: Name,
     pub queue: Option<Name>,
+    /// [`Time::MIN`] if its SUB was not seen.
     pub since: Time,
     pub end: Option<End>,
     /// It ends by itself with this many messages.
     pub max: Option<u64>,
     /// Its SUB was not seen. The subject is the narrowest that fits what it received.
     pub is_inferred: bool,
+    /// Its SUB was not seen, but the server lists it.
+    pub listing: Option<Listing>,
     /// It is where a consumer or a NATS Streaming server sends its messages.
     pub is_deliver_subject: bool,
     pub received: u64,
@@ -39,6 +43,16 @@ pub struct Subscriber {
     /// Shows it to the other accounts, for as long as it has received nothing.
     pub(super) waiting: Option<Arc<Waiting>>,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Detailed,
+    /// Its queue group is unknown, and so is its sid until it receives something.
+    SubjectOnly,
+}
+
+/// How the stand-in for an unknown sid starts. No real one has a space.
+const UNKNOWN_SID: &str = " ";
 
 #[derive(Clone, Copy, Debug)]
 pub struct End {
@@ -79,6 +93,7 @@ impl Subscriber {
             end: None,
             max: None,
             is_inferred: false,
+            listing: None,
             is_deliver_subject: false,
             received: 0,
             receipts: None,
@@ -87,6 +102,20 @@ impl Subscriber {
             missed: None,
             waiting: None,
         }
+    }
+
+    /// `index` is its place in its connection's list.
+    pub fn listed(client: &Arc<Client>, index: usize, listed: &ListedSubscription) -> Self {
+        let (sid, listing) = match &listed.sid {
+            Some(sid) => (sid.clone(), Listing::Detailed),
+            None => (format!("{UNKNOWN_SID}{index}").into(), Listing::SubjectOnly),
+        };
+        let (subject, queue) = (listed.subject.clone(), listed.queue.clone());
+        Self { listing: Some(listing), ..Self::new(Time::MIN, client, sid, subject, queue) }
+    }
+
+    pub(super) fn lacks_sid(&self) -> bool {
+        self.sid.starts_with(UNKNOWN_SID)
     }
 
     pub fn takes(&self, subject: &str) -> bool {

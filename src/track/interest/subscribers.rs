@@ -13,6 +13,8 @@ use crate::wire::subject::{Name, matches};
 pub type SubscriberId = u64;
 
 const MOST_ENDED: usize = 4096;
+/// How many of one connection are searched for the one that a sid belongs to.
+const MOST_WITHOUT_SID: usize = 1024;
 
 #[derive(Default)]
 pub struct Subscribers {
@@ -138,6 +140,50 @@ impl Subscribers {
             self.by_subject.remove(&inferred.subject, &id);
             inferred.subject = narrowest_filter(&inferred.subject, subject);
             self.by_subject.insert(&inferred.subject, id);
+        }
+    }
+
+    /// A connection's listed subscriptions whose sids are unknown. Their stand-ins sort first.
+    pub(super) fn lacking_sids(
+        &self,
+        connection: ConnectionId,
+    ) -> impl Iterator<Item = (SubscriberId, &Subscriber)> {
+        let all = self.ids_of(connection).filter_map(|id| Some((id, self.get(id)?)));
+        all.take_while(|(_, it)| it.lacks_sid()).take(MOST_WITHOUT_SID)
+    }
+
+    /// Gives a sid that has received a subject to the listed subscription that takes it. If several
+    /// do, nothing can tell which got what, and they are dropped.
+    pub(super) fn bind(
+        &mut self,
+        connection: ConnectionId,
+        sid: &Name,
+        subject: &str,
+    ) -> Option<SubscriberId> {
+        let taking = self.lacking_sids(connection).filter(|(_, it)| it.takes(subject));
+        match Vec::from_iter(taking.map(|(id, _)| id))[..] {
+            [id] => {
+                let stand_in = std::mem::replace(&mut self.get_mut(id)?.sid, sid.clone());
+                self.by_sid.remove(&(connection, stand_in));
+                self.by_sid.insert((connection, sid.clone()), id);
+                Some(id)
+            }
+            ref several => {
+                several.iter().for_each(|id| drop(self.remove(*id)));
+                None
+            }
+        }
+    }
+
+    /// A list that was saved later has subscriptions whose SUB is yet to come. This is one.
+    pub(super) fn unlist(&mut self, seen: &Subscriber) {
+        let connection = seen.client.connection;
+        let is_listed = |id: &SubscriberId| self.get(*id).is_some_and(|it| it.listing.is_some());
+        let by_subject =
+            || self.lacking_sids(connection).find(|(_, it)| it.subject == seen.subject);
+        let listed = self.id_of(connection, &seen.sid).filter(is_listed);
+        if let Some(id) = listed.or_else(|| Some(by_subject()?.0)) {
+            self.remove(id);
         }
     }
 

@@ -175,7 +175,7 @@ fn a_configuration_from_outside_the_traffic_is_used_and_named() {
     let mut given = SuppliedConfigs::default();
     let config = json!({"ack_policy": "explicit", "ack_wait": SECOND.as_nanos()});
     let info = json!({"stream_name": "S", "name": "c", "config": config});
-    given.add_consumer(serde_json::from_str(&info.to_string()).unwrap());
+    given.add_consumer(None, serde_json::from_str(&info.to_string()).unwrap());
     let settings = Settings { given, ..Settings::default() };
     let mut jobs = Jobs::on(Simulation::with(|sink| Analyzer::new(settings, sink)));
     let subject = jobs.deliver(1, 1);
