@@ -1,4 +1,4 @@
-# nats-server with natsleuth in front. See docs/containers.md.
+# nats-server with natsleuth in front, and a collector for it and any further proxies. See docs/containers.md.
 #
 #   docker compose up --build
 #   docker compose --profile metrics up --build    # with Prometheus
@@ -23,6 +23,7 @@ services:
       - --upstream=nats:4222
       - --mqtt-listen=0.0.0.0:11883
       - --mqtt-upstream=nats:1883
+      - --report-to=nats:4222
       - --http=0.0.0.0:18222
       - --http-allow-host=natsleuth
       - --memory-limit=256MiB
@@ -31,6 +32,28 @@ services:
       - 127.0.0.1:14222:14222
       - 127.0.0.1:11883:11883
       - 127.0.0.1:18222:18222
+    healthcheck:
+      test: wget -q -O /dev/null http://127.0.0.1:18222/healthz
+      interval: 5s
+      timeout: 3s
+    depends_on:
+      nats:
+        condition: service_healthy
+    read_only: true
+    cap_drop:
+      - ALL
+
+  collector:
+    build: .
+    command:
+      - collect
+      - --from=nats:4222
+      - --http=0.0.0.0:18222
+      - --http-allow-host=collector
+      - --memory-limit=256MiB
+    mem_limit: 320m
+    ports:
+      - 127.0.0.1:18223:18222
     healthcheck:
       test: wget -q -O /dev/null http://127.0.0.1:18222/healthz
       interval: 5s

@@ -5,6 +5,7 @@ mod analyzer;
 mod capture;
 mod catalog;
 mod cli;
+mod collect;
 mod follow;
 mod lookup;
 mod memory;

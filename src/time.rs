@@ -26,6 +26,11 @@ impl Time {
         self.0
     }
 
+    /// Later, or earlier if `nanos` is negative.
+    pub const fn shifted(self, nanos: i64) -> Self {
+        Self(self.0.saturating_add_signed(nanos))
+    }
+
     /// The UTC time of day, as in `10:00:00.123`.
     pub fn of_day(self) -> impl fmt::Display {
         self.timestamp().strftime("%H:%M:%S%.3f")

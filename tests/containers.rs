@@ -14,6 +14,9 @@ use support::{
     soon, tool,
 };
 
+const REPORTING: &str = "report: reporting to";
+const COLLECTING: &str = "collect: reading from";
+
 /// The lines under nested keys of docker-compose.yml, less any list marker.
 fn compose(keys: &[&str]) -> Vec<String> {
     let file = project_text("docker-compose.yml");
@@ -86,27 +89,57 @@ fn start_server(folder: &tempfile::TempDir) -> (Process, Ports) {
     (server, ports)
 }
 
-fn start_proxy(server: &Ports) -> (Process, Ports) {
-    let args = compose(&["services", "natsleuth", "command"]);
+/// Starts natsleuth with the set-up's arguments, and waits until it has `logged`.
+fn start(args: &[String], server: &Ports, logged: &str) -> Process {
     let local = args.iter().map(|arg| match arg.split_once("=nats:") {
         Some((flag, port)) => format!("{flag}={}", server.of(port)),
+        None if arg.starts_with("--listen=") => "--listen=127.0.0.1:0".into(),
         None => on_loopback(arg, "127.0.0.1:0"),
     });
-    let mut proxy = Process::spawn(natsleuth().args(local));
-    assert!(proxy.logs("nats: listening on "), "{proxy}");
+    let mut process = Process::spawn(natsleuth().args(local));
+    assert!(process.logs(logged), "{process}");
+    process
+}
 
-    let mut ports = Ports::default();
-    for (flag, name) in [("--listen", "nats"), ("--mqtt-listen", "mqtt"), ("--http", "http")] {
-        ports.learn(&args.join(" "), flag, proxy.address_after(&format!("{name}: listening on ")));
+/// `listeners` has each one's flag, and its name in the log.
+fn start_service(
+    service: &str,
+    server: &Ports,
+    logged: &str,
+    listeners: &[(&str, &str)],
+) -> (Process, Ports) {
+    let args = compose(&["services", service, "command"]);
+    let (process, mut ports) = (start(&args, server, logged), Ports::default());
+    for (flag, name) in listeners {
+        ports.learn(
+            &args.join(" "),
+            flag,
+            process.address_after(&format!("{name}: listening on ")),
+        );
     }
-    (proxy, ports)
+    (process, ports)
+}
+
+async fn assert_diagnosed_by(processes: [&Process; 2], through: SocketAddr) {
+    let mut client = Raw::connect(through, json!({})).await;
+    client.create_stream("ORDERS", json!({})).await;
+    client.request("ORDERS", &[("Nats-Rollup", "sub")], "").await;
+    for process in processes {
+        let diagnosed =
+            eventually(async || process.stdout().contains("rollup-rejected").then_some(()));
+        assert!(diagnosed.await.is_some(), "{process}");
+    }
 }
 
 #[tokio::test]
 async fn the_compose_services_work_together() {
     let folder = tempfile::tempdir().unwrap();
     let (_server, server_ports) = start_server(&folder);
-    let (mut proxy, ports) = start_proxy(&server_ports);
+    let listeners = [("--http", "http"), ("--listen", "nats"), ("--mqtt-listen", "mqtt")];
+    let (mut proxy, ports) = start_service("natsleuth", &server_ports, REPORTING, &listeners);
+    let (collector, its_ports) =
+        start_service("collector", &server_ports, COLLECTING, &listeners[..1]);
+    its_ports.assert_healthy(&compose(&["services", "collector", "healthcheck"])[0]);
 
     server_ports.assert_healthy(&compose(&["services", "nats", "healthcheck"])[0]);
     ports.assert_healthy(&compose(&["services", "natsleuth", "healthcheck"])[0]);
@@ -126,15 +159,27 @@ async fn the_compose_services_work_together() {
     let greeting = soon("a CONNACK", session.poll()).await;
     assert!(matches!(greeting, Ok(Event::Incoming(Packet::ConnAck(_)))), "{greeting:?}");
 
-    let mut client = Raw::connect(ports.of(&published[0]), json!({})).await;
-    client.create_stream("ORDERS", json!({})).await;
-    client.request("ORDERS", &[("Nats-Rollup", "sub")], "").await;
-    let diagnosed = eventually(async || proxy.stdout().contains("[rollup-rejected]").then_some(()));
-    assert!(diagnosed.await.is_some(), "{proxy}");
+    assert_diagnosed_by([&proxy, &collector], ports.of(&published[0])).await;
 
     // As `docker compose down` does.
     proxy.signal(Signal::TERM);
     proxy.wait().assert_success();
+}
+
+#[tokio::test]
+async fn the_kubernetes_sidecar_reports_to_its_collector() {
+    let file = project_text("deploy/kubernetes.yml");
+    let [sidecar, collector] = [1, 2].map(|index| {
+        let lines = file.split("args:\n").nth(index).unwrap().lines();
+        Vec::from_iter(
+            lines.map_while(|line| Some(line.trim_start().strip_prefix("- ")?.to_owned())),
+        )
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let (_server, ports) = start_server(&folder);
+    let (sidecar, collector) =
+        (start(&sidecar, &ports, REPORTING), start(&collector, &ports, COLLECTING));
+    assert_diagnosed_by([&sidecar, &collector], sidecar.address_after("nats: listening on ")).await;
 }
 
 #[test]
@@ -146,7 +191,7 @@ fn ports_are_published_on_loopback_only() {
             compose(&["services", service]).iter().any(|line| line.starts_with("ports:"))
         })
         .collect();
-    assert_eq!(publishing, ["natsleuth", "prometheus"]);
+    assert_eq!(publishing, ["natsleuth", "collector", "prometheus"]);
     for port in publishing.iter().flat_map(|service| compose(&["services", service, "ports"])) {
         assert!(port.starts_with("127.0.0.1:"), "{port}");
     }

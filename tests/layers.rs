@@ -22,7 +22,7 @@ const LAYERS: &[(&str, Layers)] = &[
             &["rules"],
             &["analyzer"],
             &["capture", "lookup", "proxy", "report"],
-            &["follow", "replay", "trace"],
+            &["collect", "follow", "replay", "trace"],
             &["cli"],
         ],
     ),

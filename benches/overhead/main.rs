@@ -11,6 +11,7 @@
 //! names another build to measure.
 
 mod client;
+mod collect;
 mod measure;
 mod path;
 #[path = "../../tests/support/mod.rs"]
@@ -29,6 +30,7 @@ use support::Server;
 use workload::{WORKLOADS, Workload};
 
 const IDLE: &str = "idle-memory";
+const COLLECT: &str = "collect";
 
 #[derive(Parser)]
 #[command(about = "Measures what natsleuth costs beside blind TCP relays")]
@@ -66,7 +68,8 @@ impl Options {
 
 fn main() {
     let options = Options::parse();
-    let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).chain([IDLE]).collect();
+    let names: Vec<_> =
+        WORKLOADS.iter().map(|workload| workload.name).chain([IDLE, COLLECT]).collect();
     if !names.iter().any(|name| options.wants(name)) {
         let message = format!("no such workload; there are {}", names.join(", "));
         Options::command().error(ErrorKind::InvalidValue, message).exit();
@@ -86,6 +89,9 @@ fn main() {
         let relays = options.kinds().filter(|kind| kind.is_relay() && *kind != Kind::Capture);
         let memory: Vec<_> = relays.map(|kind| (kind, idle_memory(kind, count))).collect();
         table::print_memory(count, &memory);
+    }
+    if options.wants(COLLECT) {
+        collect::print(options.pairs, Duration::from_secs_f64(options.seconds));
     }
 }
 

@@ -83,6 +83,11 @@ impl Path {
         Self { _own_server: Some(server), ..direct }
     }
 
+    pub fn through(proxy: Proxy) -> Self {
+        let (addr, security, relay) = (proxy.addr(), Security::Plain, Some(proxy.into_process()));
+        Self { kind: Kind::Natsleuth, addr, security, relay, _own_server: None, _files: None }
+    }
+
     fn direct(kind: Kind, server: &Server) -> Self {
         let (addr, security) = (server.addr(), Security::Plain);
         Self { kind, addr, security, relay: None, _own_server: None, _files: None }

@@ -23,7 +23,12 @@ struct Admitted {
 }
 
 impl Connection {
-    pub(super) fn new(now: Time, opened: Opened, engine: Arc<Engine>) -> Self {
+    pub(super) fn new(
+        now: Time,
+        opened: Opened,
+        instance: Option<Arc<str>>,
+        engine: Arc<Engine>,
+    ) -> Self {
         let counters = &engine.resources.counters;
         let mut lease = counters.lease(&limits::CONNECTIONS);
         let fits = lease.resize(WEIGHT);
@@ -37,7 +42,7 @@ impl Connection {
             counters.evicted(&limits::CONNECTIONS);
             return Self { admitted: None, engine };
         }
-        let analysis = AnalysedConnection::new(now, opened, Arc::clone(&engine));
+        let analysis = AnalysedConnection::new(now, opened, instance, Arc::clone(&engine));
         Self { admitted: Some(Box::new(Admitted { analysis, _lease: lease })), engine }
     }
 

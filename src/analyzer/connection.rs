@@ -19,7 +19,7 @@ use crate::track::followers::context::Context;
 use crate::track::followers::narrator::Narrator;
 use crate::track::latency::figures::Kind;
 use crate::track::session::Session;
-use crate::wire::greeting::Greetings;
+use crate::wire::greeting::{self, Greetings};
 use crate::wire::nats::{Head, Message};
 use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
 
@@ -53,16 +53,23 @@ struct Analysis {
     /// Whether the decoder may still be searching each side for the start of an operation.
     is_searching: [bool; 2],
     greetings: Greetings,
-    /// The two sides speak different protocols, so nothing that follows means anything.
-    is_misdialled: bool,
+    /// Nothing that follows means anything: the two sides speak different protocols, or the client
+    /// is natsleuth itself.
+    is_ignored: bool,
     has_server_spoken: bool,
 }
 
 impl AnalysedConnection {
-    pub(super) fn new(now: Time, opened: Opened, engine: Arc<Engine>) -> Self {
+    pub(super) fn new(
+        now: Time,
+        opened: Opened,
+        instance: Option<Arc<str>>,
+        engine: Arc<Engine>,
+    ) -> Self {
         let frames = engine.resources.counters.lease(&limits::UNFINISHED_FRAMES);
         engine.resources.latencies.connected(now);
         let mut client = Client::new(opened.id, opened.client, opened.server);
+        client.instance = instance;
         if !opened.from_start {
             client.coverage = Arc::new(Coverage::since(now));
         }
@@ -91,7 +98,7 @@ impl AnalysedConnection {
                 last_read: [now; 2],
                 is_searching: [!opened.from_start; 2],
                 greetings: Greetings::new(opened.from_start),
-                is_misdialled: false,
+                is_ignored: false,
                 has_server_spoken: false,
             },
             is_understood: false,
@@ -158,18 +165,13 @@ impl AnalysedConnection {
 impl Analysis {
     fn feed(&mut self, decoder: &mut Decoder, input: Input<'_>) {
         match input {
-            Input::Bytes { .. } if self.is_misdialled => {}
+            Input::Bytes { .. } | Input::Blocked { .. } if self.is_ignored => {}
             Input::Bytes { from, bytes } => {
                 if from == Side::Server && !self.has_server_spoken {
                     self.server_spoke();
                 }
-                if self.greetings.awaits(from)
-                    && let Some(mismatch) = self.greetings.read(from, bytes)
-                {
-                    self.is_misdialled = true;
-                    self.operations += 1;
-                    let cx = &mut self.session.cx;
-                    cx.raise(Event::WrongPort { client: Arc::clone(&cx.client), mismatch });
+                if self.greetings.awaits(from) && !self.greet(from, bytes) {
+                    self.is_ignored = true;
                     return self.session.lose_sight();
                 }
                 self.session.sent(from);
@@ -224,6 +226,18 @@ impl Analysis {
         let ended =
             resources.reachability.reached(cx.now, cx.client.server_address, &resources.counters);
         ended.into_iter().for_each(|outage| cx.raise(Event::Reached(outage)));
+    }
+
+    /// Takes a side's first read, and says whether the rest is worth analysing.
+    #[cold]
+    fn greet(&mut self, from: Side, bytes: &[u8]) -> bool {
+        let Some(mismatch) = self.greetings.read(from, bytes) else {
+            return !greeting::is_own(bytes);
+        };
+        self.operations += 1;
+        let cx = &mut self.session.cx;
+        cx.raise(Event::WrongPort { client: Arc::clone(&cx.client), mismatch });
+        false
     }
 
     #[inline]

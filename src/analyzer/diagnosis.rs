@@ -21,7 +21,7 @@ pub struct Diagnosis {
     pub rule: &'static str,
     #[serde(flatten)]
     pub finding: Finding,
-    /// The proxy that made it.
+    /// The proxy that made it. A collector names that of the client, or else itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
     /// The flight recorder's file of the traffic around it.

@@ -45,6 +45,7 @@ use crate::rules::incident::summarise;
 use crate::time::Time;
 pub use crate::track::account::placement::Premises;
 pub use crate::track::base::client::{Client, ConnectionId};
+use crate::track::base::counters::Counters;
 pub use crate::track::base::counters::Totals;
 pub use crate::track::base::dial::{Attempt, DialFailure, DialOutcome, FailedDial};
 pub use crate::track::base::ending::Ending;
@@ -122,7 +123,16 @@ impl Analyzer {
     }
 
     pub fn open(&self, now: Time, opened: Opened) -> Connection {
-        Connection::new(now, opened, Arc::clone(&self.0))
+        Connection::new(now, opened, None, Arc::clone(&self.0))
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.0.resources.counters
+    }
+
+    /// Leaves earlier times out of the latencies. Call it before the first input.
+    pub fn measure_from(&self, time: Time) {
+        self.0.resources.latencies.start_at(time);
     }
 
     pub fn aside(&self, now: Time, aside: &Aside) {

@@ -1,10 +1,11 @@
 //! Runs the analyzer on recorded traffic, by the recording's own clock.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::{Analyzer, Connection, ConnectionId, Input, Record, Step};
+use super::{Analyzer, Connection, ConnectionId, Input, Opened, Record, Step};
 use crate::time::{Time, earliest};
 
 pub struct Replay {
@@ -32,18 +33,32 @@ impl Replay {
     pub fn feed(&mut self, record: Record<'_>) {
         self.advance(record.time);
         match record.step {
-            Step::Open(opened) => {
-                self.finish_connection(record.connection);
-                let connection = self.analyzer.open(self.now, opened);
-                let replayed = Replayed { connection, next_tick: None };
-                self.connections.insert(record.connection, replayed);
-                // A server that never speaks gives no input.
-                self.input(record.connection, Input::Tick);
-            }
+            Step::Open(opened) => self.open(self.now, opened, None),
             Step::Input(Input::Aside(aside)) => self.analyzer.aside(self.now, aside),
             Step::Input(input) => self.input(record.connection, input),
             Step::Finish => self.finish_connection(record.connection),
         }
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Opens a connection that the proxy `instance` has seen since `time`, which may be past.
+    pub fn open(&mut self, time: Time, opened: Opened, instance: Option<Arc<str>>) {
+        self.finish_connection(opened.id);
+        let connection = Connection::new(time, opened, instance, Arc::clone(&self.analyzer.0));
+        self.connections.insert(opened.id, Replayed { connection, next_tick: None });
+        // A server that never speaks gives no input.
+        self.recall(time, opened.id, Input::Tick);
+    }
+
+    /// Feeds an input that has become known only now, at its own time.
+    pub fn recall(&mut self, time: Time, id: ConnectionId, input: Input<'_>) {
+        let now = self.now;
+        self.now = time.min(now);
+        self.input(id, input);
+        self.now = now;
     }
 
     /// Lets time pass, giving each tick at the moment it was asked for. The clock never runs backwards.

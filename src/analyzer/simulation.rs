@@ -18,6 +18,13 @@ pub type Header<'a> = (&'a str, &'a str);
 #[derive(Default)]
 pub struct Collected(Mutex<Vec<Diagnosis>>);
 
+impl Collected {
+    /// The diagnoses since the last call.
+    pub fn take(&self) -> Diagnoses {
+        Diagnoses(std::mem::take(&mut self.0.lock()))
+    }
+}
+
 impl Sink for Collected {
     fn diagnosis(&self, diagnosis: Diagnosis) {
         self.0.lock().push(diagnosis);
@@ -217,13 +224,13 @@ impl Simulation {
 
     /// The diagnoses since the last call.
     pub fn take(&mut self) -> Diagnoses {
-        Diagnoses(std::mem::take(&mut self.collected.0.lock()))
+        self.collected.take()
     }
 
     /// Ends the input, and returns the diagnoses not yet taken.
     pub fn finish(self) -> Diagnoses {
         self.replay.finish(self.now);
-        Diagnoses(std::mem::take(&mut self.collected.0.lock()))
+        self.collected.take()
     }
 
     /// Each step takes a microsecond, so that no two happen at once.

@@ -7,7 +7,7 @@
 //! ```
 
 mod annotation;
-mod aside;
+pub mod aside;
 mod decrypt;
 mod event;
 mod flight;
@@ -20,10 +20,12 @@ mod scrub;
 mod write;
 
 pub use self::decrypt::{Decryptor, KeyLog};
+pub use self::event::{Event, Role, What};
 pub use self::flight::FlightOptions;
+pub use self::preamble::Preamble;
 pub use self::queue::RecordBuffer;
 pub use self::read::{Progress, ReadSummary, read, read_within};
 pub use self::recorder::Recorder;
 pub use self::redact::Redaction;
-pub use self::scrub::{Masker, Messages, Privacy};
+pub use self::scrub::{Masker, Messages, Privacy, Scrubber};
 pub use self::write::{CaptureOptions, ClientAddress, Filter, Rotation};

@@ -61,7 +61,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     replay.finish(captured.last_packet.unwrap_or_default());
 
     let (stats, tally) = (analyzer.stats(), reporter.finish());
-    closing::summarise(Some(&captured), &stats, &analyzer.unconfigured(), &tally, console);
+    closing::summarise(Some(&captured), &[], &stats, &analyzer.unconfigured(), &tally, console);
     summary.write(&stats, &tally)?;
     if let Some(html) = html {
         html.write(analyzer, reporter, &captured, console)?;

@@ -13,7 +13,7 @@ use crate::capture::{
     CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
 };
 use crate::memory::{DEFAULT_LIMIT, Memory};
-use crate::proxy::Clock;
+use crate::time::Time;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -117,7 +117,7 @@ impl CaptureFlags {
     /// Creates the files, if any were asked for.
     pub fn start(
         self,
-        clock: Clock,
+        now: impl Fn() -> Time + Send + Sync + 'static,
         limit: &MemoryFlags,
         memory: &Memory,
     ) -> anyhow::Result<Option<Recorder>> {
@@ -142,9 +142,7 @@ impl CaptureFlags {
         if capture.is_none() && flight.is_none() {
             return Ok(None);
         }
-        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, memory, move || {
-            clock.now()
-        })?))
+        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, memory, now)?))
     }
 }
 

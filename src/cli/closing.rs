@@ -26,9 +26,10 @@ pub fn summarise_traffic(captured: Option<&ReadSummary>, totals: &Totals, consol
     blind_spots(totals, named_tls).for_each(|blind_spot| console.say(blind_spot));
 }
 
-/// `captured` describes the files that were read. A live run has none.
+/// `captured` describes the files that were read. A live run has none, and a collector says what was `unseen`.
 pub fn summarise(
     captured: Option<&ReadSummary>,
+    unseen: &[String],
     stats: &Stats,
     unconfigured: &Unconfigured,
     tally: &Tally,
@@ -36,6 +37,7 @@ pub fn summarise(
 ) {
     let totals = &stats.totals;
     summarise_traffic(captured, totals, console);
+    unseen.iter().for_each(|notice| console.say(notice));
     if let Some(table) = consumers::summary(&stats.consumers) {
         console.say(table);
     }
@@ -47,7 +49,8 @@ pub fn summarise(
     if let Some(summary) = tally.summary() {
         console.say(summary);
     } else if totals.understood_connections > 0 {
-        let whole = blind_spots(totals, 0).count() == 0
+        let whole = unseen.is_empty()
+            && blind_spots(totals, 0).count() == 0
             && captured.is_none_or(|captured| captured.notices().is_empty());
         console.say(if whole {
             "found no problems"

@@ -51,13 +51,17 @@ impl LookupFlags {
             });
         }
         for name in self.lookup_context.iter().filter(|name| !name.is_empty()) {
-            // It may hold a password, so it is not quoted.
-            if name.contains("://") || name.contains(['{', '"']) || secret::is_in(name.as_bytes()) {
-                bail!("--lookup-context takes a context's name or file; give a URL to --lookup");
-            }
-            let target = Target::from_context(name);
-            targets.push(target.with_context(|| format!("--lookup-context {name}"))?);
+            targets.push(context(name, "--lookup-context", "--lookup")?);
         }
         Ok(targets)
     }
+}
+
+/// The context that `flag` names. `url_flag` is the one that takes a URL in its place.
+pub fn context(name: &str, flag: &str, url_flag: &str) -> Result<Target> {
+    // It may hold a password, so it is not quoted.
+    if name.contains("://") || name.contains(['{', '"']) || secret::is_in(name.as_bytes()) {
+        bail!("{flag} takes a context's name or file; give a URL to {url_flag}");
+    }
+    Target::from_context(name).with_context(|| format!("{flag} {name}"))
 }

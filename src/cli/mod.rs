@@ -1,8 +1,10 @@
 //! Arguments and wiring, one file per command.
 
 mod analyze;
+mod bus_flags;
 mod capture_flags;
 mod closing;
+mod collect;
 mod config;
 mod console;
 mod explain;
@@ -76,6 +78,8 @@ enum Command {
     Analyze(Box<analyze::Args>),
     /// Run a command with NATS_URL set to a proxy, and diagnose its traffic
     Run(Box<run::Args>),
+    /// Diagnose what many proxies with --report-to see, as one, until interrupted
+    Collect(Box<collect::Args>),
     /// List the operations in pcap or pcapng files, with replies tied to requests
     Trace(Box<trace::Args>),
     /// Map who publishes what, which stream keeps it and who reads it, with the dead ends
@@ -94,8 +98,8 @@ enum Command {
 }
 
 impl Command {
-    fn forwards_traffic(&self) -> bool {
-        matches!(self, Self::Proxy(_) | Self::Run(_))
+    fn is_live(&self) -> bool {
+        matches!(self, Self::Proxy(_) | Self::Run(_) | Self::Collect(_))
     }
 
     fn execute(self, console: &Console) -> anyhow::Result<ExitCode> {
@@ -104,6 +108,7 @@ impl Command {
             Self::Proxy(args) => block_on(proxy::execute(*args, console)),
             Self::Analyze(args) => analyze::execute(&args, console),
             Self::Run(args) => block_on(run::execute(*args, console)),
+            Self::Collect(args) => block_on(collect::execute(*args, console)),
             Self::Trace(args) => trace::execute(*args, console),
             Self::Flows(args) => flows::execute(*args, console),
             Self::Follow(args) => follow::execute(*args, console),
@@ -120,7 +125,7 @@ pub fn main() -> ExitCode {
         .try_get_matches()
         .unwrap_or_else(|error| without_credentials(error).exit());
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let console = match command.forwards_traffic().then(Console::queued) {
+    let console = match command.is_live().then(Console::queued) {
         None => Console::blocking(),
         Some(Ok(console)) => console,
         Some(Err(error)) => {

@@ -34,7 +34,7 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     let mut terminate = signal(SignalKind::terminate())?;
     let hangups = signal(SignalKind::hangup())?;
     let live = Live::start(args.live, USUAL_PORT, Duration::ZERO, console).await?;
-    tokio::spawn(live.reloader.clone().serve(hangups));
+    tokio::spawn(live.outputs.reloader.clone().serve(hangups));
 
     let (stop, halt) = (CancellationToken::new(), live.proxy.halt());
     let serving = live.serve(stop.clone(), console);

@@ -51,7 +51,7 @@ pub struct Args {
 pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no command is given")?;
     let mut command = Command::new(program);
-    if args.live.report.format == Format::Json {
+    if args.live.outputs.report.format == Format::Json {
         command.stdout(io::stderr());
     }
     let signals = FORWARDED.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));

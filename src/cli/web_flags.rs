@@ -91,6 +91,7 @@ impl ReportFile {
             stats: counting.stats(),
             tally: reporter.tally(),
             losses: Losses::default(),
+            collection: None,
         });
         let notices = notices(Some(captured));
         let report =
@@ -102,7 +103,7 @@ impl ReportFile {
 }
 
 /// The page lists the same blind spots as the closing summary.
-pub fn notices(captured: Option<&ReadSummary>) -> Notices {
+fn notices(captured: Option<&ReadSummary>) -> Notices {
     let of_the_input = captured.map(ReadSummary::notices).unwrap_or_default();
     let named_tls = captured.map_or(0, |captured| captured.tls.troubled());
     Box::new(move |totals| {

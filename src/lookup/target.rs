@@ -98,6 +98,19 @@ impl Target {
         Ok(self)
     }
 
+    /// What stands for `$JS.API`, if its context names a domain or an import.
+    pub fn api_prefix(&self) -> Option<String> {
+        let of_domain = self.domain.as_ref().map(|domain| format!("$JS.{domain}.API"));
+        of_domain.or_else(|| self.imported_prefix.as_deref().map(Into::into))
+    }
+
+    /// In place of the client library's growing pauses.
+    pub fn reconnecting_every(mut self, pause: Duration) -> Self {
+        let delay = move |attempt| if attempt > 1 { pause } else { Duration::ZERO };
+        self.options = self.options.reconnect_delay_callback(delay);
+        self
+    }
+
     pub(super) fn candidate(&self) -> Candidate {
         let login = Identity::of(&self.login);
         let account = Candidate::account_in(&login);
@@ -112,7 +125,7 @@ impl Target {
 
     /// Returns at once, and connects and reconnects in the background. Credentials go only to
     /// the servers that were named, never to those that a cluster advertises.
-    pub(super) async fn connect(
+    pub async fn connect(
         &self,
         name: &str,
         events: mpsc::Sender<Event>,

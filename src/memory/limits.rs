@@ -112,7 +112,7 @@ limits! {
         /// Who else wrote to a stream, and whether a duplicate was the same message
         WRITE_HISTORIES = "write_histories" { capacity: 2048, lifetime: DAY, shares: 4 }
         /// That a message reached nobody, and who used to serve a subject
-        SUBSCRIBERS = "subscribers" { shares: 8 }
+        SUBSCRIBERS = "subscribers" { shares: 9 }
         /// Nothing: further patterns are counted under their first token, and then under `>`
         FLOWS = "flows" { capacity: 2048, shares: 2 }
         /// `message-misrouted` for the newest publishes
@@ -171,7 +171,7 @@ limits! {
     }
 
     Recording {
-        /// Traffic that the writer had not taken yet; the file marks the gap
+        /// Traffic that had not been masked yet; the file, or the collector, marks the gap
         CAPTURE_QUEUE = "capture_queue" { shares: 8 }
         /// The newest connections; or a message that was waiting for its end, whose payload is written blank
         CAPTURE_CONNECTIONS = "capture_connections" { shares: 4 }
@@ -188,6 +188,14 @@ limits! {
         TRACE_REQUESTS = "trace_requests" { capacity: 16_384 }
     }
 
+    Collecting {
+        /// The oldest records that the bus had not taken from a proxy yet; the collector sees a gap
+        REPORT_BACKLOG = "report_backlog" {}
+        /// All that further proxies report; or the newest connections, until their next preamble finds room
+        PROXIES = "proxies" { capacity: 10_000 }
+        /// The wait for proxies that are behind, whose records then come too late
+        COLLECTED_RECORDS = "collected_records" {}
+    }
     Reading {
         /// The connection that has been idle longest, or its addresses beyond a NAT; if it goes on, it is joined midway
         TCP_CONNECTIONS = "tcp_connections" { capacity: 50_000, shares: 2 }

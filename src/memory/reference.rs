@@ -23,6 +23,7 @@ fn tables() -> String {
     for (scope, limits) in DOCS {
         let heading = match *scope {
             "Process" => "the process".to_owned(),
+            "Collecting" => "reporting and collecting".to_owned(),
             "Reading" => "reading packet files".to_owned(),
             scope => format!("each {}", scope.to_lowercase()),
         };

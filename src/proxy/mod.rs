@@ -29,5 +29,6 @@ pub use self::config::{Config, Route};
 pub use self::protocol::Protocol;
 pub use self::server::Proxy;
 pub use self::tap::{Observer, Tap};
+pub use self::throttle::Throttle;
 pub use self::tls::{Identity, TlsSettings, TowardsClients, TowardsServer};
 pub use self::upstream::Upstream;

@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::Tally;
 use super::text::escape;
 use crate::analyzer::{Kind, Series, Stats};
+use crate::time::Time;
 
 pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
 
@@ -31,6 +32,19 @@ pub struct Snapshot {
     pub stats: Stats,
     pub tally: Tally,
     pub losses: Losses,
+    pub collection: Option<Collection>,
+}
+
+/// How a collector is faring.
+#[derive(Clone, Copy, Debug)]
+pub struct Collection {
+    /// All before this has been analysed.
+    pub time: Time,
+    pub reporting: u64,
+    pub silent: u64,
+    pub gaps: u64,
+    pub late_records: u64,
+    pub unreadable_batches: u64,
 }
 
 /// What was turned away or dropped outside the analyzer.
@@ -42,6 +56,7 @@ pub struct Losses {
     pub dropped_reports: u64,
     pub dropped_log_lines: u64,
     pub dropped_capture_bytes: u64,
+    pub unreported_bytes: u64,
 }
 
 /// The body of `/metrics`.
@@ -64,6 +79,7 @@ impl Collector for Snapshot {
         self.traffic(page)?;
         self.blind_spots(page)?;
         self.losses(page)?;
+        self.collection.iter().try_for_each(|collection| collection.encode(page))?;
         let mut kinds = self.stats.latency.series.chunk_by(|one, next| one.kind == next.kind);
         kinds.try_for_each(|series| page.histograms(series))
     }
@@ -119,7 +135,25 @@ impl Snapshot {
         let help = "Reports and log lines that a blocked or closed output lost.";
         page.family(Counter, "dropped_output", help, output)?;
         let help = "Roughly how much traffic the capture lost.";
-        page.counter("dropped_capture_bytes", help, losses.dropped_capture_bytes)
+        page.counter("dropped_capture_bytes", help, losses.dropped_capture_bytes)?;
+        let help = "Roughly how much traffic was dropped on its way to a collector.";
+        page.counter("unreported_bytes", help, losses.unreported_bytes)
+    }
+}
+
+impl Collection {
+    fn encode(&self, page: &mut Page<'_>) -> fmt::Result {
+        let proxies =
+            [([("state", "reporting")], self.reporting), ([("state", "silent")], self.silent)];
+        page.family(Gauge, "collect_proxies", "Proxies that a collector knows.", proxies)?;
+        let time = [([], (self.time - Time::MIN).as_secs())];
+        let help = "The Unix time up to which the records have been analysed.";
+        page.family(Gauge, "collect_position_timestamp_seconds", help, time)?;
+        page.counter("collect_gaps", "Times that a proxy went out of sight.", self.gaps)?;
+        let help = "Records that came too late to be analysed.";
+        page.counter("collect_late_records", help, self.late_records)?;
+        let help = "Messages in the stream that could not be read.";
+        page.counter("collect_unreadable_messages", help, self.unreadable_batches)
     }
 }
 

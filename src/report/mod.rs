@@ -102,7 +102,9 @@ impl Reporter {
 
     fn print(&self, mut line: Line) {
         mask_finding(&mut line.diagnosis.finding);
-        line.diagnosis.instance.clone_from(&self.instance);
+        let client = line.diagnosis.finding.client.as_ref();
+        let proxy = client.and_then(|client| client.instance.as_deref());
+        line.diagnosis.instance = proxy.or(self.instance.as_deref()).map(Into::into);
         if let (Some(annotate), None) = (&self.annotate, line.folded) {
             annotate(&mut line.diagnosis);
         }

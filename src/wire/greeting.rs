@@ -4,6 +4,17 @@ use memchr::memmem;
 
 use super::{Side, mqtt};
 
+/// The name of the connections on which proxies report and collectors read.
+pub const OWN_NAME: &str = "natsleuth-records";
+
+/// Whether a client's first read opens one of those.
+pub fn is_own(bytes: &[u8]) -> bool {
+    let connect =
+        bytes.strip_prefix(b"CONNECT {").and_then(|it| it.split(|it| *it == b'\n').next());
+    connect
+        .is_some_and(|it| memmem::find(it, format!(r#""name":"{OWN_NAME}""#).as_bytes()).is_some())
+}
+
 /// A client that speaks something other than the port that it dialled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mismatch {

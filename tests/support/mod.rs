@@ -16,6 +16,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod cluster;
+mod collector;
 mod device;
 mod diagnosis;
 mod lookup;
@@ -30,6 +31,7 @@ mod tools;
 mod wait;
 
 pub use cluster::Cluster;
+pub use collector::Collector;
 pub use device::Device;
 pub use diagnosis::Diagnosis;
 pub use operator::{Account, Operator, User};

@@ -15,6 +15,9 @@ pub const BLANK: u8 = b'*';
 /// Safe in JSON, headers, subjects and base64 alike.
 const ALPHABET: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
+/// 95 bits. A longer value repeats them, and so compresses to little more.
+const HASH_LENGTH: usize = 16;
+
 /// What is kept besides the protocol itself. Secrets never are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Privacy {
@@ -24,7 +27,7 @@ pub struct Privacy {
 
 pub struct Masker {
     pub privacy: Privacy,
-    /// Never stored, so a hash cannot be checked against a guess.
+    /// Never stored with the hashes, so that a hash cannot be checked against a guess.
     key: hmac::Key,
 }
 
@@ -35,13 +38,19 @@ impl Masker {
         Ok(Self { privacy, key })
     }
 
+    pub(super) fn use_key(&mut self, key: &[u8]) {
+        self.key = hmac::Key::new(hmac::HMAC_SHA256, key);
+    }
+
     /// Equal values stay equal, and that is all that remains of them.
     pub fn hash(&self, value: &mut [u8]) {
         let tag = hmac::sign(&self.key, value);
-        let letters: Vec<_> =
-            tag.as_ref().iter().map(|&byte| ALPHABET[usize::from(byte) % ALPHABET.len()]).collect();
+        let mut letters = [0; HASH_LENGTH];
+        for (letter, byte) in letters.iter_mut().zip(tag.as_ref()) {
+            *letter = ALPHABET[usize::from(*byte) % ALPHABET.len()];
+        }
         value
-            .chunks_mut(letters.len())
+            .chunks_mut(HASH_LENGTH)
             .for_each(|chunk| chunk.copy_from_slice(&letters[..chunk.len()]));
     }
 

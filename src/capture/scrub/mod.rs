@@ -50,6 +50,11 @@ impl Scrubber {
         })
     }
 
+    /// In place of its own random key, so that its hashes match those of another process.
+    pub fn use_key(&mut self, key: &[u8]) {
+        self.masker.use_key(key);
+    }
+
     pub fn feed(&mut self, record: Record<'_>, out: &mut impl FnMut(Event)) {
         let Record { time, connection: id, step } = record;
         let out = &mut |what| out(Event { time, connection: id, what });

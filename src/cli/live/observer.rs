@@ -7,6 +7,7 @@ use crate::analyzer::{
     Step,
 };
 use crate::capture::Recorder;
+use crate::collect::Reporting;
 use crate::memory::{Lease, Memory, limits};
 use crate::proxy;
 use crate::time::Time;
@@ -22,11 +23,12 @@ pub struct Observer {
     pub relay_weight: usize,
 }
 
-/// The capture and the trace, which each copy the traffic to a thread of their own.
+/// The capture, the trace and the reports to a collector, which each copy the traffic to a thread of their own.
 #[derive(Clone)]
 pub struct Mirrors {
     pub recorder: Option<Recorder>,
     pub tracer: Option<LiveTracer>,
+    pub reporting: Option<Reporting>,
 }
 
 /// Passes one connection's traffic to its analysis and to the mirrors.
@@ -38,7 +40,7 @@ pub struct Tap {
 }
 
 impl Mirrors {
-    fn record(&self, time: Time, connection: ConnectionId, step: Step<'_>) {
+    pub fn record(&self, time: Time, connection: ConnectionId, step: Step<'_>) {
         let record = Record { time, connection, step };
         if let Some(recorder) = &self.recorder {
             recorder.record(record);
@@ -46,11 +48,15 @@ impl Mirrors {
         if let Some(tracer) = &self.tracer {
             tracer.record(record);
         }
+        if let Some(reporting) = &self.reporting {
+            reporting.record(record);
+        }
     }
 
     pub fn finish(self) {
         self.recorder.inspect(Recorder::finish);
         self.tracer.inspect(LiveTracer::finish);
+        self.reporting.inspect(Reporting::finish);
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Client {
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// The proxy that it passes through, where a collector analyses several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Arc<str>>,
     /// Who it logged in as.
     #[serde(skip)]
     pub login: Identity,
@@ -66,6 +69,7 @@ impl Client {
             library: None,
             user: None,
             account: None,
+            instance: None,
             login: Identity::Unseen,
             hears_no_responders: None,
             echo: true,

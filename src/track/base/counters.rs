@@ -81,6 +81,23 @@ impl Counters {
         self.update(|totals| *totals.skipped.entry(kind).or_default() += 1);
     }
 
+    /// Forgets all that was counted, but for the connections that are still open.
+    pub fn start_afresh(&self) {
+        for Flow { bytes, operations } in [&self.from_clients, &self.from_servers] {
+            bytes.store(0, Relaxed);
+            operations.store(0, Relaxed);
+        }
+        self.update(|totals| {
+            let open = totals.open_connections;
+            *totals = Totals {
+                connections: open,
+                open_connections: open,
+                understood_connections: totals.understood_connections.min(open),
+                ..Totals::default()
+            };
+        });
+    }
+
     pub fn totals(&self) -> Totals {
         let load = |flow: &Flow| Traffic {
             bytes: flow.bytes.load(Relaxed),

@@ -39,7 +39,13 @@ impl Latencies {
 
     /// The warm-up runs from the first connection, so a proxy may be started well before its load.
     pub fn connected(&self, now: Time) {
-        self.warm_at.fetch_min((now + self.warm_up).unix_nanos(), Relaxed);
+        let warm_at = (now + self.warm_up).unix_nanos();
+        let _ = self.warm_at.compare_exchange(u64::MAX, warm_at, Relaxed, Relaxed);
+    }
+
+    /// Takes the warm-up's place, since the first connection may be much older.
+    pub fn start_at(&self, time: Time) {
+        self.warm_at.store(time.unix_nanos(), Relaxed);
     }
 
     pub fn meter(&self, kind: Kind, name: &str) -> Meter {

@@ -30,7 +30,7 @@ function clientRow(client, { diagnoses, link }) {
   const open = html("span", { class: "open" }, link === "file" ? "open at the end" : "open");
   const cells = [
     stacked(client.name ? html("b", {}, client.name) : html("i", {}, "no name"), client.library),
-    stacked(html("code", {}, client.address), `connection ${client.connection}`),
+    stacked(html("code", {}, client.address), `connection ${client.connection}${client.instance ? ` through ${client.instance}` : ""}`),
     stacked(client.account, client.user && `user ${client.user}`),
     stacked(client.closed_by ? `closed by the ${client.closed_by}` : open, `first seen ${dateAndTime(client.first_seen).slice(0, -4)}`),
     traffic(client.sent),

@@ -60,10 +60,10 @@ function circumstances({ client, server_error: error, facts, folded, count, reco
 }
 
 /** @param {Client} client */
-function described({ name, library, address, user, account }) {
+function described({ name, library, address, user, account, instance }) {
   const who = name && library ? `${name} (${library})` : (name ?? library);
   // Everyone is in $G until accounts are configured.
-  const parts = [who ? `${who} at ${address}` : address, user && `user ${user}`, account && account !== "$G" && `account ${account}`];
+  const parts = [who ? `${who} at ${address}` : address, user && `user ${user}`, account && account !== "$G" && `account ${account}`, instance && `through ${instance}`];
   return parts.filter(Boolean).join(", ");
 }
 

@@ -85,7 +85,7 @@ function entryOf({ id, summary, time, client, count }, isSelected) {
  * @param {Status} status
  * @param {boolean} isFile
  */
-function nothingFound({ totals, listen = "" }, isFile) {
+function nothingFound({ totals, listen }, isFile) {
   if (totals.understood_connections > 0) {
     const operations = counted(totals.from_clients.operations + totals.from_servers.operations, "operation");
     return empty(
@@ -95,6 +95,7 @@ function nothingFound({ totals, listen = "" }, isFile) {
     );
   }
   if (isFile || totals.tls_connections > 0) return empty("Nothing was checked", "No readable NATS traffic was found.");
+  if (!listen) return empty("Waiting for traffic", "Start proxies with --report-to, and connect clients through them.");
   // A proxy that listens on every address is reached by the name that reached this page.
   const address = listen.replace(/^(0\.0\.0\.0|\[::\])/, location.hostname);
   return empty(

@@ -9,6 +9,7 @@ export interface Client {
   library?: string;
   user?: string;
   account?: string;
+  instance?: string;
 }
 
 export interface ServerError {
