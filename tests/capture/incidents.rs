@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::analyze_all;
-use super::support::{Diagnosis, Expected, Outcome, files_in, name_of, natsleuth, project_file};
+use super::support::{
+    Diagnosis, Expected, Outcome, files_in, name_of, natsleuth, project_file, tool,
+};
 
 const MOST_ALARMS: usize = 12;
 
@@ -23,6 +26,10 @@ fn recording(file: &str) -> PathBuf {
     project_file(&format!("proto-fixtures/incidents/{file}"))
 }
 
+fn truth(name: &str) -> Truth {
+    serde_json::from_slice(&fs::read(recording(&format!("{name}.json"))).unwrap()).unwrap()
+}
+
 fn alarms(outcome: &Outcome) -> Vec<&Diagnosis> {
     outcome.diagnoses.iter().filter(|it| it.severity() != "info").collect()
 }
@@ -34,8 +41,7 @@ fn each_gives_its_incident_and_blames_no_client() {
     assert_eq!(files.len(), 19);
     for file in files {
         let name = name_of(&file);
-        let truth = fs::read(recording(&format!("{name}.json"))).unwrap();
-        let Truth { fault, expect, forbid } = serde_json::from_slice(&truth).unwrap();
+        let Truth { fault, expect, forbid } = truth(name);
         let outcome = analyze_all(std::slice::from_ref(&file));
         let alarms = alarms(outcome.assert_success());
         for expected in &expect {
@@ -105,4 +111,27 @@ fn the_first_screen_tells_what_happened_and_the_last_whether_it_is_over() {
         outcome.stderr.contains("NOT OVER: n1 restarted, stream ORDERS lost state"),
         "{outcome}"
     );
+}
+
+#[test]
+fn connections_that_are_older_than_the_capture_show_the_same_incidents() {
+    let cases: [(&str, &[&str]); 4] = [
+        ("follower-node-killed", &["node-lost", "recovered"]),
+        ("leader-node-without-clients-killed", &["node-lost", "recovered"]),
+        ("memory-stream-lost", &["restarted", "state-lost"]),
+        ("stream-deleted", &[]),
+    ];
+    let Some(editcap) = tool("editcap") else { return };
+    for (name, causes) in cases {
+        let fault = truth(name).fault.parse::<jiff::Timestamp>().unwrap();
+        let late = tempfile::NamedTempFile::new().unwrap();
+        let mut cut = Command::new(&editcap);
+        cut.args(["-A", &(fault.as_second() - 2).to_string()])
+            .arg(recording(&format!("{name}.pcap.gz")));
+        Outcome::of(cut.arg(late.path())).assert_success();
+        let outcome = analyze_all(&[late.path().to_owned()]);
+        let told =
+            Vec::from_iter(outcome.of_rule("server-incident").into_iter().map(Diagnosis::cause));
+        assert_eq!(told, causes, "{name}: {outcome}");
+    }
 }

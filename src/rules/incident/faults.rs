@@ -58,7 +58,7 @@ fn server_facts(Server { address, info }: &Server) -> impl Detail {
     move |finding| {
         finding
             .fact("server", short(&info.server_name))
-            .fact("server_address", address)
+            .fact("server_address", Some(address).filter(|it| !it.is_empty()))
             .fact("server_version", short(&info.version))
             .fact("cluster", short(&info.cluster))
     }
@@ -93,7 +93,11 @@ fn lost(server: &Server, hangup: Option<&Hangup>, sign: LossSign, has_peers: boo
             )
         }
     };
-    let finding = Finding::error(Cause::NodeLost, format!("server {server} is gone: {effect}"))
+    let who = match server.address.is_empty() {
+        true => "a node without clients".into(),
+        false => format!("server {server}"),
+    };
+    let finding = Finding::error(Cause::NodeLost, format!("{who} is gone: {effect}"))
         .with(hangup, |finding, hangup| finding.and(closes(hangup)));
     let finding = match sign {
         LossSign::Unlisted(at) => finding
@@ -104,13 +108,13 @@ fn lost(server: &Server, hangup: Option<&Hangup>, sign: LossSign, has_peers: boo
         }),
         LossSign::ClusterReacted => finding
             .at_most(Likely)
-            .note("the cluster was disturbed at the same time; connect_urls, which would confirm it, was not seen"),
+            .note("the cluster was disturbed at that moment; no connect_urls from before and after was there to confirm it"),
         LossSign::Deserted => finding
             .at_most(Possible)
             .note("its clients went to other nodes; a load balancer that takes it out of service looks the same"),
     };
     finding
-        .fix(format!("read the log and the exit status of {server}, and start it"))
+        .fix("read that server's log and exit status, and start it")
         .fix(match is_clustered {
             true => "streams with 3 replicas elect another leader within 10 s; one with a single replica on that node waits for it, so do not create it again",
             false => "to get through this next time, run a cluster, give clients every node, and streams 3 replicas",

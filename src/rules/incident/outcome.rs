@@ -42,11 +42,14 @@ pub fn summarise(report: &Report) -> IncidentSummary {
 pub fn recovered(report: &Report, ended: Time) -> Finding {
     let Report { began, away, failing, effects, .. } = report;
     let length = ended - *began;
-    let summary = format!("recovered after {}: {}", spoken(length), brief(&report.faults));
+    let when =
+        if length.is_zero() { "at once".into() } else { format!("after {}", spoken(length)) };
+    let summary = format!("recovered {when}: {}", brief(&report.faults));
     let finding = Finding::info(Cause::Recovered, summary).fact("duration_ms", millis(length));
     let finding = report.comebacks.iter().fold(finding, |finding, (server, how, at)| {
         let how = match how {
             Comeback::Listed => "was in connect_urls again",
+            Comeback::Announced => "is taken to be back, for the cluster announced another change",
             Comeback::NewRun => "was back, as a new process",
             Comeback::SameRun => "spoke again, as the same process",
         };
@@ -73,7 +76,8 @@ pub fn recovered(report: &Report, ended: Time) -> Finding {
         .when(!failing.is_empty(), |finding| {
             finding.at_most(Confidence::Likely).note(format!("not tried again: {}", sampled(failing)))
         })
-        .when(has_lost_state, |finding| finding.note("what the streams had held is still lost"))
+        .when(report.comebacks.iter().any(|(_, how, _)| *how == Comeback::Announced), |finding| finding.at_most(Confidence::Likely))
+.when(has_lost_state, |finding| finding.note("what the streams had held is still lost"))
         .when(effects.in_doubt > 0, |finding| {
             finding.fix("what got no answer may have taken effect; publish it again with the same Nats-Msg-Id, so that nothing is stored twice")
         })

@@ -139,8 +139,8 @@ impl Accounts {
             .then(|| std::mem::take(&mut self.registry.lock().changed))
     }
 
-    /// The client was sent an INFO, which is now its `server`.
-    pub fn informed(&self, now: Time, client: &Client, member: &mut Membership) {
+    /// The client was sent an INFO, which is now its `server`. Says whether that is the first of its run.
+    pub fn informed(&self, now: Time, client: &Client, member: &mut Membership) -> bool {
         self.update(now, |registry| {
             let counters = &self.resources.counters;
             let shown =
@@ -152,7 +152,13 @@ impl Accounts {
             // Older connections to the server can now be told what it is.
             registry.epoch += u64::from(shown.is_new_server);
             (member.system, member.connected) = (Some(shown.system), Some(shown.connected));
-        });
+            shown.is_new_server
+        })
+    }
+
+    /// The connection's server has restarted, although no earlier INFO is there to show that.
+    pub fn restarted(&self, now: Time, member: &Membership) {
+        self.update(now, |registry| member.system.map(|system| registry.restart(system)));
     }
 
     /// Where a connection belongs now. It has been in `current` so far.

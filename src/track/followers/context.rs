@@ -16,7 +16,7 @@ use crate::track::event::Event;
 use crate::track::interest::model::{Interest, InterestContext};
 use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
-use crate::track::servers::link::ServerLink;
+use crate::track::servers::link::{Run, ServerLink};
 use crate::track::servers::store::At;
 use crate::track::stories::sighting::Vantage;
 use crate::wire::handshake::Info;
@@ -113,12 +113,17 @@ impl Context {
         let before = Arc::clone(&self.client.server);
         Arc::make_mut(&mut self.client).inform(info);
         self.unlock_early();
-        self.accounts.informed(self.now, &self.client, &mut self.membership);
+        let is_first_info = self.accounts.informed(self.now, &self.client, &mut self.membership);
         match &self.server.pulse {
             Some(pulse) => {
                 self.resources.servers.informed(self.at(), pulse, &before, &self.client.server)
             }
             None => self.find_server(),
+        }
+        let is_after_unnamed =
+            self.server.pulse.as_ref().is_some_and(|it| it.run == Run::AfterUnnamed);
+        if is_first_info && is_after_unnamed && self.client.server.cluster.is_none() {
+            self.accounts.restarted(self.now, &self.membership);
         }
         if self.membership.is_placed() {
             self.place();

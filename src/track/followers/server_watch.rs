@@ -11,7 +11,7 @@ use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::inbox::{before_generated, fingerprint, stable_hash};
 use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::track::servers::hangup::Dismissed;
-use crate::track::servers::link::{PATIENCE, Pulse};
+use crate::track::servers::link::{PATIENCE, Pulse, Run};
 use crate::track::servers::silence::Debt;
 use crate::track::servers::symptom::{Success, Target};
 use crate::wire::Side;
@@ -154,7 +154,7 @@ impl Follower for ServerWatch {
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         if let ReplyKind::PubAck(ack) = &reply.kind
-            && cx.server.pulse.as_ref().is_some_and(|pulse| pulse.follows_restart)
+            && cx.server.pulse.as_ref().is_some_and(|pulse| pulse.run != Run::First)
             && ack.error.is_none()
             && !ack.duplicate
         {

@@ -23,8 +23,9 @@ pub enum Change {
     Recovered(Report),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Server {
+    /// Empty for a node of which nothing is known but that it went.
     pub address: String,
     /// The default if no client was seen to be greeted by it.
     pub info: Arc<Info>,
@@ -35,6 +36,7 @@ impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.info.configured_name() {
             Some(name) => f.write_str(&shortened(name)),
+            None if self.address.is_empty() => f.write_str("a node"),
             None => f.write_str(&self.address),
         }
     }
@@ -93,6 +95,8 @@ pub enum QuorumSign {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Comeback {
     Listed,
+    /// The cluster announced a change, and no other node was away.
+    Announced,
     NewRun,
     /// The same process spoke again.
     SameRun,

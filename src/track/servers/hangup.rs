@@ -74,7 +74,11 @@ impl Hangup {
     pub(super) fn recognise(&mut self, now: Time, client: &Client, inbox: Option<u64>) {
         let is_same = |it: &Dismissed| match it.inbox {
             Some(_) => it.inbox == inbox,
-            None => it.connected_for >= SETTLED_IN && it.client.is_like(client),
+            None if it.client.is_identified() => {
+                it.connected_for >= SETTLED_IN && it.client.is_like(client)
+            }
+            // It is older than the input, so only its host is known.
+            None => it.client.address.ip() == client.address.ip(),
         };
         if self.clients.iter().any(is_same) {
             self.reconnected.get_or_insert(now);

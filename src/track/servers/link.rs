@@ -15,14 +15,21 @@ const GRAIN: Duration = Duration::from_millis(50);
 /// When one run of a server last sent a byte, on any connection.
 pub struct Pulse {
     pub(super) system: SystemId,
-    /// An earlier run of the same server was seen.
-    pub follows_restart: bool,
+    pub run: Run,
     heard: AtomicU64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Run {
+    First,
+    AfterRestart,
+    /// The run before sent no INFO in view, so only a refused dial has shown the restart.
+    AfterUnnamed,
+}
+
 impl Pulse {
-    pub(super) fn new(system: SystemId, follows_restart: bool) -> Arc<Self> {
-        Arc::new(Self { system, follows_restart, heard: AtomicU64::new(0) })
+    pub(super) fn new(system: SystemId, run: Run) -> Arc<Self> {
+        Arc::new(Self { system, run, heard: AtomicU64::new(0) })
     }
 
     pub fn heard(&self) -> Time {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::advertised::{Advertised, Url};
 use super::event::{Comeback, Server};
 use super::hangup::{Dismissed, Hangup};
-use super::link::Pulse;
+use super::link::{Pulse, Run};
 use super::silence::Silence;
 use crate::time::Time;
 use crate::wire::handshake::Info;
@@ -33,6 +33,8 @@ pub struct Node {
     pub away: Option<Away>,
     /// Its entry in `connect_urls`, once that has been dropped.
     pub url: Option<String>,
+    /// The cluster announced its going with no list that shows it, and so will its return.
+    pub was_announced: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +64,7 @@ impl Node {
             new_run: None,
             away: None,
             url: None,
+            was_announced: false,
         }
     }
 
@@ -75,7 +78,12 @@ impl Node {
     }
 
     pub fn start_again(&mut self, now: Time, server: Server) {
-        self.pulse = Pulse::new(self.pulse.system, true);
+        let run = if self.server.info.server_id.is_some() {
+            Run::AfterRestart
+        } else {
+            Run::AfterUnnamed
+        };
+        self.pulse = Pulse::new(self.pulse.system, run);
         (self.server, self.connected, self.new_run) = (server, 0, Some(now));
         (self.silence, self.farewell) = (None, None);
     }
@@ -106,16 +114,19 @@ impl Node {
         }
     }
 
+    /// Whether its trouble began at about that time.
+    pub fn went_at(&self, time: Time) -> bool {
+        let mut began = self.hangup.iter().map(|it| it.first).chain(self.away.map(|it| it.since));
+        began.any(|at| at.max(time) - at.min(time) <= 2 * AT_ONCE)
+    }
+
     /// Whether it is the node that a missing entry of `connect_urls` stands for. Behind NAT the
     /// addresses differ, and then it takes the time.
     pub fn answers_for(&self, missing: &Url, advertised: &Advertised) -> bool {
-        let is_near = |at: Time| at.max(missing.changed) - at.min(missing.changed) <= 2 * AT_ONCE;
-        let is_troubled_then = self.hangup.as_ref().is_some_and(|it| is_near(it.first))
-            || self.away.is_some_and(|it| it.how == Absence::Frozen || is_near(it.since));
         match advertised.get(&self.server.address) {
             // A node with several interfaces has an entry for each, and they go together.
             Some(own) => own.is_missing && own.changed == missing.changed,
-            None => is_troubled_then,
+            None => self.went_at(missing.changed) || self.is_away(Absence::Frozen),
         }
     }
 

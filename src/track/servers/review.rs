@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::event::{Change, Comeback, Fault, LossSign, QuorumSign, Report, Server, ServerEvent};
 use super::hangup::Hangup;
 use super::incident::{AFTERSHOCK, Incident};
-use super::link::Pulse;
+use super::link::{Pulse, Run};
 use super::node::{AT_ONCE, Absence, Away, Node};
 use super::system::{StreamLoss, System};
 use crate::time::Time;
@@ -44,6 +44,7 @@ impl Review<'_> {
             self.freeze(index);
         }
         self.unlisted_node();
+        self.unnamed_node();
         self.quorum();
         self.lost_state();
     }
@@ -76,11 +77,12 @@ impl Review<'_> {
     }
 
     fn find_url(&mut self, index: usize) -> Option<()> {
-        let System { nodes, advertised, .. } = &mut *self.system;
+        let System { nodes, advertised, reshaped, .. } = &mut *self.system;
         let node = nodes.get_mut(index)?;
         if node.away.is_none() && node.hangup.is_none() {
-            node.url = None;
+            (node.url, node.was_announced) = (None, false);
         } else if node.url.is_none() {
+            node.was_announced |= node.went_at(*reshaped);
             let missing = advertised.missing().find(|url| node.answers_for(url, advertised))?;
             node.url = Some(missing.url.clone());
         }
@@ -89,8 +91,19 @@ impl Review<'_> {
 
     fn comeback(&mut self, index: usize) -> Option<()> {
         let is_clustered = self.system.is_clustered();
-        let node = self.system.nodes.get_mut(index)?;
-        let (how, at) = node.comeback(self.now, &self.system.advertised)?;
+        let System { nodes, advertised, regrown, .. } = &mut *self.system;
+        // With two away, an announcement without a list does not say which of them is back.
+        let is_return = self.now - *regrown >= LAST_CLOSE
+            && nodes.iter().filter(|it| it.away.is_some() || it.hangup.is_some()).count() == 1;
+        let node = nodes.get_mut(index)?;
+        let since = node.away?.since;
+        let announced = (is_return
+            && node.was_announced
+            && node.connected == 0
+            && *regrown > since
+            && !node.went_at(*regrown))
+        .then_some((Comeback::Announced, *regrown));
+        let (how, at) = node.comeback(self.now, advertised).or(announced)?;
         let (away, server) = (node.away.take()?, node.server.clone());
         (node.url, node.new_run) = (None, None);
         // Those of a frozen server that was then killed have yet to be counted.
@@ -152,7 +165,7 @@ impl Review<'_> {
 
     /// Closes alone can be the work of a load balancer, or of a server that drops a few clients.
     fn loss_sign(&self, node: &Node, hangup: &Hangup, has_peers: bool) -> Option<LossSign> {
-        let System { advertised, incident, reshaped, .. } = &*self.system;
+        let System { advertised, incident, .. } = &*self.system;
         if let Some(url) = node.url.as_ref().and_then(|url| advertised.get(url)) {
             return Some(LossSign::Unlisted(url.changed));
         }
@@ -164,8 +177,7 @@ impl Review<'_> {
         if node.connected > 0 || is_still_listed || !self.system.is_clustered() {
             return None;
         }
-        let has_reacted = (*reshaped + AT_ONCE >= hangup.first
-            && *reshaped <= hangup.last + AT_ONCE)
+        let has_reacted = node.was_announced
             || incident
                 .as_ref()
                 .is_some_and(|it| it.is_announced() || it.has_failed_for(AT_ONCE, hangup.first));
@@ -206,12 +218,34 @@ impl Review<'_> {
             Some(index) => self.system.nodes.get_mut(index)?,
             None => {
                 let server = Server { address: address.clone(), info: Default::default() };
-                self.system.add_node(Node::new(server, Pulse::new(self.id, false)))?
+                self.system.add_node(Node::new(server, Pulse::new(self.id, Run::First)))?
             }
         };
         (node.away, node.url) = (Some(Away { how: Absence::Lost, since }), Some(address));
         let (server, sign) = (node.server.clone(), LossSign::Unlisted(since));
         self.announce(since, Fault::Lost { server, hangup: None, sign, has_peers: true });
+        Some(())
+    }
+
+    /// With no list to compare, the cluster's announcement and the failures right after it are all there is.
+    fn unnamed_node(&mut self) -> Option<()> {
+        let System { nodes, incident, reshaped: since, .. } = &*self.system;
+        let (incident, since) = (incident.as_ref().filter(|it| !it.is_announced())?, *since);
+        let (first, _) = incident.report.effects.period?;
+        if nodes.iter().any(|node| node.hangup.is_some())
+            || !(since..since + LEADERLESS).contains(&(first + LAST_CLOSE))
+            || !incident.has_failed_for(HANDOVER, since)
+        {
+            return None;
+        }
+        let server = Server::default();
+        let node =
+            self.system.add_node(Node::new(server.clone(), Pulse::new(self.id, Run::First)))?;
+        (node.away, node.was_announced) = (Some(Away { how: Absence::Lost, since }), true);
+        self.announce(
+            since,
+            Fault::Lost { server, hangup: None, sign: LossSign::ClusterReacted, has_peers: true },
+        );
         Some(())
     }
 
@@ -271,6 +305,7 @@ impl Review<'_> {
         let is_out_of_sight = |node: &Node| {
             system.is_clustered()
                 && node.url.is_none()
+                && !node.was_announced
                 && node.connected == 0
                 && now - ended >= CALM_UNSEEN
                 && system.nodes.iter().any(|it| it.away.is_none() && it.connected > 0)
@@ -279,7 +314,8 @@ impl Review<'_> {
             && incident.failing().all(|(_, at)| is_abandoned(at))
             && system.nodes.iter().all(|node| node.away.is_none() || is_out_of_sight(node));
         let report = Report { ended: Some(ended), ..system.report().filter(|_| is_over)? };
-        self.system.nodes.retain(|node| node.away.is_none());
+        self.system.nodes.retain(|node| node.away.is_none() && !node.server.address.is_empty());
+        self.system.reshaped = Time::MIN;
         (self.system.incident, self.system.previous) =
             (None, Some((report.incident, report.began, ended)));
         let change = Change::Recovered(report.clone());

@@ -103,7 +103,7 @@ impl Servers {
     }
 
     /// A connection that was last told `before` got another INFO.
-    pub fn informed(&self, at: At<'_>, pulse: &Arc<Pulse>, before: &Info, info: &Info) {
+    pub fn informed(&self, at: At<'_>, pulse: &Arc<Pulse>, before: &Info, info: &Arc<Info>) {
         self.on(at, pulse, |system| Some(system.informed(at.0, pulse, Some(before), info)));
     }
 

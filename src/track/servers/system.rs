@@ -7,7 +7,7 @@ use super::advertised::Advertised;
 use super::event::Server;
 use super::hangup::Dismissed;
 use super::incident::{Incident, LEAD, Situation};
-use super::link::Pulse;
+use super::link::{Pulse, Run};
 use super::node::{AT_ONCE, Absence, Node};
 use super::symptom::{Blame, Harm, Symptom};
 use crate::memory::Lease;
@@ -27,8 +27,10 @@ pub struct System {
     pub incident: Option<Incident>,
     /// The number of the incident before, and from when to when it was open.
     pub previous: Option<(u64, Time, Time)>,
-    /// When a node without `connect_urls` last announced a change.
+    /// When the cluster last announced a change that its list of nodes did not show, for it has
+    /// none or the one before was not seen; and the last change that may have been a node's return.
     pub reshaped: Time,
+    pub regrown: Time,
     /// The server that has restarted under its clients, and when it was back.
     pub restarted: Option<(Server, Time)>,
     /// They count only if the restart proves to be an incident.
@@ -51,6 +53,7 @@ impl System {
             incident: None,
             previous: None,
             reshaped: Time::MIN,
+            regrown: Time::MIN,
             restarted: None,
             losses: Vec::new(),
             last_sign: Time::MIN,
@@ -101,13 +104,17 @@ impl System {
             self.restarted = None;
             let node = self.nodes.get_mut(index)?;
             // With no id from before, only a refused dial tells a new process from a cut connection.
-            if node.server.info.server_id.is_none() {
-                node.hangup.take_if(|hangup| hangup.refused.is_none());
+            if node.server.info.server_id.is_none()
+                && node.hangup.as_ref().is_some_and(|it| it.refused.is_none())
+                && node.away.is_none()
+            {
+                (node.server, node.hangup) = (server, None);
+            } else {
+                node.start_again(now, server);
             }
-            node.start_again(now, server);
             node
         } else {
-            self.add_node(Node::new(server, Pulse::new(id, false)))?
+            self.add_node(Node::new(server, Pulse::new(id, Run::First)))?
         };
 
         node.pulse.beat(now);
@@ -131,16 +138,27 @@ impl System {
         now: Time,
         pulse: &Arc<Pulse>,
         before: Option<&Info>,
-        info: &Info,
+        info: &Arc<Info>,
     ) -> bool {
         let urls = before.map(|before| before.connect_urls.as_slice());
-        let mut is_news = self.advertised.update(now, urls, &info.connect_urls);
+        let mut is_news =
+            self.advertised.update(now, urls.filter(|it| !it.is_empty()), &info.connect_urls);
         // The second INFO of a handshake names the account. A later one is about the cluster.
-        if before.is_some() && info.remote_account.is_none() && info.cluster.is_some() && !info.ldm
+        if let Some(urls) =
+            urls.filter(|_| info.remote_account.is_none() && info.cluster.is_some() && !info.ldm)
         {
-            self.reshaped = now;
+            if urls.is_empty() {
+                (self.reshaped, is_news) = (now, true);
+            }
+            if urls.len() < info.connect_urls.len() || info.connect_urls.is_empty() {
+                (self.regrown, is_news) = (now, true);
+            }
         }
-        if let Some(node) = self.node(pulse).filter(|node| info.ldm && !node.is_leaving()) {
+        let Some(node) = self.node(pulse) else { return is_news };
+        if node.server.info.server_id.is_none() {
+            node.server.info = Arc::clone(info);
+        }
+        if info.ldm && !node.is_leaving() {
             (node.lame_duck, is_news) = (Some(now), true);
         }
         is_news
@@ -180,7 +198,14 @@ impl System {
                 node.hangup.as_ref().filter(|it| is_fresh(&node.new_run.unwrap_or(it.last)));
             [silence.map(|it| it.since()), hangup.map(|it| it.first), node.lame_duck]
         });
-        let dropped = self.advertised.missing().map(|url| url.changed).filter(is_fresh);
+        let is_whole = self.nodes.iter().all(|node| node.away.is_none());
+        let is_calm = is_whole && !self.incident.as_ref().is_some_and(Incident::is_announced);
+        let dropped = self
+            .advertised
+            .missing()
+            .map(|url| url.changed)
+            .chain(is_calm.then_some(self.reshaped))
+            .filter(is_fresh);
         of_nodes.flatten().chain(dropped).min()
     }
 
