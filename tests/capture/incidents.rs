@@ -68,7 +68,7 @@ fn each_gives_its_incident_and_blames_no_client() {
 }
 
 #[test]
-fn a_cluster_that_loses_one_node_then_its_quorum_then_all_reads_so() {
+fn a_kill_a_freeze_and_the_loss_of_every_node_read_as_three_incidents() {
     let file = recording("node-kill-and-quorum-loss.pcapng.gz");
     let summary = tempfile::NamedTempFile::new().unwrap();
     let mut command = natsleuth();
@@ -83,19 +83,23 @@ fn a_cluster_that_loses_one_node_then_its_quorum_then_all_reads_so() {
     let told = [
         "1 node-lost n2",
         "1 recovered",
-        "2 node-lost n1",
-        "2 jetstream-unavailable",
-        "2 node-lost n3",
+        "2 node-frozen n2",
         "2 recovered",
+        "3 node-lost n1",
+        "3 jetstream-unavailable",
+        "3 node-lost n3",
+        "3 recovered",
     ];
     assert_eq!(story, told, "{outcome}");
-    assert!(lines[4].summary().contains("no client has a server now"), "{outcome}");
-    assert!(alarms(&outcome).len() <= 5, "{outcome}");
+    assert!(lines[6].summary().contains("no client has a server now"), "{outcome}");
+    assert_eq!(alarms(&outcome).len(), 5, "{outcome}");
+    // The file has comments of 0.1.0 that are stamped out of order, and they are no step of its clock.
+    assert_eq!(lines[6]["time"].as_str().unwrap()[11..23], *"15:30:52.190");
     assert!(!outcome.stdout.contains("no-consumer"), "{outcome}");
 
     let summary: Value = serde_json::from_slice(&fs::read(summary).unwrap()).unwrap();
-    assert_eq!(summary["incidents"][1]["ended"], lines[5]["time"]);
-    assert_eq!(summary["incidents"][1]["facts"]["failed"], lines[5]["facts"]["failed"]);
+    assert_eq!(summary["incidents"][2]["ended"], lines[7]["time"]);
+    assert_eq!(summary["incidents"][2]["facts"]["failed"], lines[7]["facts"]["failed"]);
 }
 
 #[test]

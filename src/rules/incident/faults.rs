@@ -14,19 +14,27 @@ use crate::track::servers::silence::{Debt, Silence};
 
 /// In a few words, as in `n1 and n2 went down, JetStream became unavailable`.
 pub fn brief(faults: &[Fault]) -> String {
-    let words = Vec::from_iter(faults.iter().map(|fault| match fault {
+    let words = faults.iter().map(|fault| match fault {
         Fault::Lost { server, .. } => (server.to_string(), "went down"),
         Fault::Frozen { server, .. } => (server.to_string(), "froze"),
         Fault::Restarted { server, .. } => (server.to_string(), "restarted"),
         Fault::LameDuck(server) => (server.to_string(), "left in lame-duck mode"),
         Fault::NoQuorum(_) => ("JetStream".into(), "became unavailable"),
         Fault::StateLost { stream, .. } => (format!("stream {stream}"), "lost state"),
-    }));
-    let runs = words.chunk_by(|one, other| one.1 == other.1).filter_map(|run| {
-        let who = BTreeSet::from_iter(run.iter().map(|(who, _)| who));
-        Some(format!("{} {}", sampled(who), run.first()?.1))
     });
-    Vec::from_iter(runs).join(", ")
+    let mut verbs = Vec::<(&str, Vec<String>)>::new();
+    for (who, verb) in words {
+        match verbs.iter_mut().find(|(known, _)| *known == verb) {
+            Some((_, all)) => all.push(who),
+            None => verbs.push((verb, vec![who])),
+        }
+    }
+    let clauses = verbs.into_iter().map(|(verb, all)| {
+        let who = BTreeSet::from_iter(&all);
+        let times = (all.len() > who.len()).then(|| format!(" {} times", all.len()));
+        format!("{} {verb}{}", sampled(who), times.unwrap_or_default())
+    });
+    Vec::from_iter(clauses).join(", ")
 }
 
 pub fn finding(fault: &Fault, at: Time) -> Finding {

@@ -44,7 +44,14 @@ pub fn recovered(report: &Report, ended: Time) -> Finding {
     let length = ended - *began;
     let when =
         if length.is_zero() { "at once".into() } else { format!("after {}", spoken(length)) };
-    let summary = format!("recovered {when}: {}", brief(&report.faults));
+    let summary = match away.is_empty() {
+        true => format!("recovered {when}: {}", brief(&report.faults)),
+        false => format!(
+            "clients recovered {when}: {}; {} may still be away",
+            brief(&report.faults),
+            sampled(away)
+        ),
+    };
     let finding = Finding::info(Cause::Recovered, summary).fact("duration_ms", millis(length));
     let finding = report.comebacks.iter().fold(finding, |finding, (server, how, at)| {
         let how = match how {
@@ -68,10 +75,7 @@ pub fn recovered(report: &Report, ended: Time) -> Finding {
             finding.note(format!("it affected {}", sampled(&effects.clients)))
         })
         .when(!away.is_empty(), |finding| {
-            finding.at_most(Confidence::Likely).note(format!(
-                "clients are served again, but without connect_urls the return of {} cannot be seen",
-                sampled(away)
-            ))
+            finding.at_most(Confidence::Likely).note("no client is on it, and connect_urls does not say when it is back")
         })
         .when(!failing.is_empty(), |finding| {
             finding.at_most(Confidence::Likely).note(format!("not tried again: {}", sampled(failing)))

@@ -172,6 +172,9 @@ fn a_node_that_is_retired_without_harm_is_no_incident() {
     relist(&mut sim, app, 1, &[1, 2]);
     bounce(&mut sim, app, "orders.new");
     store(&mut sim, app, "orders.new", 2);
+    // Nor is it to blame when the stream is deleted an hour later.
+    sim.wait_ms(3_600_000);
+    bounce_for(&mut sim, app, 10);
     assert_no_incident(sim);
 }
 

@@ -24,6 +24,8 @@ use crate::wire::subject::name;
 const NO_RESPONDERS: u16 = 503;
 /// Of the requests that are waiting, and of the inboxes that could be a reconnected client's.
 const MOST_LOOKED_AT: u8 = 16;
+/// No client waits longer for INFO, and a capture need not show that it has left.
+const LONGEST_DIAL: Duration = Duration::from_secs(10);
 /// One target's successes are reported this often, since each report takes a lock that all connections share.
 const SAMPLING: Duration = Duration::from_millis(100);
 
@@ -91,8 +93,9 @@ impl ServerWatch {
     /// Tells the server's model what is owed, and says whether to look again.
     fn report_debts(&self, cx: &mut Context, pulse: &Arc<Pulse>) -> bool {
         let heard = pulse.heard().max(cx.server.heard);
-        let is_watching =
-            !self.is_blocked && cx.close.is_none() && cx.covers(heard.max(cx.opened)..);
+        let has_given_up =
+            cx.close.is_some() || (cx.server.pulse.is_none() && cx.now - cx.opened > LONGEST_DIAL);
+        let is_watching = !self.is_blocked && !has_given_up && cx.covers(heard.max(cx.opened)..);
         let debts = if is_watching { debts(cx, heard) } else { Vec::new() };
         let is_waiting = cx.server.is_owed && cx.now - heard > PATIENCE;
         // After an answer, this makes the model look at the server again.

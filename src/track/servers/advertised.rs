@@ -8,6 +8,7 @@ const MOST_URLS: usize = 256;
 const LONGEST_URL: usize = 300;
 /// The nodes do not all learn of a change at once, so a new connection may be told the old list.
 const STALE_FOR: Duration = Duration::from_secs(1);
+const RETIRED_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Advertised(Vec<Url>);
@@ -64,6 +65,11 @@ impl Advertised {
             }
         }
         has_replaced
+    }
+
+    /// Forgets the nodes that left a while ago and have not been missed.
+    pub fn retire(&mut self, now: Time) {
+        self.0.retain(|known| !known.is_missing || now - known.changed < RETIRED_AFTER);
     }
 
     pub fn get(&self, url: &str) -> Option<&Url> {

@@ -30,6 +30,8 @@ pub struct Incident {
     /// From when to when JetStream has said "no leader", with no result in between.
     pub(super) no_leader: Option<(Time, Time)>,
     pub(super) last_stored: Time,
+    /// When the latest failure was found, which for a timeout is long after it began.
+    pub(super) last_found: Time,
     pub(super) lost_streams: BTreeSet<Name>,
     last_api_result: Time,
     targets: BTreeMap<Target, Health>,
@@ -57,6 +59,7 @@ impl Incident {
             changed: began,
             no_leader: None,
             last_stored: Time::MIN,
+            last_found: Time::MIN,
             lost_streams: BTreeSet::new(),
             last_api_result: Time::MIN,
             targets: BTreeMap::new(),
@@ -155,10 +158,17 @@ impl Incident {
             .is_some_and(|(_, last)| self.last_api_result < last && at - last < AFTERSHOCK)
     }
 
-    pub(super) fn count(&mut self, client: Option<&Client>, symptom: &Symptom, times: u64) {
+    pub(super) fn count(
+        &mut self,
+        at: Time,
+        client: Option<&Client>,
+        symptom: &Symptom,
+        times: u64,
+    ) {
         let since = symptom.since;
         client.into_iter().for_each(|client| self.affects(client));
         let Some(target) = symptom.target() else { return };
+        self.last_found = self.last_found.max(at);
         if let Harm::NoLeader(_) = symptom.harm {
             let unbroken = self.no_leader.filter(|(first, _)| self.last_api_result < *first);
             self.no_leader = Some(stretched(unbroken, since));

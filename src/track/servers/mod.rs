@@ -9,6 +9,7 @@ pub mod hangup;
 mod incident;
 pub mod link;
 mod node;
+mod recovery;
 mod review;
 pub mod silence;
 pub mod store;

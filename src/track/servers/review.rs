@@ -1,8 +1,8 @@
-//! Weighs a system's signs: announces the faults that they prove, and the recovery.
+//! Weighs a system's signs: announces the faults that they prove.
 
 use std::time::Duration;
 
-use super::event::{Change, Comeback, Fault, LossSign, QuorumSign, Report, Server, ServerEvent};
+use super::event::{Change, Comeback, Fault, LossSign, QuorumSign, Server, ServerEvent};
 use super::hangup::Hangup;
 use super::incident::{AFTERSHOCK, Incident};
 use super::link::{Pulse, Run};
@@ -17,10 +17,6 @@ const LAST_CLOSE: Duration = Duration::from_millis(500);
 const HANDOVER: Duration = Duration::from_secs(2);
 /// A change of leader gives "no leader" for up to this long.
 const LEADERLESS: Duration = Duration::from_secs(5);
-/// A node's return moves leaders about, and the last failures are reported late.
-const CALM: Duration = Duration::from_secs(6);
-/// Where a node's return cannot be seen, this long without a failure ends the incident.
-const CALM_UNSEEN: Duration = Duration::from_secs(10);
 
 pub struct Review<'a> {
     pub now: Time,
@@ -32,7 +28,7 @@ pub struct Review<'a> {
 
 impl Review<'_> {
     pub fn faults(&mut self) {
-        self.system.nodes.iter_mut().for_each(Node::dispel);
+        self.system.dispel(self.now);
         if let Some(since) = self.system.suspicion(self.now) {
             self.system.incident.get_or_insert_with(|| Incident::new(since));
         }
@@ -188,6 +184,15 @@ impl Review<'_> {
     }
 
     fn freeze(&mut self, index: usize) -> Option<()> {
+        let System { nodes, incident, .. } = &mut *self.system;
+        if let Some(silence) = nodes
+            .get(index)
+            .filter(|it| it.is_away(Absence::Frozen))
+            .and_then(|it| it.silence.as_ref())
+        {
+            let incident = incident.as_mut()?;
+            incident.changed = incident.changed.max(silence.until);
+        }
         let System { nodes, advertised, .. } = &*self.system;
         let is_gone = |node: &Node| node.away.is_some() || node.hangup.is_some();
         let may_lack_quorum = advertised.missing().next().is_some() || nodes.iter().any(is_gone);
@@ -286,53 +291,5 @@ impl Review<'_> {
             }
         }
         Some(())
-    }
-
-    /// Ends the incident if it is over. At the end of the input there is no waiting for calm.
-    pub fn recovery(&mut self, is_last: bool) -> Option<Report> {
-        let (now, system) = (self.now, &*self.system);
-        let incident = system.incident.as_ref()?;
-        let ended = incident.changed.max(incident.last_failure());
-        if system.suspicion(now).is_some() && !is_last {
-            return None;
-        }
-        if !incident.is_announced() {
-            self.system.incident.take_if(|_| now - ended > AFTERSHOCK);
-            return None;
-        }
-        // What is lost does not come back by being left alone.
-        let is_abandoned = |at| now - at > AFTERSHOCK && incident.lost_streams.is_empty();
-        let is_out_of_sight = |node: &Node| {
-            system.is_clustered()
-                && node.url.is_none()
-                && !node.was_announced
-                && node.connected == 0
-                && now - ended >= CALM_UNSEEN
-                && system.nodes.iter().any(|it| it.away.is_none() && it.connected > 0)
-        };
-        let is_over = (is_last || now - ended >= CALM)
-            && incident.failing().all(|(_, at)| is_abandoned(at))
-            && system.nodes.iter().all(|node| node.away.is_none() || is_out_of_sight(node));
-        let report = Report { ended: Some(ended), ..system.report().filter(|_| is_over)? };
-        self.system.nodes.retain(|node| node.away.is_none() && !node.server.address.is_empty());
-        self.system.reshaped = Time::MIN;
-        (self.system.incident, self.system.previous) =
-            (None, Some((report.incident, report.began, ended)));
-        let change = Change::Recovered(report.clone());
-        self.events.push(ServerEvent { incident: report.incident, at: ended, change });
-        Some(report)
-    }
-}
-
-impl System {
-    /// The incident that is open, as it stands.
-    pub fn report(&self) -> Option<Report> {
-        let incident = self.incident.as_ref().filter(|it| it.is_announced())?;
-        let away = self.nodes.iter().filter(|node| node.away.is_some());
-        Some(Report {
-            away: away.map(|node| node.server.clone()).collect(),
-            failing: incident.failing().map(|(target, _)| target.clone()).collect(),
-            ..incident.report.clone()
-        })
     }
 }

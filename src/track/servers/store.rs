@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::event::{Report, ServerEvent};
+use super::event::{Change, Report, ServerEvent};
 use super::hangup::Dismissed;
 use super::incident::AFTERSHOCK;
 use super::link::Pulse;
@@ -276,7 +276,7 @@ impl Servers {
 
     pub fn review(&self, now: Time) -> Vec<ServerEvent> {
         let mut state = self.state.lock();
-        let events = state.review(now, |review| review.recovery(false));
+        let events = state.review(now, |system| system.recovery(now, false));
         let next = if state.watched.is_empty() { Time::MAX } else { now + REVIEW_INTERVAL };
         self.next_review.store(next.unix_nanos(), Relaxed);
         self.is_troubled.store(!state.troubled.is_empty(), Relaxed);
@@ -292,7 +292,7 @@ impl Servers {
 
     /// The last symptoms are in.
     pub fn finish(&self, now: Time) -> Vec<ServerEvent> {
-        self.state.lock().review(now, |review| review.recovery(true))
+        self.state.lock().review(now, |system| system.recovery(now, true))
     }
 
     /// The latest incidents, oldest first.
@@ -314,16 +314,23 @@ impl State {
     fn review(
         &mut self,
         now: Time,
-        conclude: impl Fn(&mut Review<'_>) -> Option<Report>,
+        conclude: impl Fn(&mut System) -> Option<Report>,
     ) -> Vec<ServerEvent> {
         let Self { systems, watched, troubled, last_incident, reports, .. } = self;
         let mut events = Vec::new();
         watched.retain(|&id| {
             troubled.remove(&id);
             let Some(system) = systems.touch(now, &id) else { return false };
-            let mut review = Review { now, id, system, last_incident, events: &mut events };
-            review.faults();
-            reports.extend(conclude(&mut review));
+            Review { now, id, system, last_incident, events: &mut events }.faults();
+            if let Some(report) = conclude(system) {
+                let (incident, at) = (report.incident, report.ended.unwrap_or(now));
+                events.push(ServerEvent {
+                    incident,
+                    at,
+                    change: Change::Recovered(report.clone()),
+                });
+                reports.push_back(report);
+            }
             troubled.extend(system.incident.as_ref().map(|_| id));
             now - system.last_sign < WATCHED_FOR
         });

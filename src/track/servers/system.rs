@@ -183,6 +183,14 @@ impl System {
         }
     }
 
+    /// Drops the signs that have come to nothing.
+    pub fn dispel(&mut self, now: Time) {
+        self.nodes.iter_mut().for_each(Node::dispel);
+        if self.incident.is_none() {
+            self.advertised.retire(now);
+        }
+    }
+
     pub fn is_clustered(&self) -> bool {
         self.nodes.len() > 1 || self.nodes.iter().any(|node| node.server.info.cluster.is_some())
     }
@@ -228,6 +236,7 @@ impl System {
         symptom: &mut Symptom,
         times: u64,
     ) -> Blame {
+        self.dispel(now);
         let (suspicion, situation) = (self.suspicion(now), self.situation(now));
         if let Some((number, began, ended)) = self.previous
             && at + LEAD >= began
@@ -245,7 +254,7 @@ impl System {
                 self.lose_stream(StreamLoss { at, stream: stream.clone(), sequences: None });
                 Some(symptom.since)
             }
-            // What needs a missing node may not be asked for until long after it went.
+            // What needs a missing node may not be asked for until a while after it went.
             Harm::Failed(_) | Harm::InDoubt(..) if self.advertised.missing().next().is_some() => {
                 Some(suspicion.unwrap_or(symptom.since))
             }
@@ -261,7 +270,7 @@ impl System {
             return if may_be_lost { Blame::Undecided } else { Blame::Unrelated };
         }
         if !std::mem::replace(&mut symptom.is_counted, true) {
-            incident.count(client, symptom, times);
+            incident.count(at, client, symptom, times);
         }
         let is_loss_pending =
             matches!(&symptom.harm, Harm::StreamGone(it) if !incident.lost_streams.contains(it));
