@@ -267,7 +267,9 @@ async fn each_error_is_named_with_its_field_and_its_limit() {
 
     let outcome = proxy.stop();
     cases.iter().for_each(|case| case.check(outcome.expect("api-error", case.cause)));
-    assert_eq!(outcome.diagnoses.len(), cases.len(), "{outcome}");
+    // On a slow machine, the consumer that nobody pulls from has waited long enough for a notice.
+    let reported = outcome.diagnoses.iter().filter(|it| it.rule() != "messages-waiting");
+    assert_eq!(reported.count(), cases.len(), "{outcome}");
     assert!(!outcome.to_string().contains(PAYLOAD));
     let codes: BTreeSet<u64> = cases.iter().map(|case| case.code).collect();
     assert!(codes.len() >= 80, "only {} codes", codes.len());

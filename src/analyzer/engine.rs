@@ -13,7 +13,7 @@ use super::output::{Lookups, Outbox, Sink};
 use super::repeats::{self, Repeats};
 use super::schedule::{Deferred, Origin, Pending, Schedule, Task};
 use crate::memory::limits;
-use crate::rules::context::{Action, Context, Continuation, PendingLookup};
+use crate::rules::context::{Context, Continuation, Decision, PendingLookup};
 use crate::rules::finding::Finding;
 use crate::rules::symptom::under_incident;
 use crate::rules::{Claim, Rule};
@@ -148,11 +148,11 @@ impl Engine {
             let mut cx =
                 Context::new(at, now, account.lock(), &self.resources, self.accounts.premises);
             let claim = (rule.check)(event, &mut cx);
-            let actions = cx.into_actions();
+            let decisions = cx.into_decisions();
             self.carry_out(
                 now,
                 Origin { rule: rule.id, at, weight, count },
-                actions,
+                decisions,
                 account,
                 outbox,
             );
@@ -320,10 +320,10 @@ impl Engine {
         (pending.then)(&mut cx, &pending.lookup);
         if let Some((client, questions)) = pending.asked {
             let looked_up = Arc::new(LookedUp { client, questions, lookup: pending.lookup });
-            cx.map_actions(|action| resting_on(action, &looked_up));
+            cx.map_decisions(|decision| resting_on(decision, &looked_up));
         }
-        let actions = cx.into_actions();
-        self.carry_out(now, pending.origin, actions, account, outbox);
+        let decisions = cx.into_decisions();
+        self.carry_out(now, pending.origin, decisions, account, outbox);
     }
 
     /// Works on an account outside any connection. A panic costs that piece of work and no more.
@@ -347,19 +347,20 @@ impl Engine {
         &self,
         now: Time,
         origin: Origin,
-        actions: Vec<Action>,
+        decisions: Vec<Decision>,
         account: &mut AccountLock,
         outbox: &mut Outbox,
     ) {
-        for action in actions {
-            let (mut finding, count) = match action {
-                Action::Report(finding) => (finding, origin.count),
-                Action::ReportOnce { key, finding } => match self.is_first(now, (origin.rule, key))
-                {
-                    true => (finding, 1),
-                    false => continue,
-                },
-                Action::Wait { at_least, pending_lookup, then } => {
+        for decision in decisions {
+            let (mut finding, count) = match decision {
+                Decision::Report(finding) => (finding, origin.count),
+                Decision::ReportOnce { key, finding } => {
+                    match self.is_first(now, (origin.rule, key)) {
+                        true => (finding, 1),
+                        false => continue,
+                    }
+                }
+                Decision::Wait { at_least, pending_lookup, then } => {
                     let pending = Pending::new(origin, now + at_least, account.account(), then);
                     self.put_off(now, pending, pending_lookup, account, outbox);
                     continue;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::memory::{Lease, limits};
-use crate::rules::context::Action;
+use crate::rules::context::Decision;
 use crate::rules::finding::Finding;
 use crate::time::Time;
 use crate::track::base::counters::Counters;
@@ -84,23 +84,23 @@ impl Description {
 }
 
 /// Notes the lookup in what a rule made of it, also where the rule waits once more.
-pub fn resting_on(action: Action, looked_up: &Arc<LookedUp>) -> Action {
+pub fn resting_on(decision: Decision, looked_up: &Arc<LookedUp>) -> Decision {
     let looked_up = Arc::clone(looked_up);
-    match action {
-        Action::Report(mut finding) => {
+    match decision {
+        Decision::Report(mut finding) => {
             finding.lookups.push(looked_up);
-            Action::Report(finding)
+            Decision::Report(finding)
         }
-        Action::ReportOnce { key, mut finding } => {
+        Decision::ReportOnce { key, mut finding } => {
             finding.lookups.push(looked_up);
-            Action::ReportOnce { key, finding }
+            Decision::ReportOnce { key, finding }
         }
-        Action::Wait { at_least, pending_lookup, then } => Action::Wait {
+        Decision::Wait { at_least, pending_lookup, then } => Decision::Wait {
             at_least,
             pending_lookup,
             then: Box::new(move |cx, lookup| {
                 then(cx, lookup);
-                cx.map_actions(|action| resting_on(action, &looked_up));
+                cx.map_decisions(|decision| resting_on(decision, &looked_up));
             }),
         },
     }

@@ -34,7 +34,7 @@ pub struct Explanation {
     pub name: String,
     pub meaning: String,
     pub usually: String,
-    /// May hold the placeholders `<stream>` and `<consumer>`.
+    /// A word of a command, or a token of a subject, may be `<stream>` or `<consumer>`.
     pub fix: String,
     /// The rule that `explain` points to, where that is not the general one. Code goes by `kind`.
     pub rule: Option<String>,
@@ -69,6 +69,8 @@ pub struct Diagnostic {
     #[serde(default)]
     pub fields: Vec<String>,
     pub limit: Option<Limit>,
+    /// The setting of the stream that its fix turns on.
+    pub turns_on: Option<String>,
     /// A passing state of the server or the cluster, which is no fault of the client.
     #[serde(default)]
     pub blameless: bool,

@@ -2,27 +2,35 @@
 //! sentence, and as the [`Action`] that goes with it.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::action::{Action, ActionKind, Safety};
 use super::command::Command;
 use super::edit_flags;
 use crate::prose::listed;
-use crate::time::{nanos, spoken};
+use crate::time::spoken;
 use crate::track::base::ids::{ConsumerId, Realm, StreamId};
-use crate::track::configs::Configs;
-use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo, as_duration};
+use crate::wire::jetstream::info::{Retention, StreamInfo, as_duration};
+use crate::wire::secret::mask_value;
 
-type Fields = Map<String, Value>;
+/// Settings that no stream can have together.
+const EXCLUSIVE: [[&str; 2]; 8] = [
+    ["allow_atomic", "persist_mode async"],
+    ["allow_msg_counter", "allow_msg_schedules"],
+    ["allow_msg_counter", "allow_msg_ttl"],
+    ["allow_msg_counter", "discard new"],
+    ["allow_msg_schedules", "deny_purge"],
+    ["allow_msg_schedules", "discard new"],
+    ["allow_msg_schedules", "sources"],
+    ["subject_delete_marker_ttl", "deny_purge"],
+];
 
 /// It displays as its command, or as what to do where there is none.
-/// [`Finding::fix_by`](super::finding::Finding::fix_by) takes it with its sentence.
+/// `Finding::fix_by` takes it with its sentence.
 pub struct Change {
     words: String,
-    /// `None` if the server is known to refuse it.
+    /// `None` if the server is known to refuse it as things stand.
     action: Option<Action>,
 }
 
@@ -36,21 +44,94 @@ impl Change {
     /// `set` is a JSON object of the API's fields.
     pub fn update_stream(id: &StreamId, stored: Option<&StreamInfo>, set: Value) -> Self {
         let set = fields(set);
-        let command = edit_flags::for_stream(Command::on_stream("stream edit", id), &set);
-        // Unless it is told, `nats stream edit` turns acks back on.
-        let keeps_no_ack = stored.is_some_and(|it| it.config.no_ack) && !set.contains_key("no_ack");
+        let mut edit = Command::on_stream("stream edit", id);
+        // Unless it is told, natscli turns acks back on.
+        if stored.is_some_and(|it| it.config.no_ack) && !set.contains_key("no_ack") {
+            edit = edit.flag("--no-ack");
+        }
+        let obstacle = stored.and_then(|stored| excluding(stored.config.fields(), &set));
+        let command = edit_flags::for_stream(edit, &set);
         let action = Action { set, ..on_stream(ActionKind::UpdateStream, id) };
-        match command {
-            Some(command) if keeps_no_ack => Self::by(command.flag("--no-ack"), action),
+        let change = match command {
             Some(command) => Self::by(command, action),
-            None => Self::by_hand(Command::on_stream("stream edit", id), action),
+            None => Self::in_editor(Command::on_stream("stream edit", id), action),
+        };
+        match obstacle {
+            Some(setting) => change.refused(format!("while the stream has {setting}")),
+            None => change,
         }
     }
 
-    /// Says that it costs more than its kind usually does.
+    /// `is_durable` is `None` where that was not seen. The API updates any consumer, but natscli
+    /// only a durable one.
+    pub fn update_consumer(id: &ConsumerId, is_durable: Option<bool>, set: Value) -> Self {
+        let (set, edit) = (fields(set), Command::on_consumer("consumer edit", id));
+        let command = edit_flags::for_consumer(edit.clone(), &set);
+        let action = Action { set, ..on_consumer(ActionKind::UpdateConsumer, id) };
+        match (is_durable, command) {
+            (Some(true), Some(command)) => Self::by(command, action),
+            (None, Some(command)) => {
+                let mut change = Self::by(command, action);
+                change.words += " if it is durable, or else where its client creates it";
+                change
+            }
+            // Even in an editor, natscli refuses another AckWait beside a backoff list.
+            (Some(true), None) if !action.set.contains_key("backoff") => {
+                Self::in_editor(edit, action)
+            }
+            _ => {
+                let words = format!("set {} where its client creates it", settings(&action.set));
+                Self { words, action: Some(action) }
+            }
+        }
+    }
+
+    pub fn resume_consumer(id: &ConsumerId) -> Self {
+        let command = Command::on_consumer("consumer resume", id);
+        Self::by(command, on_consumer(ActionKind::ResumeConsumer, id))
+    }
+
+    pub fn reset_consumer(id: &ConsumerId, sequence: u64) -> Self {
+        let command = Command::on_consumer("consumer reset", id).option("--sequence", sequence);
+        let action =
+            Action { sequence: Some(sequence), ..on_consumer(ActionKind::ResetConsumer, id) };
+        Self::by(command, action).costing(Safety::LosesState)
+    }
+
+    /// `retention` is its stream's, if that was seen. An interest stream drops what only this
+    /// consumer was waiting for.
+    pub fn delete_consumer(id: &ConsumerId, retention: Option<Retention>) -> Self {
+        let command = Command::on_consumer("consumer rm", id);
+        Self::by(command, on_consumer(ActionKind::DeleteConsumer, id)).costing(match retention {
+            Some(Retention::Limits | Retention::WorkQueue) => Safety::LosesState,
+            Some(Retention::Interest) | None => Safety::LosesData,
+        })
+    }
+
+    pub fn delete_stream(id: &StreamId) -> Self {
+        let command = Command::on_stream("stream rm", id);
+        Self::by(command, on_stream(ActionKind::DeleteStream, id)).costing(Safety::LosesData)
+    }
+
+    pub fn delete_message(id: &StreamId, sequence: u64) -> Self {
+        let command = Command::on_stream("stream rmm", id).operand(sequence);
+        let action =
+            Action { sequence: Some(sequence), ..on_stream(ActionKind::DeleteMessage, id) };
+        Self::by(command, action).costing(Safety::LosesData)
+    }
+
+    /// Makes it less safe; nothing makes it safer again.
     pub fn costing(mut self, safety: Safety) -> Self {
         self.action.iter_mut().for_each(|action| action.safety = action.safety.max(safety));
         self
+    }
+
+    /// Withdraws the action, and says when the server refuses it.
+    pub fn refused(self, when: String) -> Self {
+        Self {
+            words: format!("{} (the server will not take that {when})", self.words),
+            action: None,
+        }
     }
 
     /// Its action, as that of the finding's `fix`th sentence.
@@ -64,88 +145,21 @@ impl Change {
     }
 
     /// For fields that natscli has no flag for.
-    fn by_hand(edit: Command, action: Action) -> Self {
+    fn in_editor(edit: Command, action: Action) -> Self {
         let words = format!("set {} in {}", settings(&action.set), edit.flag("--interactive"));
         Self { words, action: Some(action) }
     }
 }
 
-/// A consumer, with what decides which updates the server and natscli accept for it.
-pub struct ConsumerEditor {
-    id: ConsumerId,
-    stored: Option<Arc<ConsumerInfo>>,
-    stream: Option<Arc<StreamInfo>>,
-}
-
-impl ConsumerEditor {
-    pub fn new(id: &ConsumerId, configs: &Configs) -> Self {
-        Self {
-            id: id.clone(),
-            stored: configs.consumer(id).map(|known| Arc::clone(&known.info)),
-            stream: configs.stream(&id.stream).map(|known| Arc::clone(&known.info)),
-        }
-    }
-
-    pub fn id(&self) -> &ConsumerId {
-        &self.id
-    }
-
-    /// The most that the stream's `consumer_limits` allow for a field.
-    pub fn ceiling(&self, field: &str) -> Option<u64> {
-        let fields = self.stream.as_ref()?.config.fields();
-        fields.get("consumer_limits")?.get(field)?.as_u64().filter(|limit| *limit > 0)
-    }
-
-    /// `set` is a JSON object of the API's fields.
-    pub fn update(&self, set: Value) -> Change {
-        let set = fields(set);
-        if let Some(obstacle) = set.iter().find_map(|(field, value)| self.obstacle(field, value)) {
-            let words = format!("{obstacle}, and then set {}", settings(&set));
-            return Change { words, action: None };
-        }
-        let edit = Command::on_consumer("consumer edit", &self.id);
-        let command = edit_flags::for_consumer(edit.clone(), &set);
-        let action = Action { set, ..on_consumer(ActionKind::UpdateConsumer, &self.id) };
-        // The API updates any consumer, but natscli only a durable one.
-        let is_durable = self.stored.as_ref().map(|it| it.config.durable_name.is_some());
-        match (is_durable, command) {
-            (Some(true), Some(command)) => Change::by(command, action),
-            (None, Some(command)) => {
-                let mut change = Change::by(command, action);
-                change.words += " if it is durable, or else where its client creates it";
-                change
-            }
-            // natscli refuses to change the AckWait of a consumer that has a backoff list.
-            (Some(true), None) if !action.set.contains_key("backoff") => {
-                Change::by_hand(edit, action)
-            }
-            _ => {
-                let words = format!("set {} where its client creates it", settings(&action.set));
-                Change { words, action: Some(action) }
-            }
-        }
-    }
-
-    /// Raises AckWait, or every shorter step of the backoff list that takes its place.
-    pub fn wait_at_least(&self, wait: Duration) -> Change {
-        let backoff = self.stored.iter().flat_map(|stored| &stored.config.backoff);
-        let steps =
-            Vec::from_iter(backoff.map(|step| nanos(wait.max(step.get().unwrap_or_default()))));
-        self.update(match steps.first() {
-            Some(first) => json!({"backoff": steps, "ack_wait": first}),
-            None => json!({"ack_wait": nanos(wait)}),
-        })
-    }
-
-    /// What must be done before the server accepts this value.
-    fn obstacle(&self, field: &str, value: &Value) -> Option<String> {
-        let ceiling = self.ceiling(field).filter(|ceiling| value.as_u64() > Some(*ceiling))?;
-        Some(format!(
-            "first raise {field} in the consumer_limits of stream {}, where it is {}",
-            self.id.stream.name,
-            shown(field, &ceiling.into())
-        ))
-    }
+/// The stored setting that excludes one of those to be set.
+fn excluding(mut config: Map<String, Value>, set: &Map<String, Value>) -> Option<&'static str> {
+    let has = |config: &Map<String, Value>, setting: &str| match setting.split_once(' ') {
+        Some((field, wanted)) => config.get(field).is_some_and(|value| value == wanted),
+        None => config.get(setting).is_some_and(|it| !it.is_null() && *it != false && *it != 0),
+    };
+    config.extend(set.clone());
+    let pair = EXCLUSIVE.into_iter().find(|pair| pair.iter().all(|it| has(&config, it)))?;
+    pair.into_iter().find(|setting| !has(set, setting))
 }
 
 fn on_stream(kind: ActionKind, id: &StreamId) -> Action {
@@ -155,7 +169,7 @@ fn on_stream(kind: ActionKind, id: &StreamId) -> Action {
         stream: id.name.to_string(),
         consumer: None,
         sequence: None,
-        set: Fields::new(),
+        set: Map::new(),
         api_prefix: (id.realm != Realm::OWN).then(|| id.realm.prefix().into()),
         command: Vec::new(),
         safety: Safety::Safe,
@@ -166,13 +180,17 @@ fn on_consumer(kind: ActionKind, id: &ConsumerId) -> Action {
     Action { consumer: Some(id.name.to_string()), ..on_stream(kind, &id.stream) }
 }
 
-fn fields(object: Value) -> Fields {
+fn fields(object: Value) -> Map<String, Value> {
     serde_json::from_value(object).unwrap_or_default()
 }
 
 /// As in `ack_wait to 5 s and max_deliver to 10`.
-fn settings(set: &Fields) -> String {
-    listed(set.iter().map(|(field, value)| format!("{field} to {}", shown(field, value))))
+fn settings(set: &Map<String, Value>) -> String {
+    listed(set.iter().map(|(field, value)| match value {
+        Value::Null => format!("{field} to its default"),
+
+        _ => format!("{field} to {}", shown(field, value)),
+    }))
 }
 
 /// A field's value in a sentence.
@@ -184,6 +202,11 @@ pub fn shown(field: &str, value: &Value) -> String {
         (Value::Array(steps), _) if field == "backoff" => {
             format!("[{}]", Vec::from_iter(steps.iter().map(|it| shown("ack_wait", it))).join(", "))
         }
-        _ => value.to_string(),
+        // A secret is known by its key, which is harder to find once this is text.
+        _ => {
+            let mut value = value.clone();
+            mask_value(&mut value);
+            value.to_string()
+        }
     }
 }

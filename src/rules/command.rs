@@ -1,4 +1,4 @@
-//! The `nats` commands that fixes suggest. Each is an argument list, and only this file turns one
+//! The commands that fixes suggest. Each is an argument list, and only this file turns one
 //! into text, so that a name from the wire can neither run nor become a flag when it is pasted.
 
 use std::borrow::Cow;
@@ -17,6 +17,7 @@ const RECENT: [&str; 2] = ["reset", "--allow-fast"];
 /// What we wrote is `'static`. Whatever may come from the wire is an operand or a flag's value.
 #[derive(Clone, Debug)]
 pub struct Command {
+    program: &'static str,
     realm: Option<Flag>,
     subcommand: Vec<&'static str>,
     operands: Vec<String>,
@@ -37,8 +38,17 @@ impl Command {
             Some(domain) => Some(flag("--js-domain", &domain)),
             None => realm.is_imported().then(|| flag("--js-api-prefix", realm.prefix())),
         };
+        Self { realm, ..Self::new("nats", subcommand) }
+    }
+
+    /// `subcommand` is as in `edit account`.
+    pub fn nsc(subcommand: &'static str) -> Self {
+        Self::new("nsc", subcommand)
+    }
+
+    fn new(program: &'static str, subcommand: &'static str) -> Self {
         let subcommand = subcommand.split(' ').collect();
-        Self { realm, subcommand, operands: Vec::new(), flags: Vec::new() }
+        Self { program, realm: None, subcommand, operands: Vec::new(), flags: Vec::new() }
     }
 
     /// `nats SUBCOMMAND STREAM`.
@@ -49,6 +59,11 @@ impl Command {
     /// `nats SUBCOMMAND STREAM CONSUMER`.
     pub fn on_consumer(subcommand: &'static str, id: &ConsumerId) -> Self {
         Self::on_stream(subcommand, &id.stream).operand(&id.name)
+    }
+
+    /// Lists the streams that take a subject, those of buckets and of MQTT among them.
+    pub fn streams_taking(realm: &Realm, subject: &str) -> Self {
+        Self::nats(realm, "stream ls").flag("--all").option("--subject", subject)
     }
 
     pub fn operand(mut self, value: impl ToString) -> Self {
@@ -77,7 +92,7 @@ impl Command {
             Some(value) if is_read_as_syntax(value) => vec![format!("{name}={value}")],
             Some(value) => vec![name.to_string(), value.into()],
         };
-        let mut words = vec!["nats".to_owned()];
+        let mut words = vec![self.program.to_owned()];
         words.extend(self.realm.iter().flat_map(flag_words));
         words.extend(self.subcommand.iter().map(|word| word.to_string()));
         let operands = Vec::from_iter(self.operands.iter().map(|it| shown(it).to_owned()));
@@ -113,7 +128,7 @@ impl fmt::Display for Command {
         write!(f, "`{}`", self.line())?;
         let mut own = self.subcommand.iter().chain(self.flags.iter().map(|flag| &flag.name));
         if own.any(|word| RECENT.contains(word)) {
-            f.write_str(" of natscli 0.4.0 or later")?;
+            f.write_str(" (natscli 0.4.0 or later)")?;
         }
         Ok(())
     }
@@ -151,24 +166,6 @@ fn quoted(word: &str) -> Cow<'_, str> {
         }
     }
     (quoted + "'").into()
-}
-
-/// A `nats` command in backquotes, aimed at the JetStream that the client addressed.
-pub fn nats_command<'a>(realm: &Realm, words: impl IntoIterator<Item = &'a str>) -> String {
-    let mut command = String::from("`nats");
-    if let Some(domain) = realm.domain() {
-        command += &format!(" --js-domain {}", shell(&domain));
-    } else if realm.is_imported() {
-        command += &format!(" --js-api-prefix {}", shell(realm.prefix()));
-    }
-    for word in words {
-        command += &format!(" {}", shell(word));
-    }
-    command + "`"
-}
-
-pub fn shell(word: &str) -> Cow<'_, str> {
-    quoted(word)
 }
 
 #[cfg(test)]

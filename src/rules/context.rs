@@ -31,12 +31,12 @@ pub struct Context<'a> {
     pub thresholds: Guard<Arc<Thresholds>>,
     pub imports: &'a Imports,
     pub servers: &'a Servers,
-    actions: Vec<Action>,
+    decisions: Vec<Decision>,
 }
 
 pub type Continuation = Box<dyn FnOnce(&mut Context<'_>, &Lookup) + Send>;
 
-pub enum Action {
+pub enum Decision {
     Report(Finding),
     /// Unless the rule has reported the same key before.
     ReportOnce {
@@ -73,30 +73,30 @@ impl<'a> Context<'a> {
             thresholds: resources.thresholds.load(),
             imports: &resources.imports,
             servers: &resources.servers,
-            actions: Vec::new(),
+            decisions: Vec::new(),
         }
     }
 
-    pub fn into_actions(self) -> Vec<Action> {
-        self.actions
+    pub fn into_decisions(self) -> Vec<Decision> {
+        self.decisions
     }
 
-    pub fn map_actions(&mut self, change: impl FnMut(Action) -> Action) {
-        self.actions = self.actions.drain(..).map(change).collect();
+    pub fn map_decisions(&mut self, change: impl FnMut(Decision) -> Decision) {
+        self.decisions = self.decisions.drain(..).map(change).collect();
     }
 
     pub fn report(&mut self, finding: Finding) {
-        self.actions.push(Action::Report(finding));
+        self.decisions.push(Decision::Report(finding));
     }
 
     /// Reports a standing condition, which is said once however often it is seen.
     pub fn report_once(&mut self, key: impl Into<String>, finding: Finding) {
-        self.actions.push(Action::ReportOnce { key: key.into(), finding });
+        self.decisions.push(Decision::ReportOnce { key: key.into(), finding });
     }
 
     /// Decides later, or at the end of the input if that comes first.
     pub fn after(&mut self, delay: Duration, then: impl FnOnce(&mut Context<'_>) + Send + 'static) {
-        self.actions.push(Action::Wait {
+        self.decisions.push(Decision::Wait {
             at_least: delay,
             pending_lookup: None,
             then: Box::new(|cx, _| then(cx)),
@@ -114,7 +114,7 @@ impl<'a> Context<'a> {
     ) {
         let pending_lookup =
             PendingLookup { client: Arc::clone(client), realm: realm.clone(), questions };
-        self.actions.push(Action::Wait {
+        self.decisions.push(Decision::Wait {
             at_least: SETTLING,
             pending_lookup: Some(pending_lookup),
             then: Box::new(then),

@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 use super::command::Command;
 use crate::wire::jetstream::info::as_duration;
 
+/// In bytes of JSON. With a longer one, a terminal could show the command with a cut in it.
+const LONGEST_LIST: usize = 200;
+
 enum Spelling {
     /// `--flag VALUE`. natscli takes a blank or a zero for a flag that was not given.
     Valued(&'static str),
@@ -79,9 +82,11 @@ fn with_field(
             let duration = as_duration(field, value).map(go_duration);
             Some(edit.option(flag, duration.unwrap_or_else(|| number.to_string())))
         }
-        (Repeated(flag), Value::Array(items)) => items.iter().try_fold(edit, |edit, item| {
-            Some(edit.option(flag, item.as_str().filter(|item| !item.contains(','))?))
-        }),
+        (Repeated(flag), Value::Array(items)) if value.to_string().len() <= LONGEST_LIST => {
+            items.iter().try_fold(edit, |edit, item| {
+                Some(edit.option(flag, item.as_str().filter(|item| !item.contains(','))?))
+            })
+        }
         _ => None,
     }
 }

@@ -5,6 +5,7 @@ mod catalogued;
 mod cause;
 mod change;
 mod command;
+mod consumer_editor;
 pub mod context;
 mod edit_flags;
 pub mod finding;

@@ -328,8 +328,15 @@ impl Configs {
             store(&mut self.streams, id, info, (size, parsed), provenance, counters);
             self.revision += 1;
         }
-        for info in reply.consumers {
+        for mut info in reply.consumers {
             let id = ConsumerId { stream: stream_id(&info.stream_name), name: info.name.clone() };
+            // Only the reply to a create shows them.
+            if let Some(known) = self
+                .consumer(&id)
+                .filter(|it| !provenance.is_change && it.info.created == info.created)
+            {
+                info.imposed = known.info.imposed;
+            }
             let sizes = (info.config.json_size(), size_of_val(&*info.config.backoff));
             store(&mut self.consumers, id, info, sizes, provenance, counters);
             self.revision += 1;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::base::client::Client;
 use super::base::ids::StreamId;
-use crate::wire::jetstream::source::Source;
+use crate::wire::jetstream::source::{External, Source};
 
 pub struct SourceEvent {
     pub client: Arc<Client>,
@@ -12,6 +12,6 @@ pub struct SourceEvent {
     pub is_mirror: bool,
     /// As the server now describes it.
     pub source: Source,
-    /// The API prefix that it had, if an update has just taken that away.
-    pub lost_prefix: Option<String>,
+    /// The way to it that it had, if an update has just taken that away.
+    pub lost_external: Option<External>,
 }

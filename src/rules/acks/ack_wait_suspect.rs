@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::facts::client_and_consumer;
-use crate::rules::change::ConsumerEditor;
+use crate::rules::consumer_editor::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
@@ -35,7 +35,7 @@ causes![
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::ConsumerFault(event) = event else { return Claim::Pass };
     let id = &event.id;
-    let editor = ConsumerEditor::new(id, &cx.account.configs);
+    let editor = ConsumerEditor::new(id, cx.account);
     let (finding, ack_wait) = match event.fault {
         ConsumerFault::AckWaitOverridden { requested, ack_wait } => {
             (overridden(&editor, requested, ack_wait), ack_wait)
@@ -62,7 +62,7 @@ fn overridden(editor: &ConsumerEditor, requested: Duration, ack_wait: Duration) 
     let (asked, used) = (spoken(requested), spoken(ack_wait));
     let summary = format!(
         "consumer {} asked for an AckWait of {asked} but has {used}, the first step of its backoff list",
-        editor.id().name
+        editor.id.name
     );
     let edit = editor.wait_at_least(requested);
     Finding::warning(Cause::OverriddenByBackoff, summary)
@@ -75,7 +75,7 @@ fn overridden(editor: &ConsumerEditor, requested: Duration, ack_wait: Duration) 
 fn too_short(editor: &ConsumerEditor, ack_wait: Duration, is_backoff: bool) -> Finding {
     let summary = format!(
         "consumer {} has an AckWait of only {}, so any slower ack brings the message back",
-        editor.id().name,
+        editor.id.name,
         spoken(ack_wait)
     );
     let field = if is_backoff { "the first backoff step" } else { "ack_wait" };

@@ -125,7 +125,8 @@ fn explain(now: Time, consumer: &ObservedConsumer, stall: &ConsumerStall) -> Opt
             .fix(format!("ack what is in hand before pulling more; a batch of more than {unsettled} can never fill"))
     };
     let editor = consumer.editor.as_ref()?;
-    let room = editor.ceiling("max_ack_pending").filter(|ceiling| *ceiling > unsettled);
+    let room =
+        editor.ceiling("max_ack_pending").map(|it| it.value).filter(|ceiling| *ceiling > unsettled);
     let larger = unsettled.saturating_mul(10).min(room.unwrap_or(u64::MAX));
     let edit = editor.update(json!({"max_ack_pending": larger}));
     Some(

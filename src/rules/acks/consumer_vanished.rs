@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::facts::client_and_consumer;
 use super::remedies::rounded_up;
-use crate::rules::change::ConsumerEditor;
 use crate::rules::command::Command;
+use crate::rules::consumer_editor::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::outcome::excused_by;
@@ -55,7 +55,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         ConsumerFault::Expired { lapse, sent, sign } => {
             // An ack and the pull behind it both find nobody.
             let key = format!("{} {id:?} {:?}", event.client.connection, lapse.since);
-            let finding = found_gone(expired(&ConsumerEditor::new(id, &cx.account.configs), &lapse), lapse.since, sent, sign).and(client_and_consumer(event));
+            let finding = found_gone(expired(&ConsumerEditor::new(id, cx.account), &lapse), lapse.since, sent, sign).and(client_and_consumer(event));
             if ordered::may_be_ordered(id, &cx.account.configs) {
                 cx.await_outcome(&event.client, Goal::successor(&id.stream, true), |cx, recovery| {
                     cx.report_once(key, finding.and(excused_by(recovery)));
@@ -120,7 +120,7 @@ fn unheard(id: &ConsumerId, sequence: u64, deleted: Option<Time>) -> Finding {
 }
 
 fn expired(editor: &ConsumerEditor, lapse: &IdlePeriod) -> Finding {
-    let id = editor.id();
+    let id = &editor.id;
     let (pause, threshold) = (lapse.until - lapse.since, lapse.threshold);
     let summary = format!(
         "consumer {} expired during a pause of {}, which is longer than its inactive_threshold of {}",

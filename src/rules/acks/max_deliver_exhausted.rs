@@ -1,6 +1,7 @@
 use super::facts::mark;
 use super::observed_consumer::{ObservedConsumer, report};
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, MarkKind};
 use crate::rules::{Claim, Rule, causes};
@@ -69,7 +70,7 @@ fn explain(cx: &Context<'_>, consumer: &ObservedConsumer, found: &Exhausted) -> 
             .note("a handler that is still working on it may yet finish, but if it fails there is no retry")
     };
     let stream = &id.stream.name;
-    let get = nats_command(&id.stream.realm, ["stream", "get", stream, &sequence.to_string()]);
+    let get = Command::on_stream("stream get", &id.stream).operand(sequence);
     let finding = finding
         .fact("sequence", sequence)
         .fact("max_deliver", terms.max_deliver)
@@ -82,10 +83,10 @@ fn explain(cx: &Context<'_>, consumer: &ObservedConsumer, found: &Exhausted) -> 
     let known = cx.account.configs.stream(&id.stream);
     let is_work_queue = known.is_some_and(|it| it.info.config.retention == Retention::WorkQueue);
     let finding = finding.when(is_work_queue, |finding| {
-    let remove = nats_command(&id.stream.realm, ["stream", "rmm", stream, &sequence.to_string()]);
+    let remove = Change::delete_message(&id.stream, sequence);
     finding.fact("retention", "workqueue")
         .note("a work queue removes a message only when it is acked or terminated, so this one stays")
-        .fix(format!("terminate a message on its last attempt instead; remove this one with {remove}"))
+        .fix_by(format!("terminate a message on its last attempt instead; remove this one with {remove}"), remove)
 });
     Some(consumer.draw(finding, marks))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::facts::consumer_facts;
 use crate::prose::counted;
-use crate::rules::change::ConsumerEditor;
+use crate::rules::consumer_editor::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Figure, Finding, Mark, MarkKind};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
@@ -33,8 +33,7 @@ pub fn report(
 ) {
     let mut consumer = ObservedConsumer { about: about.clone(), editor: None, source: None };
     let finish = |cx: &mut Context<'_>, mut consumer: ObservedConsumer| {
-        consumer.editor =
-            consumer.jetstream_id().map(|id| ConsumerEditor::new(id, &cx.account.configs));
+        consumer.editor = consumer.jetstream_id().map(|id| ConsumerEditor::new(id, cx.account));
         if let Some(finding) = find(cx, &consumer) {
             cx.report(consumer.frame(finding));
         }

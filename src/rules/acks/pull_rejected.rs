@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::facts::client_and_consumer;
 use crate::catalog::{self, PullRefusal, StatusKind};
-use crate::rules::catalogued::{self, catalogue_advice, placeholders_filled};
-use crate::rules::change::ConsumerEditor;
+use crate::rules::catalogued::{self, Particulars, catalogue_advice};
+use crate::rules::command::Command;
+use crate::rules::consumer_editor::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, ServerError, Severity};
 use crate::rules::symptom::symptom;
@@ -125,7 +126,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 description: text.clone(),
                 context,
             };
-            let editor = ConsumerEditor::new(id, &cx.account.configs);
+            let editor = ConsumerEditor::new(id, cx.account);
             refused(&editor, &pull.request, *code, text, max_waiting()).server_error(error)
         }
         ConsumerFault::PullDropped { pull } => {
@@ -133,11 +134,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         }
         _ => return Claim::Pass,
     };
-    cx.report(
-        finding
-            .and(placeholders_filled(Some(&id.stream), Some(&id.name)))
-            .and(client_and_consumer(event)),
-    );
+    cx.report(finding.and(client_and_consumer(event)));
     Claim::Mine
 }
 
@@ -148,12 +145,16 @@ fn refused(
     text: &str,
     max_waiting: Option<u64>,
 ) -> Finding {
-    let id = editor.id();
+    let id = &editor.id;
     let what = format!("consumer {} refused a pull", id.name);
     let entry = catalog::status(code, text).map(|entry| (entry.kind, &entry.explanation));
     let Some((StatusKind::PullRefused(refusal), entry)) = entry else {
-        return Finding::error(Cause::Other, format!("{what} with status {code} {text}"))
-            .fix("look for the reason in the server's log, and at `nats consumer info <stream> <consumer>`");
+        return Finding::error(Cause::Other, format!("{what} with status {code} {text}")).fix(
+            format!(
+                "look for the reason in the server's log, and at {}",
+                Command::on_consumer("consumer info", id)
+            ),
+        );
     };
     let limit = text.rsplit(' ').next().unwrap_or_default();
     let cause = cause_of(refusal);
@@ -170,7 +171,7 @@ fn refused(
                 format!("{what}: its max_waiting is {limit}, and that many are open"),
             )
             .fact("limit", limit)
-            .and(catalogue_advice(entry))
+            .and(catalogue_advice(entry, particulars(id)))
         }),
         Cause::MaxExpires => over_time(editor, pull.expires.get(), limit),
         Cause::MessageExceedsMaxBytes => pull.max_bytes.get().map(|bytes| never_fits(id, bytes)),
@@ -178,7 +179,13 @@ fn refused(
         Cause::PullHeartbeatTooLarge => beats_too_rarely(id, pull),
         _ => None,
     };
-    specific.unwrap_or_else(|| catalogued::finding(Severity::Error, cause, &what, entry))
+    specific.unwrap_or_else(|| {
+        catalogued::finding(Severity::Error, cause, &what, entry, particulars(id))
+    })
+}
+
+fn particulars(id: &ConsumerId) -> Particulars<'_> {
+    Particulars { stream: Some(&id.stream), consumer: Some(&id.name), edit: None }
 }
 
 fn cause_of(refusal: PullRefusal) -> Cause {
@@ -213,15 +220,18 @@ fn over_count(
     let requested = requested.filter(|requested| *requested > limit)?;
     let summary = format!(
         "consumer {} refused a pull for {requested} {unit}; it allows {limit}",
-        editor.id().name
+        editor.id.name
     );
     let edit = editor.update(json!({field: requested}));
+    let may_be_capped = cause == Cause::MaxBatch && editor.ceiling(field).is_none();
+    let cap =
+        if may_be_capped { ", up to the server's max_request_batch if it has one" } else { "" };
     Some(
         Finding::error(cause, summary)
             .fact("limit", limit)
             .fact("requested", requested)
             .fix(format!("ask for no more than {limit} {unit} per pull"))
-            .fix_by(format!("or raise the limit: {edit}"), edit),
+            .fix_by(format!("or raise the limit{cap}: {edit}"), edit),
     )
 }
 
@@ -231,7 +241,7 @@ fn over_time(editor: &ConsumerEditor, requested: Option<Duration>, limit: &str) 
     let (asked, allowed) = (spoken(requested), spoken(limit));
     let summary = format!(
         "consumer {} refused a pull that would wait {asked}; it allows {allowed}",
-        editor.id().name
+        editor.id.name
     );
     let seconds = requested.as_secs().saturating_add((requested.subsec_nanos() > 0).into());
     let edit = editor.update(json!({"max_expires": nanos(Duration::from_secs(seconds))}));
@@ -287,5 +297,7 @@ fn dropped(id: &ConsumerId, pull: &SentPull) -> Finding {
     Finding::error(Cause::MaxWaiting, summary)
         .at_most(Confidence::Likely)
         .seen(pull.at, "the pull asked for heartbeats, and got none")
-        .with(advice, |finding, entry| finding.and(catalogue_advice(&entry.explanation)))
+        .with(advice, |finding, entry| {
+            finding.and(catalogue_advice(&entry.explanation, particulars(id)))
+        })
 }

@@ -1,12 +1,17 @@
 //! Puts a refusal into the catalogue's words.
 
+use serde_json::json;
+
 use super::cause::Cause;
 use super::values;
-use crate::rules::catalogued::{self, placeholders_filled};
+use crate::rules::catalogued::{self, Particulars};
+use crate::rules::change::Change;
+use crate::rules::context::Context;
+use crate::track::base::ids::StreamId;
 
 use crate::rules::refusal::{batch_outcome, diagnostic, failed_commit, refusal_facts};
 
-use crate::catalog::{Explanation, Status};
+use crate::catalog::{Diagnostic, Explanation, Limit, Status};
 use crate::rules::finding::{Detail, Finding, ServerError, Severity};
 use crate::track::event::Refusal;
 use crate::track::requests::event::FailedRequest;
@@ -14,7 +19,7 @@ use crate::track::requests::request::Request;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::ApiError;
 
-pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
+pub fn finding(refusal: &Refusal, severity: Severity, cx: &Context<'_>) -> Finding {
     let Refusal { request, error, .. } = refusal;
     let call = request.api.as_deref();
     let consumer = call.and_then(|call| match call.operation {
@@ -30,19 +35,21 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
             attempt(request, stream.map(|id| id.name.as_str()), consumer.as_deref())
         ),
     };
-    let finding = match diagnostic(error) {
+    let entry = diagnostic(error);
+    let edit = entry.zip(stream).and_then(|(entry, id)| edit(entry, id, refusal, cx));
+    let particulars = Particulars { stream, consumer: consumer.as_deref(), edit };
+    let finding = match entry {
         Some(entry) if entry.blameless => {
-            from_entry(severity.min(Severity::Warning), &failed, &entry.explanation)
+            from_entry(severity.min(Severity::Warning), &failed, &entry.explanation, particulars)
                 .note("the client did nothing wrong: this is a state of the server or the cluster")
         }
-        Some(entry) => from_entry(severity, &failed, &entry.explanation),
+        Some(entry) => from_entry(severity, &failed, &entry.explanation, particulars),
         None => unknown(severity, &failed, refusal),
     };
     let finding = finding
         .and(refusal_facts(refusal))
         .with(refusal.publish.as_deref(), |finding, publish| finding.and(batch_outcome(publish)))
-        .fact("consumer", &consumer)
-        .and(placeholders_filled(stream, consumer.as_deref()));
+        .fact("consumer", &consumer);
     match batch {
         Some(batch) => finding
             .fact("operation", "PUBLISH")
@@ -50,6 +57,28 @@ pub fn finding(refusal: &Refusal, severity: Severity) -> Finding {
             .note("the server checks a batch at its commit, so any of its messages may be the one at fault"),
         None => values::with_fields(finding.and(operation_facts(request)), refusal),
     }
+}
+
+/// The update that lets the stream take a refused publish: a setting turned on, or a limit doubled.
+fn edit(entry: &Diagnostic, id: &StreamId, refusal: &Refusal, cx: &Context<'_>) -> Option<Change> {
+    refusal.publish.as_ref()?;
+    let stored = cx.account.configs.stream(id).map(|known| &*known.info);
+    let set = match (&entry.turns_on, &entry.limit) {
+        (Some(field), _) => json!({field: true}),
+        (None, Some(Limit::Stream(field))) => {
+            let limit = stored.and_then(|stored| stored.config.fields().get(field)?.as_u64());
+            // The size of a batch's commit says nothing of the other messages'.
+            let size = failed_commit(refusal).is_none().then_some(refusal.request.size as u64);
+            let needed = match field.as_str() {
+                "max_msg_size" => size?,
+                "max_bytes" => limit?.max(size?),
+                _ => limit?,
+            };
+            json!({field: needed.saturating_mul(2)})
+        }
+        _ => return None,
+    };
+    Some(Change::update_stream(id, stored, set))
 }
 
 /// A direct get, and a stream that is overrun, are refused with a status line instead of JSON.
@@ -60,12 +89,12 @@ pub fn declined(call: &FailedRequest, entry: &'static Status, text: &str) -> Fin
     let failed = format!("{} failed", attempt(&call.request, name.map(|it| it.as_str()), None));
     let status =
         ServerError { code: Some(entry.code), description: text.into(), ..Default::default() };
-    from_entry(Severity::Error, &failed, &entry.explanation)
+    let particulars = Particulars { stream: stream.as_ref(), ..Default::default() };
+    from_entry(Severity::Error, &failed, &entry.explanation, particulars)
         .client(&call.client)
         .server_error(status)
         .fact("stream", name)
         .and(operation_facts(&call.request))
-        .and(placeholders_filled(stream.as_ref(), None))
 }
 
 fn operation_facts(request: &Request) -> impl Detail {
@@ -75,8 +104,13 @@ fn operation_facts(request: &Request) -> impl Detail {
     }
 }
 
-fn from_entry(severity: Severity, failed: &str, entry: &'static Explanation) -> Finding {
-    catalogued::finding(severity, Cause::Catalogued(entry), failed, entry)
+fn from_entry(
+    severity: Severity,
+    failed: &str,
+    entry: &'static Explanation,
+    particulars: Particulars<'_>,
+) -> Finding {
+    catalogued::finding(severity, Cause::Catalogued(entry), failed, entry, particulars)
 }
 
 fn unknown(severity: Severity, failed: &str, refusal: &Refusal) -> Finding {

@@ -66,23 +66,24 @@ fn refused(refusal: Refusal, cx: &mut Context<'_>) {
         Expectation::Routine => {}
         Expectation::Probe(severity) => cx.after(FOLLOW_UP, move |cx| {
             if !expected::was_followed_up(&refusal, cx.account) {
-                let finding = explained::finding(&refusal, severity).and(outage(&refusal, cx));
+                let finding = explained::finding(&refusal, severity, cx).and(outage(&refusal, cx));
                 cx.report(expected::with_last_known(finding, &refusal, cx));
             }
         }),
         Expectation::Fallback(goal) => {
             cx.await_outcome(&refusal.client.clone(), goal, move |cx, recovery| {
                 if recovery.is_none() {
-                    let finding = explained::finding(&refusal, Severity::Error);
+                    let finding = explained::finding(&refusal, Severity::Error, cx);
                     cx.report(expected::with_last_known(finding, &refusal, cx));
                 }
             })
         }
         Expectation::Passing => {
-            let finding = explained::finding(&refusal, Severity::Warning).and(outage(&refusal, cx));
+            let finding =
+                explained::finding(&refusal, Severity::Warning, cx).and(outage(&refusal, cx));
             cx.report_by_outcome(&refusal.client, Goal::request(&refusal.request), finding);
         }
-        Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info)),
+        Expectation::Miss => cx.report(explained::finding(&refusal, Severity::Info, cx)),
         Expectation::None => report_with_limit(refusal, cx),
     }
 }
@@ -107,12 +108,14 @@ fn outage(refusal: &Refusal, cx: &Context<'_>) -> impl Detail + use<> {
 }
 
 fn report_with_limit(refusal: Refusal, cx: &mut Context<'_>) {
-    let finding = explained::finding(&refusal, Severity::Error).and(outage(&refusal, cx));
+    let explain = |refusal: &Refusal, cx: &Context<'_>| {
+        explained::finding(refusal, Severity::Error, cx).and(outage(refusal, cx))
+    };
     if let Some(id) = storage::full_stream(&refusal) {
-        return storage::report(finding, &refusal, id, cx);
+        return storage::report(explain(&refusal, cx), &refusal, id, cx);
     }
     match diagnostic(&refusal.error).and_then(|entry| entry.limit.as_ref()) {
-        Some(limit) => values::report_with_limit(finding, &refusal, limit, cx),
-        None => cx.report(finding),
+        Some(limit) => values::report_with_limit(explain, &refusal, limit, cx),
+        None => cx.report(explain(&refusal, cx)),
     }
 }

@@ -1,6 +1,6 @@
 //! What a stream's own settings have to do with a server that is full.
 
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::in_force::config_source;
@@ -25,7 +25,7 @@ pub fn report(finding: Finding, refusal: &Refusal, id: StreamId, cx: &mut Contex
         let compression = text("compression").filter(|it| *it != "none");
         let keeps_all = known.info.config.retention == Retention::Limits
             && !["max_age", "max_bytes", "max_msgs", "max_msgs_per_subject"].into_iter().any(is_set);
-        let edit = nats_command(&id.realm, ["stream", "edit", name]);
+        let edit = Command::on_stream("stream edit", &id).option("--max-age", "AGE");
         let finding = finding
             .with(compression, |finding, compression| {
                 finding.fact("compression", compression)
@@ -34,7 +34,7 @@ pub fn report(finding: Finding, refusal: &Refusal, id: StreamId, cx: &mut Contex
             .when(keeps_all, |finding| {
                 finding.fact("retention", "limits")
                     .note(format!("{name} has limits retention and no limit, so it keeps every message, acked or not"))
-                    .fix(format!("to keep it from filling again, set max_age or max_bytes with {edit}; a queue needs work-queue retention"))
+                    .fix(format!("to keep it from filling again, set max_bytes or max_age, as in {edit}; a queue needs work-queue retention"))
             })
             .when(keeps_all || compression.is_some(), |finding| {
                 finding.and(config_source(&format!("the configuration of stream {name}"), &known))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cause::Cause;
 use crate::catalog::{self, code::STREAM_NOT_FOUND};
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::context::{Context, FOLLOW_UP};
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::{Finding, Severity};
@@ -55,6 +55,6 @@ fn finding(
         });
     Some(finding.fix(format!(
         "create the stream before subscribing, or correct the subject; {} under the client's credentials shows the streams",
-        nats_command(realm, ["stream", "ls"])
+        Command::nats(realm, "stream ls")
     )))
 }

@@ -6,7 +6,7 @@ use crate::catalog::Limit;
 use crate::catalog::code::INVALID_JSON;
 use crate::prose::{counted, listed};
 use crate::rules::context::Context;
-use crate::rules::finding::{Evidence, Finding};
+use crate::rules::finding::{Detail, Evidence, Finding};
 use crate::rules::in_force::config_source_or_gap;
 use crate::rules::refusal::{diagnostic, failed_commit};
 use crate::time::spoken;
@@ -72,20 +72,18 @@ fn shown(field: &str, value: &Value) -> String {
     }
 }
 
-/// Reports the finding with the value of the limit, once that has been read where `limit` says.
+/// Reports a finding with the value of the limit, once that has been read where `limit` says.
+/// Only then is it made, so that its fix can use that value too.
 pub fn report_with_limit(
-    finding: Finding,
+    explain: fn(&Refusal, &Context<'_>) -> Finding,
     refusal: &Refusal,
     limit: &'static Limit,
     cx: &mut Context<'_>,
 ) {
-    let is_one_message = refusal.publish.is_some() && failed_commit(refusal).is_none();
-    let finding = finding.when(is_one_message, |finding| {
-        let size = refusal.request.size;
-        finding
-            .fact("size", size)
-            .seen(refusal.request.sent, format!("the message has {}", counted(size as u64, "byte")))
-    });
+    let finding = {
+        let refusal = refusal.clone();
+        move |cx: &Context<'_>| explain(&refusal, cx).and(message_size(&refusal))
+    };
     let consumer = refusal.request.api.as_ref().and_then(|call| call.consumer_id());
     let is_own = refusal.stream.as_ref().is_some_and(|id| id.realm == Realm::OWN);
     match (limit, refusal.stream.clone(), consumer) {
@@ -93,7 +91,7 @@ pub fn report_with_limit(
             let owner = format!("stream {}", id.name);
             cx.with_stream(&refusal.client, id, move |cx, stored| {
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
-                let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
+                let finding = with_setting(finding(cx), &owner, key, fields.unwrap_or_default());
                 let finding = finding
                     .and(config_source_or_gap(&format!("the configuration of {owner}"), &stored));
                 // The account can limit a stream's consumers too.
@@ -110,7 +108,7 @@ pub fn report_with_limit(
             let owner = format!("consumer {}", id.name);
             cx.with_consumer(&refusal.client, id, move |cx, stored| {
                 let fields = stored.as_ref().map(|known| known.info.config.fields());
-                let finding = with_setting(finding, &owner, key, fields.unwrap_or_default());
+                let finding = with_setting(finding(cx), &owner, key, fields.unwrap_or_default());
                 cx.report(
                     finding.and(config_source_or_gap(
                         &format!("the configuration of {owner}"),
@@ -121,14 +119,26 @@ pub fn report_with_limit(
         }
         (Limit::Account(key), ..) if is_own => {
             cx.report(match &cx.account.activity.limits {
-                Some(limits) => with_setting(finding, "the account", key, limits.clone()),
-                None => finding.note("the account's limits were not seen"),
+                Some(limits) => with_setting(finding(cx), "the account", key, limits.clone()),
+                None => finding(cx).note("the account's limits were not seen"),
             });
         }
         (Limit::Text, ..) => {
-            cx.report(finding.fact("limit", stated_limit(&refusal.error.description)))
+            cx.report(finding(cx).fact("limit", stated_limit(&refusal.error.description)))
         }
-        _ => cx.report(finding),
+        _ => cx.report(finding(cx)),
+    }
+}
+
+fn message_size(refusal: &Refusal) -> impl Detail {
+    let is_one_message = refusal.publish.is_some() && failed_commit(refusal).is_none();
+    let (size, sent) = (refusal.request.size, refusal.request.sent);
+    move |finding: Finding| {
+        finding.when(is_one_message, |finding| {
+            finding
+                .fact("size", size)
+                .seen(sent, format!("the message has {}", counted(size as u64, "byte")))
+        })
     }
 }
 

@@ -20,7 +20,7 @@ impl Comparison {
     pub fn new(
         request: Fields,
         stored: Option<Fields>,
-        with_defaults: fn(&Fields) -> Fields,
+        with_defaults: impl Fn(&Fields) -> Fields,
     ) -> Self {
         Self {
             requested: with_defaults(&request),
@@ -84,7 +84,7 @@ impl Comparison {
         self.fixed.iter().copied().filter(|field| self.differs(field))
     }
 
-    /// Fixed fields first. Those that the request omits come last, since a limit can change their defaults.
+    /// Fixed fields first. Last come those that may differ only because another does, or not at all.
     pub fn differences(&self) -> Vec<&str> {
         let all = self
             .requested
@@ -93,10 +93,37 @@ impl Comparison {
             .map(String::as_str);
         let mut free: Vec<_> =
             all.filter(|field| !self.fixed.contains(field) && self.differs(field)).collect();
-        // Libraries derive a bucket's duplicate window from its `max_age`.
-        free.sort_by_cached_key(|field| (self.omits(field), *field == "duplicate_window", *field));
+
+        free.sort_by_cached_key(|field| (self.is_uncertain(field), self.omits(field), *field));
         free.dedup();
-        self.fixed.iter().copied().filter(|field| self.differs(field)).chain(free).collect()
+        let mut all: Vec<_> =
+            self.fixed.iter().copied().filter(|field| self.differs(field)).chain(free).collect();
+        all.sort_by_key(|field| self.is_implied(field));
+        all
+    }
+
+    /// Whether the request leaves the field to the server, whose value for it is not known.
+    fn is_uncertain(&self, field: &str) -> bool {
+        defaults::UNCERTAIN.contains(&field) && self.omits(field)
+    }
+
+    /// Whether the server derives the field from another one that differs.
+    fn is_implied(&self, field: &str) -> bool {
+        defaults::IMPLIED.iter().any(|(implied, by)| *implied == field && self.differs(by))
+    }
+
+    /// The update after which the request would differ in nothing.  The server fills in a null.
+    pub fn update(&self) -> Value {
+        let value = |field| {
+            if self.is_uncertain(field) { Value::Null } else { self.requested(field) }
+        };
+        self.differences().into_iter().map(|field| (field, value(field))).collect()
+    }
+
+    /// Whether the request makes a limit of the stored configuration stricter.
+    pub fn lowers(&self, field: &str) -> bool {
+        let limit = |value: Value| value.as_u64().unwrap_or(u64::MAX);
+        self.stored(field).is_some_and(|stored| limit(self.requested(field)) < limit(stored))
     }
 
     /// `is 4, and the request has 2`.

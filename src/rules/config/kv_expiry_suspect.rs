@@ -1,11 +1,17 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::rules::change::Change;
 use crate::rules::context::Context;
-use crate::rules::finding::{Confidence, Finding, Severity};
+use crate::rules::finding::{Confidence, Detail, Finding, Severity};
 use crate::rules::in_force::{config_source, config_source_or_gap};
 use crate::rules::{Claim, Rule, causes};
-use crate::time::{millis, spoken};
+use crate::time::{millis, nanos, spoken};
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::buckets::{BucketEvent, Expiring, ExpiryFault};
 use crate::track::event::Event;
+use crate::wire::handshake::Release;
 use crate::wire::jetstream::kv;
 
 pub static RULE: Rule = Rule {
@@ -48,6 +54,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let untold = |severity, value| {
         not_told(severity, bucket, key, value)
+            .and(markers(&id, value, cx))
             .and(named)
             .with(cx.account.configs.stream(&id), |finding, known| {
                 finding.and(config_source(CONFIG, known))
@@ -110,6 +117,28 @@ fn not_told(severity: Severity, bucket: &str, key: &str, value: &Expiring) -> Fi
         .fact("max_age_ms", millis(*lifetime))
         .seen(*at, "the watcher was sent the key's last value")
         .note("max_age removes a key without a marker, so a watcher goes on believing in it")
-        .fix(format!("from nats-server 2.11 on, set allow_msg_ttl and subject_delete_marker_ttl on stream {}; libraries call it the limit marker TTL", kv::stream_of(bucket)))
-        .fix("or let the watcher drop each value once it is older than max_age")
+}
+
+fn markers(id: &StreamId, value: &Expiring, cx: &Context<'_>) -> impl Detail {
+    let stored = cx.account.configs.stream(id).map(|known| &*known.info);
+    // The server keeps a marker for no less than a second.
+    let ttl = value.lifetime.max(Duration::from_secs(1));
+    let mut edit = Change::update_stream(
+        id,
+        stored,
+        json!({"allow_msg_ttl": true, "subject_delete_marker_ttl": nanos(ttl)}),
+    );
+    if value.client.server.is_older_than_patch(Release(2, 11), 2) {
+        edit = edit.refused("before 2.11.2".into());
+    }
+    move |finding: Finding| {
+        finding
+            .fix_by(
+                format!(
+                    "have it leave a marker, which libraries call the limit marker TTL: {edit}"
+                ),
+                edit,
+            )
+            .fix("or let the watcher drop each value once it is older than max_age")
+    }
 }

@@ -1,13 +1,17 @@
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use crate::catalog::code::STREAM_NOT_FOUND;
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::{Context, FOLLOW_UP};
-use crate::rules::finding::{Confidence, Finding, Severity};
+use crate::rules::finding::{Confidence, Detail, Finding, Severity};
 use crate::rules::{Claim, Rule, causes};
 use crate::track::base::ids::StreamId;
 use crate::track::event::Event;
 use crate::track::sources::SourceEvent;
+use crate::wire::jetstream::source::External;
 
 pub static RULE: Rule = Rule {
     id: "stream-source-broken",
@@ -70,9 +74,10 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 fn explain(event: &SourceEvent, cx: &Context<'_>) -> Option<Finding> {
-    let SourceEvent { client, stream, is_mirror, source, lost_prefix } = event;
+    let SourceEvent { client, stream, is_mirror, source, lost_external } = event;
     let (name, origin) = (&stream.name, &source.name);
-    if let Some(prefix) = lost_prefix {
+    if let Some(external) = lost_external {
+        let prefix = &external.api;
         let summary = format!(
             "an update of stream {name} dropped the API prefix of its source {origin}, so nothing more comes from there"
         );
@@ -80,7 +85,7 @@ fn explain(event: &SourceEvent, cx: &Context<'_>) -> Option<Finding> {
             .at_most(Confidence::Likely)
             .seen(cx.at, format!("{client} updated the stream, leaving out external.api = {prefix}"))
             .note(format!("the server now looks for {origin} beside {name}, where none was seen"))
-            .fix(format!("update the stream again with the source's `external` ({prefix}); it then catches up"))
+            .and(restoring(event, external, cx))
             .fix("an update replaces the whole configuration: check that the library keeps `external` or `domain` when it reads one back");
         return Some(finding);
     }
@@ -122,7 +127,7 @@ fn explain(event: &SourceEvent, cx: &Context<'_>) -> Option<Finding> {
             ),
             None => format!(
                 "compare the name with {}; an origin in another domain or account needs `external`",
-                nats_command(&stream.realm, ["stream", "ls"])
+                Command::nats(&stream.realm, "stream ls")
             ),
         })
         .when(*is_mirror, |finding| {
@@ -131,4 +136,26 @@ fn explain(event: &SourceEvent, cx: &Context<'_>) -> Option<Finding> {
             ))
         });
     Some(finding)
+}
+
+fn restoring(event: &SourceEvent, external: &External, cx: &Context<'_>) -> impl Detail {
+    let stored = cx.account.configs.stream(&event.stream).map(|known| &*known.info);
+    let sources = stored.and_then(|stored| stored.config.fields().remove("sources"));
+    let edit = sources.map(|mut sources| {
+        let all = sources.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+        for source in
+            all.filter(|it| it.get("name").is_some_and(|name| name == event.source.name.as_str()))
+        {
+            source.insert("external".into(), json!(external));
+        }
+        Change::update_stream(&event.stream, stored, json!({"sources": sources}))
+    });
+    let fix = format!(
+        "update the stream again with the source's `external` ({}), and it catches up",
+        external.api
+    );
+    move |finding: Finding| match edit {
+        Some(edit) => finding.fix_by(format!("{fix}: {edit}"), edit),
+        None => finding.fix(fix),
+    }
 }

@@ -84,6 +84,22 @@ fn the_same_name_behind_another_prefix_is_another_consumer() {
 }
 
 #[test]
+fn an_action_goes_to_the_jetstream_that_the_client_addressed() {
+    for (prefix, kept, flag) in [
+        ("$JS.API", None, "consumer"),
+        ("$JS.edge.API", Some("$JS.edge.API"), "--js-domain"),
+        ("JS.partner.API", Some("JS.partner.API"), "--js-api-prefix"),
+    ] {
+        let mut sim = Simulation::new();
+        let app = sim.connect("app");
+        refuse_start_at_5(&mut sim, app, prefix);
+        let found = sim.finish();
+        let action = &found.assert_only(MOVED, json!({})).finding.actions[0];
+        assert_eq!((action.api_prefix.as_deref(), &*action.command[1]), (kept, flag));
+    }
+}
+
+#[test]
 fn users_share_nothing_when_the_server_does_not_name_their_account() {
     let mut sim = Simulation::new();
     let [ann, bob] = ["ann", "bob"].map(|user| {
@@ -140,6 +156,23 @@ fn an_overlap_is_blamed_on_a_stream_that_existed_at_the_time() {
     sim.create_stream(app, "NEW", json!({"subjects": ["s.b"]}));
     let facts = json!({"conflicting_stream": "OLD"});
     sim.finish().assert_only("immutable-stream-field/subject-overlap", facts);
+}
+
+#[test]
+fn on_2_9_a_stream_with_sources_differs_even_from_itself() {
+    let mut sim = Simulation::new();
+    let app = sim.connect_with(json!({}), json!({"version": "2.9.25"}));
+    let config = json!({"name": "S", "sources": [{"name": "T"}]});
+    sim.create_stream(app, "S", config.clone());
+    let error = json!({"error": {"code": 400, "err_code": 10058, "description": "in use"}});
+    sim.api(app, "$JS.API.STREAM.CREATE.S", config, "stream_create", error);
+    let found = sim.finish();
+    let finding =
+        &found.assert_only("immutable-stream-field/create-on-existing", json!({})).finding;
+    assert!(
+        finding.evidence[0].text.contains("2.9 has a bug") && finding.actions.is_empty(),
+        "{finding:#?}"
+    );
 }
 
 #[test]

@@ -55,8 +55,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let client = &event.client;
     let advised = |cause: Cause, summary: String| {
-        Finding::error(cause, summary)
-            .with(complaint.entry, |it, entry| it.and(catalogue_advice(&entry.explanation)))
+        Finding::error(cause, summary).with(complaint.entry, |it, entry| {
+            it.and(catalogue_advice(&entry.explanation, Default::default()))
+        })
     };
     let finding = match complaint.entry.map(|entry| entry.kind) {
         Some(ErrKind::Auth(AuthError::Timeout)) => {
@@ -135,7 +136,7 @@ fn violation(client: &Client, login: &Login) -> Finding {
         ),
         Some(Credentials::Jwt) => (
             "user JWT".to_owned(),
-            "read its expiry and issuer with `nsc describe jwt --file`, and give the server its account with `nsc push`",
+            "read its expiry and issuer with `nsc describe jwt --file FILE`, and give the server its account with `nsc push -a ACCOUNT`",
         ),
     };
     let verdict = if login.was_accepted { "no longer accepts" } else { "does not accept" };

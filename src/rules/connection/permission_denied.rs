@@ -28,7 +28,7 @@ causes![
     Publish {
         id: "publish",
         means: "A message, a request, a reply or a JetStream API call was dropped.",
-        fix: "Allow the subject under `publish`. For a service's replies, set `allow_responses`.",
+        fix: "Allow the subject under `publish`. For a service's replies, set `allow_responses`, which takes every other publish away from a user without an `allow` list.",
     },
     Subscribe {
         id: "subscribe",
@@ -46,6 +46,9 @@ causes![
         fix: "Allow the consumer's ack subjects under `publish`.",
     },
 ];
+
+const ALLOW_RESPONSES: &str = "set `allow_responses` in the user's permissions; \
+that takes every other publish away from a user who has no `allow` list, so add one";
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Health(event) = event else { return Claim::Pass };
@@ -68,7 +71,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             (
                 subject,
                 Finding::error(Cause::Publish, summary).with(complaint.entry, |it, entry| {
-                    it.and(catalogue_advice(&entry.explanation))
+                    it.and(catalogue_advice(&entry.explanation, Default::default()))
                 }),
             )
         }
@@ -102,8 +105,13 @@ fn denied_ack(who: &str, ack: AckSubject<'_>) -> Finding {
 
 fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
     if is_inbox(subject.as_bytes()) || subject.starts_with("_R_.") {
-        return Finding::error(Cause::Publish, format!("{who} may not publish its reply to {subject}, so the caller times out"))
-            .fix("set `allow_responses` in the user's permissions; if it is set, this reply came too late or was one too many");
+        return Finding::error(
+            Cause::Publish,
+            format!("{who} may not publish its reply to {subject}, so the caller times out"),
+        )
+        .fix(format!(
+            "{ALLOW_RESPONSES}. If it is set, this reply came too late or was one too many"
+        ));
     }
     let api = ApiSubject::parse(subject.as_bytes()).filter(ApiSubject::is_reserved);
     let is_awaited = was_request || api.is_some_and(|api| api.operation == Operation::Pull);
@@ -121,9 +129,11 @@ fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
     }
     match before_generated(subject).filter(|stem| !stem.is_empty()) {
         _ if subject.starts_with("$JS.FC.") => finding.fix(allow("$JS.FC.>", "publish")),
-        Some(stem) => finding.fix(allow(&format!("{stem}>"), "publish")).when(!was_request, |finding| {
-            finding.fix("or, if this is a reply to a request, set `allow_responses` in the user's permissions")
-        }),
+        Some(stem) => {
+            finding.fix(allow(&format!("{stem}>"), "publish")).when(!was_request, |finding| {
+                finding.fix(format!("or, if this is a reply to a request, {ALLOW_RESPONSES}"))
+            })
+        }
         None => finding.fix(allow(subject, "publish")),
     }
 }
@@ -160,8 +170,9 @@ fn denied_subscription(
             .fix(allow(&entry, "subscribe"));
         }
     };
-    Finding::error(Cause::Subscribe, summary)
-        .with(complaint.entry, |it, entry| it.and(catalogue_advice(&entry.explanation)))
+    Finding::error(Cause::Subscribe, summary).with(complaint.entry, |it, entry| {
+        it.and(catalogue_advice(&entry.explanation, Default::default()))
+    })
 }
 
 fn denied_inbox(who: &str, subject: &str, used: Option<Time>) -> Finding {

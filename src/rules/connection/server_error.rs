@@ -51,7 +51,13 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 None => (Severity::Error, format!("the server refused {client}")),
             };
             let entry = &entry.explanation;
-            catalogued::finding(severity, Cause::Catalogued(entry), &what, entry)
+            catalogued::finding(
+                severity,
+                Cause::Catalogued(entry),
+                &what,
+                entry,
+                Default::default(),
+            )
         }
         None => Finding::error(
             Cause::UnknownError,

@@ -99,7 +99,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             )
             .and(connection_facts(event))
             .fact("side", "client")
-            .and(catalogue_advice(&entry.explanation)),
+            .and(catalogue_advice(&entry.explanation, Default::default())),
             _ => return Claim::Pass,
         },
         _ => return Claim::Pass,

@@ -168,7 +168,7 @@ fn not_authorized(attempt: &ConnectAttempt) -> Finding {
     let (what, fix) = match (&client.login, &client.user) {
         (Identity::Account(_), _) => (
             "the JWT in an MQTT client's password".to_owned(),
-            "check that the JWT has not expired or been revoked, and that it is a bearer token: `nsc edit user --bearer`",
+            "check that the JWT has not expired or been revoked, and that it is a bearer token: `nsc edit user --account ACCOUNT --name USER --bearer` issues one",
         ),
         _ if !attempt.has_password => (
             "an MQTT client that sent no password".to_owned(),

@@ -6,14 +6,17 @@ use super::jetstream_fault::{JetStreamFault, StreamFault, Usage};
 use crate::catalog;
 use crate::prose::{counted, listed};
 use crate::rules::RuleCause;
-use crate::rules::command::nats_command;
+use crate::rules::catalogued::{Particulars, catalogue_advice};
+use crate::rules::command::Command;
 use crate::rules::finding::{Confidence, Finding, ServerError};
 use crate::rules::in_force::lookup_source;
-use crate::track::base::ids::Realm;
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::lookup::{Overheard, Survey};
 use crate::track::mqtt::streams::{MqttStream, RETAINED};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::subject::Name;
+
+const PUSH: &str = "`nsc push -a NAME`; `nsc list accounts` shows the NAME for a key";
 
 pub struct Remedy<'a, C> {
     /// What the reporting rule calls this fault.
@@ -68,7 +71,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
 
     fn not_enabled(&self) -> Finding {
         let fix = match self.is_operator_mode() {
-            true => format!("give the account storage: {}", self.nsc("--js-disk-storage 1G")),
+            true => format!("give the account storage: {}", self.nsc("--js-disk-storage", "1G")),
             false => {
                 "add `jetstream: enabled` to the account in the server's configuration, and reload"
                     .into()
@@ -92,7 +95,7 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
         let tier =
             self.tier().map_or("its number of replicas".into(), |tier| format!("tier {tier}"));
         self.cannot_create(format_args!("as {} has no limits for {tier}", self.account()))
-            .fix(format!("give the account that tier: {}", self.nsc("--js-disk-storage 1G")))
+            .fix(format!("give the account that tier: {}", self.nsc("--js-disk-storage", "1G")))
             .fix("or set stream_replicas in the server's mqtt block to a tier that the account has")
     }
 
@@ -123,7 +126,12 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
 
     fn max_bytes_required(&self) -> Finding {
         let change = match self.is_operator_mode() {
-            true => self.nsc("--js-max-bytes-required=false"),
+            // nsc reads the old value back over `--js-max-bytes-required=false`.
+            true => format!(
+                "nsc cannot turn it off, so read the limits with {}, remove them with {}, set the others again, and {PUSH}",
+                Command::nsc("describe account").option("--name", "NAME"),
+                edit_account().option("--rm-js-tier", self.nsc_tier().unwrap_or("0".into())),
+            ),
             false => in_configuration("max_bytes_required", false),
         };
         let reason =
@@ -203,13 +211,14 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     fn overlap(&self, other: Option<&(Name, Name)>) -> Finding {
         let MqttStream { subjects, .. } = self.found.stream;
         let Some((other, subject)) = other else {
-            let find = nats_command(&Realm::default(), ["stream", "ls", "--subject", subjects]);
+            let find = Command::streams_taking(&Realm::OWN, subjects);
             return self
                 .cannot_create(format_args!("as another stream takes {subjects}"))
                 .fix(format!("find that stream with {find}, and narrow its subjects"));
         };
-        let edit =
-            nats_command(&Realm::default(), ["stream", "edit", other, "--subjects", "SUBJECTS"]);
+        let edit = Command::nats(&Realm::OWN, "stream edit")
+            .operand(other)
+            .option("--subjects", "SUBJECTS");
         self.cannot_create(format_args!(
             "as its subjects {subjects} overlap {subject} of stream {other}"
         ))
@@ -242,8 +251,10 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
                     .explanation,
             )
         });
+        let id = StreamId { realm: Realm::OWN, name: self.stream.into() };
+        let particulars = Particulars { stream: Some(&id), ..Default::default() };
         self.error(format_args!("JetStream refused what the server asked for {}", self.stream))
-            .with(advice, |finding, advice| finding.note(&advice.meaning).fix(&advice.fix))
+            .with(advice, |finding, advice| finding.note(&advice.meaning).and(catalogue_advice(advice, particulars)))
             .fix("the request was the server's own, so look at its mqtt block, the account's limits and its log")
     }
 
@@ -271,23 +282,30 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
         self.found.is_tiered || self.survey.account.as_ref().is_some_and(is_key)
     }
 
-    fn setting(&self, key: &str, nsc_flag: &str, value: u64) -> String {
+    fn setting(&self, key: &str, nsc_flag: &'static str, value: u64) -> String {
         match self.is_operator_mode() {
-            true => self.nsc(&format!("{nsc_flag} {value}")),
+            true => self.nsc(nsc_flag, value),
             false => in_configuration(key, value),
         }
     }
 
-    fn nsc(&self, flags: &str) -> String {
-        let tier = match self.tier_replicas() {
-            Some(replicas) => format!("--js-tier {replicas} "),
-            None if self.found.is_tiered => "--js-tier REPLICAS ".into(),
-            None => String::new(),
-        };
-        format!(
-            "`nsc edit account --name NAME {tier}{flags}`, then `nsc push`; `nsc list accounts` shows the NAME for a key"
-        )
+    fn nsc_tier(&self) -> Option<String> {
+        let replicas =
+            self.found.replicas.map_or("REPLICAS".into(), |replicas| replicas.to_string());
+        self.found.is_tiered.then_some(replicas)
     }
+
+    fn nsc(&self, flag: &'static str, value: impl ToString) -> String {
+        let edit = self
+            .nsc_tier()
+            .into_iter()
+            .fold(edit_account(), |edit, tier| edit.option("--js-tier", tier));
+        format!("{}, then {PUSH}", edit.option(flag, value))
+    }
+}
+
+fn edit_account() -> Command {
+    Command::nsc("edit account").option("--name", "NAME")
 }
 
 fn in_configuration(key: &str, value: impl Display) -> String {

@@ -74,7 +74,7 @@ causes![
     TierMissing {
         id: "tier-missing",
         means: "The account has tiered limits, but none for the MQTT streams' number of replicas.",
-        fix: "Add that tier with `nsc edit account --js-tier`, or change `stream_replicas`.",
+        fix: "Add that tier with `nsc edit account --name ACCOUNT --js-tier N --js-disk-storage SIZE`, or change `stream_replicas`.",
     },
     ServerError {
         id: "server-error",

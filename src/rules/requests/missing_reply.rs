@@ -1,6 +1,9 @@
 //! What `no-responders` and `request-unanswered` share: whether a stream should have replied.
 
-use crate::rules::command::nats_command;
+use serde_json::json;
+
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Detail;
 use crate::rules::in_force::config_source;
@@ -12,7 +15,7 @@ use crate::track::requests::activity::ApiChange;
 use crate::track::requests::event::FailedRequest;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::info::StreamInfo;
-use crate::wire::subject::Name;
+use crate::wire::subject::{Name, matches};
 
 /// The header that shows a publish to be meant for a stream.
 pub fn stream_header(call: &FailedRequest) -> Option<Name> {
@@ -57,11 +60,11 @@ impl NearStream {
     }
 }
 
-/// The bucket that a subject writes to: its kind, the `nats` subcommand for that kind, and its name.
+/// The bucket that a subject writes to: its kind, the `nats` subcommand that lists that kind, and its name.
 pub fn written_bucket(subject: &str) -> Option<(&'static str, &'static str, &str)> {
     let (kind, command, rest) = match subject.split_once('.')? {
-        ("$KV", rest) => ("key-value bucket", "kv", rest),
-        ("$O", rest) => ("object store", "object", rest),
+        ("$KV", rest) => ("key-value bucket", "kv ls", rest),
+        ("$O", rest) => ("object store", "object ls", rest),
         _ => return None,
     };
     Some((kind, command, rest.split_once('.')?.0))
@@ -76,11 +79,11 @@ pub fn caller_facts(call: &FailedRequest) -> impl Detail {
 pub fn missing_stream_advice(subject: &str, near: Option<NearStream>) -> impl Detail {
     move |mut finding| {
         if let Some((kind, command, bucket)) = written_bucket(subject) {
-            let list = nats_command(&Realm::default(), [command, "ls"]);
+            let list = Command::nats(&Realm::OWN, command);
             return finding.fact("bucket", bucket).fix(format!("create the {kind} {bucket} before writing, or correct its name; {list} under the client's credentials shows the names"));
         }
         let Some(NearStream { miss, filter, stream }) = near else {
-            let list = nats_command(&Realm::default(), ["stream", "ls"]);
+            let list = Command::nats(&Realm::OWN, "stream ls");
             return finding.fix(format!(
                 "create a stream that covers {subject} before publishing, or correct the subject; \
                  {list} under the client's credentials shows the streams"
@@ -88,20 +91,24 @@ pub fn missing_stream_advice(subject: &str, near: Option<NearStream>) -> impl De
         };
         let config = &stream.info.config;
         finding.summary += &format!("; {} takes {filter}", config.name);
-        let wider = match filter.strip_suffix('*') {
-            Some(stem) if miss == Miss::StarIsOneToken => format!("change {filter} to {stem}> in"),
-            _ => format!("add {subject} to"),
+        let (wider, added) = match filter.strip_suffix('*') {
+            Some(stem) if miss == Miss::StarIsOneToken => {
+                (format!("change {filter} to {stem}> in"), format!("{stem}>"))
+            }
+            _ => (format!("add {subject} to"), subject.to_owned()),
         };
+        // A stream's subjects may not overlap each other.
+        let kept = config.subjects.iter().filter(|it| !matches(added.as_bytes(), it.as_bytes()));
+        let subjects = Vec::from_iter(kept.map(Name::as_str).chain([added.as_str()]));
+        let id = StreamId { realm: Realm::OWN, name: config.name.clone() };
+        let edit = Change::update_stream(&id, Some(&stream.info), json!({"subjects": subjects}));
         finding
             .fact("nearest_stream", &config.name)
             .fact("nearest_subject", &filter)
             .and(config_source(&format!("the configuration of stream {}", config.name), &stream))
             .note(miss.reason())
             .fix(format!("publish to a subject that matches {filter}"))
-            .fix(format!(
-                "or {wider} the stream's subjects, with {}",
-                nats_command(&Realm::default(), ["stream", "edit", &config.name])
-            ))
+            .fix_by(format!("or {wider} the stream's subjects: {edit}"), edit)
     }
 }
 
@@ -118,7 +125,7 @@ pub fn leader_election_advice(realm: &Realm, stream: &str) -> impl Detail {
             .fix("retry after a pause, with a Nats-Msg-Id on publishes so that none is stored twice")
             .fix(format!(
                 "if it lasts more than a few seconds, look for a leader and a majority of current replicas in {}",
-                nats_command(realm, ["stream", "info", stream])
+                Command::nats(realm, "stream info").operand(stream)
             ))
     }
 }

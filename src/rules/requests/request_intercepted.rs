@@ -1,5 +1,7 @@
+use serde_json::json;
+
 use super::missing_reply::{caller_facts, stream_header};
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::near_miss::MOST_CANDIDATES;
@@ -64,7 +66,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     }
     let subject = call.request.subject();
     let id = StreamId { realm: Realm::OWN, name: stream.clone() };
-    let filters = cx.account.configs.stream(&id).map(|known| &known.info.config.subjects);
+    let info = cx.account.configs.stream(&id).map(|known| &*known.info);
+    let edit = Change::update_stream(&id, info, json!({"no_ack": true}));
+    let filters = info.map(|info| &info.config.subjects);
     let filter =
         filters.into_iter().flatten().find(|it| matches(it.as_bytes(), subject.as_bytes()));
     let mut replies = [
@@ -86,10 +90,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         .fact("stream", stream)
         .with(filter, |finding, filter| finding.note(format!("{stream} takes {filter}")))
         .fix(format!("narrow the subjects of {stream} so that they leave out {subject}, or move the service to another subject"))
-        .fix(format!(
-            "or, to keep recording the requests, run {}; the stream then acknowledges no publish at all",
-            nats_command(&id.realm, ["stream", "edit", stream, "--no-ack"])
-        ));
+        .fix_by(format!("or, to keep recording the requests, run {edit}; the stream then acknowledges no publish at all"), edit);
     cx.report(finding);
     Claim::Mine
 }

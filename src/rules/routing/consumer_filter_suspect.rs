@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use super::facts::{about_consumer, command, example, messages, report, some_of};
+use super::facts::{about_consumer, consumer_id, example, messages, report, some_of};
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::near_miss::Miss;
@@ -104,7 +105,7 @@ fn disjoint(
     // Its other filters work, and this one may be for a subject that the stream had or will have.
     let is_fed = cursor.has_delivered() || cursor.pending > 0;
     let miss = stored.iter().filter_map(|subject| Miss::of(subject, filter)).min();
-    let remove = command(event, ["consumer", "rm"], [cursor.name.as_str()]);
+    let remove = Command::on_consumer("consumer rm", &consumer_id(event, cursor));
     let severity = if is_fed { Severity::Info } else { Severity::Warning };
     Finding::new(severity, Cause::MatchesNoStreamSubject, summary)
         .fact("filter", filter)
@@ -166,7 +167,7 @@ fn matches_nothing(
             })
         }
     };
-    let list = command(event, ["stream", "subjects"], []);
+    let list = Command::on_stream("stream subjects", &event.stream);
     let fix = format!("if it should have matched, compare it with what the stream holds: {list}");
     Some(finding.fact("filter", filter).fact("bucket", bucket_of(filter)).fix(fix))
 }
@@ -192,7 +193,7 @@ fn widened(
     );
     let is_queue =
         event.info.as_ref().is_some_and(|it| it.info.config.retention == Retention::WorkQueue);
-    let remove = command(event, ["consumer", "rm"], [cursor.name.as_str()]);
+    let remove = Command::on_consumer("consumer rm", &consumer_id(event, cursor));
     Finding::warning(Cause::WidenedAfterSkip, summary)
         .and(example(skipped))
         .fact("subject", filter)

@@ -1,8 +1,13 @@
-use super::facts::{command, report};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::facts::{consumer_id, report, update_stream};
+use crate::rules::consumer_editor::ConsumerEditor;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
-use crate::time::spoken;
+use crate::time::{nanos, spoken};
 use crate::track::event::Event;
 use crate::track::routing::cursor::{Cursor, End};
 use crate::track::routing::event::{ConsumerFinding, Found, Repetition, RoutingEvent};
@@ -77,7 +82,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             report(cx, event, Some(cursor), fanned_out(cursor))
         }
         Found::Consumer(later, ConsumerFinding::Repeated { earlier, sequence, how }) => {
-            if let Some(finding) = repeated(event, earlier, later, *sequence, *how) {
+            if let Some(finding) = repeated(cx, event, earlier, later, *sequence, *how) {
                 report(cx, event, Some(later), finding);
             }
         }
@@ -94,15 +99,24 @@ fn stored_twice(event: &RoutingEvent, first: &StoredMessage, second: &StoredMess
         second.subject,
         spoken(apart),
     );
-    let window = format!("{}s", 2 * (apart.as_secs() + 1));
-    let edit = command(event, ["stream", "edit"], ["--dupe-window", &window]);
+    let window = Duration::from_secs(2 * (apart.as_secs() + 1));
+    let mut set = json!({"duplicate_window": nanos(window)});
+    if event
+        .info
+        .as_ref()
+        .and_then(|it| it.info.config.max_age.get())
+        .is_some_and(|age| age < window)
+    {
+        set["max_age"] = nanos(window).into();
+    }
+    let edit = update_stream(event, set);
     Finding::info(Cause::StoredTwice, summary)
         .client(&second.writer)
         .fact("subject", &second.subject)
         .fact("sequence", second.sequence)
         .seen(first.acked, format!("it was stored as sequence {}", first.sequence))
         .seen(second.acked, format!("and again as sequence {}", second.sequence))
-        .fix(format!("a stream remembers ids only for its duplicate_window, which max_age caps; raise it, as in {edit}"))
+        .fix_by(format!("a stream remembers ids only for its duplicate_window, which max_age caps; raise it, as in {edit}"), edit)
 }
 
 fn fanned_out(cursor: &Cursor) -> Finding {
@@ -118,6 +132,7 @@ fn fanned_out(cursor: &Cursor) -> Finding {
 }
 
 fn repeated(
+    cx: &Context<'_>,
     event: &RoutingEvent,
     earlier: &Cursor,
     later: &Cursor,
@@ -143,17 +158,15 @@ fn repeated(
             let summary = format!(
                 "consumers {old} and {new} both deliver to {subject}, so its subscribers get each message twice"
             );
-            let edit = command(
-                event,
-                ["consumer", "edit"],
-                [new.as_str(), "--target", &format!("{subject}_{new}")],
-            );
+            let edit = ConsumerEditor::new(&consumer_id(event, later), cx.account)
+                .update(json!({"deliver_subject": format!("{subject}_{new}")}));
             Finding::error(Cause::SharedDeliverSubject, summary)
                 .fact("deliver_subject", subject)
                 .note("a subscriber's acks also settle the other consumer's messages")
-                .fix(format!(
-                    "give each its own deliver subject, while nobody is subscribed: {edit}"
-                ))
+                .fix_by(
+                    format!("give each its own deliver subject, and subscribe anew: {edit}"),
+                    edit,
+                )
         }
         Repetition::Restarted => restarted(event, earlier, later),
         Repetition::Replicas => {

@@ -1,10 +1,13 @@
 //! What findings about streams and their consumers share.
 
+use serde_json::Value;
+
 use crate::prose::{counted, listed};
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
 use crate::rules::context::Context;
 use crate::rules::finding::{Detail, Finding, Severity};
 use crate::rules::in_force::config_source;
+use crate::track::base::ids::ConsumerId;
 use crate::track::configs::Source;
 use crate::track::event::Event;
 use crate::track::routing::cursor::Cursor;
@@ -46,14 +49,13 @@ pub fn report(
     }
 }
 
-/// `nats NOUN VERB STREAM`, and the rest.
-pub fn command<'a>(
-    event: &'a RoutingEvent,
-    verb: [&'a str; 2],
-    rest: impl IntoIterator<Item = &'a str>,
-) -> String {
-    let words = verb.into_iter().chain([event.stream.name.as_str()]).chain(rest);
-    nats_command(&event.stream.realm, words)
+pub fn consumer_id(event: &RoutingEvent, cursor: &Cursor) -> ConsumerId {
+    ConsumerId { stream: event.stream.clone(), name: cursor.name.clone() }
+}
+
+/// `set` is a JSON object of the API's fields.
+pub fn update_stream(event: &RoutingEvent, set: Value) -> Change {
+    Change::update_stream(&event.stream, event.info.as_ref().map(|known| &*known.info), set)
 }
 
 /// The first few, as in `a, b, c and 9 more`.

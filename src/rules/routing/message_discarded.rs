@@ -1,9 +1,14 @@
-use super::facts::{OUT_OF_SIGHT, command, messages, report};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::facts::{OUT_OF_SIGHT, messages, report, update_stream};
 use crate::prose::counted;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Detail, Finding, Severity};
 use crate::rules::{Claim, Rule, causes};
-use crate::time::{millis, spoken};
+use crate::time::{millis, nanos, spoken};
 use crate::track::base::lookup::Question;
 use crate::track::event::Event;
 use crate::track::routing::cursor::Cursor;
@@ -221,31 +226,33 @@ fn lost(loss: &Loss) -> impl Detail {
 }
 
 fn remedy(event: &RoutingEvent, cause: RemovalCause) -> impl Detail {
-    let edit = |flags: &[&str]| command(event, ["stream", "edit"], flags.iter().copied());
     move |finding| {
-        let raise = |finding: Finding, key, flag, most: u64| {
-            let raised = edit(&[flag, &most.saturating_mul(10).to_string()]);
+        let raise = |finding: Finding, field: &str, most: u64| {
+            let edit = update_stream(event, json!({field: most.saturating_mul(10)}));
             finding
-                .fact(key, most)
-                .fix(format!("raise the limit above the longest backlog, as in {raised}"))
+                .fact(field, most)
+                .fix_by(format!("raise the limit above the longest backlog, as in {edit}"), edit)
         };
         match cause {
-            RemovalCause::MaxMsgs(most) => raise(finding, "max_msgs", "--max-msgs", most).and(refuse_when_full(event)),
-            RemovalCause::MaxBytes(most) => raise(finding, "max_bytes", "--max-bytes", most).and(refuse_when_full(event)),
-            RemovalCause::MaxPerSubject(most) => raise(finding, "max_msgs_per_subject", "--max-msgs-per-subject", most)
-                .fix(format!("or set discard_new_per_subject, so that publishers are refused instead: {}", edit(&["--discard", "new", "--discard-per-subject"]))),
-            RemovalCause::MaxAge(age) => finding
-                .fact("max_age_ms", millis(age))
-                .fix(format!(
-                    "raise max_age above the longest time that a consumer is behind or away, as in {}",
-                    edit(&["--max-age", &format!("{}s", age.as_secs().saturating_mul(10).max(60))])
-                )),
+            RemovalCause::MaxMsgs(most) => raise(finding, "max_msgs", most).and(refuse_when_full(event)),
+            RemovalCause::MaxBytes(most) => raise(finding, "max_bytes", most).and(refuse_when_full(event)),
+            RemovalCause::MaxPerSubject(most) => {
+                let edit = update_stream(event, json!({"discard": "new", "discard_new_per_subject": true}));
+                raise(finding, "max_msgs_per_subject", most)
+                    .fix_by(format!("or set discard_new_per_subject, so that publishers are refused instead: {edit}"), edit)
+            }
+            RemovalCause::MaxAge(age) => {
+                let longer = Duration::from_secs(age.as_secs().saturating_mul(10).max(60));
+                let edit = update_stream(event, json!({"max_age": nanos(longer)}));
+                finding.fact("max_age_ms", millis(age))
+                    .fix_by(format!("raise max_age above the longest time that a consumer is behind or away, as in {edit}"), edit)
+            }
             RemovalCause::Ttl => finding.fix("if they had to be read, publish them with a longer Nats-TTL"),
             RemovalCause::ConsumerDeleted => finding.fix(
                 "keep a durable consumer in place: some libraries delete one that they created on unsubscribe or drain, so create it separately and bind to it",
             ),
             RemovalCause::Unknown => finding
-                .fix(format!("look for a limit or a max_age: {}", command(event, ["stream", "info"], []))),
+                .fix(format!("look for a limit or a max_age: {}", Command::on_stream("stream info", &event.stream))),
             _ => finding.fix("if they had to be read, remove messages only up to the consumer's ack floor"),
         }
     }
@@ -256,10 +263,10 @@ fn refuse_when_full(event: &RoutingEvent) -> impl Detail {
     let drains =
         event.info.as_ref().is_some_and(|it| it.info.config.retention != Retention::Limits);
     move |finding| match drains {
-        true => finding.fix(format!(
-            "or have publishers refused while it is full: {}",
-            command(event, ["stream", "edit"], ["--discard", "new"])
-        )),
+        true => {
+            let edit = update_stream(event, json!({"discard": "new"}));
+            finding.fix_by(format!("or have publishers refused while it is full: {edit}"), edit)
+        }
         false => finding.fix("or read faster, with more workers or larger batches"),
     }
 }

@@ -1,4 +1,6 @@
-use super::facts::{OUT_OF_SIGHT, command, example, messages, report};
+use super::facts::{OUT_OF_SIGHT, consumer_id, example, messages, report};
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
@@ -66,7 +68,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .note(OUT_OF_SIGHT)
                 .fix(format!(
                     "see whether a consumer takes that subject: {}",
-                    command(event, ["consumer", "report"], [])
+                    Command::on_stream("consumer report", &event.stream)
                 ));
             report(cx, event, None, finding);
         }
@@ -83,14 +85,16 @@ fn idle(
     waiting: &Waiting,
 ) -> Finding {
     let what = format!("consumer {} has {} waiting", cursor.name, messages(waiting.count));
-    let on_it = |verb| command(event, ["consumer", verb], [cursor.name.as_str()]);
+    let id = consumer_id(event, cursor);
+    let info = Command::on_consumer("consumer info", &id);
     let push = cursor
         .config()
         .and_then(|it| Some((it.deliver_subject.as_ref()?, it.deliver_group.as_ref())));
     let finding = match (idleness, push) {
         (Idleness::Paused { until }, _) => {
+            let resume = Change::resume_consumer(&id);
             Finding::info(Cause::ConsumerPaused, format!("{what}, and is paused for another {}", spoken(until - now)))
-                .fix(format!("to go on now: {}", on_it("resume")))
+                .fix_by(format!("to go on now: {resume}"), resume)
         }
         (Idleness::StoppedPulling { since }, _) => {
             Finding::info(Cause::StoppedPulling, format!("{what}, and its client has stopped pulling"))
@@ -102,12 +106,12 @@ fn idle(
             Finding::info(Cause::NoSubscriber, format!("{what}, and no subscriber was seen to get any on {subject}"))
                 .fact("deliver_subject", subject)
                 .note(OUT_OF_SIGHT)
-                .fix(format!("it delivers only while a client subscribes to exactly {subject}{group}; {} shows whether one does", on_it("info")))
+                .fix(format!("it delivers only while a client subscribes to exactly {subject}{group}; {info} shows whether one does"))
         }
         (Idleness::Unread, None) => {
             Finding::info(Cause::NobodyPulls, format!("{what}, and nobody was seen to pull from it"))
                 .note(OUT_OF_SIGHT)
-                .fix(format!("a pull consumer delivers only on fetch or consume; {} shows the open pulls", on_it("info")))
+                .fix(format!("a pull consumer delivers only on fetch or consume; {info} shows the open pulls"))
         }
     };
     let is_held =

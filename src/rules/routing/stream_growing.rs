@@ -1,7 +1,13 @@
-use super::facts::{about_consumer, command, messages, report};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::facts::{about_consumer, messages, report, update_stream};
+use crate::rules::action::Safety;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
+use crate::time::nanos;
 use crate::track::event::Event;
 use crate::track::routing::event::ConsumerFinding;
 
@@ -33,10 +39,11 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         messages(*count),
         cursor.name,
     );
-    let edit = command(event, ["stream", "edit"], ["--max-age", "7d"]);
+    let week = Duration::from_hours(7 * 24);
+    let edit = update_stream(event, json!({"max_age": nanos(week)})).costing(Safety::LosesData);
     let finding = Finding::info(Cause::AcksRemoveNothing, summary)
         .fact("messages", count)
-        .fix(format!("unless it is meant to keep everything, set a limit, as in {edit}"))
+        .fix_by(format!("unless it is meant to keep everything, set a limit, as in {edit}"), edit)
         .fix("for acks to remove messages, it needs work-queue or interest retention");
     report(cx, event, Some(cursor), finding);
     Claim::Mine

@@ -14,6 +14,7 @@ use crate::track::event::{Event, Refusal};
 use crate::track::requests::request::{ApiCall, ReplyKind, Request};
 use crate::wire::class;
 use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::info::ImposedLimits;
 use crate::wire::jetstream::reply::{ApiError, ApiReply};
 use crate::wire::nats::Message;
 use crate::wire::subject::Name;
@@ -89,7 +90,7 @@ fn refusing_domain(cx: &mut Context, request: &Request, stream: &Name) -> Option
     fitting.next().filter(|_| fitting.next().is_none()).cloned()
 }
 
-fn learn(cx: &mut Context, call: &ApiCall, asked: Time, reply: ApiReply) {
+fn learn(cx: &mut Context, call: &ApiCall, asked: Time, mut reply: ApiReply) {
     let (configs, counters) = (&mut cx.account.lock().configs, &cx.resources.counters);
     match call.operation {
         Operation::StreamDelete => {
@@ -105,6 +106,9 @@ fn learn(cx: &mut Context, call: &ApiCall, asked: Time, reply: ApiReply) {
                 operation,
                 Operation::StreamCreate | Operation::StreamUpdate | Operation::ConsumerCreate
             );
+            for info in reply.consumers.iter_mut().filter(|_| is_change) {
+                info.imposed = ImposedLimits::shown_by(&info.config, || call.json());
+            }
             let source = Source::Reply(Arc::clone(&cx.client));
             let provenance = Provenance { at: cx.now, realm: &call.realm, source, is_change };
             cx.account.lock().learn(reply, &provenance, asked, &cx.resources);

@@ -30,16 +30,16 @@ impl Sources {
             .and_then(|it| serde_json::from_value(it.config.fields().into()).ok())
             .unwrap_or_default();
 
-        let lost_prefix = |source: &Source| {
+        let lost_external = |source: &Source| {
             let is_abroad = |it: &&Source| it.name == source.name && it.external.is_some();
             let was_local =
                 before.sources.iter().any(|it| it.name == source.name && it.external.is_none());
             let external = before.sources.iter().find(is_abroad)?.external.as_ref()?;
-            (!was_local && !sources.iter().any(|it| is_abroad(&it))).then(|| external.api.clone())
+            (!was_local && !sources.iter().any(|it| is_abroad(&it))).then(|| external.clone())
         };
         for source in mirror.iter().chain(&sources) {
-            let lost_prefix = lost_prefix(source);
-            if lost_prefix.is_some()
+            let lost_external = lost_external(source);
+            if lost_external.is_some()
                 || source.error.is_some()
                 || (!is_update && source.was_never_heard())
             {
@@ -49,7 +49,7 @@ impl Sources {
                     stream,
                     is_mirror: mirror.is_some(),
                     source: source.clone(),
-                    lost_prefix,
+                    lost_external,
                 };
                 cx.raise(Event::Source(Box::new(event)));
             }

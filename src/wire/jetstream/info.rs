@@ -11,6 +11,8 @@ use serde_json::{Map, Value};
 use super::transform::Transform;
 use crate::wire::subject::{self, Name};
 
+pub const DEFAULT_MAX_ACK_PENDING: u64 = 1000;
+
 /// The value of a stream's or consumer's setting, if that setting counts nanoseconds.
 pub fn as_duration(field: &str, value: &Value) -> Option<Duration> {
     const DURATIONS: [&str; 8] = [
@@ -164,6 +166,34 @@ pub struct ConsumerInfo {
     pub num_pending: u64,
     #[serde(default)]
     pub pause_remaining: Nanos,
+    #[serde(skip)]
+    pub imposed: ImposedLimits,
+}
+
+/// What the server filled in where a create left the field out, in place of the usual default.
+/// That is a limit of the server, the account or the stream, and so the most that the field may be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ImposedLimits {
+    pub max_batch: Option<u64>,
+    pub max_ack_pending: Option<u64>,
+}
+
+impl ImposedLimits {
+    /// `request` gives the JSON of the create, and is called only if the reply may show a limit.
+    pub fn shown_by(stored: &ConsumerSettings, request: impl FnOnce() -> Option<Value>) -> Self {
+        let max_batch = stored.max_batch.get();
+        let max_ack_pending =
+            stored.max_ack_pending.get().filter(|it| *it != DEFAULT_MAX_ACK_PENDING);
+        let Some(request) = max_batch.or(max_ack_pending).and_then(|_| request()) else {
+            return Self::default();
+        };
+        let is_left_out =
+            |field: &str| request["config"].get(field).is_none_or(|it| it.is_null() || *it == 0);
+        Self {
+            max_batch: max_batch.filter(|_| is_left_out("max_batch")),
+            max_ack_pending: max_ack_pending.filter(|_| is_left_out("max_ack_pending")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -183,6 +213,7 @@ pub struct ConsumerSettings {
     pub backoff: Vec<Nanos>,
     pub max_deliver: Maximum,
     pub max_ack_pending: Maximum,
+    pub max_batch: Maximum,
     pub idle_heartbeat: Nanos,
     pub inactive_threshold: Nanos,
     pub deliver_group: Option<Name>,

@@ -1,6 +1,6 @@
 //! A stream's mirror and sources, as its configuration and its info both list them.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::reply::ApiError;
 use crate::wire::subject::Name;
@@ -23,10 +23,12 @@ pub struct Source {
 }
 
 /// Where an origin in another account or domain is reached.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct External {
     #[serde(default)]
     pub api: String,
+    #[serde(default)]
+    deliver: String,
 }
 
 impl Source {

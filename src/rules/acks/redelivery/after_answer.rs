@@ -63,7 +63,7 @@ pub fn nak_loop(consumer: &ObservedConsumer, found: &NakLoop) -> Finding {
         .fix("NAK with a delay that grows with the delivery count")
         .fix("terminate (+TERM) a message that can never succeed; the consumer then drops it for good")
         .with(consumer.editor.as_ref().filter(|_| is_endless), |finding, editor| {
-            // Before 2.11 the server wants more attempts than there are backoff steps.
+            // A 2.9 server wants more attempts than there are backoff steps.
             let attempts = terms.map_or(0, |terms| terms.backoff.len() + 1).max(10);
             let edit = editor.update(json!({"max_deliver": attempts})).costing(Safety::LosesData);
             finding.fix_by(format!("limit the attempts, after which the consumer drops the message: {edit}"), edit)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cause::Cause;
 use crate::rules::Claim;
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
@@ -185,5 +185,5 @@ fn undecided(batch: &Batch, stream: &StreamId, stored: &ConfigInForce<StreamInfo
         })
         .when(stored.is_err(), |finding| finding.and(config_source_or_gap(&format!("the configuration of {}", stream.name), stored)))
         .fix("send the whole batch again with a reply subject on every message, so that the first error is not lost")
-        .fix(format!("the server gives its reason in an advisory: {}", nats_command(&Default::default(), ["subscribe", &advisory])))
+        .fix(format!("the server gives its reason in an advisory: {}", Command::nats(&Default::default(), "subscribe").operand(advisory)))
 }

@@ -73,7 +73,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
             });
             return Claim::Mine;
         }
-        _ => framing(&refused),
+        _ => framing(&refused, cx),
     };
     let Some(finding) = finding else { return Claim::Pass };
     cx.report(refused.complete(finding));
@@ -81,7 +81,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
 }
 
 /// Faults that the error's code settles.
-fn framing(refused: &Refused) -> Option<Finding> {
+fn framing(refused: &Refused, cx: &Context<'_>) -> Option<Finding> {
     let publish = &refused.publish;
     let write = &publish.write;
     let id = publish
@@ -91,17 +91,19 @@ fn framing(refused: &Refused) -> Option<Finding> {
         .or(publish.fast.as_ref().map(|fast| &fast.id))?;
     let stream = refused.refusal.stream.as_ref()?;
     let name = &stream.name;
-    let allow = |field: &str| Change::update_stream(stream, None, json!({field: true}));
+    let stored = cx.account.configs.stream(stream).map(|known| &*known.info);
+    let allow = |field: &str| Change::update_stream(stream, stored, json!({field: true}));
     let finding = match refused.refusal.error.err_code {
         10174 => {
             let edit = allow("allow_atomic");
+            let unless = if stored.is_none() { "; a stream with persist_mode async cannot have them" } else { "" };
             Finding::error(Cause::AtomicDisabled, format!("stream {name} does not allow atomic batches, and refused batch {id}"))
-                .fix_by(format!("allow them with {edit} (allow_atomic: true); a stream with persist_mode async cannot have them"), edit)
+                .fix_by(format!("set allow_atomic: {edit}{unless}"), edit)
         }
         10205 => {
             let edit = allow("allow_batched");
             Finding::error(Cause::FastIngestDisabled, format!("stream {name} does not allow fast ingest, and refused batch {id}"))
-                .fix_by(format!("allow it with {edit} (allow_batched: true)"), edit)
+                .fix_by(format!("set allow_batched: {edit}"), edit)
         }
         10199 => {
             let limit = refused.refusal.error.number()?;

@@ -4,7 +4,7 @@ use super::cause::Cause;
 use super::checks::{Check, Checks, writes};
 use super::in_flight;
 use crate::prose::listed;
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::finding::{Confidence, Finding, Severity};
 use crate::rules::publish::batch_findings;
 use crate::rules::publish::batch_findings::{batch_figure, frame_facts};
@@ -188,10 +188,7 @@ fn subject_moved_on<'a>(
     actual: u64,
 ) -> Finding {
     let read = checks.refused.refusal.stream.as_ref().map(|stream| {
-        format!(
-            " ({})",
-            nats_command(&stream.realm, ["stream", "get", &stream.name, "--last-for", subject])
-        )
+        format!(" ({})", Command::on_stream("stream get", stream).option("--last-for", subject))
     });
     let is_transformed = checks.config.is_some_and(|config| config.subject_transform.is_some());
     let elsewhere = checks
@@ -254,7 +251,7 @@ fn several(checks: &Checks<'_>, suspects: &[Check<'_>], actual: u64) -> Finding 
     .with(checks.refused.refusal.stream.as_ref().filter(|_| actual > 0), |finding, stream| {
         finding.fix(format!(
             "{} shows which subject has moved",
-            nats_command(&stream.realm, ["stream", "get", &stream.name, &actual.to_string()])
+            Command::on_stream("stream get", stream).operand(actual)
         ))
     })
     .fix(format!("read the checked subjects again, decide again, and {}", checks.resend()))

@@ -1,9 +1,12 @@
 //! A 503 on the JetStream API.
 
+use serde_json::json;
+
 use super::cause::Cause;
 use super::subject::missing_bucket;
 use crate::prose::listed;
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{self, Likely, Possible};
 use crate::rules::finding::Finding;
@@ -164,7 +167,8 @@ fn direct_get(call: &FailedRequest, id: &StreamId, cx: &Context<'_>) -> Finding 
     let name = &id.name;
     let known = cx.account.configs.stream(id);
     let allows = known.map(allows_direct);
-    let allow = nats_command(&id.realm, ["stream", "edit", name, "--allow-direct"]);
+    let info = Command::on_stream("stream info", id);
+    let allow = Change::update_stream(id, known.map(|it| &*it.info), json!({"allow_direct": true}));
     let finding = match allows {
         Some(true) if call.client.server.cluster.is_some() => {
             Finding::warning(Cause::StreamUnavailable, format!("no replica of stream {name} answered a direct get"))
@@ -172,19 +176,18 @@ fn direct_get(call: &FailedRequest, id: &StreamId, cx: &Context<'_>) -> Finding 
                 .and(leader_election_advice(&id.realm, name))
         }
         Some(false) => Finding::error(Cause::DirectGetUnavailable, format!("stream {name} does not allow direct gets"))
-            .fix(format!("allow them with {allow}, or get messages through the stream's leader")),
+            .fix_by(format!("allow them with {allow}, or get messages through the stream's leader"), allow),
         _ if cx.stream_has_worked(id) => Finding::error(
-Cause::DirectGetUnavailable,
-format!("nothing answers direct gets for stream {name}: it does not allow them, has no replica in reach, or has gone"),
-)
-.at_most(Likely)
-.fix(format!("see which with {}", nats_command(&id.realm, ["stream", "info", name]))),
-_ => Finding::error(Cause::DirectGetUnavailable, format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
+            Cause::DirectGetUnavailable,
+            format!("nothing answers direct gets for stream {name}: it does not allow them, has no replica in reach, or has gone"),
         )
-        .fix(format!(
-            "see which with {}; then create it, or run {allow}",
-            nats_command(&id.realm, ["stream", "info", name])
-        )),
+        .at_most(Likely)
+        .fix(format!("see which with {info}")),
+        _ => Finding::error(
+            Cause::DirectGetUnavailable,
+            format!("nothing answers direct gets for stream {name}: it does not exist, or does not allow them"),
+        )
+        .fix_by(format!("see which with {info}; then create it, or run {allow}"), allow),
     };
     finding.fact("stream", name).with(known, |finding, known| {
         finding.and(config_source(&format!("the configuration of stream {name}"), known))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cause::Cause;
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
@@ -34,7 +34,7 @@ pub fn finding(
     let last_seen = cx.consumer_last_seen(id).filter(|_| !was_created_since);
     // No other consumer can stand in for a durable one.
     let recovery = resumed.or(replaced.filter(|_| !is_durable));
-    let info = nats_command(&stream.realm, ["consumer", "info", &stream.name, name]);
+    let info = Command::on_consumer("consumer info", id);
     let dismissed = cx.account.activity.closed_after_503(call.client.connection);
     let finding = if let Some(at) = dismissed.filter(|_| deleted.is_none()) {
         let summary = format!("{which} did not answer a pull while its server was stopping");

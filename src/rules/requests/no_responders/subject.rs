@@ -1,7 +1,7 @@
 //! A 503 on an application's subject, which a stream or a service should have taken.
 
 use super::cause::Cause;
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
@@ -151,7 +151,7 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
         Finding::error(Cause::NoStreamForSubject, format!("no stream takes {subject}: {why}"))
             .fact("stream", name)
     };
-    let info = nats_command(&id.realm, ["stream", "info", name]);
+    let info = Command::on_stream("stream info", &id);
     let unexplained = symptom(sent, cx.bounced_by(&call.client, name));
     let finding = match (&known, changed) {
         (Some(_), Some(changed)) if changed > sent => missed(format!(

@@ -1,7 +1,7 @@
 //! A JetStream API request that got no reply.
 
 use super::cause::Cause;
-use crate::rules::command::nats_command;
+use crate::rules::command::Command;
 use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::requests::missing_reply::leader_election_advice;
@@ -53,7 +53,7 @@ fn api_silent(call: &FailedRequest, api: &ApiCall, waited: &str) -> Finding {
         Some(stream) if api.operation == Operation::DirectGet && server.is_older_than(Release(2, 10)) => finding
             .fact("stream", stream)
             .note("before 2.10, a direct get goes unanswered if the stream does not exist or does not allow it")
-            .fix(format!("look for the stream and its `allow_direct` with {}", nats_command(&api.realm, ["stream", "info", stream]))),
+            .fix(format!("look for the stream and its `allow_direct` with {}", Command::nats(&api.realm, "stream info").operand(stream))),
         Some(stream) if server.cluster.is_some() => finding.at_most(Likely).and(leader_election_advice(&api.realm, stream)),
         stream => finding
             .fact("stream", stream)

@@ -5,12 +5,15 @@ mod unreachable;
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use self::cause::Cause;
 use super::missing_reply::{
     NearStream, caller_facts, leader_election_advice, may_have_peers, missing_stream_advice,
     no_longer_takes, stream_header, stream_taking, written_bucket,
 };
-use crate::rules::command::nats_command;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Detail, Finding, Severity};
@@ -19,7 +22,7 @@ use crate::rules::near_miss::MOST_CANDIDATES;
 use crate::rules::symptom::symptom;
 use crate::rules::{Claim, Rule};
 use crate::time::{Time, millis, spoken};
-use crate::track::base::ids::Realm;
+use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::lookup::Question;
 use crate::track::event::Event;
 use crate::track::requests::activity::HeldRequest;
@@ -224,6 +227,12 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
         {
             return None;
         }
+        let id = StreamId { realm, name: name.clone() };
+        let edit = Change::update_stream(
+            &id,
+            known.as_ref().map(|it| &*it.info),
+            json!({"no_ack": false}),
+        );
         Finding::warning(
             Cause::StreamWithoutAcks,
             format!("stream {name} has no_ack set, so it never answers a publish to {subject}"),
@@ -231,10 +240,7 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
         .at_most(Likely)
         .fact("stream", name)
         .fix("publish without waiting for a reply; a retry would store the message twice")
-        .fix(format!(
-            "or turn acks on, with {}",
-            nats_command(&realm, ["stream", "edit", name, "--ack"])
-        ))
+        .fix_by(format!("or turn acks on, with {edit}"), edit)
     } else {
         let summary = format!(
             "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
@@ -246,7 +252,7 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
             finding
                 .fact("stream", name)
                 .note("its disk or its leaf node link may be stalled; or it no longer takes the subject, and a plain subscriber keeps the server from saying so")
-                .fix(format!("check its subjects with {}, and read the server's log for that time", nats_command(&realm, ["stream", "info", name])))
+                .fix(format!("check its subjects with {}, and read the server's log for that time", Command::nats(&realm, "stream info").operand(name)))
                 .fix("retry with a Nats-Msg-Id, so that the message is not stored twice")
         }
     };

@@ -1,62 +1,39 @@
+mod cause;
+mod overlap;
+
 use serde_json::Value;
 
-use super::comparison::Comparison;
-use super::defaults::{self, Fields};
+use self::cause::Cause;
+use self::overlap::{Overlap, subject_overlap, wanted_subjects};
 use crate::prose::counted;
-use crate::rules::command::nats_command;
+use crate::rules::action::Safety;
+use crate::rules::change::Change;
+use crate::rules::command::Command;
+use crate::rules::config::comparison::Comparison;
+use crate::rules::config::defaults::{self, Fields};
 use crate::rules::context::Context;
-use crate::rules::finding::Finding;
-use crate::rules::in_force::{ConfigInForce, config_source, config_source_or_gap, not_seen};
+use crate::rules::finding::{Detail, Finding};
+use crate::rules::in_force::{ConfigInForce, config_source_or_gap};
 use crate::rules::refusal::refusal_facts;
-use crate::rules::{Claim, Rule, causes};
+use crate::rules::{Claim, Rule};
 use crate::track::base::ids::StreamId;
-use crate::track::base::lookup::{Lookup, Question};
-use crate::track::configs::Known;
+use crate::track::base::lookup::Question;
 use crate::track::event::{Event, Refusal};
 use crate::track::requests::recovery::Goal;
 use crate::wire::handshake::{Info, Release};
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::info::StreamInfo;
-use crate::wire::subject::{Name, overlap};
 
 pub static RULE: Rule = Rule {
     id: "immutable-stream-field",
     about: "A stream was created or updated with a setting that cannot change, or that clashes (10052, 10055, 10058, 10065)",
     page: "An update replaces the whole configuration, so a field that is left out counts as its default. `storage`, \
 `persist_mode` and `allow_msg_counter` are fixed, and so is `retention` to or from `workqueue`. A `mirror` can only be \
-removed, from 2.12 on. Older servers also fix `max_consumers`, and 2.9 `republish` and any `retention`. `sealed`, \
+removed, from 2.12 on. Servers before 2.12.5 also fix `max_consumers`, and 2.9 `republish` and any `retention`. `sealed`, \
 `deny_delete`, `deny_purge`, `allow_msg_ttl` and `allow_msg_schedules` stay on once they are set.",
     causes: Cause::DOCS,
     check,
 };
-
-causes![
-    FixedSettingChanged {
-        id: "fixed-setting-changed",
-        means: "The request states another value of a fixed field.",
-        fix: "Keep the value, or delete and create the stream, which loses its messages.",
-    },
-    OneWaySettingTurnedOff {
-        id: "one-way-setting-turned-off",
-        means: "A setting that stays on for good is false in the request.",
-        fix: "Start from the stored configuration.",
-    },
-    FieldOmitted {
-        id: "field-omitted",
-        means: "The request leaves out a fixed field that is stored with another value than its default.",
-        fix: "Start from the stored configuration.",
-    },
-    CreateOnExisting {
-        id: "create-on-existing",
-        means: "The stream exists with any difference, even in the order of its subjects.",
-        fix: "Update it instead, if only free fields differ.",
-    },
-    SubjectOverlap {
-        id: "subject-overlap",
-        means: "Another stream already takes one of the subjects.",
-        fix: "Use other subjects, or source from that stream with a filter.",
-    },
-];
 
 const INVALID_CONFIG: u32 = 10052;
 const MIRROR_NOT_UPDATABLE: u32 = 10055;
@@ -81,6 +58,8 @@ const FIXED: [(&str, &str); 12] = [
 const ONE_WAY: [&str; 5] =
     ["sealed", "deny_delete", "deny_purge", "allow_msg_ttl", "allow_msg_schedules"];
 
+const UPDATE: &str = "update the stream instead of creating it, or use create-or-update";
+
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Event::Refused(refusal) = event else { return Claim::Pass };
     let call =
@@ -98,7 +77,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         FIXED.iter().find(|(_, words)| description.contains(words)).map(|(field, _)| *field);
     match (refusal.error.err_code, named) {
         (SUBJECTS_OVERLAP, _) => {
-            let wanted = wanted_subjects(&request);
+            let wanted = wanted_subjects(&request, &client.server);
             let before = Overlap::find(&id, &wanted, cx);
             cx.look_up(&client, &id.realm.clone(), vec![Question::StreamList], move |cx, lookup| {
                 let found = Overlap::find(&id, &wanted, cx).or(before);
@@ -138,27 +117,27 @@ fn diagnose(
     request.remove("pedantic");
     let stored_fields = stored.as_ref().ok().map(|known| known.info.config.fields());
     let server = &refusal.client.server;
-    if server.is_older_than(Release(2, 11))
-        && let Some(stored) = &stored_fields
-    {
-        // Those servers drop the fields that they do not know.
-        request.retain(|field, _| {
-            stored.contains_key(field) || !field.starts_with("allow_") && field != "persist_mode"
-        });
-    }
     let mut comparison =
-        Comparison::new(request, stored_fields, defaults::of_stream).fixing(|comparison| {
-            FIXED
-                .iter()
-                .map(|(field, _)| *field)
-                .filter(|field| named == Some(field) || is_fixed(field, comparison, server))
-                .collect()
-        });
+        Comparison::new(request, stored_fields, |it| defaults::of_stream(it, server)).fixing(
+            |comparison| {
+                FIXED
+                    .iter()
+                    .map(|(field, _)| *field)
+                    .filter(|field| named == Some(field) || is_fixed(field, comparison, server))
+                    .collect()
+            },
+        );
     let is_contradicted = comparison.is_stored_known()
         && named.map_or_else(
             || comparison.differences().is_empty(),
             |field| !comparison.differs(field),
         );
+    let is_never_equal = named.is_none()
+        && server.is_older_than(Release(2, 10))
+        && !comparison.requested("sources").is_null();
+    if is_never_equal && comparison.fixed_differences().next().is_none() {
+        return has_sources_on_2_9(id);
+    }
     if is_contradicted {
         comparison.forget_stored();
     }
@@ -181,7 +160,8 @@ fn is_fixed(field: &str, comparison: &Comparison, server: &Info) -> bool {
     let (stored, requested) =
         (comparison.stored(field).unwrap_or_default(), comparison.requested(field));
     match field {
-        "max_consumers" => server.is_older_than(Release(2, 12)),
+        "max_consumers" => server.is_older_than_patch(Release(2, 12), 5),
+        "allow_msg_ttl" if server.is_older_than_patch(Release(2, 11), 2) => true,
         "republish" => server.is_older_than(Release(2, 10)),
         "retention" => {
             server.is_older_than(Release(2, 10))
@@ -207,7 +187,7 @@ fn changed(
     } else {
         comparison.stored_values(field)
     };
-    let read = nats_command(&id.realm, ["stream", "info", name, "--json"]);
+    let read = Command::on_stream("stream info", id).flag("--json");
     let start_from_stored = format!(
         "send {values}; an update replaces the whole configuration, so start from the stored one ({read})"
     );
@@ -226,12 +206,11 @@ fn changed(
     } else {
         Finding::error(Cause::FixedSettingChanged, summary)
             .fix(format!("to keep the stream, send {values}"))
-            .fix(recreate(id, stored))
+            .and(recreate(id, stored))
     }
 }
 
 fn exists(id: &StreamId, comparison: &Comparison, stored: &ConfigInForce<StreamInfo>) -> Finding {
-    let update = "update the stream instead of creating it, or use create-or-update";
     let Some(&field) = comparison.differences().first() else {
         return Finding::error(
             Cause::CreateOnExisting,
@@ -239,9 +218,9 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &ConfigInForce<StreamI
         )
         .fix(format!(
             "compare the request with {}; even the order of subjects counts",
-            nats_command(&id.realm, ["stream", "info", &id.name, "--json"])
+            Command::on_stream("stream info", id).flag("--json")
         ))
-        .fix(format!("if only fields that may change differ, {update}"));
+        .fix(format!("if only fields that may change differ, {UPDATE}"));
     };
     let summary = format!(
         "stream {} already exists, and differs in {field}: {}",
@@ -255,14 +234,25 @@ fn exists(id: &StreamId, comparison: &Comparison, stored: &ConfigInForce<StreamI
                 "an update would be refused too; to keep the stream, send {}",
                 comparison.stored_values(field)
             ))
-            .fix(recreate(id, stored))
+            .and(recreate(id, stored))
     } else {
-        finding.fix(format!("{update}; lower limits then remove the messages above them"))
+        let info = stored.as_ref().ok().map(|known| &*known.info);
+        let edit = Change::update_stream(id, info, comparison.update())
+            .costing(cost_of_update(comparison));
+        finding
+            .fix(format!("{UPDATE}; lower limits then remove the messages above them"))
+            .fix_by(format!("or update it once: {edit}"), edit)
     };
     comparison.describe(finding, field)
 }
 
-fn recreate(id: &StreamId, stored: &ConfigInForce<StreamInfo>) -> String {
+fn has_sources_on_2_9(id: &StreamId) -> Finding {
+    Finding::error(Cause::CreateOnExisting, format!("stream {} already exists", id.name))
+.note("nats-server 2.9 has a bug: it refuses a second create of a stream with sources, even if nothing differs")
+.fix(UPDATE)
+}
+
+fn recreate(id: &StreamId, stored: &ConfigInForce<StreamInfo>) -> impl Detail {
     let held = stored
         .as_ref()
         .ok()
@@ -271,62 +261,25 @@ fn recreate(id: &StreamId, stored: &ConfigInForce<StreamInfo>) -> String {
     let held = held
         .map(|messages| format!(" ({} when last seen)", counted(messages, "message")))
         .unwrap_or_default();
-    let remove = nats_command(&id.realm, ["stream", "rm", &id.name]);
-    format!(
+    let remove = Change::delete_stream(id);
+    let fix = format!(
         "to make the change, {remove} and create it again, which loses its consumers and all its messages{held}"
-    )
+    );
+    move |finding: Finding| finding.fix_by(fix, remove)
 }
 
-fn wanted_subjects(request: &Fields) -> Vec<Name> {
-    let requested = defaults::of_stream(request);
-    let subjects = requested.get("subjects").and_then(Value::as_array);
-    subjects.into_iter().flatten().filter_map(Value::as_str).map(Name::from).collect()
-}
-
-struct Overlap {
-    other: Known<StreamInfo>,
-    subject: Name,
-    taken: Name,
-}
-
-impl Overlap {
-    /// A stream that has been created or changed since the error cannot be blamed for it.
-    fn find(id: &StreamId, wanted: &[Name], cx: &Context<'_>) -> Option<Self> {
-        (cx.account.configs.streams_in(&id.realm))
-            .filter(|other| other.info.config.name != id.name && other.changed <= Some(cx.at))
-            .find_map(|other| {
-                let (subject, taken) = (other.info.config.subjects.iter())
-                    .flat_map(|taken| wanted.iter().map(move |subject| (subject, taken)))
-                    .find(|(subject, taken)| overlap(subject.as_bytes(), taken.as_bytes()))?;
-                Some(Self { other: other.clone(), subject: subject.clone(), taken: taken.clone() })
-            })
-    }
-}
-
-fn subject_overlap(
-    id: &StreamId,
-    wanted: &[Name],
-    found: Option<Overlap>,
-    lookup: &Lookup,
-) -> Finding {
-    let name = &id.name;
-    let Some(Overlap { other, subject, taken }) = found else {
-        let list = nats_command(
-            &id.realm,
-            ["stream", "ls", "--subject", wanted.first().map_or(">", Name::as_str)],
-        );
-        return Finding::error(Cause::SubjectOverlap, format!("the subjects of stream {name} overlap those of another stream"))
-            .fact("field", "subjects")
-            .fact("requested", wanted)
-            .and(not_seen("the other stream", lookup.missing.as_ref()))
-            .fix(format!("find it with {list}, for each subject in turn; then use other subjects, or source from that stream with a filter"));
-    };
-    let other_name = &other.info.config.name;
-    Finding::error(Cause::SubjectOverlap, format!("stream {name} cannot take {subject}, because stream {other_name} takes {taken}"))
-        .fact("subject", &subject)
-        .fact("conflicting_stream", other_name)
-        .fact("conflicting_subject", &taken)
-        .and(config_source(&format!("the configuration of {other_name}"), &other))
-        .fix(format!("give {name} subjects outside {taken}, or narrow those of {other_name}"))
-        .fix(format!(r#"to have the messages in both, leave {subject} out and give {name} "sources": [{{"name": "{other_name}", "filter_subject": "{subject}"}}]"#))
+/// A lower limit removes messages at once. The others decide what is stored and kept from then on.
+fn cost_of_update(comparison: &Comparison) -> Safety {
+    let lowers = ["max_age", "max_bytes", "max_msgs", "max_msgs_per_subject"]
+        .into_iter()
+        .any(|limit| comparison.lowers(limit));
+    let keeps_otherwise =
+        ["discard", "mirror", "retention", "sealed", "sources", "subject_transform"]
+            .into_iter()
+            .any(|field| comparison.differs(field));
+    let (stored, requested) =
+        (comparison.stored("subjects").unwrap_or_default(), comparison.requested("subjects"));
+    let is_kept = |subject| requested.as_array().is_some_and(|all| all.contains(subject));
+    let drops_a_subject = !stored.as_array().into_iter().flatten().all(is_kept);
+    if lowers || keeps_otherwise || drops_a_subject { Safety::LosesData } else { Safety::Safe }
 }
