@@ -135,7 +135,7 @@ async fn connz_names_old_connections_and_each_account_gets_its_own_part_of_jsz()
         for (name, subscriptions) in [
             ("audit-1", "SUB price.changed q 1\r\n"),
             ("audit-2", "SUB price.changed other 1\r\nSUB price.droped 2\r\n"),
-            ("shop", ""),
+            ("eu", ""),
         ] {
             clients.push(Client::connect(&server, name, "eu", subscriptions).await);
         }
@@ -188,7 +188,9 @@ async fn connz_names_old_connections_and_each_account_gets_its_own_part_of_jsz()
                 "{outcome}"
             );
             let miss = outcome.expect("message-misrouted", "subject-near-miss");
-            miss.assert_facts(json!({"subscriber": "audit-2", "subscription": "price.droped", "publisher": "shop"}));
+            miss.assert_facts(
+                json!({"subscriber": "audit-2", "subscription": "price.droped", "publisher": "eu"}),
+            );
             let compares_groups = outcome.stdout.contains("their queue groups differ");
             assert_eq!(
                 outcome.of_rule("message-misrouted").len(),

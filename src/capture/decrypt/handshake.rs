@@ -14,6 +14,7 @@ use super::record::{
 use super::summary::Outcome;
 use crate::analyzer::{Input, Side};
 use crate::memory::{Lease, Memory, limits};
+use crate::time::Time;
 
 /// Go refuses a larger handshake message.
 const MAX_HELD: usize = 64 << 10;
@@ -24,6 +25,7 @@ const RESUMABLE_SESSIONS: usize = 1024;
 pub type Next = Result<[Vec<Key>; 2], Outcome>;
 
 pub struct Handshake {
+    began: Time,
     flights: [Flights; 2],
     /// In the order of arrival.
     pieces: Vec<(Side, Piece)>,
@@ -59,9 +61,9 @@ impl Flights {
 }
 
 impl Handshake {
-    pub fn new(memory: &Memory) -> Self {
+    pub fn new(began: Time, memory: &Memory) -> Self {
         let lease = memory.lease(&limits::TLS_SESSIONS);
-        Self { flights: Default::default(), pieces: Vec::new(), is_over: false, lease }
+        Self { began, flights: Default::default(), pieces: Vec::new(), is_over: false, lease }
     }
 
     pub fn hold(&mut self, input: Input<'_>, out: &mut dyn FnMut(Input<'_>)) {
@@ -133,7 +135,7 @@ impl Handshake {
             // The keys of TLS 1.3 need nothing from the ServerHello but one choice of three.
             None => Suite::of_tls13().collect(),
         };
-        key_log.catch_up_on(&client);
+        key_log.catch_up_on(&client, self.began);
         let secrets = key_log.secrets(&client);
         if let (Some(hello), [suite]) = (&hello, &suites[..])
             && !suite.is_tls13()

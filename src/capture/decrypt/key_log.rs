@@ -3,7 +3,8 @@
 //! No message quotes a line.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::time::{Duration, UNIX_EPOCH};
+use std::{fs, io, thread};
 
 use ahash::RandomState;
 use data_encoding::HEXLOWER_PERMISSIVE;
@@ -14,9 +15,13 @@ use super::summary::KeyLogAccount;
 use crate::analyzer::Side;
 use crate::memory::{Lease, Memory, limits};
 use crate::text_file;
+use crate::time::Time;
 
 /// A session's place in the map, with the four secrets of TLS 1.3.
 const WEIGHT: usize = size_of::<(Random, Secrets)>() + 32 + 4 * 64;
+
+/// How long after its handshake a client may log a session. Node does so in the background.
+const WRITING: Duration = Duration::from_secs(1);
 
 type Secret = Option<Box<[u8]>>;
 
@@ -88,11 +93,24 @@ impl KeyLog {
         }
     }
 
-    /// Reads the files that have grown, if this session's secrets are not all there.
-    pub fn catch_up_on(&mut self, client: &Random) {
-        if self.secrets(client).is_some_and(Secrets::are_complete) {
-            return;
+    /// Looks for a session's missing secrets in what has been added to the files. If it was
+    /// `captured` only a moment ago, its client gets the rest of [`WRITING`] to add them.
+    pub fn catch_up_on(&mut self, client: &Random, captured: Time) {
+        let is_missing = |log: &Self| !log.secrets(client).is_some_and(Secrets::are_complete);
+        let is_recent = || {
+            let now = Time::MIN + UNIX_EPOCH.elapsed().unwrap_or_default();
+            (captured - WRITING..captured + WRITING).contains(&now)
+        };
+        while is_missing(self) && !self.files.is_empty() {
+            self.read_grown_files();
+            if !is_missing(self) || !is_recent() {
+                break;
+            }
+            thread::sleep(WRITING / 50);
         }
+    }
+
+    fn read_grown_files(&mut self) {
         let mut files = std::mem::take(&mut self.files);
         for File { path, max_mebibytes, size } in &mut files {
             if std::mem::replace(size, size_of_file(path)) == *size {

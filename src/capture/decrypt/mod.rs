@@ -23,6 +23,7 @@ use self::session::Session;
 pub use self::summary::TlsSummary;
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::memory::Memory;
+use crate::time::Time;
 
 pub struct Decryptor {
     /// Those that are or may become TLS. The others are not looked at again.
@@ -31,6 +32,8 @@ pub struct Decryptor {
 }
 
 struct Shared {
+    /// The time of the record in hand.
+    now: Time,
     key_log: KeyLog,
     memory: Memory,
     summary: TlsSummary,
@@ -48,8 +51,8 @@ enum State {
 
 impl Decryptor {
     pub fn new(key_log: KeyLog, memory: &Memory) -> Self {
-        let (summary, scratch) = Default::default();
-        let shared = Shared { key_log, memory: memory.clone(), summary, scratch };
+        let (now, summary, scratch) = Default::default();
+        let shared = Shared { now, key_log, memory: memory.clone(), summary, scratch };
         Self { connections: AHashMap::new(), shared }
     }
 
@@ -65,6 +68,7 @@ impl Decryptor {
             self.connections.insert(id, State::Opening(Opening::new(opened.from_start)));
         }
         let Some(state) = self.connections.get_mut(&id) else { return each(record) };
+        self.shared.now = record.time;
         let mut out = |input: Input<'_>| each(Record { step: Step::Input(input), ..record });
         match record.step {
             Step::Input(input) => self.shared.feed(state, input, &mut out),
@@ -142,7 +146,7 @@ impl Shared {
                 if !before.is_empty() {
                     out(Input::Bytes { from, bytes: before });
                 }
-                *state = State::Handshake(Box::new(Handshake::new(&self.memory)));
+                *state = State::Handshake(Box::new(Handshake::new(self.now, &self.memory)));
                 return self.feed(state, Input::Bytes { from, bytes: hello }, out);
             }
         }

@@ -68,8 +68,10 @@ pub fn connection<'a>(
         name: entry.name.or(entry.mqtt_client),
         lang: entry.lang.or(is_mqtt.then(|| "MQTT".into())),
         version: entry.version,
-        // Without a password beside it, a user counts as a secret.
         user: entry.authorized_user,
+        // A user without a password may be a token, and then hides a name that repeats it. Devices
+        // do use their token as their id, but a service's name is often just its user's.
+        pass: (!is_mqtt).then(String::new),
         ..Connect::default()
     };
     let period = time(entry.start)?.unwrap_or(Time::MIN)..=time(entry.stop)?.unwrap_or(Time::MAX);

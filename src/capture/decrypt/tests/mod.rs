@@ -10,7 +10,6 @@ use tokio_rustls::rustls::{HandshakeKind, SupportedCipherSuite};
 use self::peers::{Peers, Recorded};
 use super::*;
 use crate::analyzer::{Ending, Opened};
-use crate::time::Time;
 
 static TLS12: &SupportedCipherSuite = &cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256;
 static TLS13: &SupportedCipherSuite = &cipher_suite::TLS13_CHACHA20_POLY1305_SHA256;
