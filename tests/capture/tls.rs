@@ -16,7 +16,8 @@ use tokio_rustls::rustls::{ClientConfig, HandshakeKind, KeyLog, RootCertStore};
 
 use crate::packets::{USUAL, load};
 use crate::support::{
-    Outcome, Proxy, Server, analyze, exchange, fixture, natsleuth, project_file, soon, tool,
+    Generation, Outcome, Proxy, Server, analyze, exchange, fixture, natsleuth, project_file, soon,
+    tool,
 };
 use crate::{gist, holds};
 
@@ -65,6 +66,15 @@ fn every_command_that_reads_captures_decrypts() {
         assert!(!outcome.assert_success().stdout.is_empty(), "{outcome}");
         assert_says(&outcome, "1 decrypted");
     }
+}
+
+#[test]
+fn replay_decrypts_too() {
+    let (capture, keys) = recorded("tls12-node");
+    let mut replay = natsleuth();
+    replay.env("NATS_SERVER", Generation::Latest.binary()).arg("replay").arg(capture);
+    let outcome = Outcome::of(replay.arg("--keylog").arg(keys));
+    assert!(outcome.stdout.contains("wrong-last-sequence"), "{outcome}");
 }
 
 #[test]
