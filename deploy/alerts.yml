@@ -1,19 +1,61 @@
-# Example alerts on natsleuth's metrics. docs/metrics.md describes the metrics.
+# Example alerts on natsleuth's metrics, which docs/metrics.md describes. Only `critical` is meant to page.
 groups:
   - name: natsleuth
     rules:
-      # A cause has no series until it is first found, and increase() would miss that first finding.
+      # A proxy that has restarted lacks the series of causes that it has not found again. Here they are 0.
+      - record: natsleuth:diagnoses:total
+        expr: >-
+          natsleuth_diagnoses_total
+          or 0 * last_over_time(natsleuth_diagnoses_total[1d]) and on (job, instance) natsleuth_build_info
+
+      # increase() alone misses a cause's first finding, and what was found during a gap in scraping.
       - record: natsleuth:diagnoses:increase5m
         expr: >-
           sum by (rule, cause, severity) (
-            (natsleuth_diagnoses_total unless natsleuth_diagnoses_total offset 5m)
-            or increase(natsleuth_diagnoses_total[5m])
+            natsleuth:diagnoses:total - last_over_time(natsleuth:diagnoses:total[1d] offset 5m) > 0
+            or natsleuth:diagnoses:total unless last_over_time(natsleuth:diagnoses:total[1d] offset 5m)
+            or increase(natsleuth:diagnoses:total[5m])
           )
 
-      - alert: NatsErrorsDiagnosed
-        expr: natsleuth:diagnoses:increase5m{severity="error"} > 0
+      # One page, however many faults and symptoms follow.
+      - alert: NatsServerIncident
+        expr: >-
+          sum(natsleuth:diagnoses:increase5m{rule=~"server-incident|upstream-unreachable", severity!="info"}) > 0
         labels:
           severity: critical
+        annotations:
+          summary: A NATS server is lost, frozen, restarted or unreachable, and clients are affected
+          description: The proxy's page and output say which server, and whether it is over.
+
+      - alert: NatsIncidentNotOver
+        expr: natsleuth_open_incidents > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has not seen the servers recover"
+
+      - record: natsleuth:losses:increase5m
+        expr: >-
+          natsleuth:diagnoses:increase5m{
+            rule=~"message-discarded|duplicate-dropped|max-deliver-exhausted|slow-consumer", severity="error"
+          }
+
+      - alert: NatsMessagesLost
+        expr: natsleuth:losses:increase5m > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "Messages were lost: {{ $labels.rule }}/{{ $labels.cause }}"
+          description: "The proxy's output has the details. See: natsleuth explain {{ $labels.rule }}"
+
+      # Any other error can wait for the morning.
+      - alert: NatsErrorsDiagnosed
+        expr: >-
+          natsleuth:diagnoses:increase5m{rule!~"server-incident|upstream-unreachable", severity="error"} > 0
+          unless natsleuth:losses:increase5m
+        labels:
+          severity: warning
         annotations:
           summary: "natsleuth found {{ $labels.rule }}/{{ $labels.cause }}"
           description: "The proxy's output has the details. See: natsleuth explain {{ $labels.rule }}"
@@ -42,7 +84,7 @@ groups:
         expr: increase(natsleuth_failed_dials_total[5m]) > 0
         for: 5m
         labels:
-          severity: critical
+          severity: warning
         annotations:
           summary: "{{ $labels.instance }} cannot reach one of its NATS servers"
 
@@ -56,9 +98,11 @@ groups:
           summary: "{{ $labels.instance }} is turning clients away"
           description: Raise --max-connections, or the limit on open files.
 
+      # The second line is for a burst before the first scrape.
       - alert: NatsleuthSheddingAnalysis
         expr: >-
           sum by (instance) (increase(natsleuth_evicted_total[15m])) > 0
+          or sum by (instance) (natsleuth_evicted_total unless last_over_time(natsleuth_evicted_total[1d] offset 15m)) > 0
           or sum by (instance) (increase(natsleuth_unanalysed_connections_total[15m])) > 0
         labels:
           severity: info

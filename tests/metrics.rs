@@ -6,21 +6,15 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use serde_json::json;
-use support::{Outcome, Proxy, Raw, Server, eventually, http, project_file, project_text, tool};
-
-fn scrape(proxy: &Proxy) -> String {
-    let mut response = http().get(format!("http://{}/metrics", proxy.http_addr())).call().unwrap();
-    assert_eq!(response.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
-    response.body_mut().read_to_string().unwrap()
-}
+use support::{Outcome, Proxy, Raw, Server, eventually, project_file, project_text, tool};
 
 /// Waits for a scrape that has all of these lines, each without its prefix.
 async fn expect_lines(proxy: &Proxy, lines: &[&str]) -> String {
     let has_all = |text: &String| {
         lines.iter().all(|line| text.lines().any(|it| it.strip_prefix("natsleuth_") == Some(line)))
     };
-    let found = eventually(async || Some(scrape(proxy)).filter(has_all)).await;
-    found.unwrap_or_else(|| panic!("not all of {lines:#?} are in {}", scrape(proxy)))
+    let found = eventually(async || Some(proxy.metrics()).filter(has_all)).await;
+    found.unwrap_or_else(|| panic!("not all of {lines:#?} are in {}", proxy.metrics()))
 }
 
 #[tokio::test]
@@ -55,7 +49,8 @@ async fn refused_clients_and_lost_output_are_counted() {
     client.api("STREAM.CREATE.S", json!({"name": "another name"})).await;
     let _refused = tokio::net::TcpStream::connect(proxy.addr()).await.unwrap();
     let lost = r#"dropped_output_total{output="stdout"} 1"#;
-    expect_lines(&proxy, &["refused_connections_total 1", lost]).await;
+    let untouched = r#"evicted_total{table="connections"} 0"#;
+    expect_lines(&proxy, &["refused_connections_total 1", lost, untouched]).await;
 }
 
 #[tokio::test]
@@ -97,28 +92,8 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
 }
 
 #[test]
-fn the_first_error_of_its_cause_raises_an_alert_that_ends_by_itself() {
+fn the_example_alerts_fire_when_they_should() {
     let Some(promtool) = tool("promtool") else { return };
-    let firing = |time: &str, samples: &serde_json::Value| {
-        let expr = r#"count by (rule) (ALERTS{alertname="NatsErrorsDiagnosed"})"#;
-        json!({"expr": expr, "eval_time": time, "exp_samples": samples})
-    };
-    let series = r#"natsleuth_diagnoses_total{rule="max-payload",cause="c",severity="error"}"#;
-    let alert = json!([{"labels": r#"{rule="max-payload"}"#, "value": 1}]);
-    let test = json!({
-        "rule_files": [project_file("deploy/alerts.yml")],
-        "tests": [{
-            "interval": "1m",
-            "input_series": [{"series": series, "values": "_x10 1x15 2x5"}],
-            "promql_expr_test": [
-                firing("5m", &json!([])),
-                firing("11m", &alert),
-                firing("20m", &json!([])),
-                firing("27m", &alert),
-            ],
-        }],
-    });
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, test.to_string()).unwrap();
-    Outcome::of(Command::new(promtool).args(["test", "rules"]).arg(file.path())).assert_success();
+    let cases = project_file("tests/alerts.yml");
+    Outcome::of(Command::new(promtool).args(["test", "rules"]).arg(cases)).assert_success();
 }

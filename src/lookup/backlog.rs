@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::analyzer::{LOOKUP_PATIENCE, Stats};
+use crate::memory::limits;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -34,7 +35,7 @@ impl Backlog {
     /// Lists the dropped requests beside what the analyzer's own tables forgot.
     pub fn added_to(&self, mut stats: Stats) -> Stats {
         if let count @ 1.. = self.dropped.load(Relaxed) {
-            stats.totals.evicted.insert("lookup_requests", count);
+            stats.totals.evicted.insert(limits::LOOKUP_REQUESTS, count);
         }
         stats
     }

@@ -18,6 +18,9 @@ pub struct Limit {
 const UNLESS_GIVEN: Limit =
     Limit { index: 0, name: "", capacity: usize::MAX, lifetime: Duration::MAX, shares: 1 };
 
+/// A queue of fixed length, whose losses are counted beside those of the tables.
+pub const LOOKUP_REQUESTS: &str = "lookup_requests";
+
 const MINUTE: Duration = Duration::from_mins(1);
 const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
@@ -38,7 +41,7 @@ macro_rules! limits {
                 Limit { index: Index::$id as usize, name: $name, $($field: $value,)* ..UNLESS_GIVEN };
         )*)*
 
-        pub(super) static ALL: &[&Limit] = &[$($(&$id),*),*];
+        pub static ALL: &[&Limit] = &[$($(&$id),*),*];
 
         /// What has one of each, and what is lost when it is full.
         #[cfg(test)]

@@ -12,7 +12,9 @@ use serde::Serialize;
 use super::Tally;
 use super::text::escape;
 use crate::analyzer::{Kind, Series, Stats};
+use crate::memory::limits;
 use crate::time::Time;
+use crate::track::base::counters::SKIPPED_KINDS;
 
 pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
 
@@ -92,7 +94,9 @@ impl Snapshot {
         let rows = counts.iter().zip(&severities).map(|(cause, severity)| {
             ([("rule", cause.rule), ("cause", cause.cause), ("severity", severity)], cause.count)
         });
-        page.family(Counter, "diagnoses", "Findings, counted before repeats are folded.", rows)
+        page.family(Counter, "diagnoses", "Findings, counted before repeats are folded.", rows)?;
+        let open = self.stats.incidents.iter().filter(|it| it.ended.is_none()).count() as u64;
+        page.family(Gauge, "open_incidents", "Server incidents that are not over.", [([], open)])
     }
 
     fn traffic(&self, page: &mut Page<'_>) -> fmt::Result {
@@ -116,9 +120,10 @@ impl Snapshot {
         let help = "Connections forwarded without analysis, wholly or in part.";
         page.family(Counter, "unanalysed_connections", help, unanalysed)?;
         let help = "Entries that a full table forgot.";
-        page.family(Counter, "evicted", help, labelled("table", &totals.evicted))?;
+        let tables = limits::ALL.iter().map(|limit| limit.name).chain([limits::LOOKUP_REQUESTS]);
+        page.family(Counter, "evicted", help, labelled("table", tables, &totals.evicted))?;
         let help = "Things that could not be decoded.";
-        page.family(Counter, "skipped", help, labelled("kind", &totals.skipped))
+        page.family(Counter, "skipped", help, labelled("kind", SKIPPED_KINDS, &totals.skipped))
     }
 
     fn losses(&self, page: &mut Page<'_>) -> fmt::Result {
@@ -159,11 +164,15 @@ impl Collection {
 
 type Row<'a, const LABELS: usize> = ([(&'a str, &'a str); LABELS], u64);
 
+/// The `known` values start at 0, since `increase()` misses the step that makes a series.
 fn labelled<'a>(
     label: &'a str,
-    counts: &'a BTreeMap<&'static str, u64>,
+    known: impl IntoIterator<Item = &'static str>,
+    counts: &BTreeMap<&'static str, u64>,
 ) -> impl Iterator<Item = Row<'a, 1>> {
-    counts.iter().map(move |(value, count)| ([(label, *value)], *count))
+    let mut all = BTreeMap::from_iter(known.into_iter().map(|value| (value, 0)));
+    all.extend(counts);
+    all.into_iter().map(move |(value, count)| ([(label, value)], count))
 }
 
 struct Page<'a>(DescriptorEncoder<'a>);

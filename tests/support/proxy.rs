@@ -138,6 +138,14 @@ impl Proxy {
         self.process.expect_log(text).await;
     }
 
+    /// The body of `/metrics`.
+    pub fn metrics(&self) -> String {
+        let mut response =
+            super::http().get(format!("http://{}/metrics", self.http_addr())).call().unwrap();
+        assert_eq!(response.headers()["content-type"], "text/plain; version=0.0.4; charset=utf-8");
+        response.body_mut().read_to_string().unwrap()
+    }
+
     pub fn stdout(&self) -> String {
         self.process.stdout()
     }

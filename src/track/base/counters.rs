@@ -9,6 +9,17 @@ use serde::Serialize;
 use crate::memory::{Lease, Limit, Memory};
 use crate::wire::Side;
 
+/// The keys of [`Totals::skipped`].
+pub const SKIPPED_KINDS: [&str; 7] = [
+    "ack_subject",
+    "api_reply",
+    "connect",
+    "fast_ingest_error",
+    "info",
+    "oversized_config",
+    "stan_message",
+];
+
 #[derive(Default)]
 pub struct Counters {
     /// Updated on every read, so they take no lock.
@@ -78,6 +89,7 @@ impl Counters {
     }
 
     pub fn skipped(&self, kind: &'static str) {
+        debug_assert!(SKIPPED_KINDS.contains(&kind));
         self.update(|totals| *totals.skipped.entry(kind).or_default() += 1);
     }
 
