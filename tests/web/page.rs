@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::browser::Browser;
-use crate::support::{Outcome, Proxy, Raw, Server, fixture, natsleuth};
+use crate::support::{Outcome, Proxy, Raw, Server, fixture, natsleuth, project_file};
 use crate::{MARKUP, PAYLOAD, publish_out_of_turn};
 
 const ENTER: &str = "\u{e007}";
@@ -135,6 +135,33 @@ fn a_report_draws_its_figures_and_can_be_read_from_the_keyboard() {
     // The policy holds in a file too.
     let markup = "(() => { try { document.body.innerHTML = 'x' } catch (e) { return e.name } })()";
     assert_eq!(browser.evaluate(markup), "TypeError");
+}
+
+#[test]
+fn incidents_are_spans_on_the_time_axis_with_their_symptoms_folded() {
+    let Some(browser) = Browser::start() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let capture = project_file("proto-fixtures/incidents/leader-node-killed.pcap.gz");
+    browser.open(&report_url(&[&capture], folder.path()));
+    browser.expect(".axis .span.error", "Incident 1 · over after");
+    browser.expect(".incident .badge", "over after");
+    browser.expect("#detail", "node-lost");
+    assert!(browser.texts(".symptoms").is_empty());
+
+    browser.click(".incident .rest", "symptoms");
+    browser.expect(".symptoms .entry[aria-current]", "");
+    browser.expect("#detail .circumstances", "version 2.");
+    browser.click("#detail .circumstances a", "incident 1");
+    browser.expect("#detail", "node-lost");
+    browser.click(".incident .entry", "recovered after");
+    browser.expect(".axis .dot[aria-current]", "recovered after");
+    browser.click(".axis .dot.error", "");
+    browser.expect(".axis .dot.error[aria-current]", "");
+
+    browser.press("2");
+    browser.expect("#view td:nth-child(4) small", "2.");
+    assert!(browser.texts(".axis").is_empty());
+    assert_eq!(browser.log(), json!([]));
 }
 
 #[tokio::test]

@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::source::Source;
-use crate::analyzer::{Clients, Consumers, Figures, FlowMap, FlowSelection, Severity, Totals};
+use crate::analyzer::{
+    Clients, Consumers, Figures, FlowMap, FlowSelection, IncidentSummary, Severity, Totals,
+};
 use crate::report::metrics::Snapshot;
 
 /// Taking an overview borrows the analyzer's locks, so all who ask in this time share one.
@@ -33,6 +35,7 @@ pub struct Status {
     min_severity: Severity,
     totals: Totals,
     causes: Value,
+    incidents: Vec<IncidentSummary>,
     notices: Vec<String>,
 }
 
@@ -47,6 +50,7 @@ impl Overview {
             min_severity: source.history.min_severity,
             totals: stats.totals,
             causes: json!(tally.causes()),
+            incidents: stats.incidents,
             notices,
         };
         Self {

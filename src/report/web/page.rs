@@ -14,10 +14,12 @@ const STYLE: &str = concat!(include_str!("assets/page.css"), include_str!("asset
 const MODULES: &[&str] = &[
     include_str!("assets/dom.js"),
     include_str!("assets/format.js"),
+    include_str!("assets/incidents.js"),
     include_str!("assets/timeline.js"),
     include_str!("assets/figures.js"),
     include_str!("assets/detail.js"),
     include_str!("assets/diagnoses.js"),
+    include_str!("assets/axis.js"),
     include_str!("assets/clients.js"),
     include_str!("assets/consumers.js"),
     include_str!("assets/latency.js"),

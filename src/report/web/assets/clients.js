@@ -1,7 +1,7 @@
 // Who is connected, and who was lately.
 
 import { empty, html, numeric, remark, stacked, table } from "./dom.js";
-import { counted, dateAndTime, matches, number, size, timeOfDay } from "./format.js";
+import { counted, dateAndTime, matches, number, serverName, size, timeOfDay } from "./format.js";
 
 /** @import { Attendance, State, Traffic } from "./types.js" */
 
@@ -15,7 +15,7 @@ export function clientsView(state) {
     .sort((a, b) => Number(!!a.closed_by) - Number(!!b.closed_by) || b.connection - a.connection)
     .map((client) => clientRow(client, state));
   return [
-    table(["Client", "Address", "Account", "State", numeric("Sent"), numeric("Received"), numeric("Last seen"), "Diagnoses"], rows),
+    table(["Client", "Address", "Account", "Server", "State", numeric("Sent"), numeric("Received"), numeric("Last seen"), "Diagnoses"], rows),
     unlisted > 0 && remark(`Not listed: ${counted(unlisted, "connection")} with older traffic.`),
   ];
 }
@@ -32,6 +32,7 @@ function clientRow(client, { diagnoses, link }) {
     stacked(client.name ? html("b", {}, client.name) : html("i", {}, "no name"), client.library),
     stacked(html("code", {}, client.address), `connection ${client.connection}${client.instance ? ` through ${client.instance}` : ""}`),
     stacked(client.account, client.user && `user ${client.user}`),
+    stacked(serverName(client), client.server_version),
     stacked(client.closed_by ? `closed by the ${client.closed_by}` : open, `first seen ${dateAndTime(client.first_seen).slice(0, -4)}`),
     traffic(client.sent),
     traffic(client.received),

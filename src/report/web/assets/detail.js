@@ -2,13 +2,17 @@
 
 import { html } from "./dom.js";
 import { drawFigure } from "./figures.js";
-import { counted, dateAndTime, plain, timeOfDay } from "./format.js";
+import { counted, dateAndTime, plain, serverName, timeOfDay } from "./format.js";
+import { isSymptom } from "./incidents.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Client, Diagnosis, ServerError } from "./types.js" */
 
-/** @param {Diagnosis} diagnosis */
-export function detailOf(diagnosis) {
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {Diagnosis[]} all
+ */
+export function detailOf(diagnosis, all) {
   const { id, time, severity, rule, cause, confidence, summary, figure, fixes, facts } = diagnosis;
   return [
     html(
@@ -20,7 +24,7 @@ export function detailOf(diagnosis) {
       html("a", { class: "aside", href: `#diagnoses/${id}`, title: "A link to this diagnosis" }, dateAndTime(time)),
     ),
     html("h1", {}, summary),
-    circumstances(diagnosis),
+    circumstances(diagnosis, all),
     section("Evidence", figure && drawFigure(figure), evidenceOf(diagnosis)),
     section("Fix", ...fixes.map((fix) => html("p", { class: "fix" }, ...withCode(fix)))),
     section("Facts", pairs("facts", Object.entries(facts).map(([key, value]) => [key, plain(value)]))),
@@ -46,12 +50,19 @@ function pairs(kind, entries) {
   return rows.length > 0 && html("dl", { class: kind }, ...rows);
 }
 
-/** @param {Diagnosis} diagnosis */
-function circumstances({ client, server_error: error, facts, folded, count, recording }) {
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {Diagnosis[]} all
+ */
+function circumstances(diagnosis, all) {
+  const { client, server_error: error, facts, folded, count, recording, incident } = diagnosis;
+  const fault = isSymptom(diagnosis) && all.find((it) => it.incident === incident && !isSymptom(it));
   const objects = ["stream", "channel", "consumer"].filter((kind) => kind in facts);
   const elsewhere = folded?.several_objects ? ", here and elsewhere" : "";
   return pairs("circumstances", [
+    ["Symptom of", fault && html("a", { href: `#diagnoses/${fault.id}` }, `incident ${incident}: ${fault.summary}`)],
     ["Client", client && described(client)],
+    ["Connected to", client && [serverName(client), client.server_version && `version ${client.server_version}`].filter(Boolean).join(", ")],
     ["About", objects.map((kind) => `${kind} ${plain(facts[kind])}`).join(", ")],
     ["Server", error && quoted(error)],
     ["Again", folded && `${counted(count, "more time")} since ${dateAndTime(folded.since)}${elsewhere}; this is the latest`],

@@ -61,6 +61,14 @@ export function elapsed(from, to) {
   return Date.parse(to) - Date.parse(from) + (Number(to.slice(23, 26)) - Number(from.slice(23, 26))) / 1000;
 }
 
+/**
+ * A server without a name goes by its id, of which the start is enough.
+ * @param {{ server?: string }} client
+ */
+export function serverName({ server }) {
+  return server?.replace(/^(N[A-Z2-7]{7})[A-Z2-7]{48}$/, "$1…");
+}
+
 /** @param {unknown} value */
 export function plain(value) {
   return typeof value === "string" ? value : JSON.stringify(value);

@@ -1,9 +1,10 @@
 // The frame around the views: the address, the filters, the keyboard and the theme.
 
+import { axisOf } from "./axis.js";
 import { clientsView } from "./clients.js";
 import { consumersView } from "./consumers.js";
 import { detailOf } from "./detail.js";
-import { SEVERITIES, diagnosesView, grouped } from "./diagnoses.js";
+import { SEVERITIES, diagnosesView, grouped, severityNoun } from "./diagnoses.js";
 import { byId, empty, fill, html } from "./dom.js";
 import { flowsView } from "./flows.js";
 import { counted, number, size } from "./format.js";
@@ -42,12 +43,13 @@ function render(data) {
 
   if (view !== document.body.dataset.view) byId("view").scrollTop = 0;
   renderFrame(state, view);
+  fill(byId("axis"), view === "diagnoses" && axisOf(state));
   fill(byId("view"), ...(VIEWS.get(view)?.(state) ?? []));
   const detail = byId("detail");
   detail.hidden = view !== "diagnoses" || !(state.selected || id);
   if (state.selected && state.selected.id === before?.id) return;
   const gone = empty("This diagnosis is not kept", "The proxy has restarted, or newer ones have taken its place.");
-  fill(detail, ...(state.selected ? detailOf(state.selected) : [gone]));
+  fill(detail, ...(state.selected ? detailOf(state.selected, state.diagnoses) : [gone]));
   detail.scrollTop = 0;
 }
 
@@ -82,7 +84,7 @@ function renderFrame({ overview: { status }, link }, view) {
   byId("save").hidden = link !== "live";
   const toggles = SEVERITIES.map((severity) => {
     const attributes = { type: "button", class: severity, value: severity, "aria-pressed": String(!hidden.has(severity)) };
-    return html("button", attributes, counted(found(severity), severity === "info" ? "notice" : severity));
+    return html("button", attributes, counted(found(severity), severityNoun(severity)));
   });
   fill(byId("severities"), ...toggles);
   const { connections, from_clients: up, from_servers: down } = totals;

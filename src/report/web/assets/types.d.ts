@@ -10,6 +10,15 @@ export interface Client {
   user?: string;
   account?: string;
   instance?: string;
+  server?: string;
+  server_version?: string;
+}
+
+export interface Incident {
+  incident: number;
+  began: string;
+  ended?: string;
+  summary: string;
 }
 
 export interface ServerError {
@@ -62,6 +71,7 @@ export interface Diagnosis {
   fixes: string[];
   folded?: { since: string; several_objects: boolean };
   recording?: string;
+  incident?: number;
 }
 
 export interface Traffic {
@@ -81,6 +91,7 @@ export interface Status {
     from_servers: Traffic;
   };
   causes: { rule: string; cause: string; severity: Severity; count: number }[];
+  incidents: Incident[];
   notices: string[];
 }
 
