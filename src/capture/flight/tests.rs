@@ -70,31 +70,52 @@ fn fly(capture: &Path, directory: &Path) -> Vec<(Diagnosis, PathBuf)> {
     reported
 }
 
+/// How many findings a capture has, and those that their files do not give again.
+fn unreproduced(capture: &Path) -> (usize, Vec<String>) {
+    let (mut checked, mut missing) = (0, Vec::new());
+    let directory = tempfile::tempdir().unwrap();
+    for (live, file) in fly(capture, directory.path()) {
+        // Bytes that cannot be parsed cannot be masked, so the file leaves them out.
+        if matches!(live.rule, "traffic-unreadable" | "wrong-port") {
+            continue;
+        }
+        let mut again = Vec::new();
+        replay(&file, |_, diagnoses, _| again.extend(diagnoses));
+        let gist = |it: &Diagnosis| (it.rule, it.finding.cause.clone());
+        if !again.iter().any(|it| gist(it) == gist(&live)) {
+            let got: Vec<_> = again.iter().map(gist).collect();
+            missing.push(format!("{}: {:?}, but only {got:?}", capture.display(), gist(&live)));
+        }
+        checked += 1;
+    }
+    (checked, missing)
+}
+
 #[test]
 fn each_finding_of_each_recording_is_reproduced_by_its_file_alone() {
     let recordings = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/proto-fixtures")).unwrap();
     let captures = recordings
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.to_string_lossy().trim_end_matches(".gz").ends_with(".pcap"));
-    let (mut checked, mut missing) = (0, Vec::new());
-    for capture in captures {
-        let directory = tempfile::tempdir().unwrap();
-        for (live, file) in fly(&capture, directory.path()) {
-            // Bytes that cannot be parsed cannot be masked, so the file leaves them out.
-            if matches!(live.rule, "traffic-unreadable" | "wrong-port") {
-                continue;
-            }
-            let mut again = Vec::new();
-            replay(&file, |_, diagnoses, _| again.extend(diagnoses));
-            let gist = |it: &Diagnosis| (it.rule, it.finding.cause.clone());
-            if !again.iter().any(|it| gist(it) == gist(&live)) {
-                let got: Vec<_> = again.iter().map(gist).collect();
-                missing.push(format!("{}: {:?}, but only {got:?}", capture.display(), gist(&live)));
-            }
-            checked += 1;
-        }
-    }
+    let (checked, missing): (Vec<_>, Vec<_>) = captures.map(|it| unreproduced(&it)).unzip();
+    let (checked, missing) = (checked.iter().sum::<usize>(), missing.concat());
     assert!(checked > 0 && missing.is_empty(), "of {checked} findings:\n{}", missing.join("\n"));
+}
+
+#[test]
+fn an_incident_is_reproduced_by_its_file_alone() {
+    for name in [
+        "leader-node-killed",
+        "leader-node-without-clients-killed",
+        "node-frozen",
+        "quorum-lost",
+        "store-folder-lost",
+    ] {
+        let capture =
+            format!("{}/proto-fixtures/incidents/{name}.pcap.gz", env!("CARGO_MANIFEST_DIR"));
+        let (checked, missing) = unreproduced(Path::new(&capture));
+        assert!(checked > 0 && missing.is_empty(), "{missing:#?}");
+    }
 }
 
 fn event(connection: u64, what: What) -> Event {

@@ -116,7 +116,8 @@ fn unserved(outage: &Outage, now: Time) -> Finding {
         if outage.outcome == DialOutcome::TurnedAway { "turned away" } else { "left waiting" };
     let effect = format!("; {} {fate}", counted(outage.dials(), "connection"));
     let finding = unreachable(severity, outage, &effect).fact("failed_dials", outage.dials());
-    finding.with(outage.ended(), |finding, at| {
+    finding.with(outage.ended(), |mut finding, at| {
+        finding.fixes = vec!["nothing, if the server was starting or restarting".into()];
         finding.fact("recovered_ms", millis(at - outage.since)).seen(at, "it was reached again")
     })
 }
