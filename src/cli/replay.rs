@@ -18,7 +18,7 @@ use super::console::Console;
 use super::keylog_flags::KeyLogFlags;
 use super::view_flags::ViewFlags;
 use super::{closing, ignore, offline, values};
-use crate::analyzer::{Analyzer, Replay, Settings};
+use crate::analyzer::{Analyzer, Aside, Input, Replay, Settings, Step};
 use crate::capture::Redaction;
 use crate::memory::Memory;
 use crate::replay::{
@@ -163,7 +163,7 @@ fn prepare(
     venue: Venue,
     console: &Console,
 ) -> Result<(Bench, Vec<Fault>)> {
-    let (known, premises, memory) =
+    let (mut known, premises, memory) =
         (settings.given.without_accounts(), settings.premises, settings.memory.clone());
     let share = args.view.memory.limit() / SCRIPT_SHARE;
     let collector = Arc::new(Collector::default());
@@ -171,10 +171,16 @@ fn prepare(
     let (mut analysis, mut transcriber) = (Replay::new(analyzer.clone()), Transcriber::new(share));
     let key_log = args.keylog.load(&args.view.memory, &memory)?;
     let captured = offline::read(&args.files, key_log, &memory, false, console, |record| {
-        if !transcriber.is_full() {
-            analysis.feed(record);
-            transcriber.feed(record);
+        if transcriber.is_full() {
+            return;
         }
+        // A flight recording holds the configurations that its diagnoses rested on.
+        if let Step::Input(Input::Aside(aside @ Aside::Described(description))) = record.step {
+            transcriber.count(aside.weight());
+            description.add_to(&mut known).ok();
+        }
+        analysis.feed(record);
+        transcriber.feed(record);
     })?;
     let end = captured.last_packet.unwrap_or_default();
     let script = transcriber.finish(end)?;
@@ -183,7 +189,10 @@ fn prepare(
 
     let plan = Plan::new(script, &known, premises.one_account);
     let faults = collector.faults(&plan, &Aliases::default());
-    ensure!(plan.script.operations() > 0 || !faults.is_empty(), "there is nothing to replay");
+    ensure!(
+        plan.script.operations() > 0 || faults.iter().any(Fault::is_problem),
+        "there is nothing to replay"
+    );
     let limits = Limits { longest_pause: args.max_pause, memory: 2 * share };
     let interrupt = CancellationToken::new();
     Ok((Bench { plan, venue, limits, known, premises, memory, interrupt }, faults))

@@ -1,6 +1,6 @@
 //! Leaves out connections and operations for as long as a fault still shows.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,8 +14,9 @@ use super::setup::Task;
 use super::stage::{Item, Variation};
 use super::trial::{Bench, Trial};
 use crate::prose::counted;
+use crate::wire::jetstream::header;
 
-/// Runs mostly wait, so this many scratch servers work side by side.
+/// Runs mostly wait, so up to this many scratch servers work side by side, as memory allows.
 const SIDE_BY_SIDE: usize = 4;
 /// The end is tried at these distances from the fault, for a verdict that needs some aftermath.
 const AFTERMATHS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
@@ -82,11 +83,32 @@ impl Search<'_> {
             connections[step.lane].push(Item::Step(id));
         }
         self.leave_out(connections).await?;
-        self.leave_out(self.operations()).await
+        self.leave_out(self.batches()).await?;
+        // An operation may have been needed only by one that has gone since.
+        loop {
+            let operations = self.operations();
+            self.leave_out(operations.iter().map(|item| vec![*item]).collect()).await?;
+            if self.operations().len() == operations.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A batch that lacks some of its messages is a fault of its own, so each is tried whole.
+    fn batches(&self) -> Vec<Unit> {
+        let mut batches = BTreeMap::<_, Unit>::new();
+        for item in self.operations() {
+            let Item::Step(id) = item else { continue };
+            let step = &self.bench.plan.script.steps[id];
+            if let Some(batch) = step.published().and_then(|it| it.header(header::BATCH_ID)) {
+                batches.entry((step.lane, batch)).or_default().push(item);
+            }
+        }
+        batches.into_values().collect()
     }
 
     /// The operations and chores that are still played, but for handshakes and set-up calls.
-    fn operations(&self) -> Vec<Unit> {
+    fn operations(&self) -> Vec<Item> {
         let plan = &self.bench.plan;
         let is_optional = |item: &Item| match *item {
             Item::Chore(id) => !matches!(plan.chores[id].task, Task::Call(_)),
@@ -96,13 +118,14 @@ impl Search<'_> {
             }
         };
         let items = self.variation.timeline(plan).into_iter().map(|(_, item)| item);
-        items.filter(is_optional).map(|item| vec![item]).collect()
+        items.filter(is_optional).collect()
     }
 
     /// Tries to do without groups of units, and halves each group that is needed.
     async fn leave_out(&mut self, units: Vec<Unit>) -> Result<()> {
         let mut groups = VecDeque::from(halves(units));
-        let width = if self.bench.venue.is_scratch() { SIDE_BY_SIDE } else { 1 };
+        let room = self.bench.limits.memory / (SIDE_BY_SIDE * self.bench.plan.script.weight.max(1));
+        let width = if self.bench.venue.is_scratch() { room.clamp(1, SIDE_BY_SIDE) } else { 1 };
         while !groups.is_empty() {
             let tried = Vec::from_iter(groups.drain(..width.min(groups.len())));
             let without = |group: &Vec<Unit>| {

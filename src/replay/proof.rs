@@ -9,7 +9,6 @@ use super::stage::{Fix, FixState, Take};
 use super::trial::Trial;
 use crate::prose::counted;
 use crate::wire::jetstream::ack::AckBody;
-use crate::wire::jetstream::api::Operation;
 
 /// One fix for each stream or consumer, with all that its faults ask for.
 pub fn fixes_for<'a>(faults: impl Iterator<Item = &'a Fault>) -> Vec<Fix> {
@@ -21,7 +20,7 @@ pub fn fixes_for<'a>(faults: impl Iterator<Item = &'a Fault>) -> Vec<Fix> {
             None => fixes.push(Fix {
                 account: fault.object.account,
                 action: action.clone(),
-                at: fault.diagnosis.time,
+
                 state: FixState::Waiting,
             }),
         }
@@ -44,8 +43,11 @@ pub fn check(fault: &Fault, plan: &Plan, before: &Trial, after: &Trial) -> Resul
     if after.shows(fault) {
         return Err("the fault is still there".into());
     }
-    let is_related = |other: &&Fault| other.object.may_be(&fault.object);
-    if let Some(other) = after.problems_beyond(&before.faults).find(is_related) {
+    let related =
+        after.problems_beyond(&before.faults).filter(|it| it.object.may_be(&fault.object));
+    let of_another_cause =
+        after.faults.iter().filter(|it| it.has_rule_of(fault) && !before.shows(it));
+    if let Some(other) = related.chain(of_another_cause).next() {
         return Err(format!("it gives way to {}: {}", other.id(), other.diagnosis.finding.summary));
     }
     let mut requests = 0..plan.script.steps.len();
@@ -82,8 +84,8 @@ fn failure(fault: &Fault, plan: &Plan, id: StepId, before: &Take, after: &Take) 
         }
         (None, played) if is_the_fault => {
             // A pull may rightly wait for longer than the capture lasts.
-            let is_pull = request.api().is_some_and(|api| api.operation == Operation::Pull);
-            let is_taken = |played| is_pull || is_answered(&after.transcript, played);
+
+            let is_taken = |played| request.is_pull() || is_answered(&after.transcript, played);
             (!played.is_some_and(is_taken)).then(|| format!("{subject} now gets no answer"))
         }
         _ => None,

@@ -73,16 +73,22 @@ fn difference(script: &Script, id: StepId, take: &Take) -> Option<String> {
     let step = &script.steps[id];
     match (&step.event, take.played[id]) {
         (Event::Sent(Op::Pub(request)), Some(played)) if request.reply.is_some() => {
+            let is_pull = request.is_pull();
             let outcome = |script: &Script, request| match script.refusal(request) {
                 Some(refusal) => (Some(refusal.code), refusal.to_string()),
-                None if script.answers(request).next().is_some() => (Some(0), "an answer".into()),
+                None if is_pull || script.answers(request).next().is_some() => {
+                    (Some(0), "an answer".into())
+                }
                 None => (None, "no answer".into()),
             };
             let (was, is) = (outcome(script, id), outcome(&take.transcript, played));
             let subject = &request.subject;
             (was.0 != is.0).then(|| format!("{subject} got {}, and in the replay {}", was.1, is.1))
         }
-        (Event::Received(Op::Msg(message)), None) if !message.is_control() => {
+        // What became of a reply has been compared at its request, if that was seen.
+        (Event::Received(Op::Msg(message)), None)
+            if message.delivery().is_some() || !message.subject.starts_with("_INBOX.") =>
+        {
             Some(match message.delivery().map(|ack| ack.numbers) {
                 Some(it) => format!(
                     "came delivery {} of message {}, and in the replay it did not",

@@ -1,6 +1,7 @@
 //! `--apply-fixes`: each kind of safe action makes its fault go away, and nothing else counts.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -85,4 +86,30 @@ async fn a_pull_that_fails_in_another_way_is_not_fixed() {
     let fix = &replayed.verdict("pull-rejected/max-batch")["fix"];
     assert_eq!((&fix["outcome"], replayed.code), (&json!("not-fixed"), Some(1)), "{fix:#}");
     assert!(fix["why"].as_str().unwrap().contains("bytes"), "{fix:#}");
+}
+
+#[tokio::test]
+async fn a_paused_consumer_delivers_once_it_is_resumed() {
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("paused.pcapng");
+    let server = Server::start();
+    let mut admin = Raw::connect(server.addr(), json!({})).await;
+    admin.create_stream("JOBS", json!({})).await;
+    let config = json!({"durable_name": "c", "ack_policy": "explicit", "pause_until": "2099-01-01T00:00:00Z"});
+    admin.api("CONSUMER.CREATE.JOBS.c", json!({"stream_name": "JOBS", "config": config})).await;
+
+    let proxy = Proxy::builder(server.addr()).flag("--capture", &capture).start();
+    let mut worker = proxy.raw("worker").await;
+    worker.api("STREAM.INFO.JOBS", Value::Null).await;
+    worker.api("CONSUMER.INFO.JOBS.c", Value::Null).await;
+    let inbox = worker.inbox().await;
+    worker.publish(&format!("$JS.API.CONSUMER.MSG.NEXT.JOBS.c {inbox}"), &[], "1").await;
+    worker.request("JOBS", &[], "job").await;
+    proxy.expect("messages-waiting", "consumer-paused").await;
+    // Time for the replay to come to the same verdict, however it is delayed.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    worker.flush().await;
+    proxy.stop().assert_success();
+
+    assert_fixed(&capture, "messages-waiting/consumer-paused", "resume-consumer", Value::Null);
 }

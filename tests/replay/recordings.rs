@@ -108,9 +108,12 @@ fn a_sample_of_the_recordings_replays_as_recorded() {
 #[test]
 #[ignore = "takes minutes, and wants a quiet machine"]
 fn most_faulty_recordings_of_one_server_reproduce_and_healthy_ones_are_silent() {
-    // NATS Streaming is a server of its own, beside the nats-server.
-    let is_counted =
-        |it: &PathBuf| description(it)["nodes"] == 1 && !name_of(it).starts_with("stan-");
+    // NATS Streaming is a server of its own, and a TCP check has no operation to replay.
+    const LEFT_OUT: [&str; 2] = ["stan-", "mqtt-healthy-tcp-check"];
+    let is_counted = |it: &PathBuf| {
+        description(it)["nodes"] == 1
+            && !LEFT_OUT.iter().any(|start| name_of(it).starts_with(start))
+    };
     let (counted, others): (Vec<_>, Vec<_>) = recordings().into_iter().partition(is_counted);
     let (healthy, faulty): (Vec<_>, Vec<_>) =
         counted.into_iter().partition(|it| Expectation::of(it).expect.is_empty());
@@ -141,7 +144,9 @@ fn a_capture_without_logins_and_payloads_replays() {
 #[test]
 fn connections_that_are_older_than_the_capture_replay() {
     let capture = project_file("proto-fixtures/partial-views/faults-midstream-two.pcap");
-    Replayed::of(&mut replay_command(&capture)).assert_reproduced("duplicate-dropped/id-reused");
+    let replayed = Replayed::of(&mut replay_command(&capture));
+    replayed.assert_reproduced("duplicate-dropped/id-reused");
+    replayed.assert_reproduced("request-unanswered/responder-silent");
 }
 
 #[test]

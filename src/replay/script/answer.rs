@@ -64,6 +64,14 @@ impl Answer {
         }
     }
 
+    /// The stream that stored or refused a publish.
+    pub fn stream(&self) -> Option<&str> {
+        match self {
+            Self::Stored(ack) => Some(&ack.stream),
+            other => other.refusal()?.stream.as_deref(),
+        }
+    }
+
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Refused(refusal) => Some(refusal),

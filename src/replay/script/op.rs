@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::wire::jetstream::ack::AckSubject;
-use crate::wire::jetstream::api::ApiSubject;
+use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::nats::{self, Head, Headers};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,6 +171,10 @@ impl Message {
     /// What it asks of the JetStream API, if it has the shape of such a request.
     pub fn api(&self) -> Option<ApiSubject<'_>> {
         ApiSubject::parse(self.subject.as_bytes())
+    }
+
+    pub fn is_pull(&self) -> bool {
+        self.api().is_some_and(|api| api.operation == Operation::Pull)
     }
 
     /// Its ack subject, if a consumer delivered it.

@@ -33,9 +33,13 @@ impl Transcriber {
         self.script.weight > self.limit
     }
 
+    /// Counts against the limit what is held beside the script.
+    pub fn count(&mut self, bytes: usize) {
+        self.script.weight += bytes;
+    }
+
     pub fn feed(&mut self, Record { time, connection, step }: Record<'_>) {
         match step {
-            _ if self.is_full() => {}
             Step::Open(opened) => {
                 let lane = self.script.connections.len();
                 self.script.connections.push(Connection { opened, protocol: Protocol::Unknown });

@@ -121,11 +121,8 @@ impl Assets {
     }
 
     fn stream_described(&mut self, it: Mention<'_>, info: &Value, source: Source) {
-        let index = self.stream_index(it);
-        let seen = self.consumers.iter().filter(|it| it.stream == index && it.asset.end.is_none());
-        let has_more = number(&info["state"]["consumer_count"]) > 0 && seen.count() == 0;
-        let stream = &mut self.streams[index];
-        stream.has_unseen_consumer |= has_more;
+        let stream = self.stream(it);
+        stream.has_consumers |= number(&info["state"]["consumer_count"]) > 0;
         let is_first = !stream.asset.is_known();
         stream.asset.describe(&info["config"], source);
         let [first, last, count] =

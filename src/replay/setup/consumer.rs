@@ -40,6 +40,7 @@ pub struct Consumer {
     deliveries: BTreeMap<u64, Delivery>,
     unsettled: usize,
     last_settled: Option<Time>,
+    drained: Option<Time>,
     /// The most messages that were unsettled at once, and whether others waited for that.
     window: (usize, bool),
     shortest_ack_wait: Option<Duration>,
@@ -85,6 +86,7 @@ impl Consumer {
             deliveries: BTreeMap::new(),
             unsettled: 0,
             last_settled: None,
+            drained: None,
             window: (0, false),
             shortest_ack_wait: None,
             is_acked: false,
@@ -134,6 +136,8 @@ impl Consumer {
         self.window.1 |= is_furthest && waited && follows_ack;
         self.window.0 = self.window.0.max(self.unsettled);
         if is_furthest {
+            // The server counted a moment before the delivery was seen.
+            self.drained = (pending == 0).then(|| at - PROMPTLY);
             let (first, subject) =
                 (stream_sequence.saturating_add(1), Some(message.subject.clone()));
             self.backlog = Some(Backlog { first, count: pending, since: stored, subject });
@@ -154,6 +158,11 @@ impl Consumer {
                 self.last_settled = Some(at);
             }
         }
+    }
+
+    /// When it last delivered a new message, if it then had no further one.
+    pub fn was_drained_at(&self) -> Option<Time> {
+        self.drained
     }
 
     pub fn has_delivered(&self) -> bool {

@@ -17,8 +17,8 @@ pub const MOST_PLACEHOLDERS: u64 = 1000;
 
 #[derive(Default)]
 pub struct Contents {
-    /// When a client in sight published each sequence.
-    published: BTreeMap<u64, Time>,
+    /// What clients in sight published: by a batch's or message's last sequence, its first and its time.
+    published: BTreeMap<u64, (u64, Time)>,
     published_bytes: u64,
     published_by_subject: AHashMap<String, u64>,
     unpublished: BTreeMap<u64, Unpublished>,
@@ -38,11 +38,11 @@ impl Contents {
     const RECORD_OVERHEAD: u64 = 30;
 
     pub fn was_published(&mut self, sequences: RangeInclusive<u64>, message: &Message, at: Time) {
-        for sequence in sequences.rev().take(MOST_PLACEHOLDERS as usize) {
-            self.published.insert(sequence, at);
-            self.published_bytes +=
-                (message.subject.len() + message.size()) as u64 + Self::RECORD_OVERHEAD;
-        }
+        self.published.insert(*sequences.end(), (*sequences.start(), at));
+        let guessed = self.unpublished.extract_if(sequences, |_, held| held.is_made_up);
+        guessed.for_each(drop);
+        self.published_bytes +=
+            (message.subject.len() + message.size()) as u64 + Self::RECORD_OVERHEAD;
         *self.published_by_subject.entry(message.subject.clone()).or_default() += 1;
     }
 
@@ -56,7 +56,7 @@ impl Contents {
     }
 
     pub fn is_accounted_for(&self, sequence: u64) -> bool {
-        self.published.contains_key(&sequence)
+        self.is_published(sequence)
             || self.unpublished.get(&sequence).is_some_and(|held| !held.is_made_up)
     }
 
@@ -82,7 +82,7 @@ impl Contents {
 
     /// There was a message at this sequence by `stored`. `like` stands in, unless it is known.
     pub fn held(&mut self, sequence: u64, like: Message, stored: Time) {
-        if sequence > 0 && !self.published.contains_key(&sequence) {
+        if sequence > 0 && !self.is_published(sequence) {
             let made_up = Unpublished { message: like, stored, is_made_up: true };
             let held = self.unpublished.entry(sequence).or_insert(made_up);
             held.stored = held.stored.min(stored);
@@ -94,11 +94,21 @@ impl Contents {
         self.held(self.first_sequence().map_or(1, |first| first - 1), like, BEFOREHAND);
     }
 
-    /// Messages from `first` on were counted, and never read.
-    pub fn held_backlog(&mut self, first: u64, count: u64, subject: &str, stored: Time) {
-        let first_published = self.published.keys().next().copied().unwrap_or(u64::MAX);
-        let end = first.saturating_add(count.min(MOST_PLACEHOLDERS)).min(first_published);
+    /// Messages from `first` on were counted, and never read. Returns how many are made up for it.
+    pub fn held_backlog(&mut self, first: u64, count: u64, subject: &str, stored: Time) -> u64 {
+        let end = first.saturating_add(count.min(MOST_PLACEHOLDERS));
+        let (end, before) =
+            (end.min(self.first_published().unwrap_or(end)), self.unpublished.len());
         (first..end).for_each(|sequence| self.held(sequence, Message::new(subject, "?"), stored));
+        (self.unpublished.len() - before) as u64
+    }
+
+    fn first_published(&self) -> Option<u64> {
+        self.published.values().next().map(|(first, _)| *first)
+    }
+
+    fn is_published(&self, sequence: u64) -> bool {
+        self.published.range(sequence..).next().is_some_and(|(_, (first, _))| *first <= sequence)
     }
 
     pub fn goes_on_at(&mut self, next: u64) {
@@ -106,18 +116,18 @@ impl Contents {
     }
 
     pub fn first_sequence(&self) -> Option<u64> {
-        let firsts = [self.published.keys().next(), self.unpublished.keys().next()];
-        firsts.into_iter().flatten().copied().chain(self.next).min().map(|first| first.max(1))
+        let firsts = [self.first_published(), self.unpublished.keys().next().copied(), self.next];
+        firsts.into_iter().flatten().min().map(|first| first.max(1))
     }
 
     /// Each is stored when it was, as far as the order of the sequences allows.
     pub fn store(&self, stream: &Asset, agenda: &mut Agenda) {
         let mut latest = Time::MAX;
         let mut times = Vec::from_iter(self.unpublished.iter().rev().map(|(sequence, held)| {
-            let next_published = self.published.range(sequence..).next().map(|(_, at)| *at);
+            let next_published = self.published.range(sequence..).next().map(|(_, (_, at))| *at);
             latest = latest.min(held.stored).min(next_published.unwrap_or(Time::MAX));
             let previous = self.published.range(..sequence).next_back();
-            previous.map_or(latest, |(_, at)| latest.max(just_after(*at))).max(stream.ready())
+            previous.map_or(latest, |(_, (_, at))| latest.max(just_after(*at))).max(stream.ready())
         }));
         times.reverse();
         for ((sequence, held), at) in self.unpublished.iter().zip(&times) {

@@ -8,16 +8,21 @@ use super::asset::{Asset, End, Origin, Source, just_after};
 use super::assets::{Assets, Mention};
 use super::chore::{Agenda, BEFOREHAND};
 use super::consumer::{Backlog, Consumer};
+use super::contents::MOST_PLACEHOLDERS;
 use super::subjects::{example_of, takes};
 use super::subscriptions::Subscriptions;
 use super::survey::Survey;
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::script::{Message, Script};
 use crate::time::Time;
+
 use crate::wire::nats::MAX_BODY;
 
 /// From a `--known` with more streams than this, only those that the traffic names are created.
 const MOST_UNMENTIONED: usize = 100;
+
+/// For all streams together.
+const MOST_MADE_UP: u64 = 10 * MOST_PLACEHOLDERS;
 
 pub fn rebuild(
     survey: &mut Survey<'_>,
@@ -27,6 +32,7 @@ pub fn rebuild(
     agenda: &mut Agenda,
 ) {
     add_known(&mut survey.assets, known);
+    survey.writes.place_staged(&mut survey.assets);
     add_interest(&mut survey.assets);
     add_backlogs(survey);
     date_streams(survey);
@@ -74,7 +80,7 @@ fn add_known(assets: &mut Assets, known: &SuppliedConfigs) {
 fn add_interest(assets: &mut Assets) {
     for (index, stream) in assets.streams.iter().enumerate() {
         let retention = stream.asset.described().and_then(|config| config.get("retention"));
-        if stream.has_unseen_consumer
+        if stream.has_consumers
             && retention.is_some_and(|it| it == "interest")
             && assets.consumers.iter().all(|consumer| consumer.stream != index)
         {
@@ -94,13 +100,12 @@ fn add_backlogs(survey: &mut Survey<'_>) {
             stream.subjects.extend(consumer.some_subject());
         }
     }
-    // What was published in sight without an ack may be all that the server counted.
-    let is_explained = Vec::from_iter(streams.iter().map(|stream| {
-        let filters = stream.filters();
-        let mut unconfirmed = survey.unconfirmed.keys();
-        unconfirmed.any(|(account, it)| *account == stream.asset.account && takes(&filters, it))
-    }));
-    for consumer in consumers.iter().filter(|it| !is_explained[it.stream]) {
+    let is_explained = Vec::from_iter(streams.iter().map(|it| survey.writes.may_have_filled(it)));
+    let mut budget = MOST_MADE_UP;
+    let has_backlog = |it: &&Consumer| {
+        it.too_large.is_some() || it.backlog.as_ref().is_some_and(|it| it.count > 0)
+    };
+    for consumer in consumers.iter().filter(has_backlog).filter(|it| !is_explained[it.stream]) {
         let stream = &mut streams[consumer.stream];
         let nothing = Backlog { first: 1, count: 0, since: BEFOREHAND, subject: None };
         let Backlog { first, count, since, subject } =
@@ -111,13 +116,18 @@ fn add_backlogs(survey: &mut Survey<'_>) {
             stream.contents.held(*first, Message::new(&subject, body), *since);
         }
         if takes(&stream.filters(), &subject) {
-            stream.contents.held_backlog(*first, *count, &subject, *since);
+            budget -= stream.contents.held_backlog(*first, budget.min(*count), &subject, *since);
         }
     }
     for (stream, _) in streams.iter_mut().zip(is_explained).filter(|(_, explained)| !explained) {
         if let Some((extent, at)) = stream.extent.clone() {
             let (first, subject) = (*extent.start(), stream.some_subject());
-            stream.contents.held_backlog(first, extent.count() as u64, &subject, at);
+            budget -= stream.contents.held_backlog(
+                first,
+                budget.min(extent.count() as u64),
+                &subject,
+                at,
+            );
         }
     }
 }
@@ -129,7 +139,7 @@ fn date_streams(survey: &mut Survey<'_>) {
         let own = |(account, subject, _): &&(_, &str, Time)| {
             *account == asset.account && takes(&filters, subject)
         };
-        let times = Vec::from_iter(survey.unserved.iter().filter(own).map(|(.., at)| *at));
+        let times = Vec::from_iter(survey.writes.unserved.iter().filter(own).map(|(.., at)| *at));
         let before = times.iter().rfind(|at| **at < asset.first_used);
         if let (Origin::Presupposed(BEFOREHAND), Some(at)) = (asset.origin, before) {
             asset.origin = Origin::Presupposed(just_after(*at));

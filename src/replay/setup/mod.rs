@@ -16,6 +16,7 @@ mod stream;
 mod subjects;
 mod subscriptions;
 mod survey;
+mod writes;
 
 use std::collections::BTreeSet;
 
@@ -25,8 +26,9 @@ pub use self::clients::Role;
 pub use self::server::ServerSettings;
 use self::subscriptions::Subscriptions;
 use self::survey::Survey;
-use super::script::Script;
+use super::script::{Message, Script, Step, text};
 use crate::analyzer::SuppliedConfigs;
+use crate::wire::jetstream::api::Operation;
 
 /// A script, and all that it takes to play it.
 pub struct Plan {
@@ -36,8 +38,7 @@ pub struct Plan {
     pub roles: Vec<Role>,
     /// In order of time.
     pub chores: Vec<Chore>,
-    /// The names of all streams that playing it creates.
-    pub streams: BTreeSet<String>,
+
     pub assumptions: Vec<String>,
 }
 
@@ -57,7 +58,22 @@ impl Plan {
 
         let Agenda { mut chores, assumptions } = agenda;
         chores.sort_by_key(|chore| chore.at);
-        let streams = assets.streams.into_iter().map(|stream| stream.asset.name).collect();
-        Self { script, server, roles, chores, streams, assumptions }
+
+        Self { script, server, roles, chores, assumptions }
+    }
+
+    /// The names of all streams that playing it may create.
+    pub fn streams(&self) -> BTreeSet<String> {
+        let calls = self.chores.iter().filter_map(|chore| match &chore.task {
+            Task::Call(request) => Some(request),
+            _ => None,
+        });
+        let requests = calls
+            .chain(self.script.steps.iter().filter_map(Step::published))
+            .filter_map(Message::api);
+        let creates = requests.filter(|api| {
+            matches!(api.operation, Operation::StreamCreate | Operation::StreamRestore)
+        });
+        creates.filter_map(|api| api.stream.map(text)).collect()
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use ahash::AHashMap;
 use indicatif::HumanBytes;
+use serde_json::json;
 
-use super::chore::Agenda;
+use super::chore::{Agenda, BEFOREHAND, Task, api_request};
 use super::survey::is_call;
 use crate::replay::script::{
     Answer, Event, Message, NO_RESPONDERS, Op, Protocol, Script, StepId, text,
@@ -120,7 +121,7 @@ impl ServerSettings {
         }
     }
 
-    /// Says what was inferred, as opposed to read from INFO.
+    /// Says what was inferred, as opposed to read from INFO, and fills a server that was full.
     pub fn explain(&self, agenda: &mut Agenda) {
         let limits = [
             self.ping_interval.map(|it| format!("sent a PING every {}", spoken(it))),
@@ -130,6 +131,17 @@ impl ServerSettings {
             self.batch_timeout.map(|it| format!("gave up a batch after {}", spoken(it))),
         ];
         limits.iter().flatten().for_each(|limit| agenda.assume(format!("the server {limit}")));
+        if self.max_store == Some(1) {
+            // A limit of 0 would be none, and older servers refuse nothing until they are over theirs.
+            let name = "UNSEEN_BALLAST";
+            let config = json!({"name": name});
+            agenda.add(
+                BEFOREHAND,
+                0,
+                Task::Call(api_request(Operation::StreamCreate, &[name], &config)),
+            );
+            agenda.add(BEFOREHAND, 0, Task::Publish(Message::new(name, "?")));
+        }
         for prefix in &self.api_prefixes {
             agenda.assume(format!("the JetStream behind {prefix} is the account's own"));
         }

@@ -24,8 +24,8 @@ pub struct Stream {
     /// Those that it was seen to take.
     pub subjects: BTreeSet<String>,
     pub contents: Contents,
-    /// The server counted more consumers than the traffic had shown.
-    pub has_unseen_consumer: bool,
+    /// The server counted some.
+    pub has_consumers: bool,
     /// Its first and last sequence when it was first described, if none between was deleted.
     pub extent: Option<(RangeInclusive<u64>, Time)>,
 }
@@ -33,13 +33,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(asset: Asset) -> Self {
         let contents = Contents::default();
-        Self {
-            asset,
-            subjects: BTreeSet::new(),
-            contents,
-            extent: None,
-            has_unseen_consumer: false,
-        }
+        Self { asset, subjects: BTreeSet::new(), contents, extent: None, has_consumers: false }
     }
 
     pub fn was_read(&mut self, sequence: u64, message: &Message, stored: Time) {

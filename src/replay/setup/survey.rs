@@ -5,23 +5,17 @@
 
 use std::time::Duration;
 
-use ahash::AHashMap;
-use bytes::Bytes;
-
 use super::asset::End;
 use super::assets::{Assets, Mention};
-use super::chore::{AccountId, BEFOREHAND};
+use super::chore::BEFOREHAND;
 use super::clients::Role;
-use super::subjects::example_of;
-use crate::replay::script::{Answer, Message, NO_RESPONDERS, Refusal, Script, Step, StepId};
+use super::writes::Writes;
+use crate::replay::script::{Answer, Message, NO_RESPONDERS, Script, Step, StepId};
 use crate::time::Time;
 use crate::wire::jetstream::ack::{AckBody, AckSubject};
 use crate::wire::jetstream::api::{ApiSubject, Operation};
-use crate::wire::jetstream::header;
 use crate::wire::jetstream::pull::PullRequest;
-use crate::wire::jetstream::reply::PubAck;
 
-const WRONG_LAST_SEQUENCE: u32 = 10071;
 /// Deliveries may still be under way for this long after a deletion.
 const AFTERMATH: Duration = Duration::from_secs(1);
 
@@ -29,10 +23,7 @@ pub struct Survey<'a> {
     script: &'a Script,
     roles: &'a [Role],
     pub assets: Assets,
-    /// Publishes that no stream confirmed: by subject, how many there were of each body.
-    pub unconfirmed: AHashMap<(AccountId, &'a str), AHashMap<&'a Bytes, usize>>,
-    /// Publishes that got a 503, which shows that no stream took their subject then.
-    pub unserved: Vec<(AccountId, &'a str, Time)>,
+    pub writes: Writes<'a>,
     /// By how much the server's clock is at least ahead of the capture's.
     skew: Duration,
 }
@@ -45,8 +36,7 @@ impl<'a> Survey<'a> {
             script,
             roles,
             assets: Assets::default(),
-            unconfirmed: AHashMap::new(),
-            unserved: Vec::new(),
+            writes: Writes::default(),
             skew: script.steps.iter().filter_map(ahead).max().unwrap_or_default(),
         };
         for (id, step) in script.steps.iter().enumerate() {
@@ -84,7 +74,14 @@ impl<'a> Survey<'a> {
         } else if let Some(api) = message.api().filter(|api| is_call(self.script, id, api)) {
             self.called(id, message, api);
         } else {
-            self.wrote(id, message);
+            let (account, answers) = (self.roles[step.lane].account, self.script.answers(id));
+            self.writes.add(
+                &mut self.assets,
+                account,
+                step.time,
+                message,
+                answers.map(|(_, it)| it),
+            );
         }
     }
 
@@ -161,6 +158,13 @@ impl<'a> Survey<'a> {
         let stored = Time::from_unix_nanos(message.stored_at().unwrap_or_default()) - self.skew;
         let stored = if stored < self.script.start() { BEFOREHAND } else { stored };
         let consumer = self.assets.consumer(it);
+        // Whatever the server's clock says, it was not there when the consumer had nothing left.
+        let stored =
+            if consumer.was_drained_at().is_some_and(|at| stored < at) && ack.numbers.count == 1 {
+                step.time
+            } else {
+                stored
+            };
         consumer.readers.insert((step.lane, message.sid.clone()));
         consumer.delivered(message, ack.numbers, step.time, stored);
         let (stream, sequence) = (self.assets.stream(it), ack.numbers.stream_sequence);
@@ -169,68 +173,11 @@ impl<'a> Survey<'a> {
         {
             return;
         }
-        let bodies = self.unconfirmed.get_mut(&(it.account, &*message.subject));
-        let unclaimed = bodies.and_then(|bodies| match message.header("Nats-Msg-Size") {
-            Some(_) => bodies.values_mut().find(|count| **count > 0),
-            None => bodies.get_mut(&message.body).filter(|count| **count > 0),
-        });
-        match unclaimed.filter(|_| stored != BEFOREHAND) {
-            Some(count) => {
-                *count -= 1;
-                stream.subjects.insert(message.subject.clone());
-                stream.contents.was_published(sequence..=sequence, message, stored);
-            }
-            None => stream.was_read(sequence, message, stored),
-        }
-    }
-
-    /// A publish that a stream may have taken.
-    fn wrote(&mut self, id: StepId, message: &'a Message) {
-        let step = &self.script.steps[id];
-        let account = self.roles[step.lane].account;
-        let mut is_confirmed = false;
-        for (_, answer) in self.script.answers(id) {
-            match answer {
-                Answer::Stored(ack) => self.stored(step, message, &ack),
-                Answer::Refused(ref refusal @ Refusal { stream: Some(ref stream), .. }) => {
-                    self.refused(self.mention(step, stream.as_bytes(), b""), message, refusal);
-                }
-                Answer::Refused(Refusal { code: NO_RESPONDERS, .. }) => {
-                    self.unserved.push((account, &message.subject, step.time));
-                }
-                _ => continue,
-            }
-            is_confirmed = true;
-        }
-        if !is_confirmed {
-            let bodies = self.unconfirmed.entry((account, &message.subject)).or_default();
-            *bodies.entry(&message.body).or_default() += 1;
-        }
-    }
-
-    fn stored(&mut self, step: &Step, message: &Message, ack: &PubAck) {
-        let stream = self.assets.stream(self.mention(step, ack.stream.as_bytes(), b""));
-        stream.answered(message, None);
-        if ack.duplicate {
-            let mut original = Message { reply: None, ..message.clone() };
-            original
-                .edit_headers(|name, id| (name == header::MSG_ID.as_bytes()).then(|| id.into()));
-            return stream.contents.held(ack.seq, original, step.time);
-        }
-        let first = ack.seq.saturating_sub(ack.count.unwrap_or(1).saturating_sub(1));
-        stream.contents.was_published(first..=ack.seq, message, step.time);
-        if let Some((subject, sequence)) = expectation(message) {
-            stream.held(sequence, subject, step.time);
-        }
-    }
-
-    fn refused(&mut self, it: Mention<'_>, message: &Message, refusal: &Refusal) {
-        let stream = self.assets.stream(it);
-        stream.answered(message, Some(refusal));
-        if let (WRONG_LAST_SEQUENCE, Some(last), Some((subject, _))) =
-            (refusal.code, refusal.number(), expectation(message))
-        {
-            stream.held(last, subject, it.at);
+        if stored != BEFOREHAND && self.writes.explains(it.account, message) {
+            stream.subjects.insert(message.subject.clone());
+            stream.contents.was_published(sequence..=sequence, message, stored);
+        } else {
+            stream.was_read(sequence, message, stored);
         }
     }
 }
@@ -241,12 +188,4 @@ pub fn is_call(script: &Script, request: StepId, api: &ApiSubject<'_>) -> bool {
         && (api.is_reserved()
             || matches!(api.operation, Operation::Pull | Operation::DirectGet)
             || script.answers(request).any(|(_, answer)| !matches!(answer, Answer::Other)))
-}
-
-/// The sequence that a publish expects to be the last, and a subject that such a message may have.
-fn expectation(publish: &Message) -> Option<(String, u64)> {
-    let expected = [header::EXPECTED_SUBJECT_SEQUENCE, header::EXPECTED_LAST_SEQUENCE];
-    let sequence = expected.into_iter().find_map(|name| publish.header(name)?.parse().ok())?;
-    let subject = publish.header(header::CHECKED_SUBJECT).map(example_of);
-    Some((subject.unwrap_or_else(|| publish.subject.clone()), sequence))
 }

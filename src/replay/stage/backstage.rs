@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ahash::AHashMap;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
@@ -49,24 +50,33 @@ impl Backstage {
         Ok(this)
     }
 
-    pub async fn request(&mut self, request: Message) -> Result<Answer> {
-        self.serial += 1;
-        let inbox = format!("{}.{}", self.inbox, self.serial);
-        let request = Message { reply: Some(inbox.clone()), ..request };
-        self.link.send(Op::Pub(request.clone()));
-        let answer = self.wait_for(|op| match op {
-            Op::Msg(reply) if reply.subject == inbox => Some(Answer::of(&request, &reply)),
-            _ => None,
-        });
-        answer.await.with_context(|| format!("no reply to {:?}", request.subject))
+    /// Sends them all at once, and returns their answers in the same order.
+    pub async fn request_all(&mut self, mut requests: Vec<Message>) -> Result<Vec<Answer>> {
+        for request in &mut requests {
+            self.serial += 1;
+            request.reply = Some(format!("{}.{}", self.inbox, self.serial));
+            self.link.send(Op::Pub(request.clone()));
+        }
+        let (mut replies, mut answers) = (AHashMap::new(), Vec::new());
+        for request in &requests {
+            while !replies.contains_key(&request.reply) {
+                let reply =
+                    self.wait_for(|op| if let Op::Msg(reply) = op { Some(reply) } else { None });
+                let reply =
+                    reply.await.with_context(|| format!("no reply to {:?}", request.subject))?;
+                replies.entry(Some(reply.subject.clone())).or_insert(reply);
+            }
+            answers.push(Answer::of(request, &replies[&request.reply]));
+        }
+        Ok(answers)
     }
 
     /// The outer error is a broken connection.
     pub async fn call(&mut self, request: Message) -> Result<Result<Value, Refusal>> {
-        Ok(match self.request(request).await? {
-            Answer::Refused(refusal) => Err(refusal),
-            Answer::Api(reply) => Ok(reply),
-            Answer::Stored(_) | Answer::Status | Answer::Other => Ok(Value::Null),
+        Ok(match self.request_all(vec![request]).await?.pop() {
+            Some(Answer::Refused(refusal)) => Err(refusal),
+            Some(Answer::Api(reply)) => Ok(reply),
+            _ => Ok(Value::Null),
         })
     }
 

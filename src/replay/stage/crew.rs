@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::aliases::Aliases;
 use super::backstage::Backstage;
-use super::fixes::Fix;
+use super::fixes::{Fix, FixState};
 use super::login::Access;
 use crate::analyzer::SuppliedConfigs;
-use crate::replay::script::{Answer, Message, Refusal, StepId, text};
+use crate::replay::script::{Answer, Message, StepId, text};
 use crate::replay::setup::{AccountId, Chore, Plan, Task};
-use crate::time::Time;
+
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::header;
 
@@ -73,49 +73,60 @@ impl<'a> Crew<'a> {
         Ok(self.backstage(0).await?.info.version.clone())
     }
 
-    pub async fn carry_out(&mut self, Chore { account, task, .. }: &Chore) -> Result<()> {
-        let failure = match task {
+    /// Does one chore, or several that store messages in one account.
+    pub async fn carry_out(&mut self, chores: &[&Chore]) -> Result<()> {
+        let Some(&&Chore { account, ref task, .. }) = chores.first() else { return Ok(()) };
+        match task {
             Task::Call(request) => {
-                let request = self.adapted(*account, request.clone(), None);
-                let (subject, backstage) =
-                    (request.subject.clone(), self.backstage(*account).await?);
-                let refusal = backstage.call(request).await?.err();
-                self.has_news = true;
-                refusal.map(|refusal| format!("{subject} got {refusal}"))
-            }
-            Task::Store { stream, sequence, message } => {
-                match self.backstage(*account).await?.request(message.clone()).await? {
-                    Answer::Stored(ack) => {
-                        self.aliases.stored(*account, stream, *sequence, ack.seq);
-                        None
-                    }
-                    answer => answer.refusal().map(|it| format!("a message for {stream} got {it}")),
+                let request = self.adapted(account, request.clone(), None);
+                let subject = request.subject.clone();
+                if let Err(refusal) = self.backstage(account).await?.call(request).await? {
+                    self.fail(format!("{subject} got {refusal}"));
                 }
+                self.has_news = true;
+                Ok(())
             }
-            Task::Publish(message) => {
-                return self.backstage(*account).await?.publish(message.clone()).await;
+            Task::Store { .. } => self.store(account, chores).await,
+            Task::Publish(message) => self.backstage(account).await?.publish(message.clone()).await,
+            Task::Listen(subject) => self.backstage(account).await?.listen(subject.clone()).await,
+        }
+    }
+
+    async fn store(&mut self, account: AccountId, chores: &[&Chore]) -> Result<()> {
+        let stores = chores.iter().filter_map(|chore| match &chore.task {
+            Task::Store { stream, sequence, message } => {
+                Some(((stream, *sequence), message.clone()))
             }
-            Task::Listen(subject) => {
-                return self.backstage(*account).await?.listen(subject.clone()).await;
+            _ => None,
+        });
+        let (places, messages): (Vec<_>, Vec<_>) = stores.unzip();
+        let answers = self.backstage(account).await?.request_all(messages).await?;
+        for ((stream, sequence), answer) in places.into_iter().zip(answers) {
+            match answer {
+                Answer::Stored(ack) => self.aliases.stored(account, stream, sequence, ack.seq),
+                Answer::Refused(refusal) => {
+                    self.fail(format!("a message for {stream} got {refusal}"))
+                }
+                _ => {}
             }
-        };
-        let is_new =
-            |it: &String| !self.failures.contains(it) && self.failures.len() < MOST_FAILURES;
-        let failure = failure.filter(is_new);
-        self.failures.extend(failure);
+        }
         Ok(())
+    }
+
+    fn fail(&mut self, failure: String) {
+        if self.failures.len() < MOST_FAILURES && !self.failures.contains(&failure) {
+            self.failures.push(failure);
+        }
     }
 
     async fn backstage(&mut self, account: AccountId) -> Result<&mut Backstage> {
         backstage_in(&mut self.backstage, self.access, account).await
     }
 
-    /// Applies the fixes that are due by `now` and whose stream or consumer exists.
-    pub async fn apply_fixes(&mut self, now: Time) -> Result<()> {
+    /// Applies the fixes whose stream or consumer has come to exist.
+    pub async fn apply_fixes(&mut self) -> Result<()> {
         let has_news = std::mem::take(&mut self.has_news);
-        for fix in
-            self.fixes.iter_mut().filter(|it| it.is_due(now) && (has_news || !it.is_update()))
-        {
+        for fix in self.fixes.iter_mut().filter(|it| has_news && it.state == FixState::Waiting) {
             let backstage = backstage_in(&mut self.backstage, self.access, fix.account).await?;
             fix.apply(backstage, &self.aliases, &mut self.known).await?;
         }
@@ -145,24 +156,26 @@ impl<'a> Crew<'a> {
                     {
                         fit_one_server(config);
                     }
-                    let consumer = (operation == Operation::ConsumerCreate).then(|| {
-                        consumer.or_else(|| created_name(answer.as_ref()?)).unwrap_or_default()
-                    });
+                    let consumer =
+                        matches!(operation, Operation::ConsumerCreate | Operation::ConsumerPause)
+                            .then(|| {
+                                consumer
+                                    .or_else(|| created_name(answer.as_ref()?))
+                                    .unwrap_or_default()
+                            });
                     for fix in self.fixes.iter_mut().filter(|_| step.is_some()) {
-                        fix.amend(account, &stream, consumer.as_deref(), config);
+                        fix.amend((account, &stream, consumer.as_deref()), operation, config);
                     }
                 }
                 if body != recorded {
                     message.body = body.to_string().into();
                 }
             }
-            (None, Some(Answer::Stored(ack))) => {
-                self.aliases.translate_publish(account, &ack.stream, &mut message)
+            (None, answer) => {
+                if let Some(stream) = answer.as_ref().and_then(Answer::stream) {
+                    self.aliases.translate_publish(account, stream, &mut message);
+                }
             }
-            (None, Some(Answer::Refused(Refusal { stream: Some(stream), .. }))) => {
-                self.aliases.translate_publish(account, stream, &mut message);
-            }
-            (None, _) => {}
         }
         if !self.fixes.is_empty() && step.is_some_and(|step| self.cut_short.contains(&step)) {
             message.add_header(header::BATCH_COMMIT, "1");
@@ -215,7 +228,7 @@ fn created_name(answer: &Answer) -> Option<String> {
 
 fn configuration(operation: Operation, body: &mut Value) -> Option<&mut Value> {
     match operation {
-        Operation::StreamCreate | Operation::StreamUpdate => Some(body),
+        Operation::StreamCreate | Operation::StreamUpdate | Operation::ConsumerPause => Some(body),
         Operation::ConsumerCreate => body.get_mut("config"),
         _ => None,
     }

@@ -9,15 +9,13 @@ use super::backstage::Backstage;
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::setup::{AccountId, api_request};
 use crate::rules::action::{Action, ActionKind};
-use crate::time::Time;
+
 use crate::wire::jetstream::api::Operation;
 
 #[derive(Clone)]
 pub struct Fix {
     pub account: AccountId,
     pub action: Action,
-    /// When its fault was found. A consumer is resumed then; a setting holds from the start.
-    pub at: Time,
     pub state: FixState,
 }
 
@@ -30,28 +28,23 @@ pub enum FixState {
 }
 
 impl Fix {
-    pub fn is_due(&self, now: Time) -> bool {
-        self.state == FixState::Waiting && (self.is_update() || now >= self.at)
-    }
-
-    pub fn is_update(&self) -> bool {
-        matches!(self.action.kind, ActionKind::UpdateStream | ActionKind::UpdateConsumer)
-    }
-
-    /// Lays the action over a client's request to create or update `consumer`, or else the stream.
+    /// Amends a client's request about this account, stream and consumer, if it is the action's.
     pub fn amend(
         &mut self,
-        account: AccountId,
-        stream: &str,
-        consumer: Option<&str>,
+        object: (AccountId, &str, Option<&str>),
+        call: Operation,
         config: &mut Value,
     ) {
-        let own = (self.account, &*self.action.stream, self.action.consumer.as_deref());
-        if own == (account, stream, consumer) && self.is_update() {
-            self.lay_over(config);
-            if self.state == FixState::Waiting {
-                self.state = FixState::Applied;
-            }
+        if object != (self.account, &*self.action.stream, self.action.consumer.as_deref()) {
+            return;
+        }
+        match (self.action.kind, config.as_object_mut()) {
+            (ActionKind::ResumeConsumer, Some(config)) => drop(config.remove("pause_until")),
+            _ if call == Operation::ConsumerPause => return,
+            _ => self.lay_over(config),
+        }
+        if self.state == FixState::Waiting {
+            self.state = FixState::Applied;
         }
     }
 

@@ -12,6 +12,8 @@ use tokio::time::Instant;
 use crate::analyzer::{Ending, Side};
 use crate::replay::script::{Lane, Op, Protocol, Splitter};
 
+const MOST_PER_WRITE: usize = 256;
+
 /// Dropping it closes the connection.
 pub struct Link {
     /// `None` stands for a FIN.
@@ -73,20 +75,21 @@ async fn serve(
     arrive: impl Fn(Op),
 ) -> io::Result<()> {
     let (mut splitter, mut buffer) = (Splitter::new(true), vec![0; 16 << 10]);
+    let mut batch = Vec::new();
     loop {
         // A failed write is passed over: the server's last words may still be waiting to be read.
         tokio::select! {
-            Some(next) = queued.recv() => match next {
-                Some(op) => {
-                    let bytes = op.encode();
-                    // Only the client's first bytes tell MQTT from NATS.
-                    if splitter.protocol() == Protocol::Unknown {
-                        splitter.feed(Side::Client, &bytes);
-                    }
-                    socket.write_all(&bytes).await.ok();
+            1.. = queued.recv_many(&mut batch, MOST_PER_WRITE) => {
+                let bytes = Vec::from_iter(batch.iter().flatten().map(Op::encode)).concat();
+                // Only the client's first bytes tell MQTT from NATS.
+                if splitter.protocol() == Protocol::Unknown {
+                    splitter.feed(Side::Client, &bytes);
                 }
-                None => drop(socket.shutdown().await),
-            },
+                socket.write_all(&bytes).await.ok();
+                if batch.drain(..).any(|next| next.is_none()) {
+                    socket.shutdown().await.ok();
+                }
+            }
             length = socket.read(&mut buffer) => {
                 let length @ 1.. = length? else { return Ok(()) };
                 for (_, op) in splitter.feed(Side::Server, &buffer[..length]) {

@@ -34,8 +34,7 @@ pub struct Access {
 impl Access {
     /// A CONNECT with `options` over those that every current library sends.
     pub fn connect(&self, account: AccountId, options: &Value) -> Op {
-        let usual =
-            json!({"verbose": false, "headers": true, "no_responders": true, "protocol": 1});
+        let usual = json!({"verbose": false, "pedantic": false, "headers": true, "no_responders": true, "protocol": 1});
         let mut all = usual.as_object().cloned().unwrap_or_default();
         all.extend(options.as_object().cloned().unwrap_or_default());
         self.connect_as_recorded(account, all)

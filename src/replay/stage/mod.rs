@@ -13,10 +13,12 @@ mod performance;
 mod player;
 mod reflexes;
 mod scratch;
+mod timeline;
 mod venue;
 
 pub use self::aliases::Aliases;
 pub use self::fixes::{Fix, FixState};
 pub use self::performance::Limits;
-pub use self::player::{Item, Take, Variation, play};
+pub use self::player::{Take, play};
+pub use self::timeline::{Item, Variation};
 pub use self::venue::Venue;

@@ -17,34 +17,17 @@ use super::crew::Crew;
 use super::fixes::Fix;
 use super::login::Access;
 use super::performance::{Limits, Performance};
+use super::timeline::{Item, Variation, in_bursts};
 use crate::analyzer::{Side, SuppliedConfigs};
 use crate::replay::script::{Event, Lane, Op, Protocol, Script, Step, StepId};
 use crate::replay::setup::{BEFOREHAND, Plan};
 use crate::time::Time;
-use crate::wire::jetstream::api::Operation;
 
 /// How long past its time a receipt is waited for: one that the server owes, a copy of a message,
 /// which a fix is often meant to prevent, and any other.
-const OWED: Duration = Duration::from_secs(5);
+const OWED: Duration = Duration::from_secs(3);
 const COPY: Duration = Duration::from_millis(100);
 const LIKELY: Duration = Duration::from_millis(400);
-
-/// A step, or a chore, by its place in the plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Item {
-    Chore(usize),
-    Step(StepId),
-}
-
-/// How one run departs from the plan.
-#[derive(Clone, Default)]
-pub struct Variation {
-    pub fixes: Vec<Fix>,
-    /// Neither done nor waited for.
-    pub left_out: AHashSet<Item>,
-    /// When it ends, if that is before the script does.
-    pub until: Option<Time>,
-}
 
 /// What came of one run.
 pub struct Take {
@@ -66,26 +49,9 @@ struct Player<'a> {
     run: Performance<'a>,
     /// The last step that was sent, until the server is known to have read it.
     unconfirmed: Option<StepId>,
-    /// Connections whose last receipt did not come. Their next is not waited for.
-    astray: AHashSet<Lane>,
-}
-
-impl Variation {
-    /// What is to be done or awaited, in order, and when.
-    pub fn timeline(&self, plan: &Plan) -> Vec<(Time, Item)> {
-        let chores = plan.chores.iter().enumerate().map(|(id, it)| (it.at, Item::Chore(id)));
-        let start = plan.script.start();
-        let steps = plan.script.steps.iter().enumerate().map(|(id, step)| {
-            let is_older = matches!(step.event, Event::Opened) && plan.roles[step.lane].needs_login;
-            (if is_older { start } else { step.time }, Item::Step(id))
-        });
-        let is_kept = |(time, item): &(Time, Item)| {
-            !self.left_out.contains(item) && self.until.is_none_or(|until| *time <= until)
-        };
-        let mut timeline = Vec::from_iter(chores.chain(steps).filter(is_kept));
-        timeline.sort_unstable();
-        timeline
-    }
+    /// Connections whose last receipt did not come, and how long it was waited for. Their next of
+    /// that kind is not.
+    astray: AHashSet<(Lane, Duration)>,
 }
 
 pub async fn play(
@@ -107,17 +73,18 @@ pub async fn play(
     let server_version = crew.server_version().await?;
     let run = Performance::new(plan, access, crew, start, limits);
     let mut player = Player { plan, run, unconfirmed: None, astray: AHashSet::new() };
-    for (_, item) in setup {
-        player.perform(BEFOREHAND, *item).await?;
+    for burst in in_bursts(setup, plan) {
+        player.perform(burst).await?;
     }
-    player.run.crew.apply_fixes(BEFOREHAND).await?;
+    player.run.crew.apply_fixes().await?;
     player.run.clock = Clock::starting_at(start);
 
     progress.set_length((end - start).as_millis() as u64);
     let mut previous = start;
-    for &(time, item) in timeline {
+    for burst in in_bursts(timeline, plan) {
+        let (time, _) = burst[0];
         player.run.clock.limit_pause(previous, time, limits.longest_pause);
-        player.perform(time, item).await?;
+        player.perform(burst).await?;
         progress.set_position((time - start).as_millis() as u64);
         previous = time;
     }
@@ -132,14 +99,20 @@ pub async fn play(
 }
 
 impl Player<'_> {
-    async fn perform(&mut self, time: Time, item: Item) -> Result<()> {
-        let id = match item {
-            Item::Step(id) => id,
-            Item::Chore(id) => {
-                self.wait_until(time, None).await?;
-                return self.run.crew.carry_out(&self.plan.chores[id]).await;
+    async fn perform(&mut self, burst: &[(Time, Item)]) -> Result<()> {
+        let mut chores = Vec::new();
+        for &(time, item) in burst {
+            match item {
+                Item::Step(id) => return self.step(time, id).await,
+                Item::Chore(id) => chores.push(&self.plan.chores[id]),
             }
-        };
+        }
+        let Some(last) = chores.last() else { return Ok(()) };
+        self.wait_until(last.at, None).await?;
+        self.run.crew.carry_out(&chores).await
+    }
+
+    async fn step(&mut self, time: Time, id: StepId) -> Result<()> {
         let Step { lane, event, .. } = &self.plan.script.steps[id];
         match event {
             Event::Received(_) | Event::Closed { by: Side::Server, .. } => self.expect(id).await?,
@@ -151,7 +124,7 @@ impl Player<'_> {
             Event::Sent(op) => {
                 self.run.think(id).await?;
                 self.wait_until(time, Some(*lane)).await?;
-                self.run.crew.apply_fixes(time).await?;
+                self.run.crew.apply_fixes().await?;
                 self.run.send(id);
                 let can_wait = matches!(op, Op::Pub(message) if message.acked().is_some());
                 let is_nats = self.plan.script.connections[*lane].protocol == Protocol::Nats;
@@ -186,7 +159,9 @@ impl Player<'_> {
         let step = &self.plan.script.steps[id];
         self.run.now = step.time;
         let Some(patience) = self.patience(id, step) else { return Ok(()) };
-        let deadline = self.run.clock.due(step.time) + patience;
+        let kind = (step.lane, patience);
+        let wait = if self.astray.contains(&kind) { Duration::ZERO } else { patience };
+        let deadline = self.run.clock.due(step.time) + wait;
         let is_over =
             |run: &Performance<'_>| run.played[id].is_some() || !run.cast.is_connected(step.lane);
         self.run.run_until(deadline, is_over).await?;
@@ -196,12 +171,12 @@ impl Player<'_> {
                 if let Some(answer) = self.plan.script.effects(id).last() {
                     self.run.clock.hold_until(self.plan.script.steps[*answer].time);
                 }
-                self.astray.remove(&step.lane);
+                self.astray.remove(&kind);
                 self.unconfirmed.take_if(|sent| step.cause == Some(*sent));
             }
             None => {
                 self.run.clock.waited_in_vain(step.time);
-                self.astray.insert(step.lane);
+                self.astray.insert(kind);
             }
         }
         Ok(())
@@ -214,15 +189,14 @@ impl Player<'_> {
             return None;
         }
         let request = step.cause.and_then(|request| self.plan.script.steps[request].published());
-        let is_pull =
-            request.and_then(|it| it.api()).is_some_and(|api| api.operation == Operation::Pull);
+
         Some(match &step.event {
             Event::Received(Op::Pong) if self.run.cast.awaits_pong(step.lane) => OWED,
             Event::Received(Op::Info(_)) if self.run.cast.awaits_greeting(step.lane) => OWED,
             Event::Received(Op::Pong | Op::Info(_)) => return None,
-            _ if self.astray.contains(&step.lane) => Duration::ZERO,
+
             Event::Received(Op::Raw(_)) => OWED,
-            _ if request.is_some() && !is_pull => OWED,
+            _ if request.is_some_and(|it| !it.is_pull()) => OWED,
             Event::Received(Op::Msg(it))
                 if it.delivery().is_some_and(|it| it.numbers.count > 1) =>
             {

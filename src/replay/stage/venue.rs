@@ -85,7 +85,7 @@ impl Venue {
                      what it holds; use an empty server, or --allow-streams",
                     counted(existing.len() as u64, "stream")
                 );
-                Ok(Booking::Given(access.clone(), &plan.streams - &existing))
+                Ok(Booking::Given(access.clone(), &plan.streams() - &existing))
             }
         }
     }
