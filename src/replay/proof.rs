@@ -1,13 +1,15 @@
 //! Whether a fix worked: the fault is gone, and what it had stopped now succeeds.
 
 use ahash::AHashSet;
+use serde_json::Value;
 
-use super::findings::{Fault, is_on_same_object, merge};
-use super::script::{Refusal, Script, StepId, text};
+use super::findings::{Fault, Object, is_on_same_object, merge};
+use super::script::{Answer, Message, NO_RESPONDERS, Refusal, StepId, text};
 use super::setup::Plan;
 use super::stage::{Fix, FixState, Take};
 use super::trial::Trial;
 use crate::prose::counted;
+use crate::rules::action::Action;
 use crate::wire::jetstream::ack::AckBody;
 
 /// One fix for each stream or consumer, with all that its faults ask for.
@@ -40,6 +42,11 @@ pub fn check(fault: &Fault, plan: &Plan, before: &Trial, after: &Trial) -> Resul
         Some(FixState::Refused(why)) => return Err(why.clone()),
         _ => return Err("what it would change never existed in the replay".into()),
     }
+    if fault.action.as_ref().is_some_and(copies_from_elsewhere) {
+        return Err(
+            "it cannot be proven here: the origin's account or domain is not rebuilt".into()
+        );
+    }
     if after.shows(fault) {
         return Err("the fault is still there".into());
     }
@@ -64,42 +71,53 @@ pub fn check(fault: &Fault, plan: &Plan, before: &Trial, after: &Trial) -> Resul
     }
 }
 
+/// Nothing would come from there with any setting, so that silence proves nothing.
+fn copies_from_elsewhere(action: &Action) -> bool {
+    let sources = action.set.get("sources").and_then(Value::as_array).into_iter().flatten();
+    sources.chain(action.set.get("mirror")).any(|source| source.get("external").is_some())
+}
+
 /// How a request fails with the fix, if the fault had stopped it or if it had succeeded.
 fn failure(fault: &Fault, plan: &Plan, id: StepId, before: &Take, after: &Take) -> Option<String> {
     let step = &plan.script.steps[id];
     let request = step.published().filter(|it| it.reply.is_some() && it.acked().is_none())?;
-    let was = before.transcript.refusal(before.played[id]?);
-    let stream = request.api().and_then(|api| api.stream).map(text);
-    let is = after.played[id].and_then(|played| after.transcript.refusal(played));
-    let stream = stream.or_else(|| was.iter().chain(&is).find_map(|it| it.stream.clone()));
-    let is_elsewhere = stream.zip(fault.object.stream.as_ref()).is_some_and(|(a, b)| a != *b);
-    if is_elsewhere || plan.roles[step.lane].account != fault.object.account {
+    let answers = |take: &Take| {
+        let answers = take.played[id].into_iter().flat_map(|it| take.transcript.answers(it));
+        Vec::from_iter(answers.map(|(_, answer)| answer))
+    };
+    let (was, is) = (answers(before), answers(after));
+    let named = request.api().and_then(|api| api.stream).map(text);
+    let object = Object {
+        account: plan.roles[step.lane].account,
+        stream: named.or_else(|| was.iter().chain(&is).find_map(Answer::stream).map(Into::into)),
+        consumer: request.api().and_then(|api| api.consumer).map(text),
+        subject: None,
+    };
+    let has_to_succeed = match was.iter().find_map(Answer::refusal) {
+        Some(refusal) => is_quoted_by(refusal, request, fault),
+        None => before.played[id].is_some(),
+    };
+    if !has_to_succeed || !object.may_be(&fault.object) {
         return None;
     }
-    let is_the_fault = was.as_ref().is_some_and(|refusal| is_quoted_by(refusal, fault));
-    let subject = &request.subject;
-    match (is, after.played[id]) {
-        (Some(now), _) if is_the_fault || was.is_none() => {
-            Some(format!("{subject} now gets {now}"))
-        }
-        (None, played) if is_the_fault => {
-            // A pull may rightly wait for longer than the capture lasts.
-
-            let is_taken = |played| request.is_pull() || is_answered(&after.transcript, played);
-            (!played.is_some_and(is_taken)).then(|| format!("{subject} now gets no answer"))
-        }
-        _ => None,
+    if let Some(refusal) = is.iter().find_map(Answer::refusal) {
+        return Some(format!("{} now gets {refusal}", request.subject));
     }
+    // A pull may rightly wait for longer than the capture lasts.
+    let is_owed = !was.is_empty() && plan.script.answers(id).next().is_some() && !request.is_pull();
+    (is_owed && is.is_empty()).then(|| format!("{} now gets no answer", request.subject))
 }
 
-fn is_answered(script: &Script, request: StepId) -> bool {
-    script.answers(request).next().is_some()
-}
-
-fn is_quoted_by(refusal: &Refusal, fault: &Fault) -> bool {
-    fault.diagnosis.finding.server_error.as_ref().is_some_and(|error| {
-        error.err_code.or(error.code.map(u32::from)) == Some(refusal.code)
-            && (error.err_code.is_some() || error.description == refusal.description)
+fn is_quoted_by(refusal: &Refusal, request: &Message, fault: &Fault) -> bool {
+    let finding = &fault.diagnosis.finding;
+    finding.server_error.as_ref().is_some_and(|error| match (error.err_code, error.code) {
+        (Some(code), _) => code == refusal.code,
+        (None, code) if code.map(u32::from) != Some(refusal.code) => false,
+        _ if refusal.code == NO_RESPONDERS => {
+            finding.facts.get("subject").is_none_or(|it| *it == request.subject)
+        }
+        // One status has many meanings.
+        _ => error.description == refusal.description,
     })
 }
 
