@@ -29,7 +29,7 @@ impl Context<'_> {
     /// Whether the stream was there before the client's server restarted, with no other to keep it.
     pub fn may_be_lost(&self, client: &Client, id: &StreamId) -> bool {
         let is_alone = client.server.cluster.is_none() && client.server.jetstream;
-        is_alone && id.realm == Realm::OWN && self.account.streams.before_restart.has(id)
+        is_alone && id.realm == Realm::OWN && self.account.streams.is_unseen_since_restart(id)
     }
 
     /// Whom an API call was for, if that is known to have worked.

@@ -75,7 +75,7 @@ pub fn recovered(report: &Report, ended: Time) -> Finding {
             finding.note(format!("it affected {}", sampled(&effects.clients)))
         })
         .when(!away.is_empty(), |finding| {
-            finding.at_most(Confidence::Likely).note("no client is on it, and connect_urls does not say when it is back")
+            finding.at_most(Confidence::Likely).note("no client is on it, and connect_urls has not shown it to be back")
         })
         .when(!failing.is_empty(), |finding| {
             finding.at_most(Confidence::Likely).note(format!("not tried again: {}", sampled(failing)))

@@ -27,6 +27,12 @@ fn relist(sim: &mut Simulation, id: ConnectionId, n: u16, listed: &[u16]) {
     sim.send(id, Side::Server, format!("INFO {}\r\n", info(n, 1, listed)));
 }
 
+fn enter_lame_duck(sim: &mut Simulation, id: ConnectionId, n: u16, listed: &[u16]) {
+    let mut farewell = info(n, 1, listed);
+    farewell["ldm"] = true.into();
+    sim.send(id, Side::Server, format!("INFO {farewell}\r\n"));
+}
+
 fn store(sim: &mut Simulation, id: ConnectionId, subject: &str, sequence: u64) {
     let inbox = sim.request(id, subject, &[], "x");
     sim.reply(id, &inbox, json!({"stream": "ORDERS", "seq": sequence}));
@@ -123,9 +129,7 @@ fn a_stream_that_fails_for_longer_than_an_election_is_not_part_of_the_plan() {
     let mut sim = Simulation::new();
     let [app, leaving] = [1, 2].map(|n| connect(&mut sim, INBOX, n, 1, &ALL));
     store(&mut sim, app, "orders.new", 1);
-    let mut farewell = info(2, 1, &[1, 3]);
-    farewell["ldm"] = true.into();
-    (0..2).for_each(|_| sim.send(leaving, Side::Server, format!("INFO {farewell}\r\n")));
+    (0..2).for_each(|_| enter_lame_duck(&mut sim, leaving, 2, &[1, 3]));
     relist(&mut sim, app, 1, &[1, 3]);
     bounce_for(&mut sim, app, 8);
     let found = sim.take();
@@ -140,7 +144,10 @@ fn a_server_for_each_test_is_no_incident() {
     let mut sim = Simulation::new();
     for (run, inbox) in (1..).zip([INBOX, OTHER_INBOX, "_INBOX.8TbpkX4q8jlJrxs5cwMOBs"]) {
         // The test waits for the port, and stops the server without closing its client.
-        (0..5).for_each(|_| refuse(&sim, 1));
+        for _ in 0..30 {
+            refuse(&sim, 1);
+            sim.wait_ms(50);
+        }
         let id = connect(&mut sim, inbox, 1, run, &[]);
         bounce(&mut sim, id, "orders.new");
         store(&mut sim, id, "orders.new", 1);
@@ -214,6 +221,16 @@ fn silence_is_a_freeze_only_while_the_server_owes_something_and_could_be_heard()
         .iter()
         .for_each(|it| _ = sim.request(app, it, &[], ""))));
     assert!(!outcome(|sim, app| {
+        sim.request(
+            app,
+            "$JS.API.CONSUMER.MSG.NEXT.ORDERS.billing",
+            &[],
+            r#"{"expires":1000000000}"#,
+        );
+        sim.send(app, Side::Client, "UNSUB 9\r\n");
+        sim.request(app, "slow.service", &[], "");
+    }));
+    assert!(!outcome(|sim, app| {
         sim.input(app, Input::Blocked { reader: Side::Client });
         sim.send(app, Side::Client, "PING\r\n");
     }));
@@ -241,5 +258,56 @@ fn a_consumer_that_has_delivered_is_not_to_be_created_on_a_503_alone() {
         let found = sim.finish();
         let fixes = &found.assert_only(&format!("no-responders/{id}"), json!({})).finding.fixes;
         assert!(fixes.iter().all(|fix| !fix.contains("create")), "{fixes:?}");
+    }
+}
+
+#[test]
+fn a_scale_down_ends_and_does_not_revive_an_old_idle_timeout() {
+    let mut sim = Simulation::new();
+    let idle = connect(&mut sim, INBOX, 1, 1, &ALL);
+    sim.close(idle, Side::Server);
+    let [app, leaving] =
+        [(INBOX, 2), (OTHER_INBOX, 3)].map(|(inbox, n)| connect(&mut sim, inbox, n, 1, &ALL));
+    sim.wait_ms(3_600_000);
+    enter_lame_duck(&mut sim, leaving, 3, &[1, 2]);
+    relist(&mut sim, app, 2, &[1, 2]);
+    sim.close(leaving, Side::Server);
+    sim.wait_ms(3_600_000);
+    let told = [
+        "server-incident/planned-restart",
+        "lame-duck/server-shutting-down",
+        "server-incident/recovered",
+    ];
+    assert_eq!(sim.take().ids(), told);
+}
+
+#[test]
+fn a_lone_server_may_come_back_under_another_name() {
+    let mut sim = Simulation::new();
+    let app = connect(&mut sim, INBOX, 1, 1, &[]);
+    sim.close(app, Side::Server);
+    sim.wait_ms(2000);
+    let app = sim.connect_with(json!({}), info(7, 1, &[]));
+    sim.send(app, Side::Client, format!("SUB {INBOX}.* 9\r\n"));
+    sim.wait_ms(10_000);
+    assert_eq!(sim.take().ids(), ["server-incident/restarted", "server-incident/recovered"]);
+}
+
+#[test]
+fn a_restart_is_not_blamed_for_a_stream_that_was_there_after_it() {
+    for was_lost in [true, false] {
+        let mut sim = Simulation::new();
+        let app = connect(&mut sim, INBOX, 1, 1, &[]);
+        store(&mut sim, app, "orders.new", 5);
+        sim.close(app, Side::Server);
+        let app = connect(&mut sim, INBOX, 1, 2, &[]);
+        match was_lost {
+            true => store(&mut sim, app, "orders.new", 1),
+            false => sim.create_stream(app, "ORDERS", json!({"subjects": ["orders.>"]})),
+        }
+        sim.wait_ms(3_600_000);
+        assert_eq!(sim.take().ids().contains(&"server-incident/state-lost".into()), was_lost);
+        bounce_for(&mut sim, app, 3);
+        assert_eq!(alarms(&sim.finish()), ["no-responders/no-stream-for-subject"]);
     }
 }

@@ -18,6 +18,7 @@ use crate::track::requests::open::OpenRequests;
 use crate::track::resources::Resources;
 use crate::track::servers::link::{Run, ServerLink};
 use crate::track::servers::store::At;
+use crate::track::servers::symptom::Success;
 use crate::track::stories::sighting::Vantage;
 use crate::wire::handshake::Info;
 use crate::wire::subject::Name;
@@ -76,6 +77,14 @@ impl Context {
 
     pub fn at(&self) -> At<'_> {
         (self.now, &self.resources.counters)
+    }
+
+    /// Something has worked while a server is in trouble.
+    #[cold]
+    pub fn succeeded(&mut self, success: Success) -> Option<()> {
+        self.server.is_worth_reporting(self.now, &success).then_some(())?;
+        self.resources.servers.worked(self.at(), self.server.pulse.as_ref()?, success);
+        Some(())
     }
 
     pub fn raise(&mut self, event: impl Into<Event>) {

@@ -8,7 +8,7 @@ use super::follower::{Follower, Taken};
 use crate::time::Time;
 use crate::track::base::ending::Close;
 use crate::track::base::ids::{Realm, StreamId};
-use crate::track::base::inbox::{before_generated, fingerprint, stable_hash};
+use crate::track::base::inbox::{before_generated, fingerprint};
 use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::track::servers::hangup::Dismissed;
 use crate::track::servers::link::{PATIENCE, Pulse, Run};
@@ -26,8 +26,6 @@ const NO_RESPONDERS: u16 = 503;
 const MOST_LOOKED_AT: u8 = 16;
 /// No client waits longer for INFO, and a capture need not show that it has left.
 const LONGEST_DIAL: Duration = Duration::from_secs(10);
-/// One target's successes are reported this often, since each report takes a lock that all connections share.
-const SAMPLING: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct ServerWatch {
@@ -35,49 +33,9 @@ pub struct ServerWatch {
     inbox: Option<u64>,
     inboxes: u8,
     is_blocked: bool,
-
-    /// The latest reports of success, by a hash of each.
-    reported: Option<Box<[(u64, Time); 8]>>,
 }
 
 impl ServerWatch {
-    #[cold]
-    fn succeeded(&mut self, cx: &Context, success: Success) -> Option<()> {
-        let (key, reported) = (stable_hash(&success), self.reported.get_or_insert_default());
-        let slot = reported
-            .get_mut(key as usize % 8)
-            .filter(|it| it.0 != key || cx.now - it.1 > SAMPLING)?;
-        *slot = (key, cx.now);
-        cx.resources.servers.worked(cx.at(), cx.server.pulse.as_ref()?, success);
-        Some(())
-    }
-
-    #[cold]
-    fn consumed(&mut self, cx: &Context, ack_subject: &[u8]) -> Option<()> {
-        let route = AckSubject::parse(ack_subject)?.route;
-        let target =
-            Target::Consumer { stream: name(route.stream()), name: name(route.consumer()) };
-        self.succeeded(cx, Success::Answered(target))
-    }
-
-    #[cold]
-    fn replied(&mut self, cx: &Context, request: &Request, reply: &Reply<'_>) -> Option<()> {
-        let call = request.api.as_deref().filter(|call| call.is_confirmed);
-        let success = match (&reply.kind, call) {
-            (ReplyKind::PubAck(ack), _) if ack.error.is_none() => {
-                Success::Stored(ack.stream.clone())
-            }
-            (ReplyKind::Api(None), Some(call)) => Success::Api(Target::of(call)),
-            (ReplyKind::Status(status), _) if status.code == NO_RESPONDERS => return None,
-            (ReplyKind::Status(_) | ReplyKind::Other, Some(call)) => {
-                Success::Answered(Target::of(call))
-            }
-            (ReplyKind::Other, None) => Success::Answered(Target::Services),
-            _ => return None,
-        };
-        self.succeeded(cx, success)
-    }
-
     fn leave(&self, cx: &mut Context, is_dismissed: bool) {
         if let Some(pulse) = &cx.server.pulse
             && std::mem::take(&mut cx.server.has_joined)
@@ -105,6 +63,29 @@ impl ServerWatch {
         cx.server.is_owed = is_waiting || !debts.is_empty();
         cx.server.is_owed && is_watching
     }
+}
+
+#[cold]
+fn consumed(cx: &mut Context, ack_subject: &[u8]) -> Option<()> {
+    let route = AckSubject::parse(ack_subject)?.route;
+    let target = Target::Consumer { stream: name(route.stream()), name: name(route.consumer()) };
+    cx.succeeded(Success::Answered(target))
+}
+
+#[cold]
+fn replied(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<()> {
+    let call = request.api.as_deref().filter(|call| call.is_confirmed);
+    let success = match (&reply.kind, call) {
+        (ReplyKind::PubAck(ack), _) if ack.error.is_none() => Success::Stored(ack.stream.clone()),
+        (ReplyKind::Api(None), Some(call)) => Success::Api(Target::of(call)),
+        (ReplyKind::Status(status), _) if status.code == NO_RESPONDERS => return None,
+        (ReplyKind::Status(_) | ReplyKind::Other, Some(call)) => {
+            Success::Answered(Target::of(call))
+        }
+        (ReplyKind::Other, None) => Success::Answered(Target::Services),
+        _ => return None,
+    };
+    cx.succeeded(success)
 }
 
 /// What the client has been waiting for since the server was last heard, on any connection.
@@ -144,7 +125,7 @@ impl Follower for ServerWatch {
     fn delivered(&mut self, cx: &mut Context, _: &Message<'_>, class: &Delivered<'_>) -> Taken {
         match class {
             Delivered::Consumer { ack_subject } if cx.resources.servers.is_troubled() => {
-                self.consumed(cx, ack_subject);
+                consumed(cx, ack_subject);
             }
             Delivered::Status(status) if status.text == b"Server Shutdown" => {
                 cx.server.pulse.iter().for_each(|it| cx.resources.servers.farewell(cx.at(), it));
@@ -164,13 +145,15 @@ impl Follower for ServerWatch {
             compare_sequence(cx, ack);
         }
         if cx.resources.servers.is_troubled() {
-            self.replied(cx, request, reply);
+            replied(cx, request, reply);
         }
     }
 
     fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
         let inbox = match (from, op) {
             (Side::Client, Op::Ping) => return cx.server.pinged = cx.server.pinged.min(cx.now),
+            // A pull whose inbox has gone is owed nothing.
+            (Side::Client, Op::Unsub { max: None, .. }) => return cx.server.pull_due = Time::MAX,
             (Side::Client, Op::Connect(_)) => None,
             (Side::Client, Op::Sub { subject, .. })
                 if self.inboxes < MOST_LOOKED_AT

@@ -70,6 +70,11 @@ impl Streams {
         self.get(id).is_some_and(|stream| stream.contents.last > 0) || self.before_restart.has(id)
     }
 
+    pub fn is_unseen_since_restart(&self, id: &StreamId) -> bool {
+        let has_shown_itself = |stream: &Stream| stream.contents.last > 0 || stream.info.is_some();
+        self.before_restart.has(id) && !self.at(id, Time::MIN).is_some_and(has_shown_itself)
+    }
+
     /// The stream that has acked publishes to this subject or to its like, among the latest in use.
     pub fn taking(&self, subject: &str) -> Option<&StreamId> {
         let mut latest = self.live.iter().rev().take(MOST_STREAMS);

@@ -15,6 +15,8 @@ const SETTLED_IN: Duration = Duration::from_secs(10);
 /// Libraries pause between rounds of dials. A script that waits for a port does not.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
 const FEWEST_ROUNDS: u32 = 3;
+/// The dials of many clients leave no pauses.
+const LONGER_THAN_A_START: Duration = Duration::from_secs(4);
 
 /// A client whose connection the server has closed.
 #[derive(Clone)]
@@ -38,6 +40,7 @@ pub struct Hangup {
     pub reconnected: Option<Time>,
     /// Its last word to a pull was that it is shutting down, so it was not killed.
     pub was_orderly: bool,
+    /// How many there were, and when the latest dial failed.
     rounds: (u32, Time),
 }
 
@@ -65,9 +68,7 @@ impl Hangup {
     pub(super) fn dial_failed(&mut self, now: Time) {
         self.refused.get_or_insert(now);
         let (rounds, latest) = self.rounds;
-        if now - latest >= BETWEEN_ROUNDS {
-            self.rounds = (rounds.saturating_add(1), now);
-        }
+        self.rounds = (rounds.saturating_add((now - latest >= BETWEEN_ROUNDS).into()), now);
     }
 
     /// A new connection has logged in, or subscribed to an inbox.
@@ -86,7 +87,10 @@ impl Hangup {
     }
 
     pub(super) fn has_affected_a_client(&self) -> bool {
-        self.reconnected.is_some() || self.rounds.0 >= FEWEST_ROUNDS
+        let (rounds, latest) = self.rounds;
+        self.reconnected.is_some()
+            || rounds >= FEWEST_ROUNDS
+            || self.refused.is_some_and(|first| latest - first >= LONGER_THAN_A_START)
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -29,6 +29,7 @@ pub struct Incident {
     pub(super) changed: Time,
     /// From when to when JetStream has said "no leader", with no result in between.
     pub(super) no_leader: Option<(Time, Time)>,
+    pub(super) has_lost_quorum: bool,
     pub(super) last_stored: Time,
     /// When the latest failure was found, which for a timeout is long after it began.
     pub(super) last_found: Time,
@@ -58,6 +59,7 @@ impl Incident {
             report: Report { began, ..Report::default() },
             changed: began,
             no_leader: None,
+            has_lost_quorum: false,
             last_stored: Time::MIN,
             last_found: Time::MIN,
             lost_streams: BTreeSet::new(),
@@ -73,6 +75,7 @@ impl Incident {
     pub(super) fn record(&mut self, at: Time, fault: Fault) {
         self.report.began = if self.is_announced() { self.report.began.min(at) } else { at };
         self.changed = self.changed.max(at);
+        self.has_lost_quorum |= matches!(fault, Fault::NoQuorum(_));
         if self.report.faults.len() < MOST_LISTED {
             self.report.faults.push(fault);
         }
@@ -89,6 +92,10 @@ impl Incident {
         if self.report.effects.clients.len() < MOST_LISTED {
             self.report.effects.clients.insert(client.application());
         }
+    }
+
+    pub(super) fn has_lost(&self, target: &Target) -> bool {
+        target.stream().is_some_and(|stream| self.lost_streams.contains(stream))
     }
 
     /// Says whether that is news.
@@ -129,12 +136,14 @@ impl Incident {
             let is_unreachable = symptom.server.is_some() && situation.is_a_node_away;
             return is_unreachable || situation.is_a_node_frozen || after_change <= AFTERSHOCK;
         };
+        let health = self.targets.get(&target);
+        let is_rebuilt =
+            health.is_some_and(|it| it.worked > self.changed) && after_change > CATCHING_UP;
         if matches!(symptom.harm, Harm::StreamGone(_) | Harm::NoLeader(_))
-            || target.stream().is_some_and(|stream| self.lost_streams.contains(stream))
+            || (self.has_lost(&target) && !is_rebuilt)
         {
             return true;
         }
-        let health = self.targets.get(&target);
         let failed = health.and_then(|it| it.failed);
         let is_planned = |fault: &Fault| matches!(fault, Fault::LameDuck(_));
         if self.is_announced() && self.report.faults.iter().all(is_planned) {

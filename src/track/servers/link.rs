@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::symptom::Success;
 use crate::time::Time;
 use crate::track::base::client::SystemId;
+use crate::track::base::inbox::stable_hash;
 
 /// An answer that takes less than this is not yet owed.
 pub const PATIENCE: Duration = Duration::from_secs(1);
@@ -58,6 +60,8 @@ pub struct ServerLink {
     /// It counts among the server's clients.
     pub has_joined: bool,
     next_beat: Time,
+    /// The latest reports of success, by a hash of each.
+    reported: Option<Box<[(u64, Time); 8]>>,
 }
 
 impl ServerLink {
@@ -72,6 +76,7 @@ impl ServerLink {
             has_client_sent: false,
             has_joined: false,
             next_beat: Time::MIN,
+            reported: None,
         }
     }
 
@@ -91,6 +96,16 @@ impl ServerLink {
     pub fn client_sent(&mut self, now: Time) {
         self.check = self.check.min(now + PATIENCE);
         self.has_client_sent = true;
+    }
+
+    /// Successes are sampled, since each report takes a lock that all connections share.
+    pub fn is_worth_reporting(&mut self, now: Time, success: &Success) -> bool {
+        let key = stable_hash(success);
+        let slot = self.reported.get_or_insert_default().get_mut(key as usize % 8);
+        let is_due = |(known, at): &&mut (u64, Time)| {
+            now - *at > if *known == key { 2 * GRAIN } else { GRAIN / 10 }
+        };
+        slot.filter(is_due).map(|slot| *slot = (key, now)).is_some()
     }
 
     #[inline]

@@ -71,7 +71,7 @@ impl Node {
     /// Whether a server with another id is this one, started again.
     pub fn is_succeeded_by(&self, address: &str, info: &Info) -> bool {
         match (self.server.info.configured_name(), info.configured_name()) {
-            (Some(own), Some(others)) => own == others,
+            (Some(own), Some(others)) if own == others || info.cluster.is_some() => own == others,
             // Nodes of a cluster can share the address of a load balancer.
             _ => self.server.address == address && (info.cluster.is_none() || self.connected == 0),
         }

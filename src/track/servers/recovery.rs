@@ -12,6 +12,8 @@ use crate::time::Time;
 const CALM: Duration = Duration::from_secs(6);
 /// Where a lost node's return cannot be seen, this long without a failure ends the incident.
 const CALM_UNSEEN: Duration = Duration::from_secs(10);
+/// By now nobody wants a lost stream any more, and a node that left as planned was meant to stay away.
+pub(super) const GIVEN_UP: Duration = Duration::from_mins(10);
 
 impl System {
     /// The incident that is open, as it stands.
@@ -37,18 +39,22 @@ impl System {
             self.incident.take_if(|_| now - ended > AFTERSHOCK);
             return None;
         }
-        // What is lost does not come back by being left alone.
-        let is_abandoned = |at| now - at > AFTERSHOCK && incident.lost_streams.is_empty();
+        // What nobody tries again cannot be seen to work.
+        let is_abandoned =
+            |(target, at)| now - at > if incident.has_lost(target) { GIVEN_UP } else { AFTERSHOCK };
         let is_out_of_sight = |node: &Node| {
-            self.is_clustered()
-                && node.url.is_none()
-                && !node.was_announced
+            let patience = match node.away.map(|away| away.how) {
+                Some(Absence::Planned) if node.url.is_some() || node.was_announced => GIVEN_UP,
+                _ if node.url.is_some() || node.was_announced => Duration::MAX,
+                Some(Absence::Frozen) => CALM,
+                _ => CALM_UNSEEN,
+            };
+            calm >= patience
                 && node.connected == 0
-                && calm >= if node.is_away(Absence::Frozen) { CALM } else { CALM_UNSEEN }
                 && self.nodes.iter().any(|it| it.away.is_none() && it.connected > 0)
         };
         let is_over = (is_last || calm >= CALM)
-            && incident.failing().all(|(_, at)| is_abandoned(at))
+            && incident.failing().all(is_abandoned)
             && self.nodes.iter().all(|node| node.away.is_none() || is_out_of_sight(node));
         let report = Report { ended: Some(ended), ..self.report().filter(|_| is_over)? };
         // Whichever of them come back are new nodes.

@@ -107,21 +107,26 @@ impl Review<'_> {
         if let Some(hangup) = hangup.as_ref().filter(|_| away.how != Absence::Lost) {
             self.count_closes(hangup);
         }
-        if how == Comeback::NewRun {
-            self.system.restarted = Some((server.clone(), at));
-            if let Some(hangup) = hangup.filter(|_| !is_clustered) {
-                self.announce(at, Fault::Restarted { server: server.clone(), hangup, back: at });
-            }
+        if let Some(hangup) = hangup.filter(|_| how == Comeback::NewRun && !is_clustered) {
+            self.announce(at, Fault::Restarted { server: server.clone(), hangup, back: at });
         }
+        self.came_back(at, server, how)
+    }
+
+    fn came_back(&mut self, at: Time, server: Server, how: Comeback) -> Option<()> {
         self.system.incident.as_mut()?.came_back(at, &server, how);
+        if how == Comeback::NewRun {
+            self.system.restarted = Some((server, at));
+        }
         Some(())
     }
 
     fn hangup(&mut self, index: usize) -> Option<()> {
         let has_peers =
             self.system.nodes.iter().enumerate().any(|(i, it)| i != index && it.connected > 0);
-        let is_underway = self.system.incident.as_ref().is_some_and(Incident::is_announced);
         let node = self.system.nodes.get(index).filter(|node| !node.is_away(Absence::Lost))?;
+        let is_underway = self.system.incident.as_ref().is_some_and(Incident::is_announced)
+            && (self.system.is_clustered() || node.away.is_some());
         let Some(hangup) = node.hangup.clone() else {
             self.system.nodes.get_mut(index)?.new_run = None;
             return None;
@@ -145,8 +150,7 @@ impl Review<'_> {
                 since,
                 Fault::Restarted { server: server.clone(), hangup: hangup.clone(), back },
             );
-            self.system.incident.as_mut()?.came_back(back, &server, Comeback::NewRun);
-            self.system.restarted = Some((server, back));
+            self.came_back(back, server, Comeback::NewRun);
         } else {
             let sign = sign.filter(|_| self.now - hangup.last >= LAST_CLOSE)?;
             self.system.nodes.get_mut(index)?.away = Some(Away { how: Absence::Lost, since });
@@ -256,10 +260,7 @@ impl Review<'_> {
 
     fn quorum(&mut self) -> Option<()> {
         let System { nodes, advertised, incident, .. } = &*self.system;
-        let incident = incident.as_ref()?;
-        if incident.report.faults.iter().any(|fault| matches!(fault, Fault::NoQuorum(_))) {
-            return None;
-        }
+        let incident = incident.as_ref().filter(|it| !it.has_lost_quorum)?;
         let (away, all) = match advertised.census() {
             (_, 0) => (nodes.iter().filter(|node| node.away.is_some()).count(), nodes.len().max(3)),
             census => census,

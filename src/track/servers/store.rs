@@ -12,6 +12,7 @@ use super::event::{Change, Report, ServerEvent};
 use super::hangup::Dismissed;
 use super::incident::AFTERSHOCK;
 use super::link::Pulse;
+use super::recovery::GIVEN_UP;
 use super::review::Review;
 use super::silence::{Debt, Silence};
 use super::symptom::{Blame, Success, Symptom};
@@ -87,7 +88,11 @@ impl Servers {
     ) -> Option<Arc<Pulse>> {
         let (now, counters) = at;
         let mut state = self.state.lock();
-        let id = state.aliases.current(id);
+        let mut id = state.aliases.current(id);
+        if let Some(earlier) = state.replaced_by(id, client) {
+            state.aliases.redirect(now, id, earlier, counters);
+            id = earlier;
+        }
         let new = || System::new(counters.lease(&limits::SERVER_HEALTH));
         state.systems.touch_or_insert(now, &id, counters, new);
         state.by_address.insert(now, client.server_address, id, counters);
@@ -239,7 +244,7 @@ impl Servers {
         if let Some(whole) = state.systems.remove(&whole) {
             part = whole.absorb(part);
         }
-        let is_watched = at.0 - part.last_sign < WATCHED_FOR;
+        let is_watched = part.incident.is_some() || at.0 - part.last_sign < WATCHED_FOR;
         state.systems.insert(at.0, whole, part, at.1);
         self.change(&mut state, at, whole, |_| Some(is_watched));
     }
@@ -307,6 +312,21 @@ impl Servers {
 }
 
 impl State {
+    /// The system of a lone server that has gone from this address. One that is named after its pod comes back under another name.
+    fn replaced_by(&self, id: SystemId, client: &Client) -> Option<SystemId> {
+        let earlier =
+            self.system_at(client.server_address).filter(|_| self.systems.get(&id).is_none())?;
+        let system = self
+            .systems
+            .get(&earlier)
+            .filter(|it| !it.is_clustered() && client.server.cluster.is_none())?;
+        system
+            .nodes
+            .iter()
+            .any(|node| node.away.is_some() || node.hangup.is_some())
+            .then_some(earlier)
+    }
+
     fn system_at(&self, address: SocketAddr) -> Option<SystemId> {
         self.by_address.get(&address).map(|&id| self.aliases.current(id))
     }
@@ -322,8 +342,13 @@ impl State {
             troubled.remove(&id);
             let Some(system) = systems.touch(now, &id) else { return false };
             Review { now, id, system, last_incident, events: &mut events }.faults();
-            if let Some(report) = conclude(system) {
-                let (incident, at) = (report.incident, report.ended.unwrap_or(now));
+            let over = conclude(system);
+            let ended = over.as_ref().and_then(|report| report.ended);
+            let absorbed = system.absorbed.extract_if(.., |_| ended.is_some());
+            let absorbed =
+                absorbed.map(|it| Report { ended, away: Vec::new(), failing: Vec::new(), ..it });
+            for report in absorbed.chain(over) {
+                let (incident, at) = (report.incident, ended.unwrap_or(now));
                 events.push(ServerEvent {
                     incident,
                     at,
@@ -332,8 +357,10 @@ impl State {
                 reports.push_back(report);
             }
             troubled.extend(system.incident.as_ref().map(|_| id));
-            now - system.last_sign < WATCHED_FOR
+            let longer = if system.incident.is_some() { GIVEN_UP } else { Duration::ZERO };
+            now - system.last_sign < WATCHED_FOR + longer
         });
+        troubled.retain(|id| systems.get(id).is_some());
         reports.drain(..reports.len().saturating_sub(MOST_REPORTS));
         events
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::advertised::Advertised;
-use super::event::Server;
+use super::event::{Report, Server};
 use super::hangup::Dismissed;
-use super::incident::{Incident, LEAD, Situation};
+use super::incident::{AFTERSHOCK, Incident, LEAD, Situation};
 use super::link::{Pulse, Run};
 use super::node::{AT_ONCE, Absence, Node};
 use super::symptom::{Blame, Harm, Symptom};
@@ -27,6 +27,8 @@ pub struct System {
     pub incident: Option<Incident>,
     /// The number of the incident before, and from when to when it was open.
     pub previous: Option<(u64, Time, Time)>,
+    /// The open incidents of systems that have proved to be this one. They end when its own does.
+    pub absorbed: Vec<Report>,
     /// When the cluster last announced a change that its list of nodes did not show, for it has
     /// none or the one before was not seen; and the last change that may have been a node's return.
     pub reshaped: Time,
@@ -52,6 +54,7 @@ impl System {
             advertised: Advertised::default(),
             incident: None,
             previous: None,
+            absorbed: Vec::new(),
             reshaped: Time::MIN,
             regrown: Time::MIN,
             restarted: None,
@@ -62,11 +65,19 @@ impl System {
     }
 
     pub fn absorb(mut self, other: Self) -> Self {
+        match self.incident.as_ref().is_some_and(Incident::is_announced) {
+            true => self.absorbed.extend(other.report()),
+            false => self.incident = other.incident.or(self.incident.take()),
+        }
+        self.absorbed.extend(other.absorbed);
+        self.absorbed.truncate(MOST_NODES);
         self.nodes.extend(other.nodes);
         self.nodes.truncate(MOST_NODES);
-        if !self.incident.as_ref().is_some_and(Incident::is_announced) {
-            self.incident = other.incident.or(self.incident.take());
+        if self.advertised.census() == (0, 0) {
+            self.advertised = other.advertised;
         }
+        (self.reshaped, self.regrown) =
+            (self.reshaped.max(other.reshaped), self.regrown.max(other.regrown));
         self.last_sign = self.last_sign.max(other.last_sign);
         self
     }
@@ -185,7 +196,14 @@ impl System {
 
     /// Drops the signs that have come to nothing.
     pub fn dispel(&mut self, now: Time) {
-        self.nodes.iter_mut().for_each(Node::dispel);
+        let is_clustered = self.is_clustered();
+        for node in &mut self.nodes {
+            node.dispel();
+            // Had it died, its cluster would have shown that by now.
+            if is_clustered && node.away.is_none() && node.new_run.is_none() {
+                node.hangup.take_if(|it| now - it.last > AFTERSHOCK && it.refused.is_none());
+            }
+        }
         if self.incident.is_none() {
             self.advertised.retire(now);
         }

@@ -292,12 +292,10 @@ impl Target {
             if configs.consumer(&self.id).is_none_or(|known| known.changed < Some(pull.sent.at)) {
                 configs.delete_consumer(cx.now, (*self.id).clone(), &cx.resources.counters);
             }
-        } else if let (CONTROL | 404 | 408, Some(pulse)) = (status.code, &cx.server.pulse)
-            && cx.resources.servers.is_troubled()
-        {
+        } else if matches!(status.code, CONTROL | 404 | 408) && cx.resources.servers.is_troubled() {
             let target =
                 symptom::Target::Consumer { stream: stream.name.clone(), name: name.clone() };
-            cx.resources.servers.worked(cx.at(), pulse, Success::Answered(target));
+            cx.succeeded(Success::Answered(target));
         }
     }
 
