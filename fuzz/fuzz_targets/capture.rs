@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use natsleuth::internals::{Input, Privacy, Record, Redaction, Step, read_capture};
+use natsleuth::internals::{Privacy, Record, Redaction, Step, read_capture};
 use natsleuth_fuzz::{scratch_file, script, seed};
 
 /// The recordings are pcap. This makes pcapng of one.
@@ -25,7 +25,6 @@ libfuzzer_sys::fuzz_target!(
         let mut open = HashSet::new();
         let each = |record: Record<'_>| match record.step {
             Step::Open(_) => assert!(open.insert(record.connection)),
-            Step::Input(Input::Aside(_)) => {}
             Step::Input(_) => assert!(open.contains(&record.connection)),
             Step::Finish => assert!(open.remove(&record.connection)),
         };

@@ -38,16 +38,26 @@ use self::nat::Nat;
 use self::segment::Segment;
 pub use self::summary::ReadSummary;
 use self::table::Table;
-use crate::analyzer::Record;
+use crate::analyzer::{Input, Record, Step};
 use crate::memory::Memory;
 
-/// [`read_within`] the default limit.
+/// [`read_within`] the default limit, for callers that expect each record to be of an open connection.
 pub fn read(
     sources: &[PathBuf],
     progress: impl FnMut(Progress),
-    each: impl FnMut(Record<'_>),
+    mut each: impl FnMut(Record<'_>),
 ) -> Result<ReadSummary, Error> {
-    read_within(&Memory::default(), sources, progress, |_| {}, each)
+    read_within(
+        &Memory::default(),
+        sources,
+        progress,
+        |_| {},
+        |record| {
+            if !matches!(record.step, Step::Input(Input::Aside(_))) {
+                each(record);
+            }
+        },
+    )
 }
 
 /// Reads `sources`, where `-` is standard input, and hands `each` their records in time order.

@@ -85,24 +85,30 @@ fn summary_of(file: &NamedTempFile) -> ReadSummary {
 fn story_of(files: &[NamedTempFile]) -> String {
     let mut story = Vec::new();
     let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
-    read(&paths, drop, |record| {
-        story.push(match record.step {
-            Step::Open(opened) if opened.from_start => format!("open {}", opened.client.port()),
-            Step::Open(opened) => format!("join {}", opened.client.port()),
-            Step::Input(Input::Bytes { from, bytes }) => {
-                format!("{from} {}", String::from_utf8_lossy(bytes).trim())
-            }
-            Step::Input(Input::Gap { from, length }) => format!("{from} lost {length:?}"),
-            Step::Input(Input::Closed { by, how }) => format!("{by} {how:?}"),
-            Step::Input(Input::Blocked { reader }) => format!("{reader} blocked"),
-            Step::Input(Input::Unblocked { reader }) => format!("{reader} unblocked"),
-            Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
-                format!("{:?}", dial.attempts[0].failure)
-            }
-            Step::Input(other) => panic!("a capture cannot show {other:?}"),
-            Step::Finish => "finish".to_owned(),
-        });
-    })
+    read_within(
+        &Memory::default(),
+        &paths,
+        drop,
+        |_| {},
+        |record| {
+            story.push(match record.step {
+                Step::Open(opened) if opened.from_start => format!("open {}", opened.client.port()),
+                Step::Open(opened) => format!("join {}", opened.client.port()),
+                Step::Input(Input::Bytes { from, bytes }) => {
+                    format!("{from} {}", String::from_utf8_lossy(bytes).trim())
+                }
+                Step::Input(Input::Gap { from, length }) => format!("{from} lost {length:?}"),
+                Step::Input(Input::Closed { by, how }) => format!("{by} {how:?}"),
+                Step::Input(Input::Blocked { reader }) => format!("{reader} blocked"),
+                Step::Input(Input::Unblocked { reader }) => format!("{reader} unblocked"),
+                Step::Input(Input::Aside(Aside::FailedDial(dial))) => {
+                    format!("{:?}", dial.attempts[0].failure)
+                }
+                Step::Input(other) => panic!("a capture cannot show {other:?}"),
+                Step::Finish => "finish".to_owned(),
+            });
+        },
+    )
     .unwrap();
     story.join(", ")
 }
