@@ -132,6 +132,8 @@ impl Collector {
             }
             fault.diagnosis.count = count;
         }
-        faults.into_iter().map(|(_, fault)| fault).collect()
+        let mut faults = Vec::from_iter(faults.into_iter().map(|(_, fault)| fault));
+        faults.sort_by_key(|fault| fault.diagnosis.time);
+        faults
     }
 }

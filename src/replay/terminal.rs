@@ -89,7 +89,7 @@ fn conclusion(report: &Report) -> String {
         (Outcome::NotFixed, "not fixed"),
         (Outcome::NotTried, "not tried"),
         (Outcome::NoSafeAction, "without a safe action"),
-        (Outcome::NeedsClientChange, "to be fixed in the client"),
+        (Outcome::NeedsClientChange, "to be changed in a client or by hand"),
     ];
     let counts = outcomes.map(|(outcome, words)| (report.count(outcome), words));
     let counts = counts.iter().filter(|(count, _)| *count > 0);

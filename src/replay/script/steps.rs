@@ -52,13 +52,6 @@ pub enum Event {
 }
 
 impl Step {
-    /// Whether a subscriber gets here the request that was sent there.
-    pub fn passes_on(&self, sent: &Self) -> bool {
-        self.received().zip(sent.published()).is_some_and(|(got, request)| {
-            got.reply.is_some() && (&got.subject, &got.reply) == (&request.subject, &request.reply)
-        })
-    }
-
     pub fn published(&self) -> Option<&Message> {
         match &self.event {
             Event::Sent(Op::Pub(message)) => Some(message),

@@ -172,9 +172,7 @@ impl Player<'_> {
                     self.run.clock.hold_until(self.plan.script.steps[*answer].time);
                 }
                 self.astray.remove(&kind);
-                let steps = &self.plan.script.steps;
-                self.unconfirmed
-                    .take_if(|sent| step.cause == Some(*sent) || step.passes_on(&steps[*sent]));
+                self.unconfirmed.take_if(|sent| step.cause == Some(*sent));
             }
             None => {
                 self.run.clock.waited_in_vain(step.time);
