@@ -40,7 +40,8 @@ pub struct Object {
     pub account: AccountId,
     pub stream: Option<String>,
     pub consumer: Option<String>,
-    /// Only where there is no stream.
+    /// Only where there is no stream. A subscription's goes first, since the subject beside it is
+    /// just an example.
     pub subject: Option<String>,
 }
 
@@ -113,7 +114,10 @@ impl Collector {
                 account: connection.and_then(|it| accounts.get(&it)).copied().unwrap_or_default(),
                 stream: stream.map(Into::into),
                 consumer: fact("consumer").map(|name| aliases.recorded_name(name).into()),
-                subject: fact("subject").filter(|_| stream.is_none()).map(Into::into),
+                subject: fact("subscription")
+                    .or(fact("subject"))
+                    .filter(|_| stream.is_none())
+                    .map(Into::into),
             };
             let action = finding.actions.iter().find(|it| it.safety == Safety::Safe).cloned();
             let key = (diagnosis.rule, finding.cause.clone(), object.clone());
