@@ -17,6 +17,9 @@ const MEASURED: [&str; 5] =
 /// Reporting goes on after the traffic, and must not slow the next run down.
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// With fewer operations, a collector's time is mostly that of its start.
+const FEWEST_TIMED: f64 = 100_000.0;
+
 pub fn print(rounds: u16, length: Duration) {
     println!(
         "\n| Workload | Without | With `--report-to`, as a ratio | Proxy CPU, as a ratio \
@@ -51,14 +54,17 @@ fn print_row(workload: &Workload, rounds: u16, length: Duration) {
     let forwarded = operations(&summary);
     let stored = bus.monitor("jsz").unwrap()["bytes"].as_f64().unwrap();
     let (collected, took) = collect(&bus);
+    let speed = match collected < FEWEST_TIMED {
+        true => "too few to time".into(),
+        false => format!("{:.0} operations/s", collected / took.as_secs_f64()),
+    };
     println!(
-        "| {} | {plain:.0} {} | {ratio:.2} | {:.2} | {:.0}% | {:.1} | {:.0} operations/s |",
+        "| {} | {plain:.0} {} | {ratio:.2} | {:.2} | {:.0}% | {:.1} | {speed} |",
         workload.name,
         workload.measures()[0],
         cpu[1] / cpu[0],
         100.0 * (collected / forwarded).min(1.0),
         stored / collected,
-        collected / took.as_secs_f64(),
     );
 }
 

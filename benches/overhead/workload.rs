@@ -85,6 +85,13 @@ impl Workload {
     }
 }
 
+/// Bodies differ, as real ones do. Equal ones would have equal hashes, which compress to nothing.
+fn body<const SIZE: usize>(number: u64) -> [u8; SIZE] {
+    let mut body = [b'x'; SIZE];
+    body[..size_of::<u64>()].copy_from_slice(&number.to_le_bytes());
+    body
+}
+
 /// Gives each request a reply subject of its own, as client libraries do.
 fn request(client: &mut Client, subject: &str, number: u64, payload: &[u8]) {
     let mut reply = [0; 64];
@@ -107,7 +114,7 @@ fn round_trips(path: &Path, length: Duration) -> Sample {
     let mut micros = Vec::new();
     let watch = Stopwatch::start(path, length);
     while micros.is_empty() || watch.running() {
-        request(&mut requester, &subject, micros.len() as u64, &[b'x'; SMALL]);
+        request(&mut requester, &subject, micros.len() as u64, &body::<SMALL>(micros.len() as u64));
         let sent = Instant::now();
         requester.send();
         responder
@@ -126,7 +133,7 @@ fn core(path: &Path, length: Duration, size: usize, window: u64) -> Sample {
     let (mut subscriber, subject) = subscriber(path);
     let mut publisher = path.connect();
     let (mut burst, burst_size) = (Outbox::default(), window / 8);
-    (0..burst_size).for_each(|_| burst.publish(&subject, "", &vec![b'x'; size]));
+    (0..burst_size).for_each(|number| burst.publish(&subject, "", &body::<LARGE>(number)[..size]));
 
     let (mut sent, mut received) = (0, 0);
     let watch = Stopwatch::start(path, length);
@@ -169,7 +176,7 @@ fn store(client: &mut Client, more: impl Fn(u64) -> bool) -> u64 {
     loop {
         if more(sent) {
             (sent..acked + WINDOW)
-                .for_each(|number| request(client, SUBJECT, number, &[b'x'; SMALL]));
+                .for_each(|number| request(client, SUBJECT, number, &body::<SMALL>(number)));
             sent = acked + WINDOW;
         }
         if acked == sent {

@@ -27,9 +27,11 @@ impl Preamble {
     pub fn update(&mut self, event: &Event) {
         let What::Data { role, .. } = &event.what else { return };
         match role {
-            Role::Handshake
-                if self.handshake.len() < MAX_HANDSHAKE && event.weight() < MAX_WEIGHT / 4 =>
-            {
+            Role::Handshake if event.weight() < MAX_WEIGHT / 4 => {
+                // Of further INFOs the latest counts, which may announce lame-duck mode.
+                if self.handshake.len() == MAX_HANDSHAKE {
+                    self.weight -= weight_of(&self.handshake.pop());
+                }
                 self.weight += event.weight();
                 self.handshake.push(event.clone());
             }

@@ -93,7 +93,7 @@ impl ReportFile {
             losses: Losses::default(),
             collection: None,
         });
-        let notices = notices(Some(captured));
+        let notices = notices(captured);
         let report =
             web::report(&Source { origin, listen: None, history, snapshot, notices, analyzer })?;
         file.write(&report)?;
@@ -103,9 +103,8 @@ impl ReportFile {
 }
 
 /// The page lists the same blind spots as the closing summary.
-fn notices(captured: Option<&ReadSummary>) -> Notices {
-    let of_the_input = captured.map(ReadSummary::notices).unwrap_or_default();
-    let named_tls = captured.map_or(0, |captured| captured.tls.troubled());
+fn notices(captured: &ReadSummary) -> Notices {
+    let (of_the_input, named_tls) = (captured.notices(), captured.tls.troubled());
     Box::new(move |totals| {
         of_the_input.iter().cloned().chain(blind_spots(totals, named_tls)).collect()
     })

@@ -143,3 +143,37 @@ async fn a_bus_that_cannot_serve_is_named_and_traffic_goes_on() {
     proxy.expect_log("cannot find or create the stream NATSLEUTH_RECORDS").await;
     assert!(proxy.stop().assert_success().stderr.contains("was not reported"));
 }
+
+#[tokio::test]
+async fn a_handshake_that_fails_at_a_proxy_reaches_the_collector() {
+    let server = Server::start();
+    let collector = Collector::start(&server.url(), &PATIENT);
+    let proxy = Proxy::builder(format!("tls://{}", server.addr())).reporting(&server, "pod");
+    let _client = tokio::net::TcpStream::connect(proxy.addr()).await.unwrap();
+    let own = proxy.expect_where("tls-failed", |it| it.rule() == "tls-failed").await;
+    assert_eq!(collector.expect(|it| it.rule() == "tls-failed")["cause"], own["cause"]);
+}
+
+#[tokio::test]
+async fn the_permissions_in_the_manual_are_enough() {
+    let manual = project_text("docs/collect.md");
+    let allowed = |who: &str| {
+        let rows = manual.lines().filter(|it| it.starts_with("| Both |") || it.starts_with(who));
+        json!(Vec::from_iter(rows.flat_map(|row| row.split('`').skip(1).step_by(2))))
+    };
+    let users = [("proxy", "| A proxy |"), ("collector", "| A collector |")].map(|(user, row)| {
+        json!({"user": user, "password": "pw", "permissions": {"publish": allowed(row), "subscribe": "_INBOX.>"}})
+    });
+    let bus =
+        Server::builder().config(format!("authorization {{users: {}}}", json!(users))).start();
+    let url = |user| format!("nats://{user}:pw@{}", bus.addr());
+    let (server, collector) = (Server::start(), Collector::start(&url("collector"), &PATIENT));
+    let proxy = Proxy::builder(server.addr()).flag("--report-to", url("proxy")).start();
+    proxy.expect_log("report: reporting to").await;
+    misstep(&mut proxy.raw("checkout").await, "ORDERS").await;
+    collector.expect(|it| it.rule() == "rollup-rejected");
+    assert!(!bus.log().contains("Violation"), "{}", bus.log());
+
+    let swapped = Proxy::builder(server.addr()).flag("--report-to", url("collector")).start();
+    swapped.expect_log("Permissions Violation for Publish").await;
+}

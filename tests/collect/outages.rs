@@ -208,3 +208,31 @@ async fn a_new_collector_learns_of_connections_that_are_older_than_the_stream() 
     load.finish().await;
     assert_eq!(only_missteps(&collector.stop()), ["OLD"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_restarts_is_one_incident_for_all_proxies() {
+    let (mut server, bus) = (Server::start(), Server::start());
+    let collector = Collector::start(&bus.url(), &PATIENT);
+    let pods = pods::<2>(&server, &bus);
+    // A client that comes back with the same inbox has reconnected, and was not started anew.
+    let connect = async |pod: usize| {
+        let mut client = pods[pod].raw(["shop", "worker"][pod]).await;
+        client.subscribe(&format!("_INBOX.Xk3PqL8vR2mN5tW9yB4cD{pod}.*")).await;
+        client.flush().await;
+        client
+    };
+    let mut clients = [connect(0).await, connect(1).await];
+    server.restart();
+    for client in &mut clients {
+        while client.line().await.is_some() {}
+    }
+    drop(clients);
+    let _back = [connect(0).await, connect(1).await];
+
+    let incident = collector.expect(|it| it.rule() == "server-incident")["incident"].clone();
+    let outcome = collector.stop();
+    assert!(
+        outcome.of_rule("server-incident").iter().all(|it| it["incident"] == incident),
+        "{outcome}"
+    );
+}

@@ -26,6 +26,9 @@ use crate::report::web::{History, Source};
 use crate::report::{Format, Reporter, Tally};
 use crate::time::Time;
 
+const PART_OF_THE_VIEW: &str =
+    "faults between clients of different proxies show only at the collector";
+
 #[derive(clap::Args)]
 pub struct OutputFlags {
     #[command(flatten)]
@@ -201,10 +204,12 @@ impl Outputs {
         }
         analyzer.finish(ended);
         let (stats, tally) = (backlog.added_to(analyzer.stats()), reporter.finish());
+        let mut unseen = origin.notices();
+        unseen.extend(mirrors.reporting.as_ref().map(|_| PART_OF_THE_VIEW.into()));
         mirrors.finish();
         console.flush();
         let unconfigured = analyzer.unconfigured();
-        closing::summarise(None, &origin.notices(), &stats, &unconfigured, &tally, console);
+        closing::summarise(None, &unseen, &stats, &unconfigured, &tally, console);
         summary.write(&stats, &tally)?;
         Ok((stats.totals, tally))
     }

@@ -47,7 +47,7 @@ struct Proxy {
     queue: Queue,
     vantage: Vantage,
     key_id: u32,
-    /// By [`BusClock::listened`].
+    /// When its latest block came, by [`BusClock::listened`].
     heard: Duration,
     state: State,
 }
@@ -200,13 +200,14 @@ impl Merge {
 impl Proxy {
     fn add(&mut self, batch: Batch, stored: Time, listened: Duration) {
         (self.key_id, self.vantage.host) = (batch.key_id, batch.host.parse().ok());
-        self.heard = listened;
+
         let Some(offset) = self.offset.measure(&batch, stored) else { return };
         for block in batch.blocks {
             let is_last = block.is_last;
-            if !self.queue.add(block, offset) {
+            if !self.queue.add(block, offset, stored) {
                 continue;
             }
+            self.heard = listened;
             if std::mem::replace(&mut self.state, State::Reporting) == State::Silent {
                 info!("collect: {} is reporting again", safe(&self.vantage.instance));
             }

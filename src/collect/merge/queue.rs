@@ -59,7 +59,7 @@ impl Queue {
     }
 
     /// False if the block was here before, as it is after a publish whose ack was lost.
-    pub fn add(&mut self, block: Block, offset: i64) -> bool {
+    pub fn add(&mut self, block: Block, offset: i64, stored: Time) -> bool {
         if block.number < self.next_number {
             return false;
         }
@@ -70,8 +70,10 @@ impl Queue {
         } else if Duration::from_nanos(step) > CLOCK_STEP {
             self.mark(Item::Silence);
         }
-        let [since, until] =
-            [block.since, block.until].map(|it| Time::from_unix_nanos(it).shifted(offset));
+        // A time in the future would hold up all that follows it.
+        let on_the_bus =
+            |time| Time::from_unix_nanos(time).shifted(offset).min(stored + CLOCK_STEP);
+        let [since, until] = [block.since, block.until].map(on_the_bus);
         self.horizon = until;
         self.weight += block.weight();
         self.entries.push_back(Entry::Block { block, since });
@@ -123,7 +125,7 @@ impl Queue {
             return Some((*time, Item::Loss));
         };
         *time = record.time(*time);
-        Some((*time, Item::Record(record)))
+        Some((self.horizon.min(*time), Item::Record(record)))
     }
 
     fn next_entry(&mut self) -> Option<(Time, Item)> {

@@ -34,7 +34,8 @@ struct Darkness {
 
 struct Connection {
     id: ConnectionId,
-    /// When it may have subscribed unseen. Its next preamble makes up for that.
+    /// When it may have subscribed, or been told of lame-duck mode, unseen. It stays dark until its
+    /// next preamble has made up for that.
     missed: Option<RangeInclusive<Time>>,
 }
 
@@ -139,6 +140,7 @@ impl Vantage {
                 feed.gap(time, *id);
                 feed.recall(*id, missed);
             }
+            feed.input(time, *id, Input::CameBack);
         } else if let Some(opened) = self.admit(time, opening, feed) {
             feed.join(time, (opening.time(time), opened), &self.instance, earlier);
         }
@@ -162,7 +164,7 @@ impl Vantage {
         }
         self.dark = Some(Darkness { since, has_lost_records });
         feed.counts.gaps += 1;
-        for id in self.ids() {
+        for &mut Connection { id, .. } in self.in_order() {
             // The end of a stall could be among what is lost.
             feed.input(since, id, Input::Unblocked { reader: Side::Client });
             feed.input(since, id, Input::WentDark { since });
@@ -171,15 +173,13 @@ impl Vantage {
 
     fn come_back(&mut self, time: Time, feed: &mut Feed) {
         let Some(Darkness { since, has_lost_records }) = self.dark.take() else { return };
-        for id in self.ids() {
+        for Connection { id, missed } in self.in_order() {
             if has_lost_records {
-                feed.gap(time, id);
+                feed.gap(time, *id);
+                *missed = Some(missed.as_ref().map_or(since, |it| *it.start())..=time);
+            } else if missed.is_none() {
+                feed.input(time, *id, Input::CameBack);
             }
-            feed.input(time, id, Input::CameBack);
-        }
-        for Connection { missed, .. } in self.connections.values_mut().filter(|_| has_lost_records)
-        {
-            *missed = Some(missed.as_ref().map_or(since, |it| *it.start())..=time);
         }
     }
 
@@ -201,10 +201,10 @@ impl Vantage {
         gone.into_iter().for_each(|number| self.finish(number, time, feed));
     }
 
-    /// In order, so that the same stream always gives the same diagnoses.
-    fn ids(&self) -> Vec<ConnectionId> {
-        let mut ids = Vec::from_iter(self.connections.values().map(|it| it.id));
-        ids.sort_unstable();
-        ids
+    /// So that the same stream always gives the same diagnoses.
+    fn in_order(&mut self) -> Vec<&mut Connection> {
+        let mut connections = Vec::from_iter(self.connections.values_mut());
+        connections.sort_unstable_by_key(|it| it.id);
+        connections
     }
 }

@@ -48,7 +48,8 @@ pub struct Proxy {
 impl Traffic {
     /// `None` for a recording that no proxy could have made, since it lacks something.
     pub fn recorded(file: PathBuf) -> Option<Self> {
-        let name = file.file_name()?.to_str()?.split_once(".pcap")?.0.to_owned();
+        let name =
+            file.file_name()?.to_str()?.trim_end_matches(".gz").strip_suffix(".pcap")?.to_owned();
         let (mut records, mut is_whole) = (buffer(), true);
         let summary = capture::read(&[file], drop, |record| {
             is_whole &= match record.step {
@@ -121,6 +122,9 @@ impl Proxy {
                 encoder.repeat_preambles_soon();
             }
             if !backlog.is_empty() && !self.cut_off.contains(&now) {
+                if self.cut_off.contains(&(now - ROUND)) {
+                    encoder.repeat_preambles_soon();
+                }
                 publish(now, std::mem::take(&mut backlog));
             }
         }

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use self::fleet::{Collection, MAX_DELAY, Proxy, Stream, Traffic};
+use super::format::Batch;
 use super::share::Share;
 use crate::analyzer::simulation::Diagnoses;
 use crate::analyzer::{Confidence, Diagnosis, Severity};
@@ -34,7 +35,8 @@ fn fixtures() -> PathBuf {
 }
 
 static RECORDINGS: LazyLock<Vec<(Traffic, Diagnoses)>> = LazyLock::new(|| {
-    let files = BTreeSet::from_iter(fs::read_dir(fixtures()).unwrap().map(|it| it.unwrap().path()));
+    let folders = [fixtures(), fixtures().join("incidents")].map(|it| fs::read_dir(it).unwrap());
+    let files = BTreeSet::from_iter(folders.into_iter().flatten().map(|it| it.unwrap().path()));
     let all = files.into_iter().filter_map(Traffic::recorded).map(|it| (it.analysed(), it));
     let is_maskable = |said: &Diagnoses| said.0.iter().all(|it| !NEED_RAW_BYTES.contains(&it.rule));
     let all = Vec::from_iter(all.filter(|it| is_maskable(&it.0)).map(|(said, it)| (it, said)));
@@ -156,6 +158,15 @@ fn a_stream_that_has_lost_its_beginning_leads_to_nothing_false() {
         stream.retain(|(stored, _)| *stored > time);
         stream
     });
+}
+
+#[test]
+fn a_proxy_that_sends_batches_without_blocks_is_not_waited_for() {
+    let (traffic, _) = recording("healthy-idle-pulls");
+    let mut stream = traffic.reported(&<[Proxy; 2]>::default());
+    let empty = Batch { run: 99, ..Batch::default() }.write();
+    stream.extend((1..20).map(|halves| (traffic.span.end + halves * SECOND / 2, empty.clone())));
+    assert_eq!(collect(&stream).counts.gaps, 1);
 }
 
 #[test]

@@ -25,7 +25,9 @@ impl Advertised {
     pub fn update(&mut self, now: Time, before: Option<&[String]>, listed: &[String]) -> bool {
         let listed = &listed[..listed.len().min(MOST_URLS)];
         let before = before.map(|urls| &urls[..urls.len().min(MOST_URLS)]);
-        if listed.is_empty() {
+        // A collector may hear of an INFO long after it has heard of later ones.
+        let is_outdated = self.0.iter().any(|known| known.changed - now > STALE_FOR);
+        if listed.is_empty() || is_outdated {
             return false;
         }
         // WebSocket clients are told of other ports.
