@@ -31,7 +31,7 @@ const LAYERS: &[(&str, Layers)] = &[
         &[
             &["script"],
             &["setup"],
-            &["stage"],
+            &["playback"],
             &["findings"],
             &["report", "trial"],
             &["minimize", "proof", "reproduction", "terminal"],

@@ -22,7 +22,8 @@ use crate::analyzer::{Analyzer, Aside, Input, Replay, Settings, Step};
 use crate::capture::Redaction;
 use crate::memory::Memory;
 use crate::replay::{
-    self, Aliases, Bench, Collector, Fault, Limits, Minimized, Plan, Question, Transcriber, Venue,
+    self, Aliases, Collector, Destination, Fault, Harness, Limits, Minimized, Plan, Question,
+    Transcriber,
 };
 use crate::report::{Format, Ignore, json_line};
 use crate::time::spoken;
@@ -89,7 +90,8 @@ pub struct Args {
 #[command(next_help_heading = "Minimizing")]
 struct Minimizing {
     /// Write the least traffic that still shows the worst finding, as a masked pcapng file
-    #[arg(long, value_name = "OUT")]
+    // It would hold that server's INFO and login.
+    #[arg(long, value_name = "OUT", conflicts_with = "server")]
     minimize: Option<PathBuf>,
 
     /// Stop the search after this long, and write the smallest so far
@@ -129,17 +131,17 @@ impl Minimizing {
 }
 
 pub fn execute(args: &Args, console: &Console) -> Result<ExitCode> {
-    let venue = match &args.server {
-        Some(url) => Venue::at(url, args.allow_streams)?,
+    let destination = match &args.server {
+        Some(url) => Destination::at(url, args.allow_streams)?,
         None => {
             let program = env::var_os("NATS_SERVER").filter(|it| !it.is_empty());
-            Venue::scratch(program.map_or_else(|| "nats-server".into(), PathBuf::from))?
+            Destination::scratch(program.map_or_else(|| "nats-server".into(), PathBuf::from))?
         }
     };
     let settings = args.view.load()?;
     let output = args.minimizing.open(&args.files, &settings.memory)?;
-    let (bench, faults) = prepare(args, settings, venue, console)?;
-    let length = bench.plan.script.end - bench.plan.script.start();
+    let (harness, faults) = prepare(args, settings, destination, console)?;
+    let length = harness.plan.script.end - harness.plan.script.start();
     if length > A_WHILE {
         console.say(format_args!(
             "a replay keeps the capture's pace, so each takes up to {}",
@@ -148,11 +150,11 @@ pub fn execute(args: &Args, console: &Console) -> Result<ExitCode> {
     }
     // On one thread, an operation wakes no other on its way, which keeps the timing closer.
     Builder::new_current_thread().enable_all().build()?.block_on(async {
-        interrupt_on_signals(&bench.interrupt)?;
+        interrupt_on_signals(&harness.interrupt)?;
         let progress = &console.progress;
-        let outcome = investigate(args, &bench, &faults, output, console).await;
+        let outcome = investigate(args, &harness, &faults, output, console).await;
         progress.finish_and_clear();
-        if bench.interrupt.is_cancelled() { Ok(INTERRUPTED.into()) } else { outcome }
+        if harness.interrupt.is_cancelled() { Ok(INTERRUPTED.into()) } else { outcome }
     })
 }
 
@@ -160,9 +162,9 @@ pub fn execute(args: &Args, console: &Console) -> Result<ExitCode> {
 fn prepare(
     args: &Args,
     settings: Settings,
-    venue: Venue,
+    destination: Destination,
     console: &Console,
-) -> Result<(Bench, Vec<Fault>)> {
+) -> Result<(Harness, Vec<Fault>)> {
     let (mut known, premises, memory) =
         (settings.given.without_accounts(), settings.premises, settings.memory.clone());
     let share = args.view.memory.limit() / SCRIPT_SHARE;
@@ -195,12 +197,12 @@ fn prepare(
     );
     let limits = Limits { longest_pause: args.max_pause, memory: 2 * share };
     let interrupt = CancellationToken::new();
-    Ok((Bench { plan, venue, limits, known, premises, memory, interrupt }, faults))
+    Ok((Harness { plan, destination, limits, known, premises, memory, interrupt }, faults))
 }
 
 async fn investigate(
     args: &Args,
-    bench: &Bench,
+    harness: &Harness,
     faults: &[Fault],
     output: Option<(&Path, Redaction)>,
     console: &Console,
@@ -213,7 +215,7 @@ async fn investigate(
     let progress = &console.progress;
     show(progress, "{msg} {bar:30} {percent}%, {elapsed}");
     let question = Question { faults, chosen: &chosen, applies_fixes: args.apply_fixes };
-    let (mut report, whole) = replay::inquire(bench, question, progress).await?;
+    let (mut report, whole) = replay::inquire(harness, question, progress).await?;
 
     let mut is_success = report.is_success();
     let reproduced = chosen.iter().filter(|fault| whole.shows(fault));
@@ -222,13 +224,14 @@ async fn investigate(
             progress.set_message("minimizing");
             show(progress, "{spinner} {msg}, {elapsed}");
             let least =
-                replay::minimize(bench, fault, whole, args.minimizing.time_limit, progress).await?;
+                replay::minimize(harness, fault, whole, args.minimizing.time_limit, progress)
+                    .await?;
             least.traffic.records(|record| file.feed(record));
             file.finish(least.traffic.end).context("cannot write the minimized capture")?;
             report.minimized = Some(Minimized {
                 file: path.display().to_string(),
                 finding: fault.id(),
-                operations_before: bench.plan.script.operations(),
+                operations_before: harness.plan.script.operations(),
                 operations: least.traffic.operations(),
                 complete: least.is_complete,
             });
@@ -258,7 +261,9 @@ fn show(bar: &ProgressBar, template: &str) {
 
 /// Their default action would leave the scratch server running.
 fn interrupt_on_signals(interrupt: &CancellationToken) -> Result<()> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()]
+    {
         let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
         tokio::spawn(async move {
             signals.recv().await;

@@ -15,13 +15,12 @@ use tokio::time::{sleep, timeout};
 
 use crate::lookup::Target;
 use crate::report::text::safe;
-use crate::wire::greeting::OWN_NAME;
+use crate::wire::greeting::{OWN_NAME, STATE_STREAM};
 use crate::wire::secret;
 
 pub const RECORDS_STREAM: &str = "NATSLEUTH_RECORDS";
 pub const RECORDS_SUBJECT: &str = "natsleuth.records";
-/// It keeps the latest message of each subject: the key, and each collector's position.
-const STATE_STREAM: &str = "NATSLEUTH_STATE";
+/// Its stream keeps the latest message of each subject: the key, and each collector's position.
 pub const STATE_PREFIX: &str = "natsleuth.state";
 const RECORDS_AGE: Duration = Duration::from_mins(15);
 const RECORDS_SIZE: i64 = 512 << 20;

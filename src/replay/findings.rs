@@ -5,8 +5,8 @@ use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::playback::Aliases;
 use super::setup::{AccountId, Plan};
-use super::stage::Aliases;
 use crate::analyzer::{Diagnosis, Severity, Sink};
 use crate::rules::action::{Action, Safety};
 

@@ -6,12 +6,12 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::findings::Fault;
+use super::playback::Variation;
 use super::proof;
 use super::report::{FixVerdict, Outcome, Report, Verdict, shown};
 use super::reproduction::why_not;
 use super::script::Protocol;
-use super::stage::Variation;
-use super::trial::{Bench, Trial};
+use super::trial::{Harness, Trial};
 use crate::prose::counted;
 use crate::time::spoken;
 
@@ -28,14 +28,14 @@ pub struct Question<'a> {
 
 /// Also returns the run without fixes.
 pub async fn inquire(
-    bench: &Bench,
+    harness: &Harness,
     question: Question<'_>,
     progress: &ProgressBar,
 ) -> Result<(Report, Trial)> {
     let Question { faults, chosen, applies_fixes } = question;
-    let plan = &bench.plan;
+    let plan = &harness.plan;
     progress.set_message("replaying");
-    let before = bench.run(&Variation::default(), &bench.interrupt, progress).await?;
+    let before = harness.run(&Variation::default(), &harness.interrupt, progress).await?;
 
     let fixes =
         proof::fixes_for(chosen.iter().copied().filter(|it| applies_fixes && before.shows(it)));
@@ -43,13 +43,13 @@ pub async fn inquire(
     if !fixes.is_empty() {
         progress.set_message("replaying with fixes");
         let variation = Variation { fixes, ..Variation::default() };
-        after = Some(bench.run(&variation, &bench.interrupt, progress).await?);
+        after = Some(harness.run(&variation, &harness.interrupt, progress).await?);
     }
 
     let recorded_version = plan.server.info.as_ref().and_then(|info| info.version.clone());
-    let mut report = Report::new(recorded_version, before.take.server_version.clone());
+    let mut report = Report::new(recorded_version, before.played.server_version.clone());
     report.assumptions = plan.assumptions.iter().map(shown).collect();
-    report.warnings = warnings(bench, &report, &before).into_iter().map(shown).collect();
+    report.warnings = warnings(harness, &report, &before).into_iter().map(shown).collect();
     report.new_findings = before.problems_beyond(faults).map(Into::into).collect();
     report.findings = Vec::from_iter(chosen.iter().map(|fault| {
         let reproduced = before.shows(fault);
@@ -74,8 +74,8 @@ pub async fn inquire(
     Ok((report, before))
 }
 
-fn warnings(bench: &Bench, report: &Report, trial: &Trial) -> Vec<String> {
-    let (script, take) = (&bench.plan.script, &trial.take);
+fn warnings(harness: &Harness, report: &Report, trial: &Trial) -> Vec<String> {
+    let (script, played) = (&harness.plan.script, &trial.played);
     let mut warnings = Vec::new();
     if let (Some(recorded), Some(live)) = (&report.recorded_version, &report.server_version)
         && recorded != live
@@ -85,15 +85,18 @@ fn warnings(bench: &Bench, report: &Report, trial: &Trial) -> Vec<String> {
              behave differently; NATS_SERVER names another"
         ));
     }
-    warnings
-        .extend(take.failures.iter().map(|failure| format!("the set-up is incomplete: {failure}")));
-    if !bench.venue.is_scratch() && bench.plan.server.accounts.len() > 1 {
-        let accounts = bench.plan.server.accounts.len();
+    warnings.extend(
+        played.failures.iter().map(|failure| format!("the set-up is incomplete: {failure}")),
+    );
+    if !harness.destination.is_scratch() && harness.plan.server.accounts.len() > 1 {
+        let accounts = harness.plan.server.accounts.len();
         warnings.push(format!("the capture's {accounts} accounts are all one on --server"));
     }
     let is_unplayed = |protocol, from_start| {
         protocol == Protocol::Mqtt
-            && !(from_start && bench.venue.is_scratch() && bench.plan.server.has_jetstream())
+            && !(from_start
+                && harness.destination.is_scratch()
+                && harness.plan.server.has_jetstream())
     };
     let connections = script.connections.iter();
     if let count @ 1.. =
@@ -102,12 +105,12 @@ fn warnings(bench: &Bench, report: &Report, trial: &Trial) -> Vec<String> {
         let count = counted(count as u64, "MQTT connection");
         warnings.push(format!("left out {count}: MQTT needs a scratch server, and its CONNECT"));
     }
-    let longest = bench.limits.longest_pause;
+    let longest = harness.limits.longest_pause;
     if script.steps.windows(2).any(|pair| pair[1].time - pair[0].time > longest) {
         warnings.push(format!("pauses were cut to {}, which --max-pause sets", spoken(longest)));
     }
-    if take.lag > NOTABLE_LAG.max((script.end - script.start()) / 10) {
-        warnings.push(format!("the replay fell {} behind the capture's pace", spoken(take.lag)));
+    if played.lag > NOTABLE_LAG.max((script.end - script.start()) / 10) {
+        warnings.push(format!("the replay fell {} behind the capture's pace", spoken(played.lag)));
     }
     warnings
 }

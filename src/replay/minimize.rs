@@ -9,10 +9,10 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::findings::Fault;
+use super::playback::{Item, Variation};
 use super::script::{Event, Op, Script};
 use super::setup::Task;
-use super::stage::{Item, Variation};
-use super::trial::{Bench, Trial};
+use super::trial::{Harness, Trial};
 use crate::prose::counted;
 use crate::wire::jetstream::header;
 
@@ -31,7 +31,7 @@ pub struct Minimum {
 type Unit = Vec<Item>;
 
 struct Search<'a> {
-    bench: &'a Bench,
+    harness: &'a Harness,
     fault: &'a Fault,
     /// What a smaller run may show besides.
     tolerated: &'a [Fault],
@@ -43,16 +43,16 @@ struct Search<'a> {
 
 /// `whole` is a run of everything, which shows `fault`.
 pub async fn minimize(
-    bench: &Bench,
+    harness: &Harness,
     fault: &Fault,
     whole: Trial,
     limit: Duration,
     progress: &ProgressBar,
 ) -> Result<Minimum> {
-    let stop = bench.interrupt.child_token();
+    let stop = harness.interrupt.child_token();
     let (variation, tolerated) = (Variation::default(), &whole.faults);
     let mut search =
-        Search { bench, fault, tolerated, variation, best: None, stop: stop.clone(), progress };
+        Search { harness, fault, tolerated, variation, best: None, stop: stop.clone(), progress };
     let timer = async {
         tokio::time::sleep(limit).await;
         stop.cancel();
@@ -60,18 +60,18 @@ pub async fn minimize(
     };
     let is_complete = tokio::select! {
         outcome = search.run() => outcome.map(|()| true).or_else(|error| {
-            ensure!(stop.is_cancelled() && !bench.interrupt.is_cancelled(), error);
+            ensure!(stop.is_cancelled() && !harness.interrupt.is_cancelled(), error);
             Ok(false)
         })?,
         never = timer => never,
     };
     let best = search.best;
-    Ok(Minimum { traffic: best.unwrap_or(whole).take.transcript, is_complete })
+    Ok(Minimum { traffic: best.unwrap_or(whole).played.transcript, is_complete })
 }
 
 impl Search<'_> {
     async fn run(&mut self) -> Result<()> {
-        let script = &self.bench.plan.script;
+        let script = &self.harness.plan.script;
         for until in AFTERMATHS.map(|aftermath| self.fault.diagnosis.time + aftermath) {
             if until < script.end && self.variation.until.is_none() {
                 self.try_each(vec![Variation { until: Some(until), ..Variation::default() }])
@@ -99,7 +99,7 @@ impl Search<'_> {
         let mut batches = BTreeMap::<_, Unit>::new();
         for item in self.operations() {
             let Item::Step(id) = item else { continue };
-            let step = &self.bench.plan.script.steps[id];
+            let step = &self.harness.plan.script.steps[id];
             if let Some(batch) = step.published().and_then(|it| it.header(header::BATCH_ID)) {
                 batches.entry((step.lane, batch)).or_default().push(item);
             }
@@ -107,11 +107,11 @@ impl Search<'_> {
         batches.into_values().collect()
     }
 
-    /// The operations and chores that are still played, but for handshakes and set-up calls.
+    /// The operations and tasks that are still played, but for handshakes and set-up calls.
     fn operations(&self) -> Vec<Item> {
-        let plan = &self.bench.plan;
+        let plan = &self.harness.plan;
         let is_optional = |item: &Item| match *item {
-            Item::Chore(id) => !matches!(plan.chores[id].task, Task::Call(_)),
+            Item::TimedTask(id) => !matches!(plan.tasks[id].task, Task::Call(_)),
             Item::Step(id) => {
                 let is_operation = |op: &Op| !matches!(op, Op::Connect(_) | Op::Ping | Op::Pong);
                 matches!(&plan.script.steps[id].event, Event::Sent(op) if is_operation(op))
@@ -124,8 +124,10 @@ impl Search<'_> {
     /// Tries to do without groups of units, and halves each group that is needed.
     async fn leave_out(&mut self, units: Vec<Unit>) -> Result<()> {
         let mut groups = VecDeque::from(halves(units));
-        let room = self.bench.limits.memory / (SIDE_BY_SIDE * self.bench.plan.script.weight.max(1));
-        let width = if self.bench.venue.is_scratch() { room.clamp(1, SIDE_BY_SIDE) } else { 1 };
+        let room =
+            self.harness.limits.memory / (SIDE_BY_SIDE * self.harness.plan.script.weight.max(1));
+        let width =
+            if self.harness.destination.is_scratch() { room.clamp(1, SIDE_BY_SIDE) } else { 1 };
         while !groups.is_empty() {
             let tried = Vec::from_iter(groups.drain(..width.min(groups.len())));
             let without = |group: &Vec<Unit>| {
@@ -150,7 +152,7 @@ impl Search<'_> {
     async fn try_each(&mut self, variations: Vec<Variation>) -> Result<Vec<bool>> {
         let hidden = ProgressBar::hidden();
         let trials =
-            join_all(variations.iter().map(|it| self.bench.run(it, &self.stop, &hidden))).await;
+            join_all(variations.iter().map(|it| self.harness.run(it, &self.stop, &hidden))).await;
         let mut verdicts = Vec::new();
         for (variation, trial) in variations.into_iter().zip(trials) {
             let trial = trial?;
@@ -169,11 +171,11 @@ impl Search<'_> {
 
     fn adopt(&mut self, mut variation: Variation, trial: Trial) {
         // Waiting again for what did not come would only cost time.
-        let steps = self.bench.plan.script.steps.iter().zip(&trial.take.played).enumerate();
+        let steps = self.harness.plan.script.steps.iter().zip(&trial.played.played).enumerate();
         let missed =
             steps.filter(|(_, (step, played))| step.received().is_some() && played.is_none());
         variation.left_out.extend(missed.map(|(id, _)| Item::Step(id)));
-        let left = counted(trial.take.transcript.operations(), "operation");
+        let left = counted(trial.played.transcript.operations(), "operation");
         self.progress.set_message(format!("minimizing: {left} left"));
         (self.variation, self.best) = (variation, Some(trial));
     }

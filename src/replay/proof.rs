@@ -4,9 +4,9 @@ use ahash::AHashSet;
 use serde_json::Value;
 
 use super::findings::{Fault, Object, is_on_same_object, merge};
+use super::playback::{Fix, FixState, Played};
 use super::script::{Answer, Message, NO_RESPONDERS, Refusal, StepId, text};
 use super::setup::Plan;
-use super::stage::{Fix, FixState, Take};
 use super::trial::Trial;
 use crate::prose::counted;
 use crate::rules::action::Action;
@@ -37,7 +37,7 @@ fn is_for(fix: &Fix, fault: &Fault) -> bool {
 
 /// Compares a run that shows the fault with one that has its fix. The error says what is wrong.
 pub fn check(fault: &Fault, plan: &Plan, before: &Trial, after: &Trial) -> Result<(), String> {
-    match after.take.fixes.iter().find(|fix| is_for(fix, fault)).map(|fix| &fix.state) {
+    match after.played.fixes.iter().find(|fix| is_for(fix, fault)).map(|fix| &fix.state) {
         Some(FixState::Applied) => {}
         Some(FixState::Refused(why)) => return Err(why.clone()),
         _ => return Err("what it would change never existed in the replay".into()),
@@ -59,11 +59,11 @@ pub fn check(fault: &Fault, plan: &Plan, before: &Trial, after: &Trial) -> Resul
     }
     let mut requests = 0..plan.script.steps.len();
     if let Some(failure) =
-        requests.find_map(|id| failure(fault, plan, id, &before.take, &after.take))
+        requests.find_map(|id| failure(fault, plan, id, &before.played, &after.played))
     {
         return Err(failure);
     }
-    match acked(fault, &before.take).saturating_sub(acked(fault, &after.take)) {
+    match acked(fault, &before.played).saturating_sub(acked(fault, &after.played)) {
         0 => Ok(()),
         fewer => {
             Err(format!("{} that had been acked no longer are", counted(fewer as u64, "message")))
@@ -78,11 +78,17 @@ fn copies_from_elsewhere(action: &Action) -> bool {
 }
 
 /// How a request fails with the fix, if the fault had stopped it or if it had succeeded.
-fn failure(fault: &Fault, plan: &Plan, id: StepId, before: &Take, after: &Take) -> Option<String> {
+fn failure(
+    fault: &Fault,
+    plan: &Plan,
+    id: StepId,
+    before: &Played,
+    after: &Played,
+) -> Option<String> {
     let step = &plan.script.steps[id];
     let request = step.published().filter(|it| it.reply.is_some() && it.acked().is_none())?;
-    let answers = |take: &Take| {
-        let answers = take.played[id].into_iter().flat_map(|it| take.transcript.answers(it));
+    let answers = |played: &Played| {
+        let answers = played.played[id].into_iter().flat_map(|it| played.transcript.answers(it));
         Vec::from_iter(answers.map(|(_, answer)| answer))
     };
     let (was, is) = (answers(before), answers(after));
@@ -122,13 +128,13 @@ fn is_quoted_by(refusal: &Refusal, request: &Message, fault: &Fault) -> bool {
 }
 
 /// How many different messages of the fault's consumer were acked.
-fn acked(fault: &Fault, take: &Take) -> usize {
-    let acks = take.transcript.steps.iter().filter_map(|step| {
+fn acked(fault: &Fault, played: &Played) -> usize {
+    let acks = played.transcript.steps.iter().filter_map(|step| {
         let message = step.published()?;
         let (ack, body) = (message.acked()?, AckBody::parse(&message.body));
         let consumer = text(ack.route.consumer());
         let is_own = fault.object.consumer.as_deref()
-            == Some(take.aliases.recorded_name(&consumer))
+            == Some(played.aliases.recorded_name(&consumer))
             && fault.object.stream == Some(text(ack.route.stream()));
         (is_own && matches!(body, AckBody::Ack | AckBody::AckAndPull(_)))
             .then_some(ack.numbers.stream_sequence)

@@ -1,9 +1,9 @@
 //! Why a finding did not come again.
 
 use super::findings::Fault;
+use super::playback::Played;
 use super::script::{Event, Op, Script, Step, StepId};
 use super::setup::Plan;
-use super::stage::Take;
 use super::trial::Trial;
 use crate::analyzer::Side;
 use crate::time::Time;
@@ -38,14 +38,14 @@ pub fn why_not(fault: &Fault, plan: &Plan, trial: &Trial) -> String {
     if let Some(other) = trial.faults.iter().find(|other| other.has_rule_of(fault)) {
         return format!("the replay shows {} instead", other.id());
     }
-    if let Some(failure) = trial.take.failures.first() {
+    if let Some(failure) = trial.played.failures.first() {
         return format!("the set-up failed: {failure}");
     }
     let client = finding.client.as_ref().map(|client| client.connection);
     let script = &plan.script;
     let is_own =
         |step: &Step| client.is_none_or(|it| it == script.connections[step.lane].opened.id);
-    if let Some(at) = hangup(script, &trial.take, is_own) {
+    if let Some(at) = hangup(script, &trial.played, is_own) {
         return format!(
             "at {} the server hung up, and its own faults are not rebuilt",
             at.of_day()
@@ -53,7 +53,7 @@ pub fn why_not(fault: &Fault, plan: &Plan, trial: &Trial) -> String {
     }
     let mut own = script.steps.iter().enumerate().filter(|(_, step)| is_own(step));
     let difference = own.find_map(|(id, step)| {
-        Some(format!("at {} {}", step.time.of_day(), difference(script, id, &trial.take)?))
+        Some(format!("at {} {}", step.time.of_day(), difference(script, id, &trial.played)?))
     });
     let cluster = "the fault may be the cluster's, which is not rebuilt";
     match (difference, plan.server.is_clustered()) {
@@ -69,10 +69,10 @@ pub fn why_not(fault: &Fault, plan: &Plan, trial: &Trial) -> String {
 }
 
 /// How the replay departed from a step of the capture, if it did.
-fn difference(script: &Script, id: StepId, take: &Take) -> Option<String> {
+fn difference(script: &Script, id: StepId, played: &Played) -> Option<String> {
     let step = &script.steps[id];
-    match (&step.event, take.played[id]) {
-        (Event::Sent(Op::Pub(request)), Some(played)) if request.reply.is_some() => {
+    match (&step.event, played.played[id]) {
+        (Event::Sent(Op::Pub(request)), Some(sent)) if request.reply.is_some() => {
             let is_pull = request.is_pull();
             let outcome = |script: &Script, request| match script.refusal(request) {
                 Some(refusal) => (Some(refusal.code), refusal.to_string()),
@@ -81,7 +81,7 @@ fn difference(script: &Script, id: StepId, take: &Take) -> Option<String> {
                 }
                 None => (None, "no answer".into()),
             };
-            let (was, is) = (outcome(script, id), outcome(&take.transcript, played));
+            let (was, is) = (outcome(script, id), outcome(&played.transcript, sent));
             let subject = &request.subject;
             (was.0 != is.0).then(|| format!("{subject} got {}, and in the replay {}", was.1, is.1))
         }
@@ -108,7 +108,7 @@ fn difference(script: &Script, id: StepId, take: &Take) -> Option<String> {
 }
 
 /// When the server hung up on the client, unasked and without a word, if only in the capture.
-fn hangup(script: &Script, take: &Take, is_own: impl Fn(&Step) -> bool) -> Option<Time> {
+fn hangup(script: &Script, played: &Played, is_own: impl Fn(&Step) -> bool) -> Option<Time> {
     let ends =
         |step: &Step| matches!(step.event, Event::Closed { .. } | Event::Received(Op::Err(_)));
     let (id, step) =
@@ -116,8 +116,8 @@ fn hangup(script: &Script, take: &Take, is_own: impl Fn(&Step) -> bool) -> Optio
     let client_left = |it: &Step| {
         it.lane == step.lane && matches!(it.event, Event::Closed { by: Side::Client, .. })
     };
-    let was_unasked = take.played[id]
-        .is_some_and(|played| !take.transcript.steps[..played].iter().any(client_left));
+    let was_unasked = played.played[id]
+        .is_some_and(|close| !played.transcript.steps[..close].iter().any(client_left));
     (matches!(step.event, Event::Closed { by: Side::Server, .. }) && !was_unasked)
         .then_some(step.time)
 }

@@ -7,15 +7,15 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::findings::{Collector, Fault};
+use super::playback::{self, Destination, Limits, Played, Variation};
 use super::setup::Plan;
-use super::stage::{self, Limits, Take, Variation, Venue};
 use crate::analyzer::{Analyzer, Premises, Replay, Settings, SuppliedConfigs};
 use crate::memory::Memory;
 
 /// What all runs of one capture have in common.
-pub struct Bench {
+pub struct Harness {
     pub plan: Plan,
-    pub venue: Venue,
+    pub destination: Destination,
     pub limits: Limits,
     pub known: SuppliedConfigs,
     pub premises: Premises,
@@ -25,11 +25,11 @@ pub struct Bench {
 }
 
 pub struct Trial {
-    pub take: Take,
+    pub played: Played,
     pub faults: Vec<Fault>,
 }
 
-impl Bench {
+impl Harness {
     /// Fails if `stop` is cancelled.
     pub async fn run(
         &self,
@@ -37,28 +37,28 @@ impl Bench {
         stop: &CancellationToken,
         progress: &ProgressBar,
     ) -> Result<Trial> {
-        let booking = self.venue.book(&self.plan).await?;
+        let server = self.destination.server_for(&self.plan).await?;
         let known = self.known.clone();
         let play =
-            stage::play(&self.plan, booking.access(), variation, known, self.limits, progress);
-        let take = stop.run_until_cancelled(play).await;
-        let cleared = booking.clear_up().await;
-        let take = take.ok_or_else(|| anyhow!("interrupted"))??;
+            playback::play(&self.plan, server.access(), variation, known, self.limits, progress);
+        let played = stop.run_until_cancelled(play).await;
+        let cleared = server.clear_up().await;
+        let played = played.ok_or_else(|| anyhow!("interrupted"))??;
         cleared?;
 
         let collector = Arc::new(Collector::default());
-        let (given, premises, memory) = (take.known.clone(), self.premises, self.memory.clone());
+        let (given, premises, memory) = (played.known.clone(), self.premises, self.memory.clone());
         let settings = Settings { given, premises, memory, ..Settings::default() };
         let analyzer = Analyzer::new(settings, collector.clone());
         // Other runs may be playing on this thread, and must keep their timing.
         let analysis = tokio::task::spawn_blocking(move || {
             let mut analysis = Replay::new(analyzer);
-            take.transcript.records(|record| analysis.feed(record));
-            analysis.finish(take.transcript.end);
-            take
+            played.transcript.records(|record| analysis.feed(record));
+            analysis.finish(played.transcript.end);
+            played
         });
-        let take = analysis.await?;
-        Ok(Trial { faults: collector.faults(&self.plan, &take.aliases), take })
+        let played = analysis.await?;
+        Ok(Trial { faults: collector.faults(&self.plan, &played.aliases), played })
     }
 }
 

@@ -7,6 +7,18 @@ use super::{Side, mqtt};
 /// The name of the connections on which proxies report and collectors read.
 pub const OWN_NAME: &str = "natsleuth-records";
 
+/// Where proxies keep the key of their hashes, and the stream that holds it.
+pub const KEY_SUBJECT: &str = "natsleuth.state.key";
+pub const STATE_STREAM: &str = "NATSLEUTH_STATE";
+
+/// Whether a message stores that key, or asks for it.
+pub fn concerns_key(subject: &[u8]) -> bool {
+    subject == KEY_SUBJECT.as_bytes()
+        || subject
+            .strip_suffix(STATE_STREAM.as_bytes())
+            .is_some_and(|it| it.ends_with(b".MSG.GET."))
+}
+
 /// Whether a client's first read opens one of those.
 pub fn is_own(bytes: &[u8]) -> bool {
     let connect =

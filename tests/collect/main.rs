@@ -8,7 +8,9 @@ mod support;
 
 use serde_json::{Value, json};
 
-use self::support::{Collector, Outcome, Proxy, Raw, Server, natsleuth, project_text, wait_until};
+use self::support::{
+    Collector, Outcome, Process, Proxy, Raw, Server, natsleuth, project_text, wait_until,
+};
 
 /// So that a busy machine does not make a proxy look silent.
 const PATIENT: [&str; 2] = ["--max-delay", "50s"];
@@ -62,12 +64,19 @@ async fn diagnoses_the_page_and_the_metrics_name_each_clients_proxy() {
 #[test]
 fn a_command_that_has_ended_is_collected_afterwards() {
     let server = Server::start();
-    let script = r#"exec 3<>"/dev/tcp/127.0.0.1/${NATS_URL##*:}"
+    let script = r#"until [ -e "$0" ]; do sleep 0.05; done
+        exec 3<>"/dev/tcp/127.0.0.1/${NATS_URL##*:}"
         printf 'CONNECT {"name":"script"}\r\nSUB a..b 1\r\n' >&3; grep -q ERR <&3
         printf 'NONSENSE\r\n' >&3; cat <&3 >/dev/null"#;
     let mut run = natsleuth();
     run.args(["run", "--upstream", &server.url(), "--report-to", &server.url()]);
-    Outcome::of(run.args(["--instance", "job", "--", "bash", "-c", script])).assert_success();
+    let folder = tempfile::tempdir().unwrap();
+    let go = folder.path().join("go");
+    let mut run =
+        Process::spawn(run.args(["--instance", "job", "--", "bash", "-c", script]).arg(&go));
+    assert!(run.logs("report: reporting to"), "{run}");
+    std::fs::write(go, "").unwrap();
+    run.wait().assert_success();
 
     let collector = Collector::start(&server.url(), &[]);
     let diagnosis = collector.expect(|it| it.rule() == "server-error");

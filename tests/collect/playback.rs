@@ -12,7 +12,9 @@ use std::thread;
 use natsleuth::internals::{Input, Step, read_capture};
 
 use crate::PATIENT;
-use crate::support::{Collector, Expectation, Outcome, PATIENCE, Proxy, Server, fixture};
+use crate::support::{
+    Collector, Expectation, Outcome, PATIENCE, Proxy, Server, fixture, wait_until,
+};
 
 const RECORDINGS: [&str; 6] = [
     "core-subscriber-answers-stream-publishes",
@@ -68,6 +70,11 @@ fn compare(name: &str) -> bool {
     let sidecars = ["a", "b", "c"].map(|it| Proxy::builder(shared.addr()).reporting(&bus, it));
     let collector = Collector::start(&bus.url(), &PATIENT);
     play(fixture(name), &sidecars, &server);
+    // A process that is stopped waits only so long for the bus, which a busy machine can outlast.
+    let played = jiff::Timestamp::now().as_second().unsigned_abs();
+    let has_caught_up =
+        || (collector.metric("collect_position_timestamp_seconds") > played).then_some(());
+    assert!(wait_until(has_caught_up).is_some(), "{name}: the collector is behind");
 
     let expectation = Expectation::of(&fixture(name));
     let apart =

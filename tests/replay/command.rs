@@ -83,6 +83,31 @@ async fn a_given_server_must_be_empty_and_is_left_so() {
 }
 
 #[tokio::test]
+async fn the_set_up_touches_no_stream_of_a_given_server_and_no_other_domain() {
+    let server = Server::start();
+    let refusal = |name| {
+        let mut command = replay_command(&fixture(name));
+        let refused = Replayed::of(command.args(["--server", &server.url(), "--allow-streams"]));
+        assert_eq!(refused.code, Some(2), "{}", refused.stderr);
+        refused.stderr
+    };
+    let mut owner = Raw::connect(server.addr(), json!({})).await;
+    // The capture presupposes stream AUDIT, on audit.day.
+    let cases =
+        [("AUDIT", "other", "already has stream AUDIT"), ("OURS", "audit.*", "refused the set-up")];
+    for (name, subject, why) in cases {
+        owner.create_stream(name, json!({"subjects": [subject]})).await;
+        assert!(refusal("rollup-purge-denied-by-lookup").contains(why), "{name}");
+        assert_eq!(
+            owner.api(&format!("STREAM.INFO.{name}"), Value::Null).await["state"]["last_seq"],
+            0
+        );
+        owner.api(&format!("STREAM.DELETE.{name}"), Value::Null).await;
+    }
+    assert!(refusal("consumer-changed-through-domain").contains("could reach other servers"));
+}
+
+#[tokio::test]
 async fn a_minimized_capture_is_small_masked_and_shows_the_fault_and_its_server_is_not_dialled() {
     let folder = tempfile::tempdir().unwrap();
     let [capture, small] = ["whole.pcapng", "small.pcapng"].map(|name| folder.path().join(name));

@@ -13,6 +13,7 @@ use super::stan;
 use crate::analyzer::Side;
 use crate::capture::event::{Asset, Role};
 use crate::wire::class::{Class, Delivered, Published, Reply, System};
+use crate::wire::greeting::concerns_key;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::reply::PubAck;
 use crate::wire::nats::{Head, Headers, Message};
@@ -69,7 +70,8 @@ impl Messages {
 
     /// Whether it is on a system subject, or answers a message that was. Either side may ask.
     fn system(&mut self, class: &Class<'_>, head: &Head<'_>) -> Option<System> {
-        let Some(system) = System::of(head.subject) else {
+        let own = || concerns_key(head.subject).then_some(System::Credentials);
+        let Some(system) = System::of(head.subject).or_else(own) else {
             return self.requests.system_reply(head.subject);
         };
         let is_stored = matches!(class, Class::Delivered(Delivered::Consumer { .. }));

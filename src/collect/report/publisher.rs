@@ -13,12 +13,13 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::backlog::Backlog;
-use crate::collect::bus::{Availability, Bus, RECORDS_SUBJECT, RETRY, STATE_PREFIX};
+use crate::collect::bus::{Availability, Bus, RECORDS_SUBJECT, RETRY};
 use crate::collect::format::{Batch, Block, RoundTrip};
 use crate::collect::key::Key;
 use crate::lookup::Target;
 use crate::proxy::Clock;
 use crate::time::Time;
+use crate::wire::greeting::KEY_SUBJECT;
 
 const LARGEST_BATCH: usize = 512 << 10;
 /// After a pause this long, a collector may have stopped waiting.
@@ -125,7 +126,7 @@ impl Publisher {
 
     /// The first proxy to ask stores its own key, and all others take that.
     async fn agree_on_key(&self, bus: &Bus) -> Result<Key> {
-        let subject = format!("{STATE_PREFIX}.key");
+        let subject = KEY_SUBJECT.to_owned();
         loop {
             if let Some(stored) = bus.state(&subject).await? {
                 return Key::new(&stored).context(subject);

@@ -69,6 +69,7 @@ impl Transcriber {
         };
         for (from, op) in ops {
             if matches!(&op, Op::Err(error) if error.starts_with("Maximum Payload"))
+                && self.script.weight <= self.limit
                 && let Some(publish) = splitter.unfinished_publish()
             {
                 self.script.push(time, *lane, Event::Sent(publish));

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::chore::{AccountId, BEFOREHAND};
+use super::task::{AccountId, BEFOREHAND};
 use crate::prose::listed;
 use crate::time::{Time, spoken};
 use crate::wire::jetstream::info::as_duration;
@@ -63,7 +63,7 @@ impl Asset {
         }
     }
 
-    /// The earliest time at which a chore can rely on it.
+    /// The earliest time at which a task can rely on it.
     pub fn ready(&self) -> Time {
         match self.origin {
             Origin::Seen(at) => just_after(at),
@@ -143,7 +143,7 @@ impl Asset {
     }
 }
 
-/// A chore at this time follows the steps of `time`.
+/// A task at this time follows the steps of `time`.
 pub fn just_after(time: Time) -> Time {
     time + std::time::Duration::from_nanos(1)
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ahash::AHashMap;
 
 use super::asset::{Asset, End, Origin};
-use super::chore::{AccountId, BEFOREHAND};
 use super::consumer::Consumer;
 use super::stream::Stream;
+use super::task::{AccountId, BEFOREHAND};
 use crate::time::Time;
 
 #[derive(Default)]

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::asset::{End, Origin, Source};
 use super::assets::{Assets, Mention};
-use super::chore::BEFOREHAND;
 use super::conflicts;
 use super::consumer::Backlog;
 use super::contents::MOST_PLACEHOLDERS;
 use super::subjects::example_of;
+use super::task::BEFOREHAND;
 use crate::replay::script::{Message, Refusal};
 use crate::time::Time;
 use crate::wire::jetstream::api::Operation;

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use ahash::AHashMap;
 
-use super::chore::AccountId;
+use super::task::AccountId;
 use crate::replay::script::{Event, Op, Protocol, Script};
 use crate::time::Time;
 use crate::wire::handshake::{Connect, Info, account_of_jwt};
@@ -29,7 +29,7 @@ struct Handshake {
 
 /// The connections' roles, and each account's name where one was seen. Servers that are no
 /// cluster share nothing, so they become accounts too.
-pub fn cast(script: &Script, is_one_account: bool) -> (Vec<Role>, Vec<Option<String>>) {
+pub fn roles(script: &Script, is_one_account: bool) -> (Vec<Role>, Vec<Option<String>>) {
     let mut roles = Vec::from_iter(script.connections.iter().map(|it| Role {
         needs_login: !it.opened.from_start && it.protocol == Protocol::Nats,
         ..Role::default()

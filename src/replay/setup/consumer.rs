@@ -7,9 +7,9 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::asset::{Asset, Config, End, Origin};
-use super::chore::{Agenda, Task, api_request, when};
 use super::stream::Stream;
 use super::subjects::{example_of, filters_for};
+use super::task::{SetUp, Task, api_request, when};
 use crate::replay::script::{Lane, Message, Refusal};
 use crate::time::Time;
 use crate::wire::jetstream::ack::{AckBody, Numbers};
@@ -231,7 +231,7 @@ impl Consumer {
     }
 
     /// Creates and removes it where no client in sight does. The capture lasts for `length`.
-    pub fn rebuild(&self, stream: &Stream, length: Duration, agenda: &mut Agenda) {
+    pub fn rebuild(&self, stream: &Stream, length: Duration, set_up: &mut SetUp) {
         let name = format!("consumer {} of stream {}", self.asset.name, stream.asset.name);
         let mut calls = Vec::new();
         if let Origin::Presupposed(at) = self.asset.origin {
@@ -248,13 +248,13 @@ impl Consumer {
                 calls.push(self.call(at, Operation::ConsumerReset, stream, json!({"seq": next})));
             }
 
-            agenda.assume(format!("{name} was created {}, {}", when(at), self.asset.provenance()));
+            set_up.assume(format!("{name} was created {}, {}", when(at), self.asset.provenance()));
         }
         if let Some(End::Vanished(at)) = self.asset.end.filter(|_| !self.has_expired()) {
             calls.push(self.call(at, Operation::ConsumerDelete, stream, Value::Null));
-            agenda.assume(format!("{name} was deleted {}", when(at)));
+            set_up.assume(format!("{name} was deleted {}", when(at)));
         }
-        calls.into_iter().for_each(|(at, task)| agenda.add(at, self.asset.account, task));
+        calls.into_iter().for_each(|(at, task)| set_up.add(at, self.asset.account, task));
     }
 
     /// Whether it was idle for so long that the server will remove it again by itself.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use ahash::AHashMap;
 
 use super::asset::{Asset, just_after};
-use super::chore::{Agenda, BEFOREHAND, Task};
+use super::task::{BEFOREHAND, SetUp, Task};
 use crate::prose::counted;
 use crate::replay::script::Message;
 use crate::time::Time;
@@ -121,7 +121,7 @@ impl Contents {
     }
 
     /// Each is stored when it was, as far as the order of the sequences allows.
-    pub fn store(&self, stream: &Asset, agenda: &mut Agenda) {
+    pub fn store(&self, stream: &Asset, set_up: &mut SetUp) {
         let mut latest = Time::MAX;
         let mut times = Vec::from_iter(self.unpublished.iter().rev().map(|(sequence, held)| {
             let next_published = self.published.range(sequence..).next().map(|(_, (_, at))| *at);
@@ -132,7 +132,7 @@ impl Contents {
         times.reverse();
         for ((sequence, held), at) in self.unpublished.iter().zip(&times) {
             let (name, message) = (stream.name.clone(), held.message.clone());
-            agenda.add(
+            set_up.add(
                 *at,
                 stream.account,
                 Task::Store { stream: name, sequence: *sequence, message },
@@ -150,8 +150,8 @@ impl Contents {
         let (name, parts) = (&stream.name, Vec::from_iter(parts).join(" and "));
         match made_up {
             _ if parts.is_empty() => {}
-            0 => agenda.assume(format!("stream {name} held {parts}")),
-            _ => agenda.assume(format!("stream {name} held {parts}; {made_up} unread, so made up")),
+            0 => set_up.assume(format!("stream {name} held {parts}")),
+            _ => set_up.assume(format!("stream {name} held {parts}; {made_up} unread, so made up")),
         }
     }
 }

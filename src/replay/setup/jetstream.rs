@@ -1,4 +1,4 @@
-//! From the evidence of streams and consumers to the chores that rebuild them.
+//! From the evidence of streams and consumers to the tasks that rebuild them.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::asset::{Asset, End, Origin, Source, just_after};
 use super::assets::{Assets, Mention};
-use super::chore::{Agenda, BEFOREHAND};
 use super::consumer::{Backlog, Consumer};
 use super::contents::MOST_PLACEHOLDERS;
 use super::subjects::{example_of, takes};
 use super::subscriptions::Subscriptions;
 use super::survey::Survey;
+use super::task::{BEFOREHAND, SetUp};
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::script::{Message, Script};
 use crate::time::Time;
@@ -23,13 +23,14 @@ const MOST_UNMENTIONED: usize = 100;
 
 /// For all streams together.
 const MOST_MADE_UP: u64 = 10 * MOST_PLACEHOLDERS;
+const MOST_MADE_UP_BYTES: usize = 2 * MAX_BODY;
 
 pub fn rebuild(
     survey: &mut Survey<'_>,
     script: &Script,
     subscriptions: &Subscriptions,
     known: &SuppliedConfigs,
-    agenda: &mut Agenda,
+    set_up: &mut SetUp,
 ) {
     add_known(&mut survey.assets, known);
     survey.writes.place_staged(&mut survey.assets);
@@ -46,10 +47,10 @@ pub fn rebuild(
     let (late, early): (Vec<_>, Vec<_>) =
         consumers.iter().partition(|it| it.resumes_at(&streams[it.stream]).is_some());
     let length: Duration = script.end - script.start();
-    streams.iter().for_each(|stream| stream.create(agenda));
-    early.iter().for_each(|it| it.rebuild(&streams[it.stream], length, agenda));
-    streams.iter().for_each(|stream| stream.fill(agenda));
-    late.iter().for_each(|it| it.rebuild(&streams[it.stream], length, agenda));
+    streams.iter().for_each(|stream| stream.create(set_up));
+    early.iter().for_each(|it| it.rebuild(&streams[it.stream], length, set_up));
+    streams.iter().for_each(|stream| stream.fill(set_up));
+    late.iter().for_each(|it| it.rebuild(&streams[it.stream], length, set_up));
 }
 
 fn add_known(assets: &mut Assets, known: &SuppliedConfigs) {
@@ -101,7 +102,7 @@ fn add_backlogs(survey: &mut Survey<'_>) {
         }
     }
     let is_explained = Vec::from_iter(streams.iter().map(|it| survey.writes.may_have_filled(it)));
-    let mut budget = MOST_MADE_UP;
+    let (mut budget, mut bytes) = (MOST_MADE_UP, MOST_MADE_UP_BYTES);
     let has_backlog = |it: &&Consumer| {
         it.too_large.is_some() || it.backlog.as_ref().is_some_and(|it| it.count > 0)
     };
@@ -111,8 +112,10 @@ fn add_backlogs(survey: &mut Survey<'_>) {
         let Backlog { first, count, since, subject } =
             consumer.backlog.as_ref().unwrap_or(&nothing);
         let subject = subject.as_deref().map_or_else(|| stream.some_subject(), example_of);
-        if let Some(size) = consumer.too_large {
-            let body = vec![b'?'; (size as usize).min(MAX_BODY)];
+        let size = consumer.too_large.map(|size| (size as usize).min(MAX_BODY));
+        if let Some(size) = size.filter(|size| *size <= bytes) {
+            bytes -= size;
+            let body = vec![b'?'; size];
             stream.contents.held(*first, Message::new(&subject, body), *since);
         }
         if takes(&stream.filters(), &subject) {

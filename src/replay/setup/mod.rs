@@ -4,7 +4,6 @@
 mod asset;
 mod assets;
 mod calls;
-mod chore;
 mod clients;
 mod conflicts;
 mod consumer;
@@ -16,16 +15,17 @@ mod stream;
 mod subjects;
 mod subscriptions;
 mod survey;
+mod task;
 mod writes;
 
 use std::collections::BTreeSet;
 
-use self::chore::Agenda;
-pub use self::chore::{AccountId, BEFOREHAND, Chore, Task, api_request};
 pub use self::clients::Role;
 pub use self::server::ServerSettings;
 use self::subscriptions::Subscriptions;
 use self::survey::Survey;
+use self::task::SetUp;
+pub use self::task::{AccountId, BEFOREHAND, Task, TimedTask, api_request};
 use super::script::{Message, Script, Step, text};
 use crate::analyzer::SuppliedConfigs;
 use crate::wire::jetstream::api::Operation;
@@ -37,41 +37,42 @@ pub struct Plan {
     /// One for each of the script's connections.
     pub roles: Vec<Role>,
     /// In order of time.
-    pub chores: Vec<Chore>,
-
+    pub tasks: Vec<TimedTask>,
     pub assumptions: Vec<String>,
 }
 
 impl Plan {
     pub fn new(script: Script, known: &SuppliedConfigs, is_one_account: bool) -> Self {
-        let mut agenda = Agenda::default();
-        let (mut roles, accounts) = clients::cast(&script, is_one_account);
+        let mut set_up = SetUp::default();
+        let (mut roles, accounts) = clients::roles(&script, is_one_account);
         let server = ServerSettings::of(&script, accounts);
-        server.explain(&mut agenda);
+        server.explain(&mut set_up);
 
         let subscriptions = Subscriptions::of(&script);
         let mut survey = Survey::of(&script, &roles);
-        jetstream::rebuild(&mut survey, &script, &subscriptions, known, &mut agenda);
+        jetstream::rebuild(&mut survey, &script, &subscriptions, known, &mut set_up);
         let assets = survey.assets;
-        subscriptions.restore(&assets, script.start(), &mut roles, &mut agenda);
-        outsiders::stand_in(&script, &roles, &assets, &mut agenda);
+        subscriptions.restore(&assets, script.start(), &mut roles, &mut set_up);
+        outsiders::stand_in(&script, &roles, &assets, &mut set_up);
 
-        let Agenda { mut chores, assumptions } = agenda;
-        chores.sort_by_key(|chore| chore.at);
+        let SetUp { mut tasks, assumptions } = set_up;
+        tasks.sort_by_key(|task| task.at);
 
-        Self { script, server, roles, chores, assumptions }
+        Self { script, server, roles, tasks, assumptions }
+    }
+
+    /// The set-up's API calls, and all that the clients publish.
+    pub fn requests(&self) -> impl Iterator<Item = &Message> {
+        let calls = self.tasks.iter().filter_map(|task| match &task.task {
+            Task::Call(request) => Some(request),
+            _ => None,
+        });
+        calls.chain(self.script.steps.iter().filter_map(Step::published))
     }
 
     /// The names of all streams that playing it may create.
     pub fn streams(&self) -> BTreeSet<String> {
-        let calls = self.chores.iter().filter_map(|chore| match &chore.task {
-            Task::Call(request) => Some(request),
-            _ => None,
-        });
-        let requests = calls
-            .chain(self.script.steps.iter().filter_map(Step::published))
-            .filter_map(Message::api);
-        let creates = requests.filter(|api| {
+        let creates = self.requests().filter_map(Message::api).filter(|api| {
             matches!(api.operation, Operation::StreamCreate | Operation::StreamRestore)
         });
         creates.filter_map(|api| api.stream.map(text)).collect()

@@ -6,9 +6,9 @@ use std::time::Duration;
 use ahash::{AHashMap, AHashSet};
 
 use super::assets::Assets;
-use super::chore::{Agenda, Task};
 use super::clients::Role;
 use super::subjects::takes;
+use super::task::{SetUp, Task};
 use crate::prose::counted;
 use crate::replay::script::{Answer, Lane, Message, Protocol, Script, StepId};
 use crate::time::Time;
@@ -17,16 +17,16 @@ use crate::wire::jetstream::header;
 /// Equal messages that reach different subscriptions within this time are one message.
 const FAN_OUT: Duration = Duration::from_millis(50);
 
-pub fn stand_in(script: &Script, roles: &[Role], assets: &Assets, agenda: &mut Agenda) {
-    publish(script, roles, assets, agenda);
-    listen(script, roles, assets, agenda);
+pub fn stand_in(script: &Script, roles: &[Role], assets: &Assets, set_up: &mut SetUp) {
+    publish(script, roles, assets, set_up);
+    listen(script, roles, assets, set_up);
 }
 
 fn is_the_servers(subject: &str) -> bool {
     subject.starts_with("$JS.") || subject.starts_with("$SYS.")
 }
 
-fn publish(script: &Script, roles: &[Role], assets: &Assets, agenda: &mut Agenda) {
+fn publish(script: &Script, roles: &[Role], assets: &Assets, set_up: &mut SetUp) {
     let has_mqtt = script.connections.iter().any(|it| it.protocol == Protocol::Mqtt);
     let stored = assets.streams.iter().flat_map(|stream| {
         stream.contents.unpublished().map(|(_, it)| (stream.asset.account, &it.subject, &it.body))
@@ -48,13 +48,13 @@ fn publish(script: &Script, roles: &[Role], assets: &Assets, agenda: &mut Agenda
         if step.time - *since > FAN_OUT || !reached.insert((step.lane, &message.sid)) {
             (*since, *reached) = (step.time, [(step.lane, &*message.sid)].into());
             let message = Message { sid: String::new(), ..message.clone() };
-            agenda.add(step.time, account, Task::Publish(message));
+            set_up.add(step.time, account, Task::Publish(message));
             count += 1;
         }
     }
     if count > 0 {
         let count = counted(count, "message");
-        agenda
+        set_up
             .assume(format!("clients out of sight sent {count}, which the replay sends for them"));
     }
 }
@@ -72,7 +72,7 @@ fn comes_from_the_server(message: &Message, request: Option<&Message>) -> bool {
         || request.map_or(!matches!(as_any_reply, Answer::Other), answers)
 }
 
-fn listen(script: &Script, roles: &[Role], assets: &Assets, agenda: &mut Agenda) {
+fn listen(script: &Script, roles: &[Role], assets: &Assets, set_up: &mut SetUp) {
     let received = script.steps.iter().filter_map(|step| {
         let message = step.received()?;
         Some((&message.subject, message.reply.as_ref()?))
@@ -92,11 +92,11 @@ fn listen(script: &Script, roles: &[Role], assets: &Assets, agenda: &mut Agenda)
             && request.api().is_none()
             && !is_taken_by_the_server(id, account, subject)
         {
-            agenda.add(step.time, account, Task::Listen(subject.clone()));
+            set_up.add(step.time, account, Task::Listen(subject.clone()));
             count += 1;
         }
     }
     if count > 0 {
-        agenda.assume(format!("subscribers out of sight took {}", counted(count, "request")));
+        set_up.assume(format!("subscribers out of sight took {}", counted(count, "request")));
     }
 }

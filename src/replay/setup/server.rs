@@ -7,8 +7,8 @@ use ahash::AHashMap;
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::chore::{Agenda, BEFOREHAND, Task, api_request};
 use super::survey::is_call;
+use super::task::{BEFOREHAND, SetUp, Task, api_request};
 use crate::replay::script::{
     Answer, Event, Message, NO_RESPONDERS, Op, Protocol, Script, StepId, text,
 };
@@ -122,7 +122,7 @@ impl ServerSettings {
     }
 
     /// Says what was inferred, as opposed to read from INFO, and fills a server that was full.
-    pub fn explain(&self, agenda: &mut Agenda) {
+    pub fn explain(&self, set_up: &mut SetUp) {
         let limits = [
             self.ping_interval.map(|it| format!("sent a PING every {}", spoken(it))),
             self.max_store.map(|it| format!("was full after {}", HumanBytes(it))),
@@ -130,23 +130,23 @@ impl ServerSettings {
             self.max_open_batches.map(|it| format!("allowed {it} open batches on a stream")),
             self.batch_timeout.map(|it| format!("gave up a batch after {}", spoken(it))),
         ];
-        limits.iter().flatten().for_each(|limit| agenda.assume(format!("the server {limit}")));
+        limits.iter().flatten().for_each(|limit| set_up.assume(format!("the server {limit}")));
         if self.max_store == Some(1) {
             // A limit of 0 would be none, and older servers refuse nothing until they are over theirs.
             let name = "UNSEEN_BALLAST";
             let config = json!({"name": name});
-            agenda.add(
+            set_up.add(
                 BEFOREHAND,
                 0,
                 Task::Call(api_request(Operation::StreamCreate, &[name], &config)),
             );
-            agenda.add(BEFOREHAND, 0, Task::Publish(Message::new(name, "?")));
+            set_up.add(BEFOREHAND, 0, Task::Publish(Message::new(name, "?")));
         }
         for prefix in &self.api_prefixes {
-            agenda.assume(format!("the JetStream behind {prefix} is the account's own"));
+            set_up.assume(format!("the JetStream behind {prefix} is the account's own"));
         }
         if self.is_clustered() {
-            agenda.assume("one server stands for the cluster, with one replica of everything");
+            set_up.assume("one server stands for the cluster, with one replica of everything");
         }
     }
 }

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 use serde_json::{Value, json};
 
 use super::asset::{Asset, Config, End, Origin};
-use super::chore::{Agenda, Task, api_request, when};
 use super::contents::Contents;
 use super::subjects::{example_of, filters_for, takes};
+use super::task::{SetUp, Task, api_request, when};
 use crate::prose::listed;
 use crate::replay::script::{Message, Refusal};
 use crate::time::Time;
@@ -145,20 +145,20 @@ impl Stream {
         config
     }
 
-    fn call(&self, at: Time, operation: Operation, body: Value, agenda: &mut Agenda) {
+    fn call(&self, at: Time, operation: Operation, body: Value, set_up: &mut SetUp) {
         let request = api_request(operation, &[&self.asset.name], &body);
-        agenda.add(at, self.asset.account, Task::Call(request));
+        set_up.add(at, self.asset.account, Task::Call(request));
     }
 
     /// Creates it empty, with the sequence that its first message needs.
-    pub fn create(&self, agenda: &mut Agenda) {
+    pub fn create(&self, set_up: &mut SetUp) {
         let Origin::Presupposed(at) = self.asset.origin else { return };
         let mut config = self.config();
         config.retain(|field, _| !TURNED_ON_LAST.contains(&&**field));
         let is_mirror = config.contains_key("mirror");
-        self.call(at, Operation::StreamCreate, config.into(), agenda);
+        self.call(at, Operation::StreamCreate, config.into(), set_up);
         if let Some(first @ 2..) = self.contents.first_sequence().filter(|_| !is_mirror) {
-            self.call(at, Operation::StreamPurge, json!({"seq": first}), agenda);
+            self.call(at, Operation::StreamPurge, json!({"seq": first}), set_up);
         }
         let subjects = match self.filters() {
             _ if self.asset.is_known() => String::new(),
@@ -167,24 +167,24 @@ impl Stream {
         };
         let Asset { name, .. } = &self.asset;
         let (when, provenance) = (when(at), self.asset.provenance());
-        agenda.assume(format!("stream {name} was created {when}{subjects}, {provenance}"));
+        set_up.assume(format!("stream {name} was created {when}{subjects}, {provenance}"));
     }
 
-    pub fn fill(&self, agenda: &mut Agenda) {
+    pub fn fill(&self, set_up: &mut SetUp) {
         let is_filled_by_server = self.is_fed_by_streams()
             || self.asset.described().is_some_and(|it| it.contains_key("subject_transform"));
         if self.asset.is_presupposed() || !is_filled_by_server {
-            self.contents.store(&self.asset, agenda);
+            self.contents.store(&self.asset, set_up);
         }
         let config = self.config();
         if let Origin::Presupposed(at) = self.asset.origin
             && TURNED_ON_LAST.iter().any(|field| config.get(*field) == Some(&Value::Bool(true)))
         {
-            self.call(at, Operation::StreamUpdate, config.into(), agenda);
+            self.call(at, Operation::StreamUpdate, config.into(), set_up);
         }
         if let Some(End::Vanished(at)) = self.asset.end {
-            self.call(at, Operation::StreamDelete, Value::Null, agenda);
-            agenda.assume(format!("stream {} was deleted {}", self.asset.name, when(at)));
+            self.call(at, Operation::StreamDelete, Value::Null, set_up);
+            set_up.assume(format!("stream {} was deleted {}", self.asset.name, when(at)));
         }
     }
 }

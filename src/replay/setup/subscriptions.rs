@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::asset::{End, just_after};
 use super::assets::Assets;
-use super::chore::{Agenda, Task, api_request};
 use super::clients::Role;
 use super::consumer::Consumer;
 use super::subjects::{covering, example_of};
+use super::task::{SetUp, Task, api_request};
 use crate::prose::counted;
 use crate::replay::script::{Event, Lane, Message, Op, Script, text};
 use crate::time::Time;
@@ -113,7 +113,7 @@ impl Subscriptions {
 
     /// Gives the connections that are older than the capture the subscriptions that they must
     /// have had, and the pulls that they had under way.
-    pub fn restore(&self, assets: &Assets, start: Time, roles: &mut [Role], agenda: &mut Agenda) {
+    pub fn restore(&self, assets: &Assets, start: Time, roles: &mut [Role], set_up: &mut SetUp) {
         let mut restored = BTreeMap::new();
         for consumer in &assets.consumers {
             let stream = &assets.streams[consumer.stream].asset.name;
@@ -138,7 +138,7 @@ impl Subscriptions {
                         &json!({"batch": batch}),
                     );
                     let pull = Message { reply: subjects.first().cloned(), ..pull };
-                    agenda.add(just_after(start), consumer.asset.account, Task::Publish(pull));
+                    set_up.add(just_after(start), consumer.asset.account, Task::Publish(pull));
                 }
             }
         }
@@ -152,7 +152,7 @@ impl Subscriptions {
         }
         if count > 0 {
             let count = counted(count, "subscription");
-            agenda.assume(format!(
+            set_up.assume(format!(
                 "{count} whose SUB was not seen took just the subjects that arrived"
             ));
         }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::asset::End;
 use super::assets::{Assets, Mention};
-use super::chore::BEFOREHAND;
 use super::clients::Role;
+use super::task::BEFOREHAND;
 use super::writes::Writes;
 use crate::replay::script::{Answer, Message, NO_RESPONDERS, Script, Step, StepId};
 use crate::time::Time;

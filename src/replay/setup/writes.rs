@@ -4,9 +4,9 @@ use ahash::{AHashMap, AHashSet};
 use bytes::Bytes;
 
 use super::assets::{Assets, Mention};
-use super::chore::{AccountId, BEFOREHAND};
 use super::stream::Stream;
 use super::subjects::{example_of, takes};
+use super::task::{AccountId, BEFOREHAND};
 use crate::replay::script::{Answer, Message, NO_RESPONDERS};
 use crate::time::Time;
 use crate::wire::jetstream::header;

@@ -145,6 +145,19 @@ fn what_the_server_says_of_other_clients_is_masked() {
 }
 
 #[test]
+fn the_key_of_reporting_proxies_is_masked_on_its_way_to_and_from_the_bus() {
+    let ask = "PUB $JS.API.STREAM.MSG.GET.NATSLEUTH_STATE in.1 2\r\n{}\r\n";
+    let reads = [
+        publish("natsleuth.state.key", "theKey"),
+        (Side::Client, ask.to_owned()),
+        deliver("in.1", r#"{"message":{"seq":1,"data":"theKey"}}"#),
+        publish("natsleuth.state.position.1-of-1", "kept"),
+    ];
+    let scrubbed = scrub(Privacy::default(), &reads);
+    assert!(!scrubbed.contains("theKey") && scrubbed.contains("kept"), "{scrubbed}");
+}
+
+#[test]
 fn a_stored_message_is_masked_inside_its_api_reply() {
     let data = STANDARD.encode(SECRET);
     let reply = |subject| {

@@ -1,29 +1,30 @@
-//! Does a replay's chores and applies its fixes, and adapts the clients' requests to both.
+//! Does a replay's tasks and applies its fixes, and adapts the clients' requests to both.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use ahash::{AHashMap, AHashSet};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use super::admin::Admin;
 use super::aliases::Aliases;
-use super::backstage::Backstage;
 use super::fixes::{Fix, FixState};
 use super::login::Access;
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::script::{Answer, Message, StepId, text};
-use crate::replay::setup::{AccountId, Chore, Plan, Task};
-
+use crate::replay::setup::{AccountId, Plan, Task, TimedTask};
+use crate::report::text::safe;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::header;
+use crate::wire::secret::masked;
 
-/// Of the chores that fail, this many are told.
+/// Of the tasks that fail, this many are told.
 const MOST_FAILURES: usize = 10;
 
-pub struct Crew<'a> {
+pub struct Provisioner<'a> {
     plan: &'a Plan,
     access: &'a Access,
-    backstage: BTreeMap<AccountId, Backstage>,
+    admin: BTreeMap<AccountId, Admin>,
     pub aliases: Aliases,
     pub fixes: Vec<Fix>,
     pub known: SuppliedConfigs,
@@ -36,18 +37,18 @@ pub struct Crew<'a> {
     has_news: bool,
 }
 
-async fn backstage_in<'b>(
-    all: &'b mut BTreeMap<AccountId, Backstage>,
+async fn admin_in<'b>(
+    all: &'b mut BTreeMap<AccountId, Admin>,
     access: &Access,
     account: AccountId,
-) -> Result<&'b mut Backstage> {
+) -> Result<&'b mut Admin> {
     Ok(match all.entry(account) {
         Entry::Occupied(open) => open.into_mut(),
-        Entry::Vacant(place) => place.insert(Backstage::open(access, account).await?),
+        Entry::Vacant(place) => place.insert(Admin::open(access, account).await?),
     })
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Provisioner<'a> {
     pub fn new(
         plan: &'a Plan,
         access: &'a Access,
@@ -55,11 +56,11 @@ impl<'a> Crew<'a> {
         fixes: Vec<Fix>,
         known: SuppliedConfigs,
     ) -> Self {
-        let (backstage, failures) = Default::default();
+        let (admin, failures) = Default::default();
         Self {
             plan,
             access,
-            backstage,
+            admin,
             aliases,
             fixes,
             known,
@@ -70,37 +71,45 @@ impl<'a> Crew<'a> {
     }
 
     pub async fn server_version(&mut self) -> Result<Option<String>> {
-        Ok(self.backstage(0).await?.info.version.clone())
+        Ok(self.admin(0).await?.info.version.clone())
     }
 
-    /// Does one chore, or several that store messages in one account.
-    pub async fn carry_out(&mut self, chores: &[&Chore]) -> Result<()> {
-        let Some(&&Chore { account, ref task, .. }) = chores.first() else { return Ok(()) };
+    /// Does one task, or several that store messages in one account.
+    pub async fn carry_out(&mut self, tasks: &[&TimedTask]) -> Result<()> {
+        let Some(&&TimedTask { account, ref task, .. }) = tasks.first() else { return Ok(()) };
         match task {
             Task::Call(request) => {
                 let request = self.adapted(account, request.clone(), None);
                 let subject = request.subject.clone();
-                if let Err(refusal) = self.backstage(account).await?.call(request).await? {
+                let creates_stream =
+                    request.api().is_some_and(|api| api.operation == Operation::StreamCreate);
+                if let Err(refusal) = self.admin(account).await?.call(request).await? {
+                    // What is made up for the stream could land in one of the user's that has its subjects.
+                    ensure!(
+                        self.access.is_scratch || !creates_stream,
+                        "--server refused the set-up: {}",
+                        safe(&masked(&format!("{subject} got {refusal}")))
+                    );
                     self.fail(format!("{subject} got {refusal}"));
                 }
                 self.has_news = true;
                 Ok(())
             }
-            Task::Store { .. } => self.store(account, chores).await,
-            Task::Publish(message) => self.backstage(account).await?.publish(message.clone()).await,
-            Task::Listen(subject) => self.backstage(account).await?.listen(subject.clone()).await,
+            Task::Store { .. } => self.store(account, tasks).await,
+            Task::Publish(message) => self.admin(account).await?.publish(message.clone()).await,
+            Task::Listen(subject) => self.admin(account).await?.listen(subject.clone()).await,
         }
     }
 
-    async fn store(&mut self, account: AccountId, chores: &[&Chore]) -> Result<()> {
-        let stores = chores.iter().filter_map(|chore| match &chore.task {
+    async fn store(&mut self, account: AccountId, tasks: &[&TimedTask]) -> Result<()> {
+        let stores = tasks.iter().filter_map(|task| match &task.task {
             Task::Store { stream, sequence, message } => {
                 Some(((stream, *sequence), message.clone()))
             }
             _ => None,
         });
         let (places, messages): (Vec<_>, Vec<_>) = stores.unzip();
-        let answers = self.backstage(account).await?.request_all(messages).await?;
+        let answers = self.admin(account).await?.request_all(messages).await?;
         for ((stream, sequence), answer) in places.into_iter().zip(answers) {
             match answer {
                 Answer::Stored(ack) => self.aliases.stored(account, stream, sequence, ack.seq),
@@ -119,21 +128,21 @@ impl<'a> Crew<'a> {
         }
     }
 
-    async fn backstage(&mut self, account: AccountId) -> Result<&mut Backstage> {
-        backstage_in(&mut self.backstage, self.access, account).await
+    async fn admin(&mut self, account: AccountId) -> Result<&mut Admin> {
+        admin_in(&mut self.admin, self.access, account).await
     }
 
     /// Applies the fixes whose stream or consumer has come to exist.
     pub async fn apply_fixes(&mut self) -> Result<()> {
         let has_news = std::mem::take(&mut self.has_news);
         for fix in self.fixes.iter_mut().filter(|it| has_news && it.state == FixState::Waiting) {
-            let backstage = backstage_in(&mut self.backstage, self.access, fix.account).await?;
-            fix.apply(backstage, &self.aliases, &mut self.known).await?;
+            let admin = admin_in(&mut self.admin, self.access, fix.account).await?;
+            fix.apply(admin, &self.aliases, &mut self.known).await?;
         }
         Ok(())
     }
 
-    /// A publish of the script as this server needs it. Chores have no step.
+    /// A publish of the script as this server needs it. Tasks have no step.
     pub fn adapted(
         &mut self,
         account: AccountId,

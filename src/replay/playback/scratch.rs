@@ -1,12 +1,15 @@
 //! A nats-server of the replay's own, on loopback, which leaves nothing behind.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use data_encoding::HEXLOWER;
+use ring::rand::{self, SystemRandom};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -27,10 +30,16 @@ pub struct Scratch {
 
 impl Scratch {
     pub async fn start(program: &Path, settings: &ServerSettings) -> Result<Self> {
-        let directory = tempfile::Builder::new().prefix("natsleuth-replay-").tempdir();
+        let directory = tempfile::Builder::new()
+            .prefix("natsleuth-replay-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir();
         let directory = directory.context("cannot make a directory for the scratch server")?;
-        let (file, (config, logins)) =
-            (directory.path().join("server.conf"), configuration(settings));
+        let random =
+            rand::generate::<[u8; 16]>(&SystemRandom::new()).ok().context("no random numbers")?;
+        let (config, logins) =
+            configuration(settings, &format!("x{}", HEXLOWER.encode(&random.expose())));
+        let file = directory.path().join("server.conf");
         fs::write(&file, format!("{config:#}\n"))?;
         let mut command = Command::new(program);
         command.arg("-c").arg(file);
@@ -38,8 +47,8 @@ impl Scratch {
             command.arg("-sd").arg(directory.path());
         }
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        // In a process group of its own, it outlives a Ctrl-C until it is stopped in order.
-        let process = command.process_group(0).kill_on_drop(true).spawn();
+        // It stays in our process group, so that whatever kills the group takes it too.
+        let process = command.kill_on_drop(true).spawn();
         let mut process = process.with_context(|| format!("cannot run {}", program.display()))?;
         let mut log = BufReader::new(process.stderr.take().context("the server has no log")?);
         let ready = tokio::time::timeout(STARTUP, addresses(&mut log)).await;
@@ -105,8 +114,9 @@ fn duration(duration: Duration) -> Value {
     format!("{}ms", duration.as_millis().max(1)).into()
 }
 
-/// The server's configuration, and a login for each account.
-fn configuration(settings: &ServerSettings) -> (Value, Vec<Map<String, Value>>) {
+/// The server's configuration, and a login for each account. The password keeps the host's other
+/// users from the capture's payloads. MQTT clients are played with no login, so with them it cannot.
+fn configuration(settings: &ServerSettings, password: &str) -> (Value, Vec<Map<String, Value>>) {
     let mut config = json!({"listen": "127.0.0.1:-1", "server_name": "scratch"});
     if let Some(limit) = settings.info.as_ref().and_then(|info| info.max_payload) {
         config["max_payload"] = limit.clamp(1, 64 << 20).into();
@@ -124,7 +134,11 @@ fn configuration(settings: &ServerSettings) -> (Value, Vec<Map<String, Value>>) 
     let mappings = Map::from_iter(prefixes.map(|it| (format!("{it}.>"), "$JS.API.>".into())));
     if settings.accounts.len() == 1 {
         config["mappings"] = mappings.into();
-        return (config, Vec::new());
+        if settings.has_mqtt {
+            return (config, Vec::new());
+        }
+        config["authorization"] = json!({"token": password});
+        return (config, vec![Map::from_iter([("auth_token".into(), password.into())])]);
     }
     let mut logins = Vec::new();
     for (index, name) in settings.accounts.iter().enumerate() {
@@ -135,11 +149,11 @@ fn configuration(settings: &ServerSettings) -> (Value, Vec<Map<String, Value>>) 
             (name.map_or(format!("account-{index}"), String::from), format!("user-{index}"));
         config["accounts"][name] = json!({
             "jetstream": if settings.has_jetstream() { "enabled" } else { "disabled" },
-            "users": [{"user": user, "password": "replay"}],
+            "users": [{"user": user, "password": password}],
             "mappings": mappings,
         });
         logins
-            .push(Map::from_iter([("user".into(), user.into()), ("pass".into(), "replay".into())]));
+            .push(Map::from_iter([("user".into(), user.into()), ("pass".into(), password.into())]));
     }
     if settings.has_mqtt {
         config["no_auth_user"] = "user-0".into();

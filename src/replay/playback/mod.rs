@@ -1,24 +1,24 @@
 //! Plays a plan against a server, and writes down what happens.
 
+mod admin;
 mod aliases;
-mod backstage;
-mod cast;
+mod auto_replies;
+mod clients;
 mod clock;
-mod crew;
-mod cues;
+mod destination;
 mod fixes;
 mod link;
 mod login;
-mod performance;
+mod matcher;
 mod player;
-mod reflexes;
+mod provisioner;
+mod run;
 mod scratch;
 mod timeline;
-mod venue;
 
 pub use self::aliases::Aliases;
+pub use self::destination::Destination;
 pub use self::fixes::{Fix, FixState};
-pub use self::performance::Limits;
-pub use self::player::{Take, play};
+pub use self::player::{Played, play};
+pub use self::run::Limits;
 pub use self::timeline::{Item, Variation};
-pub use self::venue::Venue;

@@ -13,7 +13,7 @@ pub type AccountId = usize;
 pub const BEFOREHAND: Time = Time::MIN;
 
 /// It is done before any step of the same time.
-pub struct Chore {
+pub struct TimedTask {
     pub at: Time,
     pub account: AccountId,
     pub task: Task,
@@ -33,16 +33,16 @@ pub enum Task {
     Listen(String),
 }
 
-/// The chores of a replay, and the assumptions behind them in sentences.
+/// The tasks of a replay, and the assumptions behind them in sentences.
 #[derive(Default)]
-pub struct Agenda {
-    pub chores: Vec<Chore>,
+pub struct SetUp {
+    pub tasks: Vec<TimedTask>,
     pub assumptions: Vec<String>,
 }
 
-impl Agenda {
+impl SetUp {
     pub fn add(&mut self, at: Time, account: AccountId, task: Task) {
-        self.chores.push(Chore { at, account, task });
+        self.tasks.push(TimedTask { at, account, task });
     }
 
     pub fn assume(&mut self, assumption: impl Into<String>) {

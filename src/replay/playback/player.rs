@@ -13,10 +13,10 @@ use tokio::time::Instant;
 
 use super::aliases::Aliases;
 use super::clock::{Clock, wall_clock};
-use super::crew::Crew;
 use super::fixes::Fix;
 use super::login::Access;
-use super::performance::{Limits, Performance};
+use super::provisioner::Provisioner;
+use super::run::{Limits, Run};
 use super::timeline::{Item, Variation, in_bursts};
 use crate::analyzer::{Side, SuppliedConfigs};
 use crate::replay::script::{Event, Lane, Op, Protocol, Script, Step, StepId};
@@ -30,7 +30,7 @@ const COPY: Duration = Duration::from_millis(100);
 const LIKELY: Duration = Duration::from_millis(400);
 
 /// What came of one run.
-pub struct Take {
+pub struct Played {
     pub transcript: Script,
     /// For each step of the script that happened, its place in the transcript.
     pub played: Vec<Option<StepId>>,
@@ -46,7 +46,7 @@ pub struct Take {
 
 struct Player<'a> {
     plan: &'a Plan,
-    run: Performance<'a>,
+    run: Run<'a>,
     /// The last step that was sent, until the server is known to have read it.
     unconfirmed: Option<StepId>,
     /// Connections whose last receipt did not come, and how long it was waited for. Their next of
@@ -61,7 +61,7 @@ pub async fn play(
     known: SuppliedConfigs,
     limits: Limits,
     progress: &ProgressBar,
-) -> Result<Take> {
+) -> Result<Played> {
     let timeline = variation.timeline(plan);
     let (setup, timeline) =
         timeline.split_at(timeline.partition_point(|(at, _)| *at == BEFOREHAND));
@@ -69,14 +69,14 @@ pub async fn play(
     let start = timeline.first().map_or(end, |(time, _)| *time);
     let nanos = |time: Time| SignedDuration::from_nanos(time.unix_nanos() as i64);
     let aliases = Aliases::delayed_by(nanos(wall_clock()).saturating_sub(nanos(start)));
-    let mut crew = Crew::new(plan, access, aliases, variation.fixes.clone(), known);
-    let server_version = crew.server_version().await?;
-    let run = Performance::new(plan, access, crew, start, limits);
+    let mut provisioner = Provisioner::new(plan, access, aliases, variation.fixes.clone(), known);
+    let server_version = provisioner.server_version().await?;
+    let run = Run::new(plan, access, provisioner, start, limits);
     let mut player = Player { plan, run, unconfirmed: None, astray: AHashSet::new() };
     for burst in in_bursts(setup, plan) {
-        player.perform(burst).await?;
+        player.send_burst(burst).await?;
     }
-    player.run.crew.apply_fixes().await?;
+    player.run.provisioner.apply_fixes().await?;
     player.run.clock = Clock::starting_at(start);
 
     progress.set_length((end - start).as_millis() as u64);
@@ -84,32 +84,32 @@ pub async fn play(
     for burst in in_bursts(timeline, plan) {
         let (time, _) = burst[0];
         player.run.clock.limit_pause(previous, time, limits.longest_pause);
-        player.perform(burst).await?;
+        player.send_burst(burst).await?;
         progress.set_position((time - start).as_millis() as u64);
         previous = time;
     }
     player.run.clock.limit_pause(previous, end, limits.longest_pause);
     player.wait_until(end, None).await?;
 
-    let Performance { mut cast, crew, clock, played, .. } = player.run;
-    cast.transcript.end = clock.time_of(Instant::now());
-    let Crew { aliases, fixes, known, failures, .. } = crew;
-    let (transcript, lag) = (cast.transcript, clock.lag);
-    Ok(Take { transcript, played, aliases, fixes, known, failures, server_version, lag })
+    let Run { mut clients, provisioner, clock, played, .. } = player.run;
+    clients.transcript.end = clock.time_of(Instant::now());
+    let Provisioner { aliases, fixes, known, failures, .. } = provisioner;
+    let (transcript, lag) = (clients.transcript, clock.lag);
+    Ok(Played { transcript, played, aliases, fixes, known, failures, server_version, lag })
 }
 
 impl Player<'_> {
-    async fn perform(&mut self, burst: &[(Time, Item)]) -> Result<()> {
-        let mut chores = Vec::new();
+    async fn send_burst(&mut self, burst: &[(Time, Item)]) -> Result<()> {
+        let mut tasks = Vec::new();
         for &(time, item) in burst {
             match item {
                 Item::Step(id) => return self.step(time, id).await,
-                Item::Chore(id) => chores.push(&self.plan.chores[id]),
+                Item::TimedTask(id) => tasks.push(&self.plan.tasks[id]),
             }
         }
-        let Some(last) = chores.last() else { return Ok(()) };
+        let Some(last) = tasks.last() else { return Ok(()) };
         self.wait_until(last.at, None).await?;
-        self.run.crew.carry_out(&chores).await
+        self.run.provisioner.carry_out(&tasks).await
     }
 
     async fn step(&mut self, time: Time, id: StepId) -> Result<()> {
@@ -118,13 +118,13 @@ impl Player<'_> {
             Event::Received(_) | Event::Closed { by: Side::Server, .. } => self.expect(id).await?,
             Event::Opened => {
                 self.wait_until(time, None).await?;
-                self.run.cast.connect(*lane, &self.run.clock).await?;
+                self.run.clients.connect(*lane, &self.run.clock).await?;
                 self.unconfirmed = Some(id).filter(|_| self.plan.roles[*lane].needs_login);
             }
             Event::Sent(op) => {
                 self.run.think(id).await?;
                 self.wait_until(time, Some(*lane)).await?;
-                self.run.crew.apply_fixes().await?;
+                self.run.provisioner.apply_fixes().await?;
                 self.run.send(id);
                 let can_wait = matches!(op, Op::Pub(message) if message.acked().is_some());
                 let is_nats = self.plan.script.connections[*lane].protocol == Protocol::Nats;
@@ -134,7 +134,7 @@ impl Player<'_> {
             }
             Event::Closed { how, .. } => {
                 self.wait_until(time, None).await?;
-                self.run.cast.close(*lane, *how, &self.run.clock);
+                self.run.clients.close(*lane, *how, &self.run.clock);
             }
         }
         Ok(())
@@ -146,8 +146,8 @@ impl Player<'_> {
         let sender = self.unconfirmed.map(|id| self.plan.script.steps[id].lane);
         if let Some(lane) = sender.filter(|_| sender != next) {
             self.unconfirmed = None;
-            self.run.cast.flush(lane);
-            self.run.run_until(Instant::now() + OWED, |run| !run.cast.is_flushing(lane)).await?;
+            self.run.clients.flush(lane);
+            self.run.run_until(Instant::now() + OWED, |run| !run.clients.is_flushing(lane)).await?;
         }
         self.run.run_until(self.run.clock.due(time), |_| false).await?;
         self.run.clock.keep_up(time, Instant::now());
@@ -163,7 +163,7 @@ impl Player<'_> {
         let wait = if self.astray.contains(&kind) { Duration::ZERO } else { patience };
         let deadline = self.run.clock.due(step.time) + wait;
         let is_over =
-            |run: &Performance<'_>| run.played[id].is_some() || !run.cast.is_connected(step.lane);
+            |run: &Run<'_>| run.played[id].is_some() || !run.clients.is_connected(step.lane);
         self.run.run_until(deadline, is_over).await?;
         match self.run.heard.get(&id) {
             Some(at) => {
@@ -185,14 +185,14 @@ impl Player<'_> {
     /// How long past its time a receipt is waited for. `None` if it is not expected at all.
     fn patience(&self, id: StepId, step: &Step) -> Option<Duration> {
         let is_unasked = step.cause.is_some_and(|request| self.run.played[request].is_none());
-        if is_unasked || !self.run.cues.is_cue(id) {
+        if is_unasked || !self.run.matcher.is_cue(id) {
             return None;
         }
         let request = step.cause.and_then(|request| self.plan.script.steps[request].published());
 
         Some(match &step.event {
-            Event::Received(Op::Pong) if self.run.cast.awaits_pong(step.lane) => OWED,
-            Event::Received(Op::Info(_)) if self.run.cast.awaits_greeting(step.lane) => OWED,
+            Event::Received(Op::Pong) if self.run.clients.awaits_pong(step.lane) => OWED,
+            Event::Received(Op::Info(_)) if self.run.clients.awaits_greeting(step.lane) => OWED,
             Event::Received(Op::Pong | Op::Info(_)) => return None,
 
             Event::Received(Op::Raw(_)) => OWED,

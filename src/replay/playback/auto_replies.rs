@@ -4,17 +4,17 @@
 use ahash::AHashSet;
 
 use super::aliases::Aliases;
-use super::cues::{ConsumerKey, consumer_of};
+use super::matcher::{ConsumerKey, consumer_of};
 use crate::replay::script::{Lane, Message};
 use crate::replay::setup::Plan;
 
 /// The clients that were seen to leave things unanswered, and will again.
-pub struct Reflexes {
+pub struct AutoReplies {
     never_acked: AHashSet<ConsumerKey>,
     ignore_flow_control: AHashSet<Lane>,
 }
 
-impl Reflexes {
+impl AutoReplies {
     pub fn of(plan: &Plan) -> Self {
         let steps = &plan.script.steps;
 

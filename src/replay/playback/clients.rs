@@ -16,7 +16,7 @@ use crate::analyzer::{Ending, Side};
 use crate::replay::script::{Event, Lane, Op, Protocol, Script, StepId};
 use crate::replay::setup::Plan;
 
-pub struct Cast<'a> {
+pub struct Clients<'a> {
     plan: &'a Plan,
     access: &'a Access,
     clients: AHashMap<Lane, Client>,
@@ -34,7 +34,7 @@ struct Client {
     is_closing: bool,
 }
 
-impl<'a> Cast<'a> {
+impl<'a> Clients<'a> {
     pub fn new(plan: &'a Plan, access: &'a Access) -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
         let mut transcript = Script::default();

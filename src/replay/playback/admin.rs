@@ -17,7 +17,7 @@ use crate::wire::handshake::Info;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub struct Backstage {
+pub struct Admin {
     link: Link,
     arrivals: UnboundedReceiver<Arrival>,
     pub info: Info,
@@ -27,7 +27,7 @@ pub struct Backstage {
     serial: u64,
 }
 
-impl Backstage {
+impl Admin {
     pub async fn open(access: &Access, account: AccountId) -> Result<Self> {
         let (sender, arrivals) = mpsc::unbounded_channel();
         let link = Link::open(access.nats, 0, Pongs::ByLink, sender).await;

@@ -1,4 +1,4 @@
-//! The order in which a run does a plan's chores and steps.
+//! The order in which a run does a plan's tasks and steps.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use crate::time::Time;
 /// finds them together, as it did.
 const BURST: Duration = Duration::from_millis(20);
 
-/// A chore or a step, by its place in the plan.
+/// A task or a step, by its place in the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
-    Chore(usize),
+    TimedTask(usize),
     Step(StepId),
 }
 
@@ -34,7 +34,7 @@ impl Variation {
     /// What is to be done or awaited, in order, and when. Connections that are older than the
     /// capture come before its first step.
     pub fn timeline(&self, plan: &Plan) -> Vec<(Time, Item)> {
-        let chores = plan.chores.iter().enumerate().map(|(id, it)| (it.at, Item::Chore(id)));
+        let tasks = plan.tasks.iter().enumerate().map(|(id, it)| (it.at, Item::TimedTask(id)));
         let before_start = plan.script.start() - Duration::from_nanos(1);
         let steps = plan.script.steps.iter().enumerate().map(|(id, step)| {
             let is_older = matches!(step.event, Event::Opened) && plan.roles[step.lane].needs_login;
@@ -43,7 +43,7 @@ impl Variation {
         let is_kept = |(time, item): &(Time, Item)| {
             !self.left_out.contains(item) && self.until.is_none_or(|until| *time <= until)
         };
-        let mut timeline = Vec::from_iter(chores.chain(steps).filter(is_kept));
+        let mut timeline = Vec::from_iter(tasks.chain(steps).filter(is_kept));
         timeline.sort_unstable();
         timeline
     }
@@ -53,7 +53,7 @@ impl Variation {
 pub fn in_bursts<'a>(timeline: &'a [(Time, Item)], plan: &Plan) -> Vec<&'a [(Time, Item)]> {
     const LARGEST: usize = 256;
     let account = |item| match item {
-        Item::Chore(id) => Some(&plan.chores[id])
+        Item::TimedTask(id) => Some(&plan.tasks[id])
             .filter(|it| matches!(it.task, Task::Store { .. }))
             .map(|it| it.account),
         Item::Step(_) => None,

@@ -7,13 +7,13 @@ use ahash::AHashMap;
 use anyhow::{Result, ensure};
 use tokio::time::Instant;
 
-use super::cast::Cast;
+use super::auto_replies::AutoReplies;
+use super::clients::Clients;
 use super::clock::Clock;
-use super::crew::Crew;
-use super::cues::{Cues, consumer_of};
 use super::link::Arrival;
 use super::login::Access;
-use super::reflexes::Reflexes;
+use super::matcher::{Matcher, consumer_of};
+use super::provisioner::Provisioner;
 use crate::replay::script::{Event, Lane, Message, Op, StepId, TooLarge};
 use crate::replay::setup::Plan;
 use crate::time::Time;
@@ -30,14 +30,14 @@ pub struct Limits {
     pub memory: usize,
 }
 
-pub struct Performance<'a> {
+pub struct Run<'a> {
     plan: &'a Plan,
     access: &'a Access,
-    pub cast: Cast<'a>,
-    pub crew: Crew<'a>,
+    pub clients: Clients<'a>,
+    pub provisioner: Provisioner<'a>,
     pub clock: Clock,
-    pub cues: Cues<'a>,
-    reflexes: Reflexes,
+    pub matcher: Matcher<'a>,
+    auto_replies: AutoReplies,
     /// How far the script has got.
     pub now: Time,
     /// For each step of the script that has happened, its place in the transcript.
@@ -53,21 +53,21 @@ pub struct Performance<'a> {
     limits: Limits,
 }
 
-impl<'a> Performance<'a> {
+impl<'a> Run<'a> {
     pub fn new(
         plan: &'a Plan,
         access: &'a Access,
-        crew: Crew<'a>,
+        provisioner: Provisioner<'a>,
         start: Time,
         limits: Limits,
     ) -> Self {
         Self {
             plan,
             access,
-            cast: Cast::new(plan, access),
-            crew,
-            cues: Cues::new(plan),
-            reflexes: Reflexes::of(plan),
+            clients: Clients::new(plan, access),
+            provisioner,
+            matcher: Matcher::new(plan),
+            auto_replies: AutoReplies::of(plan),
             now: start,
             played: vec![None; plan.script.steps.len()],
             heard: AHashMap::new(),
@@ -90,11 +90,11 @@ impl<'a> Performance<'a> {
         // The links share this thread, and have yet to write what was sent.
         tokio::task::yield_now().await;
         loop {
-            while let Some(arrival) = self.cast.arrived() {
+            while let Some(arrival) = self.clients.arrived() {
                 self.hear(arrival);
             }
             ensure!(
-                self.cast.transcript.weight <= self.limits.memory,
+                self.clients.transcript.weight <= self.limits.memory,
                 TooLarge(self.limits.memory)
             );
             let next = self.react();
@@ -102,7 +102,7 @@ impl<'a> Performance<'a> {
                 return Ok(());
             }
             if let Some(arrival) =
-                self.cast.next_arrival(next.map_or(deadline, |it| it.min(deadline))).await
+                self.clients.next_arrival(next.map_or(deadline, |it| it.min(deadline))).await
             {
                 self.hear(arrival);
             }
@@ -112,7 +112,7 @@ impl<'a> Performance<'a> {
     /// Lets a client take as long over a message as it did. With a fix, a message that comes
     /// later is one that no longer waits in the client, so its answer keeps its time.
     pub async fn think(&mut self, id: StepId) -> Result<()> {
-        let cause = self.plan.script.steps[id].cause.filter(|_| self.crew.fixes.is_empty());
+        let cause = self.plan.script.steps[id].cause.filter(|_| self.provisioner.fixes.is_empty());
         match cause.and_then(|cause| Some(self.answer_due(id, cause, *self.heard.get(&cause)?))) {
             Some(due) => self.run_until(due, |_| false).await,
             None => Ok(()),
@@ -135,9 +135,9 @@ impl<'a> Performance<'a> {
                 .access
                 .connect_as_recorded(account, serde_json::from_slice(json).unwrap_or_default()),
             Op::Pub(message) => {
-                let mut message = self.crew.adapted(account, message.clone(), Some(id));
+                let mut message = self.provisioner.adapted(account, message.clone(), Some(id));
                 if let Some(cause) = step.cause {
-                    let Some(got) = self.played[cause].map(|it| &self.cast.transcript.steps[it])
+                    let Some(got) = self.played[cause].map(|it| &self.clients.transcript.steps[it])
                     else {
                         return self.parked.entry(cause).or_default().push(id);
                     };
@@ -155,23 +155,23 @@ impl<'a> Performance<'a> {
             Op::Pong => return,
             op => op.clone(),
         };
-        self.played[id] = self.cast.send(lane, op, &self.clock);
+        self.played[id] = self.clients.send(lane, op, &self.clock);
     }
 
     fn hear(&mut self, Arrival { mut lane, at, what }: Arrival) {
-        let Some(mut event) = self.cast.event_of(lane, what) else { return };
-        let id = self.cues.recognise(lane, &event, &self.crew.aliases);
+        let Some(mut event) = self.clients.event_of(lane, what) else { return };
+        let id = self.matcher.recognise(lane, &event, &self.provisioner.aliases);
         let recorded = id.map(|id| &self.plan.script.steps[id]);
         // The server picks a member of a queue group at random. The recorded pick is as good.
         if let (Event::Received(Op::Msg(live)), Some(recorded)) = (&mut event, recorded)
             && let Some(message) = recorded.received()
-            && self.cues.queue_of(lane, live).is_some()
-            && self.cast.is_connected(recorded.lane)
+            && self.matcher.queue_of(lane, live).is_some()
+            && self.clients.is_connected(recorded.lane)
         {
             (lane, live.sid) = (recorded.lane, message.sid.clone());
         }
-        let reflex = self.reflex(lane, &event, id.is_some());
-        let place = self.cast.transcript.push(self.clock.time_of(at), lane, event);
+        let auto_reply = self.auto_reply(lane, &event, id.is_some());
+        let place = self.clients.transcript.push(self.clock.time_of(at), lane, event);
         match id {
             Some(id) => self.note_heard(id, place, at),
             None if self.delivery_at(place).is_some() => {
@@ -179,26 +179,26 @@ impl<'a> Performance<'a> {
             }
             None => {}
         }
-        if let Some(op) = reflex {
-            self.cast.send(lane, op, &self.clock);
+        if let Some(op) = auto_reply {
+            self.clients.send(lane, op, &self.clock);
         }
     }
 
-    fn reflex(&self, lane: Lane, event: &Event, is_in_script: bool) -> Option<Op> {
+    fn auto_reply(&self, lane: Lane, event: &Event, is_in_script: bool) -> Option<Op> {
         match event {
             Event::Received(Op::Ping) => {
                 let from = self.plan.roles[lane].unresponsive_from;
                 from.is_none_or(|from| self.now < from).then_some(Op::Pong)
             }
             Event::Received(Op::Msg(message)) if !is_in_script => {
-                self.reflexes.resume_flow(lane, message).map(Op::Pub)
+                self.auto_replies.resume_flow(lane, message).map(Op::Pub)
             }
             _ => None,
         }
     }
 
     fn delivery_at(&self, place: StepId) -> Option<&Message> {
-        self.cast.transcript.steps[place].received().filter(|it| it.delivery().is_some())
+        self.clients.transcript.steps[place].received().filter(|it| it.delivery().is_some())
     }
 
     fn note_heard(&mut self, id: StepId, place: StepId, at: Instant) {
@@ -207,24 +207,29 @@ impl<'a> Performance<'a> {
         self.heard.insert(id, at);
         let mut answers = self.parked.remove(&id).unwrap_or_default();
         // Without the copies that were ahead of it, a message comes sooner, and is answered sooner.
-        if !self.crew.fixes.is_empty() && at + MARKEDLY < self.clock.due(steps[id].time) {
+        if !self.provisioner.fixes.is_empty() && at + MARKEDLY < self.clock.due(steps[id].time) {
             answers = self.plan.script.effects(id).to_vec();
         }
         for answer in answers {
             self.released.insert((self.answer_due(answer, id, at), answer));
         }
         let request = steps[id].cause.and_then(|request| steps[request].published());
-        let live = self.cast.transcript.steps[place].received();
+        let live = self.clients.transcript.steps[place].received();
         if let (Some(request), Some(recorded), Some(live)) = (request, steps[id].received(), live) {
-            self.crew.compare(self.plan.roles[steps[id].lane].account, request, recorded, live);
+            self.provisioner.compare(
+                self.plan.roles[steps[id].lane].account,
+                request,
+                recorded,
+                live,
+            );
             self.recognise_strays();
         }
     }
 
     fn recognise_strays(&mut self) {
         for (due, place) in std::mem::take(&mut self.strays) {
-            let step = &self.cast.transcript.steps[place];
-            match self.cues.recognise(step.lane, &step.event, &self.crew.aliases) {
+            let step = &self.clients.transcript.steps[place];
+            match self.matcher.recognise(step.lane, &step.event, &self.provisioner.aliases) {
                 Some(id) => self.note_heard(id, place, due - NAMING),
                 None => self.strays.push_back((due, place)),
             }
@@ -248,11 +253,12 @@ impl<'a> Performance<'a> {
     /// A further copy of a recorded message is left alone: what becomes of that is in the script.
     fn ack_if_new(&mut self, place: StepId) -> Option<StepId> {
         let (lane, delivery) =
-            (self.cast.transcript.steps[place].lane, self.delivery_at(place)?.clone());
-        if self.cues.has_recorded(lane, &delivery, &self.crew.aliases) {
+            (self.clients.transcript.steps[place].lane, self.delivery_at(place)?.clone());
+        if self.matcher.has_recorded(lane, &delivery, &self.provisioner.aliases) {
             return None;
         }
-        let consumer = consumer_of(self.plan.roles[lane].account, &delivery, &self.crew.aliases)?;
-        self.cast.send(lane, Op::Pub(self.reflexes.ack(&consumer, &delivery)?), &self.clock)
+        let consumer =
+            consumer_of(self.plan.roles[lane].account, &delivery, &self.provisioner.aliases)?;
+        self.clients.send(lane, Op::Pub(self.auto_replies.ack(&consumer, &delivery)?), &self.clock)
     }
 }

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::admin::Admin;
 use super::aliases::Aliases;
-use super::backstage::Backstage;
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::setup::{AccountId, api_request};
 use crate::rules::action::{Action, ActionKind};
@@ -61,7 +61,7 @@ impl Fix {
     /// Does what an operator would. What `known` says of the stream or consumer is kept true.
     pub async fn apply(
         &mut self,
-        backstage: &mut Backstage,
+        admin: &mut Admin,
         aliases: &Aliases,
         known: &mut SuppliedConfigs,
     ) -> Result<()> {
@@ -70,7 +70,7 @@ impl Fix {
         let names =
             Vec::from_iter([stream].into_iter().chain(consumer.map(|it| aliases.live_name(it))));
         let read = if consumer.is_some() { Operation::ConsumerInfo } else { Operation::StreamInfo };
-        let Ok(info) = backstage.call(api_request(read, &names, &Value::Null)).await? else {
+        let Ok(info) = admin.call(api_request(read, &names, &Value::Null)).await? else {
             return Ok(());
         };
         let mut config = info["config"].clone();
@@ -86,7 +86,7 @@ impl Fix {
                 return Ok(());
             }
         };
-        self.state = match backstage.call(api_request(operation, &names, &body)).await? {
+        self.state = match admin.call(api_request(operation, &names, &body)).await? {
             Ok(info) => {
                 update_known(known, stream, consumer, &info.to_string());
                 FixState::Applied

@@ -5,19 +5,22 @@ use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::backstage::Backstage;
+use super::admin::Admin;
 use super::login::Access;
 use super::scratch::Scratch;
 use crate::prose::counted;
+use crate::replay::script::Message;
 use crate::replay::setup::{Plan, api_request};
-use crate::wire::jetstream::api::Operation;
+use crate::report::text::safe;
+use crate::wire::jetstream::api::{DEFAULT_PREFIX, Operation};
+use crate::wire::secret::masked;
 
-pub enum Venue {
+pub enum Destination {
     /// This program is started afresh for each run.
     Scratch(PathBuf),
     Given {
@@ -27,13 +30,13 @@ pub enum Venue {
 }
 
 /// A server for one run.
-pub enum Booking {
+pub enum Server {
     Scratch(Box<Scratch>),
     /// With the streams that the run may create, and must not leave.
     Given(Access, BTreeSet<String>),
 }
 
-impl Venue {
+impl Destination {
     pub fn scratch(program: PathBuf) -> Result<Self> {
         if let Err(error) = Command::new(&program).arg("--version").output() {
             bail!(
@@ -72,12 +75,20 @@ impl Venue {
         matches!(self, Self::Scratch(_))
     }
 
-    pub async fn book(&self, plan: &Plan) -> Result<Booking> {
+    pub async fn server_for(&self, plan: &Plan) -> Result<Server> {
         match self {
             Self::Scratch(program) => {
-                Ok(Booking::Scratch(Box::new(Scratch::start(program, &plan.server).await?)))
+                Ok(Server::Scratch(Box::new(Scratch::start(program, &plan.server).await?)))
             }
             Self::Given { access, allows_streams } => {
+                if let Some(subject) =
+                    plan.requests().find(|it| reaches_further(it)).map(|it| &it.subject)
+                {
+                    bail!(
+                        "the capture has a request on {}, which could reach other servers or accounts than --server; replay it on a scratch server",
+                        safe(&masked(subject))
+                    );
+                }
                 let existing = streams(access).await.context("cannot use --server")?;
                 ensure!(
                     existing.is_empty() || *allows_streams,
@@ -85,13 +96,20 @@ impl Venue {
                      what it holds; use an empty server, or --allow-streams",
                     counted(existing.len() as u64, "stream")
                 );
-                Ok(Booking::Given(access.clone(), &plan.streams() - &existing))
+                let created = plan.streams();
+                if let Some(name) = created.intersection(&existing).next() {
+                    bail!(
+                        "the server already has stream {}, which the replay would purge, fill and delete as its own; use a server without it",
+                        safe(name)
+                    );
+                }
+                Ok(Server::Given(access.clone(), created))
             }
         }
     }
 }
 
-impl Booking {
+impl Server {
     pub fn access(&self) -> &Access {
         match self {
             Self::Scratch(scratch) => &scratch.access,
@@ -103,10 +121,10 @@ impl Booking {
         match self {
             Self::Scratch(scratch) => scratch.stop().await,
             Self::Given(access, created) => {
-                let mut backstage = Backstage::open(&access, 0).await?;
+                let mut admin = Admin::open(&access, 0).await?;
                 for stream in created.intersection(&streams(&access).await?) {
                     let delete = api_request(Operation::StreamDelete, &[stream], &Value::Null);
-                    if let Err(refusal) = backstage.call(delete).await? {
+                    if let Err(refusal) = admin.call(delete).await? {
                         tracing::warn!("cannot remove the replay's stream {stream:?}: {refusal:?}");
                     }
                 }
@@ -116,18 +134,28 @@ impl Booking {
     }
 }
 
-/// Empty on a server without JetStream.
+/// Whether it goes to another JetStream domain, through an import, or to the servers themselves.
+/// None of those has been checked to be empty.
+fn reaches_further(request: &Message) -> bool {
+    request.api().is_some_and(|api| api.prefix != DEFAULT_PREFIX.as_bytes())
+        || (request.subject.starts_with("$SYS.") && request.subject != "$SYS.REQ.USER.INFO")
+}
+
+/// Empty where no JetStream answers. A leaf node without one of its own passes the question to its hub.
 async fn streams(access: &Access) -> Result<BTreeSet<String>> {
-    let (mut backstage, mut names) = (Backstage::open(access, 0).await?, BTreeSet::new());
-    let mut has_more = backstage.info.jetstream;
-    while has_more {
+    let (mut admin, mut names) = (Admin::open(access, 0).await?, BTreeSet::new());
+    loop {
         let offset = names.len();
         let request = api_request(Operation::StreamNames, &[], &json!({"offset": offset}));
-        let page = backstage.call(request).await?;
-        let page = page.map_err(|refusal| anyhow!("it lists no streams: {refusal}"))?;
+        let page = match admin.call(request).await? {
+            Ok(page) => page,
+            Err(_) if !admin.info.jetstream => return Ok(names),
+            Err(refusal) => bail!("it lists no streams: {}", safe(&refusal.to_string())),
+        };
         let listed = page["streams"].as_array().into_iter().flatten();
         names.extend(listed.filter_map(Value::as_str).map(String::from));
-        has_more = names.len() > offset;
+        if names.len() == offset {
+            return Ok(names);
+        }
     }
-    Ok(names)
 }

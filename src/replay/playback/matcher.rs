@@ -17,7 +17,7 @@ type Stored = (u64, Option<u64>);
 
 /// What is the same about a receipt in the capture and in the replay. Equal ones pair up in order.
 #[derive(PartialEq, Eq, Hash)]
-enum Cue {
+enum Key {
     Greeting(Lane),
     Pong(Lane),
     Error(Lane),
@@ -38,9 +38,9 @@ enum Cue {
     Delivery(ConsumerKey, Stored),
 }
 
-pub struct Cues<'a> {
+pub struct Matcher<'a> {
     plan: &'a Plan,
-    expected: AHashMap<Cue, VecDeque<StepId>>,
+    expected: AHashMap<Key, VecDeque<StepId>>,
     /// Whether anything could be recognised as each step.
     is_cue: Vec<bool>,
     /// The queue group of each subscription that has one.
@@ -65,7 +65,7 @@ fn stored(delivery: &Message) -> Option<Stored> {
     Some((delivery.delivery()?.numbers.stream_sequence, delivery.stored_at()))
 }
 
-impl<'a> Cues<'a> {
+impl<'a> Matcher<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let sent = plan.script.steps.iter().filter_map(|step| match &step.event {
             Event::Sent(op) => Some((step.lane, op)),
@@ -78,7 +78,7 @@ impl<'a> Cues<'a> {
             Op::Sub { queue: Some(queue), sid, .. } => Some(((lane, sid.clone()), &**queue)),
             _ => None,
         });
-        let mut cues = Self {
+        let mut matcher = Self {
             plan,
             expected: AHashMap::new(),
             is_cue: vec![false; plan.script.steps.len()],
@@ -92,23 +92,23 @@ impl<'a> Cues<'a> {
             let delivery = step
                 .received()
                 .and_then(|it| Some((it, consumer_of(account, it, &unchanged)?, stored(it)?)));
-            let cue = match delivery {
+            let key = match delivery {
                 Some((message, consumer, stored)) => {
                     if seen.insert((consumer.clone(), stored)) {
                         let content =
                             (consumer.clone(), message.subject.clone(), message.body.clone());
-                        cues.undelivered.entry(content).or_default().push_back(stored);
+                        matcher.undelivered.entry(content).or_default().push_back(stored);
                     }
-                    Some(Cue::Delivery(consumer, stored))
+                    Some(Key::Delivery(consumer, stored))
                 }
-                None => cues.cue(step.lane, &step.event),
+                None => matcher.key(step.lane, &step.event),
             };
-            if let Some(cue) = cue {
-                cues.is_cue[id] = true;
-                cues.expected.entry(cue).or_default().push_back(id);
+            if let Some(key) = key {
+                matcher.is_cue[id] = true;
+                matcher.expected.entry(key).or_default().push_back(id);
             }
         }
-        cues
+        matcher
     }
 
     pub fn is_cue(&self, step: StepId) -> bool {
@@ -121,13 +121,13 @@ impl<'a> Cues<'a> {
 
     /// The step that a live event stands for. Each step is given out once.
     pub fn recognise(&mut self, lane: Lane, event: &Event, aliases: &Aliases) -> Option<StepId> {
-        let cue = match event {
+        let key = match event {
             Event::Received(Op::Msg(message)) if message.delivery().is_some() => {
                 self.delivery(lane, message, aliases)?
             }
-            _ => self.cue(lane, event)?,
+            _ => self.key(lane, event)?,
         };
-        self.expected.get_mut(&cue)?.pop_front()
+        self.expected.get_mut(&key)?.pop_front()
     }
 
     /// Whether the capture has this delivery's message at all.
@@ -135,31 +135,31 @@ impl<'a> Cues<'a> {
         self.delivery(lane, delivery, aliases).is_some()
     }
 
-    fn delivery(&mut self, lane: Lane, message: &Message, aliases: &Aliases) -> Option<Cue> {
+    fn delivery(&mut self, lane: Lane, message: &Message, aliases: &Aliases) -> Option<Key> {
         let consumer = consumer_of(self.plan.roles[lane].account, message, aliases)?;
         let live = (consumer.clone(), stored(message)?);
         if !self.recognised.contains_key(&live) {
             let content = (consumer.clone(), message.subject.clone(), message.body.clone());
             self.recognised.insert(live.clone(), self.undelivered.get_mut(&content)?.pop_front()?);
         }
-        Some(Cue::Delivery(consumer, *self.recognised.get(&live)?))
+        Some(Key::Delivery(consumer, *self.recognised.get(&live)?))
     }
 
-    fn cue(&self, lane: Lane, event: &Event) -> Option<Cue> {
+    fn key(&self, lane: Lane, event: &Event) -> Option<Key> {
         Some(match event {
-            Event::Received(Op::Info(_)) => Cue::Greeting(lane),
-            Event::Received(Op::Pong) => Cue::Pong(lane),
-            Event::Received(Op::Err(_)) => Cue::Error(lane),
-            Event::Received(Op::Raw(_)) => Cue::Packet(lane),
-            Event::Closed { by: Side::Server, .. } => Cue::Hangup(lane),
+            Event::Received(Op::Info(_)) => Key::Greeting(lane),
+            Event::Received(Op::Pong) => Key::Pong(lane),
+            Event::Received(Op::Err(_)) => Key::Error(lane),
+            Event::Received(Op::Raw(_)) => Key::Packet(lane),
+            Event::Closed { by: Side::Server, .. } => Key::Hangup(lane),
             Event::Received(Op::Msg(message)) if message.is_control() => {
-                message.reply.as_ref().map(|_| Cue::FlowControl(lane, message.sid.clone()))?
+                message.reply.as_ref().map(|_| Key::FlowControl(lane, message.sid.clone()))?
             }
             Event::Received(Op::Msg(message)) => {
                 let (account, subject) = (self.plan.roles[lane].account, message.subject.clone());
                 match self.queue_of(lane, message) {
-                    Some(queue) => Cue::QueueMessage { account, queue: queue.into(), subject },
-                    None => Cue::Message { lane, sid: message.sid.clone(), subject },
+                    Some(queue) => Key::QueueMessage { account, queue: queue.into(), subject },
+                    None => Key::Message { lane, sid: message.sid.clone(), subject },
                 }
             }
             _ => return None,
