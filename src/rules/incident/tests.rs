@@ -311,3 +311,33 @@ fn a_restart_is_not_blamed_for_a_stream_that_was_there_after_it() {
         assert_eq!(alarms(&sim.finish()), ["no-responders/no-stream-for-subject"]);
     }
 }
+
+#[test]
+fn with_hidden_urls_the_clusters_announcements_end_an_incident() {
+    for (victims, summary) in
+        [(2..3, "recovered after 30 s"), (2..4, "n2 and n3 may still be away")]
+    {
+        let mut sim = Simulation::new();
+        let hidden = |n| {
+            let mut info = info(n, 1, &ALL);
+            info["connect_urls"] = json!([]);
+            info
+        };
+        let ids = ALL.map(|n| {
+            sim.server_port = 4220 + n;
+            sim.connect_with(json!({}), hidden(n))
+        });
+        let announce = |sim: &mut Simulation| {
+            sim.send(ids[0], Side::Server, format!("INFO {}\r\n", hidden(1)))
+        };
+        victims.for_each(|n| sim.close(ids[n - 1], Side::Server));
+        announce(&mut sim);
+        sim.wait_ms(30_000);
+        assert_eq!(sim.take().ids().last().unwrap(), "server-incident/node-lost");
+        announce(&mut sim);
+        sim.wait_ms(30_000);
+        let found = sim.take();
+        let recovered = found.assert_only("server-incident/recovered", json!({}));
+        assert!(recovered.finding.summary.contains(summary), "{recovered:?}");
+    }
+}

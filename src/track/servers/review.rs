@@ -88,17 +88,17 @@ impl Review<'_> {
     fn comeback(&mut self, index: usize) -> Option<()> {
         let is_clustered = self.system.is_clustered();
         let System { nodes, advertised, regrown, .. } = &mut *self.system;
-        // With two away, an announcement without a list does not say which of them is back.
-        let is_return = self.now - *regrown >= LAST_CLOSE
-            && nodes.iter().filter(|it| it.away.is_some() || it.hangup.is_some()).count() == 1;
+        let is_only_one =
+            nodes.iter().filter(|it| it.away.is_some() || it.hangup.is_some()).count() == 1;
+        let may_be_return =
+            self.now - *regrown >= LAST_CLOSE && !nodes.iter().any(|it| it.went_at(*regrown));
         let node = nodes.get_mut(index)?;
         let since = node.away?.since;
-        let announced = (is_return
-            && node.was_announced
-            && node.connected == 0
-            && *regrown > since
-            && !node.went_at(*regrown))
-        .then_some((Comeback::Announced, *regrown));
+        let is_announced =
+            may_be_return && node.was_announced && node.connected == 0 && *regrown > since;
+        // With two away, an announcement without a list does not say which is back, and no other need follow.
+        node.was_announced &= is_only_one || !is_announced;
+        let announced = (is_announced && is_only_one).then_some((Comeback::Announced, *regrown));
         let (how, at) = node.comeback(self.now, advertised).or(announced)?;
         let (away, server) = (node.away.take()?, node.server.clone());
         (node.url, node.new_run) = (None, None);
