@@ -51,6 +51,8 @@ impl ReportFlags {
             warm_up: self.summary.warm_up,
             ..self.view.load()?
         };
-        Ok((settings, Reporter::new(filter, self.format, self.instance.clone(), outlet)))
+        let reporter = Reporter::new(filter, self.format, self.instance.clone(), outlet);
+        let reporter = reporter.within(&settings.memory);
+        Ok((settings, reporter))
     }
 }

@@ -171,6 +171,8 @@ limits! {
         RECORDED_LOOKUPS = "recorded_lookups" { lifetime: MINUTE }
         /// That a notice has been given, so it may repeat
         NOTICES = "notices" { capacity: 4096, lifetime: DAY }
+        /// The names of further streams, consumers and clients in a folded line, which counts their findings as `unlisted`
+        FOLDED_MEMBERS = "folded_members" { capacity: 1000, shares: 2 }
     }
 
     Recording {

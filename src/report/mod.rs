@@ -6,7 +6,8 @@ mod filter;
 pub mod flows;
 mod fold;
 pub mod latency;
-
+mod line;
+mod member_list;
 pub mod metrics;
 mod outlet;
 mod tally;
@@ -23,12 +24,13 @@ use serde::Serialize;
 
 pub use self::filter::{Filter, Ignore};
 use self::fold::Deduplicator;
-pub use self::fold::Line;
+pub use self::line::Line;
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
 pub use self::terminal::{render, said};
 use self::web::History;
 use crate::analyzer::{Diagnosis, Sink, mask_finding};
+use crate::memory::Memory;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -65,6 +67,12 @@ impl Reporter {
             history: None,
             state: Mutex::default(),
         }
+    }
+
+    /// Takes the room for the members of folded lines from `memory`.
+    pub fn within(mut self, memory: &Memory) -> Self {
+        self.state.get_mut().1.memory = memory.clone();
+        self
     }
 
     /// Lets `annotate` see, and add to, each diagnosis that is about to be printed in full.
@@ -105,7 +113,7 @@ impl Reporter {
         let client = line.diagnosis.finding.client.as_ref();
         let proxy = client.and_then(|client| client.instance.as_deref());
         line.diagnosis.instance = proxy.or(self.instance.as_deref()).map(Into::into);
-        if let (Some(annotate), None) = (&self.annotate, line.folded) {
+        if let (Some(annotate), None) = (&self.annotate, &line.folded) {
             annotate(&mut line.diagnosis);
         }
         if let Some(history) = &self.history {

@@ -5,7 +5,8 @@ use indicatif::HumanCount;
 use serde_json::Value;
 
 use super::figure;
-use super::fold::{Folded, Line};
+use super::line::{Folded, Line};
+use super::member_list::member_lines;
 use super::text::{BOLD, DIM, GOOD, LABEL, paint, safe, style_of};
 use crate::analyzer::{Client, Confidence, Diagnosis, Finding};
 use crate::rules::finding::ServerError;
@@ -17,22 +18,33 @@ pub fn render(line: &Line) -> String {
         return symptom(line, incident);
     }
     let mut lines = vec![headline(diagnosis)];
-    match line.folded {
-        Some(folded) => lines.push(labelled(LABEL, "again", &repeats(diagnosis.count, folded))),
+    match &line.folded {
+        Some(folded) => {
+            lines.push(labelled(LABEL, "again", &repeats(diagnosis.count, folded)));
+            lines.extend(members(LABEL, folded));
+        }
         None => lines.extend(body(diagnosis)),
     }
     lines.join("\n") + "\n\n"
 }
 
-/// One dim line, since its incident has the cause and the fix.
+/// Brief and dim, since its incident has the cause and the fix.
 fn symptom(Line { diagnosis, folded }: &Line, incident: u64) -> String {
     let Diagnosis { time, rule, count, finding, .. } = diagnosis;
     let what = match folded {
         Some(_) => format!("{} more, the latest: {}", HumanCount(*count), finding.summary),
         None => finding.summary.clone(),
     };
-    paint(DIM, format!("  {} info[{rule}], incident {incident}: {}", time.of_day(), safe(&what)))
-        + "\n"
+    let first = format!("  {} info[{rule}], incident {incident}: {}", time.of_day(), safe(&what));
+    let members = folded.iter().flat_map(|folded| members(Style::new(), folded));
+    [first].into_iter().chain(members).map(|line| paint(DIM, line) + "\n").collect()
+}
+
+fn members(style: Style, folded: &Folded) -> impl Iterator<Item = String> {
+    member_lines(folded).into_iter().enumerate().map(move |(place, line)| match place {
+        0 => labelled(style, "from", "") + &line,
+        _ => format!("{:10}{line}", ""),
+    })
 }
 
 fn headline(diagnosis: &Diagnosis) -> String {
@@ -52,7 +64,7 @@ fn headline(diagnosis: &Diagnosis) -> String {
     )
 }
 
-fn repeats(count: u64, folded: Folded) -> String {
+fn repeats(count: u64, folded: &Folded) -> String {
     let scope = if folded.several_objects { ", here and elsewhere" } else { "" };
     match count {
         1 => "1 more like those above".to_owned(),
@@ -109,8 +121,7 @@ fn described(client: &Client) -> String {
     if let Some(user) = &client.user {
         text += &format!(", user {user}");
     }
-    // Everyone is in `$G` until accounts are configured.
-    if let Some(account) = client.account.as_ref().filter(|account| *account != "$G") {
+    if let Some(account) = client.account_label() {
         text += &format!(", account {account}");
     }
     if let Some(version) = &client.server.version {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -249,4 +250,177 @@ fn hidden_findings_count_towards_the_worst_and_ignored_ones_do_not() {
         tally.summary().unwrap(),
         "not shown: 1 finding below --min-severity, 1 finding ignored\n"
     );
+}
+
+impl Screen {
+    fn take_json(&self) -> Vec<Value> {
+        self.take().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+fn refused_to(client: &Arc<Client>, millis: u64, stream: &str) -> Diagnosis {
+    let mut diagnosis = refusal(millis, stream);
+    diagnosis.finding = diagnosis.finding.client(client);
+    diagnosis
+}
+
+fn unnamed(port: u16) -> Arc<Client> {
+    Arc::new(Client { name: None, ..Client::clone(&client("", port)) })
+}
+
+/// The findings for each value at `pointer`, over lines in full and the members of the others.
+fn findings_by(lines: &[Value], pointer: &str) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    for line in lines {
+        let in_full = vec![json!({
+            "stream": line["facts"]["stream"], "client": line["client"], "count": line["count"],
+        })];
+        let members = line["folded"]["members"].as_array().unwrap_or(&in_full);
+        let count = |it: &Value| it["count"].as_u64().unwrap();
+        let unlisted = line["folded"]["unlisted"].as_u64().unwrap_or(0);
+        assert_eq!(members.iter().map(count).sum::<u64>() + unlisted, count(line));
+        for member in members {
+            let name = member.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+            *counts.entry(name.to_owned()).or_default() += count(member);
+        }
+    }
+    counts
+}
+
+#[test]
+fn one_refusal_on_each_of_thirty_streams_names_them_all() {
+    let run = |format| {
+        let (reporter, screen) = reporter(format);
+        let shop = client("shop", 1);
+        (1..=30).for_each(|n| reporter.diagnosis(refused_to(&shop, n, &format!("S{n}"))));
+        reporter.finish();
+        screen
+    };
+    let streams = findings_by(&run(Format::Json).take_json(), "/stream");
+    assert_eq!(streams, (1..=30).map(|n| (format!("S{n}"), 1)).collect());
+    let text = run(Format::Human).take();
+    insta::assert_snapshot!(text.trim_end().rsplit("\n\n").next().unwrap(), @r"
+    10:00:00.030 error[a-rule]: refused
+       again: 10 more since 10:00:00.021, here and elsewhere; this is the latest
+        from: shop at 127.0.0.1: stream S21 (1), S22 (1), S23 (1), S24 (1), S25 (1), S26 (1), S27 (1), S28 (1),
+                S29 (1), S30 (1)
+    ");
+}
+
+#[test]
+fn three_clients_on_one_stream_each_get_their_own_findings() {
+    let named = [client("a", 1), client("b", 2), client("c", 3)];
+    for clients in [named, [1, 2, 3].map(unnamed)] {
+        let (reporter, screen) = reporter(Format::Json);
+        for (client, times) in clients.iter().zip([7, 1, 9]) {
+            (0..times).for_each(|_| reporter.diagnosis(refused_to(client, 0, "ORDERS")));
+        }
+        reporter.finish();
+        let lines = screen.take_json();
+        let counts = findings_by(&lines, "/client/address");
+        assert_eq!(Vec::from_iter(counts.into_values()), [7, 1, 9]);
+        for client in &clients {
+            let is_its = |it: &Value| it["client"]["connection"] == client.connection;
+            assert!(lines.iter().any(|line| is_its(line) && line["folded"].is_null()));
+        }
+        for line in lines.iter().filter(|line| !line["client"].is_null()) {
+            let members = line["folded"]["members"].as_array().into_iter().flatten();
+            members.for_each(|member| assert_eq!(member["client"], line["client"]));
+        }
+    }
+}
+
+#[test]
+fn repeats_leave_first_findings_their_allowance() {
+    let (reporter, screen) = reporter(Format::Json);
+    for stream in 0..20 {
+        (0..50).for_each(|_| reporter.diagnosis(refusal(0, &stream.to_string())));
+    }
+    assert_eq!(findings_by(&screen.take_json(), "/stream").len(), 20);
+}
+
+#[test]
+fn a_newcomer_is_named_within_a_minute_however_long_the_fault_has_lasted() {
+    let (reporter, screen) = reporter(Format::Json);
+    for second in 0..200 {
+        (0..40).for_each(|stream| reporter.diagnosis(refusal(second * 1000, &stream.to_string())));
+    }
+    (0..10).for_each(|n| reporter.diagnosis(refusal(200_000, &format!("NEW{n}"))));
+    reporter.tick(at(260_000));
+    let named = findings_by(&screen.take_json(), "/stream");
+    assert_eq!(named.keys().filter(|name| name.starts_with("NEW")).count(), 10);
+}
+
+#[test]
+fn a_thousand_reconnects_without_a_name_are_a_few_lines_and_hide_nobody() {
+    let (reporter, screen) = reporter(Format::Json);
+    (1..=1000).for_each(|port| reporter.diagnosis(refused_to(&unnamed(port), 0, "ORDERS")));
+    reporter.diagnosis(refused_to(&client("shop", 2000), 0, "ORDERS"));
+    assert_eq!(screen.take_json()[8]["client"]["name"], "shop");
+    reporter.finish();
+    let [line] = &screen.take_json()[..] else { panic!("not one line") };
+    let members = line["folded"]["members"].as_array().unwrap();
+    assert_eq!((members.len(), &line["count"], &line["client"]), (32, &json!(992), &Value::Null));
+    assert_eq!(members[31]["several_connections"], true);
+}
+
+#[test]
+fn one_clients_subjects_keep_no_other_client_off_the_list() {
+    let (reporter, screen) = reporter(Format::Json);
+    let ask = |client: &Arc<Client>, subject: String| {
+        let finding = Finding::error("a-cause", "nobody").client(client).fact("subject", subject);
+        reporter.diagnosis(Diagnosis::new(at(0), "a-rule", finding));
+    };
+    (0..25).for_each(|n| ask(&client(&format!("early-{n}"), n), "a".into()));
+    let noisy = client("noisy", 100);
+    (0..5000).for_each(|n| ask(&noisy, format!("orders.{n}")));
+    ask(&client("late", 101), "a".into());
+    reporter.finish();
+    let clients = findings_by(&screen.take_json(), "/client/name");
+    assert_eq!((clients["noisy"], clients["late"]), (5000, 1));
+}
+
+#[test]
+fn a_terminal_names_hundreds_and_sums_up_thousands() {
+    let printed = |streams: u64| {
+        let (reporter, screen) = reporter(Format::Human);
+        let shop = client("shop", 1);
+        (0..streams).for_each(|n| reporter.diagnosis(refused_to(&shop, 0, &format!("S{n}"))));
+        reporter.finish();
+        let text = screen.take();
+        assert!(text.lines().count() < 120, "{text}");
+        text
+    };
+    let text = printed(300);
+    assert!((20..300).all(|n| text.contains(&format!(" S{n} (1)"))), "{text}");
+    let text = printed(30_000);
+    assert!(text.contains("and 970 others with 970 findings, which --format json"), "{text}");
+    assert!(text.contains("and 28,980 findings of others"), "{text}");
+}
+
+#[test]
+fn members_stay_within_the_memory_and_keep_no_secret_or_control() {
+    const SEED: &str = "SUAIBDPBAUTWCWBKIO6XHQNINK5FWJW4OHLXC3HQ2KFE4PEJUA44CNHTC4";
+    for format in [Format::Json, Format::Human] {
+        let (reporter, screen) = reporter(format);
+        let reporter = reporter.within(&Memory::new(200_000));
+        (0..900).for_each(|n| reporter.diagnosis(refusal(0, &format!("{n}.\x1b[2J.{SEED}"))));
+        reporter.finish();
+        let text = screen.take();
+        assert!(text.contains("21.") && !text.contains(SEED) && !text.contains("\x1b[2J"));
+        assert!(text.contains("unlisted\":") != text.contains("the list had no room"), "{text}");
+        assert!(!text.contains("unlisted\":0"));
+    }
+}
+
+#[test]
+fn an_incidents_symptoms_list_their_clients() {
+    let (reporter, screen) = reporter(Format::Human);
+    for (name, port) in [("a", 1), ("b", 2), ("c", 3), ("c", 4)] {
+        let finding = Finding::info("a-cause", "no answer").client(&client(name, port));
+        let finding = Finding { incident: Some(1), ..finding };
+        reporter.diagnosis(Diagnosis::new(at(0), "a-rule", finding));
+    }
+    reporter.finish();
+    assert!(screen.take().ends_with("from: c at 127.0.0.1 (2), b at 127.0.0.1 (1)\n"));
 }

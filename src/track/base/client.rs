@@ -122,6 +122,11 @@ impl Client {
         }
     }
 
+    /// Its account for people to read. Everyone is in `$G` until accounts are configured.
+    pub fn account_label(&self) -> Option<&str> {
+        self.account.as_deref().filter(|account| *account != "$G")
+    }
+
     /// Whether one could be the other after a reconnect.
     pub fn is_like(&self, other: &Self) -> bool {
         self.name == other.name
