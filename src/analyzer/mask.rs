@@ -88,7 +88,9 @@ fn mask_figure(figure: &mut Figure) {
             }
         }
         Figure::Timeline { marks, ack_wait_ms: _ } => {
-            marks.iter_mut().for_each(|Mark { label, time: _, sequence: _, what: _ }| mask(label));
+            for Mark { label, time: _, sequence: _, what: _, copies: _ } in marks {
+                mask(label);
+            }
         }
     }
 }

@@ -54,5 +54,11 @@ fn row(stats: &ConsumerStats, has_accounts: bool) -> [String; 8] {
 }
 
 fn remark(stats: &ConsumerStats) -> String {
-    stats.share.map_or_else(String::new, |share| format!("  ({}% seen)", share.percent()))
+    let progress = stats.longest_silence.filter(|_| stats.in_progress > 0);
+    let remarks = [
+        (stats.needs_acks == Some(false)).then(|| "needs no acks".into()),
+        progress.map(|silence| format!("sends +WPI; silent for at most {}", spoken(silence))),
+        stats.share.map(|share| format!("{}% seen", share.percent())),
+    ];
+    remarks.into_iter().flatten().map(|remark| format!("  ({remark})")).collect()
 }

@@ -1,5 +1,7 @@
 //! Figures, drawn as rows beside a margin, the way a compiler quotes source lines.
 
+use std::time::Duration;
+
 use anstyle::Style;
 use serde_json::Value;
 
@@ -40,10 +42,10 @@ fn batch(messages: &[BatchRow], fault: Style) -> Vec<String> {
 }
 
 fn comparison(fields: &[FieldRow], fault: Style) -> Vec<String> {
-    let shown = |field: &str, value: &Value| match as_duration(field, value) {
-        Some(duration) => format!("{value} ({})", spoken(duration)),
-        None if value.is_null() => "(unset)".to_owned(),
-        None => cell(&value.to_string()),
+    let shown = |field: &str, value: &Value| match value {
+        Value::Null => "(unset)".to_owned(),
+        _ if as_duration(field, value).is_some() => format!("{value} ({})", setting(field, value)),
+        _ => cell(&setting(field, value)),
     };
     let [field, stored, requested] = ["field", "stored", "requested"].map(|it| paint(DIM, it));
     let mut rows = vec![[field, stored, requested, String::new()]];
@@ -54,6 +56,38 @@ fn comparison(fields: &[FieldRow], fault: Style) -> Vec<String> {
         [cell(&row.field), stored, shown(&row.requested), note]
     }));
     aligned(&rows).iter().map(|row| beside("", row)).collect()
+}
+
+/// A setting's value as JSON, but with its durations in words.
+pub(super) fn setting(field: &str, value: &Value) -> String {
+    match (value, as_duration(field, value)) {
+        (_, Some(duration)) => exactly(duration),
+        (Value::Array(items), _) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(|it| setting(field, it))).join(", "))
+        }
+        (Value::Object(members), _) => {
+            let member = |(key, it): (&String, _)| format!("{key:?}: {}", setting(key, it));
+            format!("{{{}}}", Vec::from_iter(members.iter().map(member)).join(", "))
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// Never rounded, since two settings that differ must not look the same.
+fn exactly(duration: Duration) -> String {
+    const WHOLE: [(&str, u64); 3] = [("days", 86_400), ("h", 3600), ("min", 60)];
+    let seconds = duration.as_secs();
+    let fits =
+        |size| duration.subsec_nanos() == 0 && seconds > size && seconds.is_multiple_of(size);
+    match WHOLE.into_iter().find(|(_, size)| fits(*size)) {
+        Some((unit, size)) => format!("{} {unit}", seconds / size),
+        None if duration.is_zero() => "0".into(),
+        None => {
+            let mut text = format!("{duration:?}");
+            text.insert(text.trim_end_matches(char::is_alphabetic).len(), ' ');
+            text
+        }
+    }
 }
 
 fn timeline(marks: &[Mark], fault: Style) -> Vec<String> {
@@ -98,17 +132,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nanoseconds_are_also_shown_in_words() {
-        let row = |field: &str| FieldRow {
-            field: field.into(),
-            stored: None,
-            requested: json!(30_000_000_000u64),
-            fixed: false,
-        };
-        let lines = comparison(&[row("ack_wait"), row("max_bytes")], Style::new());
-        assert!(
-            lines[1].ends_with("30000000000 (30 s)") && lines[2].ends_with("30000000000"),
-            "{lines:?}"
-        );
+    fn durations_are_in_words_and_exact() {
+        for (field, value, shown) in [
+            ("ack_wait", json!(30_000_000_000u64), "30 s"),
+            ("ack_wait", json!(30_000_000_001u64), "30.000000001 s"),
+            ("ack_wait", json!(30_000), "30 µs"),
+            ("max_age", json!(604_800_000_000_000u64), "7 days"),
+            ("max_age", json!(86_400_000_000_000u64), "24 h"),
+            ("max_age", json!(0), "0"),
+            ("max_bytes", json!(30_000_000_000u64), "30000000000"),
+            ("backoff", json!([500_000_000, 300_000_000_000u64]), "[500 ms, 5 min]"),
+            (
+                "consumer_limits",
+                json!({"inactive_threshold": 5}),
+                r#"{"inactive_threshold": 5 ns}"#,
+            ),
+        ] {
+            assert_eq!(setting(field, &value), shown);
+        }
     }
 }

@@ -135,6 +135,7 @@ fn a_timeline_counts_from_its_first_mark() {
         sequence: 7,
         what,
         label: label.into(),
+        copies: None,
     };
     let marks =
         vec![mark(0, MarkKind::Delivered, "delivered"), mark(1500, MarkKind::Copy, "no. 2")];

@@ -174,6 +174,18 @@ pub struct Mark {
     pub what: MarkKind,
     /// As in `copies 2 to 60, every 30 s`.
     pub label: String,
+    /// Set if it stands for several copies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies: Option<CopyTimes>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CopyTimes {
+    pub count: u64,
+    /// How many came before the first of `times`.
+    pub earlier: u64,
+    /// Of many copies, those before the last are left out.
+    pub times: Vec<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

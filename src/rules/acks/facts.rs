@@ -6,7 +6,7 @@ use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::ConsumerFaultEvent;
 
 pub fn mark(time: Time, sequence: u64, what: MarkKind, label: impl Into<String>) -> Mark {
-    Mark { time, sequence, what, label: label.into() }
+    Mark { time, sequence, what, label: label.into(), copies: None }
 }
 
 pub fn consumer_facts(id: &ConsumerId) -> impl Detail {

@@ -22,7 +22,7 @@ use super::redeliveries::Redeliveries;
 use super::settings::{AckSettings, ConsumerOrigin, is_overdue};
 use super::stall::StallWatch;
 use crate::memory::limits;
-use crate::time::Time;
+use crate::time::{Time, millis};
 use crate::track::base::client::ConnectionId;
 use crate::wire::jetstream::info::AckPolicy;
 use crate::wire::jetstream::pull::PullRequest;
@@ -220,7 +220,11 @@ impl Consumer {
 
     fn extend(&mut self, now: Time, sequence: u64) {
         if let Some(held) = self.ledger.pending.get_mut(sequence) {
+            if held.state == AckState::Waiting {
+                self.counts.record_progress(now, held);
+            }
             (held.timer, held.unanswered) = (now, 1);
+            held.progress_ms = millis(now - held.first).try_into().unwrap_or(u32::MAX);
         }
     }
 
@@ -246,7 +250,7 @@ impl Consumer {
         if held.state != AckState::Waiting {
             return ledger.pending.untrack(held.sequence);
         }
-        self.counts.record(cx, &ledger.origin, held.first);
+        self.counts.record(cx, &ledger.origin, &held);
         let is_for_another_delivery = ack.sequence == held.sequence
             && ack.count.is_some_and(|count| count != u64::from(held.count));
         let is_first_try =

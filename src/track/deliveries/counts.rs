@@ -1,6 +1,9 @@
 //! How many messages a consumer has delivered, and how long their acks took.
 
+use std::time::Duration;
+
 use super::context::ConsumerContext;
+use super::pending::PendingAck;
 use super::settings::ConsumerOrigin;
 use crate::time::Time;
 use crate::track::latency::figures::Kind;
@@ -12,6 +15,10 @@ pub struct DeliveryCounts {
     pub redelivered: u64,
     /// Unsettled messages that were evicted.
     pub forgotten: u64,
+    /// `+WPI`s for messages that were waiting for their ack.
+    pub in_progress: u64,
+    /// The longest that an ack or a `+WPI` has been waited for.
+    pub longest_silence: Duration,
     /// It takes no memory until the first ack.
     pub ack_times: Option<Part>,
 }
@@ -23,12 +30,19 @@ impl DeliveryCounts {
         self.redelivered += u64::from(is_copy);
     }
 
-    /// A message that was first delivered at `delivered` has just been acked.
+    /// A `+WPI` has just come for `held`.
+    pub fn record_progress(&mut self, now: Time, held: &PendingAck) {
+        self.in_progress += 1;
+        self.longest_silence = self.longest_silence.max(held.silence(now));
+    }
+
+    /// `held` has just been acked.
     #[inline]
-    pub fn record(&mut self, cx: &ConsumerContext<'_>, origin: &ConsumerOrigin, delivered: Time) {
+    pub fn record(&mut self, cx: &ConsumerContext<'_>, origin: &ConsumerOrigin, held: &PendingAck) {
         let series = || cx.resources.latencies.meter(Kind::DeliveryToAck, &origin.to_string());
         let times = self.ack_times.get_or_insert_with(|| Part::of(series()));
-        times.record(delivered, cx.now - delivered);
+        times.record(held.first, cx.now - held.first);
+        self.longest_silence = self.longest_silence.max(held.silence(cx.now));
     }
 
     #[inline]

@@ -138,6 +138,8 @@ pub struct Copies {
     pub seen: u64,
     /// Those of them that came before `first`, while the message was part of another's episode.
     pub untimed: u64,
+    /// When those from `first` on came: the earliest few, and the last.
+    pub times: Vec<Time>,
     /// The server's count on the last one.
     pub count: u64,
     /// Another client that got one.

@@ -33,6 +33,7 @@ const LULL: u32 = 3;
 const RIGHT_BEHIND: u32 = 10;
 /// A cause that is less probable than this is not worth naming as a candidate.
 const CONCEIVABLE: f64 = 0.02;
+const MOST_COPY_TIMES: usize = 32;
 
 pub struct Inquiry {
     pub trace: RedeliveryTrace,
@@ -91,6 +92,7 @@ impl Inquiry {
                 last: now,
                 seen: earlier_copies,
                 untimed: earlier_copies,
+                times: Vec::new(),
                 count: subject.count.into(),
                 taker: None,
             },
@@ -126,6 +128,8 @@ impl Inquiry {
         let was_missed = !holder.covers(copies.last..);
         self.unanswered = if was_missed { 1 } else { self.unanswered.saturating_add(1) };
         (copies.last, copies.count, copies.seen) = (now, count, copies.seen + 1);
+        copies.times.truncate(MOST_COPY_TIMES - 1);
+        copies.times.push(now);
         copies.taker = taker.cloned().or(copies.taker.take());
         self.is_passed_over = holder.log.has_passed(self.subject.place);
         self.fit_soon(now);

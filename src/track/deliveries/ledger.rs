@@ -152,7 +152,7 @@ impl Ledger {
             count: u32::try_from(delivery.count).unwrap_or(u32::MAX),
             holder: to,
             place: holder.places,
-
+            progress_ms: 0,
             unanswered: 1,
             naks: 0,
             state: AckState::Waiting,

@@ -23,7 +23,7 @@ pub fn apply_nak(
     }
     // One that is analysed after the copy that it asked for says nothing of that copy.
     if count < held.count.into() && cx.now < held.delivered + SETTLING {
-        (entry.first, entry.since) = (held.delivered, held.delivered);
+        (entry.first, entry.since, entry.progress_ms) = (held.delivered, held.delivered, 0);
         (entry.unanswered, entry.role) = (1, CopyRole::No);
     } else if count == u64::from(held.count) || !is_last {
         // A last attempt is left to its own answer, which may yet be an ack.

@@ -1,6 +1,7 @@
 //! The messages that a consumer has delivered and that are not yet settled.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use super::model::job::Job;
 use crate::time::Time;
@@ -23,7 +24,8 @@ pub struct PendingAck {
     pub holder: u32,
     /// The latest delivery's place in the holder's line. It wraps.
     pub place: u32,
-
+    /// From `first` to the latest `+WPI`, which a copy makes `timer` forget.
+    pub progress_ms: u32,
     /// Deliveries in a row that are known to have drawn no verb.
     pub unanswered: u16,
     /// NAKs without a delay.
@@ -33,6 +35,15 @@ pub struct PendingAck {
 }
 
 impl PendingAck {
+    /// How long it has gone without an ack or a `+WPI`, however many copies came meanwhile.
+    #[inline]
+    pub fn silence(&self, now: Time) -> Duration {
+        match self.timer > self.delivered {
+            true => now - self.timer,
+            false => now - (self.first + Duration::from_millis(self.progress_ms.into())),
+        }
+    }
+
     /// Its latest delivery, as yet unanswered.
     #[inline]
     pub fn job(&self) -> Job {
@@ -199,6 +210,7 @@ mod tests {
             count: 1,
             holder: 0,
             place: 0,
+            progress_ms: 0,
             unanswered: 1,
             naks: 0,
             state: AckState::Waiting,

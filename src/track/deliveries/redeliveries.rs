@@ -71,7 +71,7 @@ impl Redeliveries {
         if copy.holder == before.holder {
             copy.since = before.since;
         }
-        copy.first = before.first;
+        (copy.first, copy.progress_ms) = (before.first, before.progress_ms);
         copy.unanswered = before.unanswered.saturating_add(1);
         copy.role = match before.role {
             CopyRole::Followed => CopyRole::Followed,

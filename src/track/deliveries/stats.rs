@@ -23,12 +23,18 @@ pub struct ConsumerStats {
     pub redelivered: u64,
     /// `None` if it takes no acks, or has not shown that it does.
     pub unsettled: Option<u64>,
+    /// By its configuration; `None` if that was not seen.
+    pub needs_acks: Option<bool>,
     /// Some unsettled messages were evicted, so there may be more.
     pub has_forgotten: bool,
     /// `None` if its configuration was not seen, or it takes no acks.
     pub ack_wait: Option<Duration>,
     /// From a message's first unanswered delivery to its ack.
     pub ack_times: Distribution,
+    /// The `+WPI`s that were seen.
+    pub in_progress: u64,
+    /// The longest that an ack or a `+WPI` has been waited for, which is what AckWait limits.
+    pub longest_silence: Option<Duration>,
     /// Set when some of its deliveries were not seen.
     pub share: Option<SeenShare>,
 }
@@ -48,10 +54,13 @@ impl Serialize for ConsumerStats {
             "delivered": self.delivered,
             "redelivered": self.redelivered,
             "unsettled": self.unsettled,
+            "needs_acks": self.needs_acks,
             "ack_wait_ms": self.ack_wait.map(millis),
             "ack_p50_us": micros(0.5),
             "ack_p99_us": micros(0.99),
             "ack_max_us": micros(1.0),
+            "in_progress": (self.in_progress > 0).then_some(self.in_progress),
+            "silence_max_us": self.longest_silence.map(|silence| silence.as_micros()),
             "seen_percent": self.share.map(SeenShare::percent),
         });
         let fields = [&names, &numbers].into_iter().filter_map(|part| part.as_object()).flatten();
@@ -95,9 +104,13 @@ impl ConsumerStats {
             delivered: counts.delivered,
             redelivered: counts.redelivered,
             unsettled: consumer.takes_acks().then_some(ledger.pending.len() as u64),
+            needs_acks: ledger.settings.as_ref().map(|settings| settings.needs_acks()),
             has_forgotten: counts.forgotten > 0,
             ack_wait: settings.map(|settings| settings.ack_wait),
             ack_times: counts.ack_times.as_ref().map(Part::times).unwrap_or_default(),
+            in_progress: counts.in_progress,
+            longest_silence: (counts.ack_times.is_some() || counts.in_progress > 0)
+                .then_some(counts.longest_silence),
             share: ledger.sequence.share(),
         }
     }

@@ -15,8 +15,9 @@ pub const DEFAULT_MAX_ACK_PENDING: u64 = 1000;
 
 /// The value of a stream's or consumer's setting, if that setting counts nanoseconds.
 pub fn as_duration(field: &str, value: &Value) -> Option<Duration> {
-    const DURATIONS: [&str; 8] = [
+    const DURATIONS: [&str; 9] = [
         "ack_wait",
+        "backoff",
         "duplicate_window",
         "idle_heartbeat",
         "inactive_threshold",

@@ -2,7 +2,7 @@
 
 use crate::rules::acks::facts::mark;
 use crate::rules::acks::observed_consumer::ObservedConsumer;
-use crate::rules::finding::{Mark, MarkKind};
+use crate::rules::finding::{CopyTimes, Mark, MarkKind};
 use crate::time::spoken;
 use crate::track::deliveries::event::{Copies, RedeliveryTrace, Verdict};
 use crate::track::deliveries::model::fit::Cause;
@@ -18,11 +18,20 @@ pub fn marks(consumer: &ObservedConsumer, verdict: Verdict, trace: &RedeliveryTr
         let what = if late.is_nak { MarkKind::Nak } else { MarkKind::Ack };
         own(late.at, what, &format!("{} after the delivery", spoken(late.at - trace.delivered)))
     });
+    let Copies { first, seen, untimed, times, .. } = &trace.copies;
+    let copy = Mark {
+        copies: (*seen > 1).then(|| CopyTimes {
+            count: *seen,
+            earlier: *untimed,
+            times: times.clone(),
+        }),
+        ..own(*first, MarkKind::Copy, &copies(trace))
+    };
     [
         lead(verdict, trace),
         Some(own(trace.delivered, MarkKind::Delivered, &delivery)),
         trace.progress.map(|at| own(at, MarkKind::InProgress, "the last +WPI before the copy")),
-        Some(own(trace.copies.first, MarkKind::Copy, &copies(trace))),
+        Some(copy),
         late,
         next_ack(trace),
         trace.copy_answered.map(|at| own(at, MarkKind::Ack, "the answer to a copy")),
