@@ -39,6 +39,10 @@ impl Time {
     fn timestamp(self) -> Timestamp {
         Timestamp::from_nanosecond(self.0.into()).unwrap_or(Timestamp::MAX)
     }
+
+    pub fn abs_diff(self, other: Self) -> Duration {
+        self.max(other) - self.min(other)
+    }
 }
 
 impl Add<Duration> for Time {

@@ -22,7 +22,7 @@ mod write;
 pub use self::decrypt::{Decryptor, KeyLog};
 pub use self::event::{Event, Role, What};
 pub use self::flight::FlightOptions;
-pub use self::preamble::Preamble;
+pub use self::preamble::{Preamble, PreambleBudget};
 pub use self::queue::RecordBuffer;
 pub use self::read::{Progress, ReadSummary, read, read_within};
 pub use self::recorder::Recorder;

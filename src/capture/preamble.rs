@@ -7,6 +7,7 @@ use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
 use super::event::{Asset, Event, Role, What};
+use crate::memory::Lease;
 
 const MAX_WEIGHT: usize = 128 << 10;
 /// A connection starts with at most an HTTP upgrade, two INFOs and a CONNECT.
@@ -107,4 +108,28 @@ pub fn asset(event: &Event) -> Option<&Asset> {
 
 fn weight_of<'a>(events: impl IntoIterator<Item = &'a Event>) -> usize {
     events.into_iter().map(Event::weight).sum()
+}
+
+/// What all connections' preambles weigh. Past its lease, only handshakes are remembered.
+pub struct PreambleBudget {
+    lease: Lease,
+    weight: usize,
+}
+
+impl PreambleBudget {
+    pub fn new(lease: Lease) -> Self {
+        Self { lease, weight: 0 }
+    }
+
+    pub fn update(&mut self, preamble: &mut Preamble, event: &Event) {
+        if self.lease.resize(self.weight) || event.is_handshake() {
+            self.weight -= preamble.weight();
+            preamble.update(event);
+            self.weight += preamble.weight();
+        }
+    }
+
+    pub fn release(&mut self, preamble: &Preamble) {
+        self.weight -= preamble.weight();
+    }
 }

@@ -17,14 +17,19 @@ pub mod code {
     pub const CLUSTER_NOT_AVAILABLE: u32 = 10008;
     pub const CONSUMER_NAME_IN_USE: u32 = 10013;
     pub const CONSUMER_NOT_FOUND: u32 = 10014;
+    pub const INSUFFICIENT_RESOURCES: u32 = 10023;
     pub const INVALID_JSON: u32 = 10025;
     pub const NO_MESSAGE_FOUND: u32 = 10037;
     pub const MESSAGE_TOO_LARGE: u32 = 10054;
+    pub const STREAM_NAME_IN_USE: u32 = 10058;
     pub const STREAM_NOT_FOUND: u32 = 10059;
+    pub const WRONG_LAST_SEQUENCE: u32 = 10071;
     pub const CONSUMER_STILL_ACTIVE: u32 = 10105;
     pub const STREAM_OFFLINE: u32 = 10118;
     pub const CONSUMER_OFFLINE: u32 = 10119;
+    pub const CONSUMER_ALREADY_EXISTS: u32 = 10148;
     pub const CONSUMER_DOES_NOT_EXIST: u32 = 10149;
+    pub const BATCH_INCOMPLETE: u32 = 10176;
 }
 
 /// What every entry says.

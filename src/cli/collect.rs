@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::bus_flags::FromFlags;
 use super::console::Console;
 use super::live::{Origin, OutputFlags, Outputs};
+use super::signals::cancel_on;
 use super::values::duration;
 use crate::collect::{Collector, Progress, Share, Wiring, Withheld};
 use crate::report::metrics::Losses;
@@ -46,8 +47,8 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = CancellationToken::new();
+    cancel_on(&[SignalKind::interrupt(), SignalKind::terminate()], &stop)?;
     let hangups = signal(SignalKind::hangup())?;
     anyhow::ensure!(args.max_delay >= SHORTEST_DELAY, "--max-delay must be at least 1s");
     let bus = args.from.bus()?;
@@ -68,14 +69,6 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
         progress: progress.clone(),
     };
     let collector = Collector::open(bus, args.share, args.max_delay, wiring).await?;
-    let stop = CancellationToken::new();
-    let signalled = stop.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => signalled.cancel(),
-            _ = terminate.recv() => signalled.cancel(),
-        }
-    });
     outputs.serve(collector.run(&stop), console).await?;
     if progress.proxies() == 0 {
         console.say("no proxy has reported; does --report-to name the same server and account?");

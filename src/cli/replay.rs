@@ -10,19 +10,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 use tokio_util::sync::CancellationToken;
 
 use super::capture_flags::PrivacyFlags;
 use super::console::Console;
 use super::keylog_flags::KeyLogFlags;
+use super::signals::{INTERRUPTED, cancel_on};
 use super::view_flags::ViewFlags;
 use super::{closing, ignore, offline, values};
 use crate::analyzer::{Analyzer, Aside, Input, Replay, Settings, Step};
 use crate::capture::Redaction;
 use crate::memory::Memory;
 use crate::replay::{
-    self, Aliases, Collector, Destination, Fault, Harness, Limits, Minimized, Plan, Question,
+    self, Aliases, Destination, Diagnoses, Fault, Harness, Limits, Minimized, Plan, Question,
     Transcriber,
 };
 use crate::report::{Format, Ignore, json_line};
@@ -41,7 +42,6 @@ with 1 if not; and with 2 if it could not run.";
 /// The part of `--memory-limit` that a capture's traffic may take. The plan, and the runs that
 /// are compared, take as much again each.
 const SCRIPT_SHARE: usize = 8;
-const INTERRUPTED: u8 = 130;
 /// The user is told beforehand of a replay that takes longer.
 const A_WHILE: Duration = Duration::from_secs(20);
 
@@ -150,7 +150,14 @@ pub fn execute(args: &Args, console: &Console) -> Result<ExitCode> {
     }
     // On one thread, an operation wakes no other on its way, which keeps the timing closer.
     Builder::new_current_thread().enable_all().build()?.block_on(async {
-        interrupt_on_signals(&harness.interrupt)?;
+        // Their default action would leave the scratch server running.
+        let endings = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+            SignalKind::quit(),
+        ];
+        cancel_on(&endings, &harness.interrupt)?;
         let progress = &console.progress;
         let outcome = investigate(args, &harness, &faults, output, console).await;
         progress.finish_and_clear();
@@ -168,7 +175,7 @@ fn prepare(
     let (mut known, premises, memory) =
         (settings.given.without_accounts(), settings.premises, settings.memory.clone());
     let share = args.view.memory.limit() / SCRIPT_SHARE;
-    let collector = Arc::new(Collector::default());
+    let collector = Arc::new(Diagnoses::default());
     let analyzer = Analyzer::new(settings, collector.clone());
     let (mut analysis, mut transcriber) = (Replay::new(analyzer.clone()), Transcriber::new(share));
     let key_log = args.keylog.load(&args.view.memory, &memory)?;
@@ -257,18 +264,4 @@ fn show(bar: &ProgressBar, template: &str) {
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
     bar.set_draw_target(ProgressDrawTarget::stderr());
     bar.enable_steady_tick(Duration::from_millis(200));
-}
-
-/// Their default action would leave the scratch server running.
-fn interrupt_on_signals(interrupt: &CancellationToken) -> Result<()> {
-    for kind in
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()]
-    {
-        let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            interrupt.cancel();
-        });
-    }
-    Ok(())
 }

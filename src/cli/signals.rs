@@ -5,8 +5,12 @@ use std::{io, process, thread};
 use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{self, SignalKind};
+use tokio_util::sync::CancellationToken;
 
 use super::console::Console;
+
+/// The exit code that a shell gives for SIGINT.
+pub const INTERRUPTED: u8 = 130;
 
 /// Makes a write beyond `ulimit -f` fail, as on a full disk, where SIGXFSZ would kill.
 ///
@@ -22,8 +26,19 @@ pub fn ignore_first_interrupt(console: Console) -> io::Result<()> {
         runtime.block_on(interrupts.recv());
         console.say("waiting for the input to end; interrupt again to quit without a summary");
         runtime.block_on(interrupts.recv());
-        process::exit(130);
+        process::exit(INTERRUPTED.into());
     })?;
+    Ok(())
+}
+
+pub fn cancel_on(kinds: &[SignalKind], token: &CancellationToken) -> io::Result<()> {
+    for &kind in kinds {
+        let (mut signals, token) = (unix::signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            token.cancel();
+        });
+    }
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 const MOST: usize = 3;
 
 /// The nearest names first; none if nothing is close.
-pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = typed.to_lowercase().replace(['_', ' '], "-");
     let closeness = |name: &str| {
         let name = name.replace('_', "-");

@@ -109,6 +109,7 @@ impl Bus {
     pub async fn store(&self, subject: impl Into<String>, message: Bytes) -> Result<()> {
         self.check_connection()?;
         self.jetstream.publish(subject.into(), message).await?.await?;
+        *self.complaint.lock() = None;
         Ok(())
     }
 

@@ -23,7 +23,7 @@ pub fn of(content: &Content, masker: &Masker) -> Option<Payload> {
         Ok(text) => Encoded::Text(text.into()),
         // The cut fell inside a character.
         Err(error) if cut && error.error_len().is_none() => {
-            Encoded::Text(String::from_utf8_lossy(&body).into())
+            Encoded::Text(String::from_utf8_lossy(&body[..error.valid_up_to()]).into())
         }
         Err(_) => Encoded::Base64(STANDARD.encode(&body)),
     };

@@ -3,8 +3,7 @@
 use super::inquiry::{Inquiry, RACE, took};
 use super::story::{Reply, Request, RequestOutcome};
 use crate::track::base::coverage::Direction;
-
-pub const NO_RESPONDERS: u16 = 503;
+use crate::wire::nats::Status;
 
 /// `None` for a plain publish, and for one whose only answer is, or should be, a stream's.
 pub fn outcome(inquiry: &Inquiry<'_>, is_for_a_stream: bool) -> Option<Request> {
@@ -30,8 +29,9 @@ pub fn outcome(inquiry: &Inquiry<'_>, is_for_a_stream: bool) -> Option<Request> 
 fn judge(inquiry: &Inquiry<'_>, replies: &[Reply]) -> (RequestOutcome, String) {
     let record = inquiry.record;
     let say = |outcome, why: &str| (outcome, inquiry.words(format_args!("{why}")));
-    let is_bounce =
-        |it: &Reply| it.status == Some(NO_RESPONDERS) && it.client.is_none() && it.size == 0;
+    let is_bounce = |it: &Reply| {
+        it.status == Some(Status::NO_RESPONDERS) && it.client.is_none() && it.size == 0
+    };
     let sent = replies.iter().find_map(|reply| reply.sent);
     if replies.first().is_some_and(is_bounce) {
         return say(

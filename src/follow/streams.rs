@@ -1,7 +1,6 @@
 //! What a stream did with a message, and what each of its consumers did.
 
 use super::inquiry::{Inquiry, RACE};
-use super::requests::NO_RESPONDERS;
 use super::story::{Fate, Outcome, Recipient, Verdict};
 use super::{readings, unread};
 use crate::time::Time;
@@ -15,6 +14,7 @@ use crate::track::routing::stream::Stream;
 use crate::track::stories::record::{Batched, Write, WriteResult};
 use crate::track::stories::sighting::Protocol;
 use crate::wire::jetstream::info::StreamInfo;
+use crate::wire::nats::Status;
 use crate::wire::subject::Name;
 
 /// Each stream, followed by its consumers.
@@ -53,8 +53,10 @@ pub fn fates(inquiry: &Inquiry<'_>) -> Vec<Fate> {
 fn taker<'a>(inquiry: &Inquiry<'_>, account: &'a Account) -> Option<&'a Known<StreamInfo>> {
     let record = inquiry.record;
     let subject = record.content.subject.as_bytes();
-    let has_bounced =
-        record.replies.iter().any(|it| it.status == Some(NO_RESPONDERS) && it.sent.is_none());
+    let has_bounced = record
+        .replies
+        .iter()
+        .any(|it| it.status == Some(Status::NO_RESPONDERS) && it.sent.is_none());
     let deleted = account.streams.iter().take_while(|it| it.deleted.is_some());
     let mut deleted =
         deleted.filter(|it| it.deleted > Some(record.at)).filter_map(|it| it.info.as_ref());

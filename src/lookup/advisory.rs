@@ -6,15 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::call::Call;
+use crate::catalog::code::STREAM_NAME_IN_USE;
 use crate::time::Time;
 use crate::track::base::lookup::Overheard;
 use crate::track::mqtt::streams;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::subject::Name;
-
-/// Another server of the cluster created the stream first, which the server takes as success.
-const STREAM_EXISTS: u32 = 10058;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -81,7 +79,7 @@ impl Change<'_> {
         if !matches!(operation, Operation::StreamCreate | Operation::ConsumerCreate) {
             return None;
         }
-        let error = self.error.filter(|error| error.err_code != STREAM_EXISTS)?;
+        let error = self.error.filter(|error| error.err_code != STREAM_NAME_IN_USE)?;
         let stream = streams::named(self.stream)?.name.into();
         // In a cluster the request comes with its headers.
         let body = self.request.split_once("\r\n\r\n").map_or(self.request, |(_, body)| body);

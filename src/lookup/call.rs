@@ -2,7 +2,7 @@
 
 use async_nats::{Client, Request, RequestError, ServerInfo, Subscriber};
 
-use crate::wire::jetstream::api::{DEFAULT_PREFIX, Operation};
+use crate::wire::jetstream::api::{DEFAULT_PREFIX, Operation, prefix_of};
 use crate::wire::subject::Name;
 
 pub const ADVISORIES: &str = "$JS.EVENT.ADVISORY.API";
@@ -25,7 +25,7 @@ impl Api {
     pub fn prefix(&self) -> Option<String> {
         match self {
             Self::Own => Some(DEFAULT_PREFIX.into()),
-            Self::Domain(domain) => is_literal_token(domain).then(|| format!("$JS.{domain}.API")),
+            Self::Domain(domain) => is_literal_token(domain).then(|| prefix_of(domain)),
             Self::Imported(prefix) => {
                 prefix.split('.').all(is_literal_token).then(|| prefix.to_string())
             }

@@ -56,7 +56,7 @@ impl Target {
 impl Settings {
     fn target(&self) -> Result<Target> {
         ensure!(self.nsc.is_empty(), "nsc: {RUNS_A_PROGRAM}");
-        ensure!(self.socks_proxy.is_empty(), "socks_proxy: lookups cannot use a SOCKS proxy");
+        ensure!(self.socks_proxy.is_empty(), "socks_proxy: natsleuth cannot use a SOCKS proxy");
         ensure!(
             self.windows_cert_store.is_empty(),
             "windows_cert_store: export the certificate, and give `cert` and `key`"

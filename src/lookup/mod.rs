@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use self::backlog::Backlog;
 use self::call::{Api, Call};
 use self::link::Link;
-pub use self::target::Target;
+pub use self::target::{Target, server_url};
 use crate::analyzer::{Analyzer, Lookup, LookupRequest, Lookups};
 use crate::time::Time;
 use crate::track::base::lookup::{NoAnswer, Question};

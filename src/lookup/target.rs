@@ -1,4 +1,5 @@
-//! Where a lookup connects, and as whom. No error or output from here quotes a credential.
+//! Where natsleuth's own connections go, for lookups and to the collector's bus, and as whom.
+//! No error or output from here quotes a credential.
 
 use std::fmt;
 use std::path::Path;
@@ -15,10 +16,11 @@ use super::choice::Candidate;
 use super::outage;
 use crate::track::base::login::Identity;
 use crate::wire::handshake::{Connect, account_of_jwt};
+use crate::wire::jetstream::api::prefix_of;
 use crate::wire::secret;
 use crate::wire::subject::Name;
 
-/// Advisories that may wait to be read. Each holds a whole API reply.
+/// Advisories that may wait to be read. Each holds a whole API reply. A collector's pull must fit too.
 const ADVISORY_BACKLOG: usize = 1024;
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -100,7 +102,7 @@ impl Target {
 
     /// What stands for `$JS.API`, if its context names a domain or an import.
     pub fn api_prefix(&self) -> Option<String> {
-        let of_domain = self.domain.as_ref().map(|domain| format!("$JS.{domain}.API"));
+        let of_domain = self.domain.as_ref().map(|domain| prefix_of(domain));
         of_domain.or_else(|| self.imported_prefix.as_deref().map(Into::into))
     }
 
@@ -167,7 +169,7 @@ impl fmt::Display for Target {
 }
 
 /// Anything after the address is refused: it is the rest of a password with a `/`, `?` or `#`.
-fn server_url(entry: &str) -> Option<Url> {
+pub fn server_url(entry: &str) -> Option<Url> {
     let scheme = if entry.contains("://") { "" } else { "nats://" };
     let url = Url::parse(&format!("{scheme}{entry}")).ok()?;
     let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();

@@ -12,13 +12,14 @@ use super::clock::Clock;
 use super::config::Config;
 use super::dial::{Dialer, Dialled};
 use super::protocol::Protocol;
-use super::proxy_header::{Accepting, ProxyHeader, unmapped};
+use super::proxy_header::{Accepting, ProxyHeader};
 use super::relay::Relay;
 use super::silence::{Greeting, Progress};
 use super::tap::Observer;
 use super::timed_tap::TimedTap;
 use super::tls::{Failure, Legs, Negotiation, Tls};
 use crate::analyzer::{DialFailure, DialOutcome, FailedDial, Opened};
+use crate::wire::proxy_header::unmapped;
 
 /// The system's default is two hours. Its interval and count of probes are left as they are.
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);

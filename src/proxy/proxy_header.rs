@@ -16,6 +16,7 @@ use tokio::time::sleep;
 
 use super::info::{Info, LONGEST_INFO};
 use super::stream::is_closed_by_peer;
+use crate::wire::proxy_header::unmapped;
 
 /// Well within the 2 s that a server allows for TLS and for logging in.
 const REFUSAL_WAIT: Duration = Duration::from_millis(300);
@@ -110,11 +111,6 @@ fn header_line(client: SocketAddr, listener: SocketAddr) -> String {
         IpAddr::V6(_) => "TCP6",
     };
     format!("PROXY {family} {} {} {} {}\r\n", from.ip(), to.ip(), from.port(), to.port())
-}
-
-/// An IPv6 listener sees its IPv4 clients as `::ffff:a.b.c.d`.
-pub fn unmapped(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
 #[cfg(test)]

@@ -15,9 +15,9 @@ const MOST_DIAGNOSES: usize = 10_000;
 
 /// Keeps an analyzer's diagnoses. One that is told again replaces what was told before.
 #[derive(Default)]
-pub struct Collector(Mutex<Vec<Diagnosis>>);
+pub struct Diagnoses(Mutex<Vec<Diagnosis>>);
 
-impl Sink for Collector {
+impl Sink for Diagnoses {
     fn diagnosis(&self, diagnosis: Diagnosis) {
         let (mut all, id) = (self.0.lock(), &diagnosis.finding.finding_id);
         let told =
@@ -98,7 +98,7 @@ pub fn is_on_same_object(one: &Action, other: &Action) -> bool {
     (one.kind, &one.stream, &one.consumer) == (other.kind, &other.stream, &other.consumer)
 }
 
-impl Collector {
+impl Diagnoses {
     /// `aliases` lead back to the capture's names.
     pub fn faults(&self, plan: &Plan, aliases: &Aliases) -> Vec<Fault> {
         let connections = plan.script.connections.iter().zip(&plan.roles);

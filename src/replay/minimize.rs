@@ -123,7 +123,7 @@ impl Search<'_> {
 
     /// Tries to do without groups of units, and halves each group that is needed.
     async fn leave_out(&mut self, units: Vec<Unit>) -> Result<()> {
-        let mut groups = VecDeque::from(halves(units));
+        let mut groups = VecDeque::from(if units.len() == 1 { vec![units] } else { halves(units) });
         let room =
             self.harness.limits.memory / (SIDE_BY_SIDE * self.harness.plan.script.weight.max(1));
         let width =

@@ -16,7 +16,7 @@ mod setup;
 mod terminal;
 mod trial;
 
-pub use self::findings::{Collector, Fault};
+pub use self::findings::{Diagnoses, Fault};
 pub use self::inquiry::{Question, inquire};
 pub use self::minimize::minimize;
 pub use self::playback::{Aliases, Destination, Limits};

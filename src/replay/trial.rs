@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
-use super::findings::{Collector, Fault};
+use super::findings::{Diagnoses, Fault};
 use super::playback::{self, Destination, Limits, Played, Variation};
 use super::setup::Plan;
 use crate::analyzer::{Analyzer, Premises, Replay, Settings, SuppliedConfigs};
@@ -46,7 +46,7 @@ impl Harness {
         let played = played.ok_or_else(|| anyhow!("interrupted"))??;
         cleared?;
 
-        let collector = Arc::new(Collector::default());
+        let collector = Arc::new(Diagnoses::default());
         let (given, premises, memory) = (played.known.clone(), self.premises, self.memory.clone());
         let settings = Settings { given, premises, memory, ..Settings::default() };
         let analyzer = Analyzer::new(settings, collector.clone());

@@ -4,9 +4,9 @@
 //!
 //! 1. [`base`]: identities, bounded tables and coverage.
 //! 2. [`configs`], [`latency`], [`requests`], [`interest`] and [`servers`], and the [`resources`] that all connections draw on.
-//! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`] and [`stan`]: each one's state
-//!    and events. They know of no connection and of no other family, but [`routing`] builds on
-//!    the history of `writes`.
+//! 3. The families [`deliveries`], [`writes`], [`health`], [`mqtt`], [`buckets`], [`sources`] and
+//!    [`stan`]: each one's state and events. They know of no connection and of no other family,
+//!    but [`routing`] builds on the history of `writes`.
 //! 4. [`event`], which is any family's event, and [`account`], which holds every family's state.
 //! 5. [`stories`], the records of the messages that `follow` has chosen.
 //! 6. [`followers`], which turn one connection's operations into changes of that state.

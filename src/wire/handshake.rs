@@ -56,6 +56,16 @@ impl Info {
         let own_patch = || self.version.as_deref()?.split(['.', '-']).nth(2)?.parse().ok();
         self.release().is_some_and(|own| (own, own_patch().unwrap_or(0)) < (release, patch))
     }
+
+    /// Whether the server is in a cluster, or was not seen to be alone.
+    pub fn may_have_peers(&self) -> bool {
+        self.cluster.is_some() || self.version.is_none()
+    }
+
+    /// Whether the server was seen to run without JetStream.
+    pub fn lacks_jetstream(&self) -> bool {
+        self.version.is_some() && !self.jetstream
+    }
 }
 
 /// A server's major and minor version.

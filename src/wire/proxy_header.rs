@@ -53,3 +53,8 @@ where
     let port = u16::from_be_bytes(*addresses.get(2 * N..)?.first_chunk()?);
     Some(SocketAddr::new(ip, port))
 }
+
+/// An IPv6 listener sees its IPv4 clients as `::ffff:a.b.c.d`.
+pub fn unmapped(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}

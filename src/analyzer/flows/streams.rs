@@ -27,9 +27,7 @@ fn describe_one(namesakes: &[&Stream]) -> Option<StreamFlow> {
     let mut consumers = consumers(namesakes.iter().flat_map(|it| it.cursors()));
     let stored = namesakes.iter().map(|it| it.stored).sum();
     // A bucket is read by direct gets, which no consumer shows.
-    let is_read = latest.is_bucket()
-        || latest.id.name.starts_with("OBJ_")
-        || consumers.iter().any(|it| it.delivered > 0);
+    let is_read = latest.is_bucket() || consumers.iter().any(|it| it.delivered > 0);
     consumers.sort_by_key(|it| Reverse((it.dead_end, it.delivered)));
     let unlisted_consumers = consumers.len().saturating_sub(MOST_CONSUMERS);
     consumers.truncate(MOST_CONSUMERS);

@@ -13,8 +13,8 @@ use super::filter::{Filter, Gate};
 use super::packet_buffer::PacketBuffer;
 use crate::analyzer::{ConnectionId, Opened};
 use crate::capture::event::{Event, Omission, What};
-use crate::capture::preamble::Preamble;
-use crate::memory::{Lease, Memory, limits};
+use crate::capture::preamble::{Preamble, PreambleBudget};
+use crate::memory::{Memory, limits};
 use crate::time::Time;
 
 /// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
@@ -53,9 +53,7 @@ struct FileSeries {
     rotation_is_due: bool,
     packets: PacketBuffer,
     connections: AHashMap<ConnectionId, Connection>,
-    preambles_weight: usize,
-    /// Beyond it, only handshakes are remembered for later files.
-    lease: Lease,
+    preambles: PreambleBudget,
     /// A diagnosis can follow the end of its connection.
     finished: LruCache<ConnectionId, ()>,
     /// Why events are being dropped.
@@ -87,8 +85,7 @@ impl CaptureFile {
             rotation_is_due: false,
             packets: PacketBuffer::default(),
             connections: AHashMap::new(),
-            preambles_weight: 0,
-            lease: memory.lease(&limits::CAPTURE_PREAMBLES),
+            preambles: PreambleBudget::new(memory.lease(&limits::CAPTURE_PREAMBLES)),
             finished: LruCache::new(MAX_RECENTLY_FINISHED),
             failure: None,
             dropped: 0,
@@ -149,7 +146,7 @@ impl FileSeries {
         }
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if matches!(event.what, What::Finish) {
-            self.preambles_weight -= connection.preamble.weight();
+            self.preambles.release(&connection.preamble);
             self.connections.remove(&id);
             self.finished.insert(id, ());
             return self.packets.add(event);
@@ -168,11 +165,7 @@ impl FileSeries {
                 .iter()
                 .for_each(|mark| self.packets.add(mark));
         }
-        if self.lease.resize(self.preambles_weight) || event.is_handshake() {
-            self.preambles_weight -= connection.preamble.weight();
-            connection.preamble.update(event);
-            self.preambles_weight += connection.preamble.weight();
-        }
+        self.preambles.update(&mut connection.preamble, event);
         // A connection must not be left looking stalled or open, and these come to a few packets each.
         let settles =
             matches!(event.what, What::Closed { .. } | What::Window { blocked: false, .. });

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::analyzer::ConnectionId;
-use crate::collect::format::{Block, Record};
+use crate::collect::format::{Block, LARGEST_BLOCK, Record};
 use crate::memory::Lease;
 use crate::time::Time;
 
@@ -87,7 +87,8 @@ impl Queue {
 
     /// Whether there is room for what it holds.
     pub fn fits(&mut self) -> bool {
-        let unpacked = self.current.as_ref().map_or(0, |(block, ..)| block.size());
+        let unpacked =
+            self.current.as_ref().map_or(0, |(block, ..)| block.size().min(LARGEST_BLOCK));
         self.lease.resize(size_of::<Self>() + self.weight + unpacked)
     }
 

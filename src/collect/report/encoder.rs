@@ -8,11 +8,13 @@ use memchr::memmem;
 
 use super::blocks::Blocks;
 use crate::analyzer::{self, Aside, ConnectionId, Ending, Input, Opened, Step};
-use crate::capture::{Event, Preamble, Privacy, RecordBuffer, Role, Scrubber, What};
+use crate::capture::{
+    Event, Preamble, PreambleBudget, Privacy, RecordBuffer, Role, Scrubber, What,
+};
 use crate::collect::format::{Block, Kind, Record};
 use crate::collect::key::Key;
 use crate::collect::share::NAMING_TIME;
-use crate::memory::{Lease, Memory, limits};
+use crate::memory::{Memory, limits};
 use crate::time::Time;
 use crate::track::base::login::{Identity, shortened};
 use crate::wire::greeting::OWN_NAME;
@@ -39,9 +41,7 @@ pub struct Encoder {
 struct Connections {
     open: AHashMap<ConnectionId, Connection>,
     blocks: Blocks,
-    /// Beyond it, only handshakes are remembered.
-    lease: Lease,
-    preambles_weight: usize,
+    preambles: PreambleBudget,
 }
 
 struct Connection {
@@ -59,8 +59,7 @@ impl Encoder {
         let connections = Connections {
             open: AHashMap::new(),
             blocks: Blocks::new(now),
-            lease: memory.lease(&limits::CAPTURE_PREAMBLES),
-            preambles_weight: 0,
+            preambles: PreambleBudget::new(memory.lease(&limits::CAPTURE_PREAMBLES)),
         };
         Ok(Self {
             scrubber,
@@ -182,7 +181,9 @@ impl Connections {
             What::Closed { by, how: Ending::Fin } => Record::of_side(id, Kind::Fin, by),
             What::Closed { by, how: Ending::Reset } => Record::of_side(id, Kind::Reset, by),
             What::Finish => {
-                self.preambles_weight -= self.open.remove(&id).map_or(0, |it| it.preamble.weight());
+                if let Some(connection) = self.open.remove(&id) {
+                    self.preambles.release(&connection.preamble);
+                }
                 Record::new(id, Kind::Finish)
             }
             What::Aside(data) => Record { data, ..Record::new(id, Kind::Aside) },
@@ -200,11 +201,7 @@ impl Connections {
         {
             self.blocks.name_account(event.connection, connection.account.insert(account));
         }
-        if self.lease.resize(self.preambles_weight) || event.is_handshake() {
-            self.preambles_weight -= connection.preamble.weight();
-            connection.preamble.update(event);
-            self.preambles_weight += connection.preamble.weight();
-        }
+        self.preambles.update(&mut connection.preamble, event);
     }
 }
 

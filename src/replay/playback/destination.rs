@@ -8,11 +8,11 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
-use url::Url;
 
 use super::admin::Admin;
 use super::login::Access;
 use super::scratch::Scratch;
+use crate::lookup::server_url;
 use crate::prose::counted;
 use crate::replay::script::Message;
 use crate::replay::setup::{Plan, api_request};
@@ -52,10 +52,7 @@ impl Destination {
     /// No error quotes the URL, which may hold a password.
     pub fn at(url: &str, allows_streams: bool) -> Result<Self> {
         const FORM: &str = "--server takes nats://[USER:PASSWORD@]HOST:PORT";
-        let scheme = if url.contains("://") { "" } else { "nats://" };
-        let url = Url::parse(&format!("{scheme}{url}")).ok().context(FORM)?;
-        let is_bare = matches!(url.path(), "" | "/") && url.query().or(url.fragment()).is_none();
-        ensure!(url.scheme() == "nats" && is_bare, FORM);
+        let url = server_url(url).filter(|it| it.scheme() == "nats").context(FORM)?;
         let address = format!("{}:{}", url.host_str().context(FORM)?, url.port().unwrap_or(4222));
         let addresses = address.to_socket_addrs().context("cannot find the host of --server")?;
         let nats = addresses.min_by_key(|it| it.is_ipv6()).context(FORM)?;

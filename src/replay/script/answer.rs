@@ -8,8 +8,9 @@ use super::op::{Message, text};
 use crate::wire::class::Reply;
 use crate::wire::jetstream::fast::{FastFault, FastReply};
 use crate::wire::jetstream::reply::{ApiError, ApiReply, PubAck};
+use crate::wire::nats::Status;
 
-pub const NO_RESPONDERS: u32 = 503;
+pub const NO_RESPONDERS: u32 = Status::NO_RESPONDERS as u32;
 
 pub enum Answer {
     Refused(Refusal),

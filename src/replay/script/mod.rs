@@ -7,7 +7,7 @@ mod steps;
 mod transcriber;
 
 pub use self::answer::{Answer, NO_RESPONDERS, Refusal};
-pub use self::op::{Message, Op, text};
+pub use self::op::{Message, Op, is_error, text};
 pub use self::splitter::{Protocol, Splitter};
 pub use self::steps::{Event, Lane, Script, Step, StepId};
 pub use self::transcriber::{TooLarge, Transcriber};

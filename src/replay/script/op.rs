@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde_json::Value;
 
+use crate::catalog::{self, ErrKind};
 use crate::wire::jetstream::ack::AckSubject;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
 use crate::wire::nats::{self, Head, Headers};
@@ -207,4 +208,9 @@ impl Message {
         let line = format!("{prefix}{verb} {}\r\n", fields.join(" "));
         [line.as_bytes(), &self.headers, &self.body, b"\r\n"].concat()
     }
+}
+
+/// Whether the text of an `-ERR` is of this kind.
+pub fn is_error(text: &str, kind: ErrKind) -> bool {
+    catalog::protocol_error(text).is_some_and(|it| it.kind == kind)
 }

@@ -35,7 +35,11 @@ struct Found {
 
 impl Splitter {
     pub fn new(from_start: bool) -> Self {
-        Self { decoder: Decoder::new(from_start), found: Found::default() }
+        let mut found = Found::default();
+        if !from_start {
+            found.classifier.missed();
+        }
+        Self { decoder: Decoder::new(from_start), found }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -44,14 +48,16 @@ impl Splitter {
 
     pub fn feed(&mut self, from: Side, bytes: &[u8]) -> Vec<(Side, Op)> {
         self.decoder.feed(from, bytes, &mut self.found);
-        if !self.decoder.is_in_step(from) {
-            self.found.unframed[from as usize].0.clear();
+        let (unframed, _) = &mut self.found.unframed[from as usize];
+        if !self.decoder.is_in_step(from) || unframed.len() > nats::MAX_BODY + nats::MAX_HEADERS {
+            unframed.clear();
         }
         mem::take(&mut self.found.ops)
     }
 
     pub fn gap(&mut self, from: Side, length: Option<u64>) -> Vec<(Side, Op)> {
         self.found.unframed[from as usize].0.clear();
+        self.found.classifier.missed();
         self.decoder.gap(from, length, &mut self.found);
         mem::take(&mut self.found.ops)
     }

@@ -3,10 +3,11 @@
 use ahash::AHashMap;
 use indicatif::HumanBytes;
 
-use super::op::Op;
+use super::op::{Op, is_error};
 use super::splitter::{Protocol, Splitter};
 use super::steps::{Connection, Event, Lane, Script};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::catalog::ErrKind;
 use crate::time::Time;
 
 pub struct Transcriber {
@@ -68,7 +69,7 @@ impl Transcriber {
             _ => return,
         };
         for (from, op) in ops {
-            if matches!(&op, Op::Err(error) if error.starts_with("Maximum Payload"))
+            if matches!(&op, Op::Err(error) if is_error(error, ErrKind::MaxPayload))
                 && self.script.weight <= self.limit
                 && let Some(publish) = splitter.unfinished_publish()
             {

@@ -11,13 +11,10 @@ use super::consumer::Backlog;
 use super::contents::MOST_PLACEHOLDERS;
 use super::subjects::example_of;
 use super::task::BEFOREHAND;
+use crate::catalog::code::{CONSUMER_NOT_FOUND, NO_MESSAGE_FOUND, STREAM_NOT_FOUND};
 use crate::replay::script::{Message, Refusal};
 use crate::time::Time;
 use crate::wire::jetstream::api::Operation;
-
-const CONSUMER_NOT_FOUND: u32 = 10014;
-const NO_MESSAGE_FOUND: u32 = 10037;
-const STREAM_NOT_FOUND: u32 = 10059;
 
 fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

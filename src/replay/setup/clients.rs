@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use ahash::AHashMap;
 
 use super::task::AccountId;
-use crate::replay::script::{Event, Op, Protocol, Script};
+use crate::catalog::ErrKind;
+use crate::replay::script::{Event, Op, Protocol, Script, is_error};
 use crate::time::Time;
 use crate::wire::handshake::{Connect, Info, account_of_jwt};
 
@@ -51,7 +52,7 @@ pub fn roles(script: &Script, is_one_account: bool) -> (Vec<Role>, Vec<Option<St
             }
             Event::Received(Op::Ping) => drop(unanswered[step.lane].get_or_insert(step.time)),
             Event::Sent(Op::Pong) => unanswered[step.lane] = None,
-            Event::Received(Op::Err(error)) if error == "Stale Connection" => {
+            Event::Received(Op::Err(error)) if is_error(error, ErrKind::StaleConnection) => {
                 roles[step.lane].unresponsive_from = unanswered[step.lane];
             }
             _ => {}

@@ -3,6 +3,9 @@
 use serde_json::{Value, json};
 
 use super::asset::{Asset, Source};
+use crate::catalog::code::{
+    CONSUMER_ALREADY_EXISTS, CONSUMER_NAME_IN_USE, CONSUMER_STILL_ACTIVE, STREAM_NAME_IN_USE,
+};
 use crate::replay::script::Refusal;
 
 /// The server's words for a setting that cannot change, the setting, and two values that it can
@@ -37,7 +40,8 @@ fn fixed_settings() -> [(&'static str, &'static str, Value, Value); 17] {
 
 /// Whether the refusal proves that something of the requested name exists.
 pub fn met_existing(refusal: &Refusal) -> bool {
-    const IN_USE: [u32; 4] = [10013, 10058, 10105, 10148];
+    const IN_USE: [u32; 4] =
+        [CONSUMER_NAME_IN_USE, STREAM_NAME_IN_USE, CONSUMER_STILL_ACTIVE, CONSUMER_ALREADY_EXISTS];
     IN_USE.contains(&refusal.code) || differing(refusal, &Value::Null).is_some()
 }
 

@@ -61,11 +61,13 @@ impl Plan {
         Self { script, server, roles, tasks, assumptions }
     }
 
-    /// The set-up's API calls, and all that the clients publish.
+    /// All that the set-up and the clients publish.
     pub fn requests(&self) -> impl Iterator<Item = &Message> {
         let calls = self.tasks.iter().filter_map(|task| match &task.task {
-            Task::Call(request) => Some(request),
-            _ => None,
+            Task::Call(message) | Task::Publish(message) | Task::Store { message, .. } => {
+                Some(message)
+            }
+            Task::Listen(_) => None,
         });
         calls.chain(self.script.steps.iter().filter_map(Step::published))
     }

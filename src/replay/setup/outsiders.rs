@@ -68,7 +68,7 @@ fn comes_from_the_server(message: &Message, request: Option<&Message>) -> bool {
     let as_any_reply = Answer::of(&Message::default(), message);
     is_the_servers(&message.subject)
         || message.delivery().is_some()
-        || message.header("Nats-Stream").is_some()
+        || message.header(header::STREAM).is_some()
         || request.map_or(!matches!(as_any_reply, Answer::Other), answers)
 }
 

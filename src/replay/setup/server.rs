@@ -9,8 +9,10 @@ use serde_json::json;
 
 use super::survey::is_call;
 use super::task::{BEFOREHAND, SetUp, Task, api_request};
+use crate::catalog::ErrKind;
+use crate::catalog::code::{BATCH_INCOMPLETE, INSUFFICIENT_RESOURCES};
 use crate::replay::script::{
-    Answer, Event, Message, NO_RESPONDERS, Op, Protocol, Script, StepId, text,
+    Answer, Event, Message, NO_RESPONDERS, Op, Protocol, Script, StepId, is_error, text,
 };
 use crate::time::{Time, spoken};
 use crate::wire::handshake::Info;
@@ -56,7 +58,7 @@ impl ServerSettings {
                     let last = pings.insert(step.lane, step.time);
                     gaps.extend(last.map(|last| (step.lane, step.time - last)));
                 }
-                Event::Received(Op::Err(error)) if error == "Stale Connection" => {
+                Event::Received(Op::Err(error)) if is_error(error, ErrKind::StaleConnection) => {
                     let since_last = pings.get(&step.lane).map(|last| step.time - *last);
                     settings.ping_interval = gaps.get(&step.lane).copied().or(since_last);
                 }
@@ -108,11 +110,13 @@ impl ServerSettings {
         match script.answers(id).next().map(|(_, answer)| answer) {
             Some(Answer::Stored(_)) => writes.stored_bytes += publish.size() as u64,
             Some(Answer::Refused(refusal)) => match refusal.code {
-                10023 => drop(self.max_store.get_or_insert(writes.stored_bytes.max(1))),
+                INSUFFICIENT_RESOURCES => {
+                    self.max_store.get_or_insert(writes.stored_bytes.max(1));
+                }
                 10199 => self.max_batch_size = refusal.number(),
                 10210 => self.max_open_batches = Some(writes.open_batches.len().max(1)),
                 // The commit of a batch that was idle for long: the server had given it up.
-                10176 if idle > Some(Duration::from_secs(1)) => {
+                BATCH_INCOMPLETE if idle > Some(Duration::from_secs(1)) => {
                     self.batch_timeout = idle.map(|idle| idle.mul_f64(0.75));
                 }
                 _ => {}

@@ -9,12 +9,13 @@ use super::asset::{Asset, Config, End, Origin};
 use super::contents::Contents;
 use super::subjects::{example_of, filters_for, takes};
 use super::task::{SetUp, Task, api_request, when};
+use crate::catalog::code::MESSAGE_TOO_LARGE;
 use crate::prose::listed;
 use crate::replay::script::{Message, Refusal};
 use crate::time::Time;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::fast::FastReply;
-use crate::wire::jetstream::header;
+use crate::wire::jetstream::{header, kv};
 
 /// Settings that would keep the replay from filling a stream. An update may turn each of them on.
 const TURNED_ON_LAST: [&str; 3] = ["deny_purge", "no_ack", "sealed"];
@@ -62,8 +63,8 @@ impl Stream {
             (is_fast, "allow_batched", "disabled", "it took a fast batch"),
             (has(header::ROLLUP), "allow_rollup_hdrs", "not permitted", "it took a rollup"),
             (has(header::TTL), "allow_msg_ttl", "disabled", "it took a TTL"),
-            (has("Nats-Incr"), "allow_msg_counter", "disabled", "it took an increment"),
-            (has("Nats-Schedule"), "allow_msg_schedules", "disabled", "it took a schedule"),
+            (has(header::INCR), "allow_msg_counter", "disabled", "it took an increment"),
+            (has(header::SCHEDULE), "allow_msg_schedules", "disabled", "it took a schedule"),
         ] {
             if is_used {
                 let is_allowed = !refusal.is_some_and(|refusal| refusal.says(refused_with));
@@ -79,7 +80,9 @@ impl Stream {
         const BECAUSE: &str = "it refused a publish";
         let (count, bytes) = self.contents.published();
         let limit = match refusal.code {
-            10054 => return self.asset.imply("max_msg_size", publish.size().max(2) - 1, BECAUSE),
+            MESSAGE_TOO_LARGE => {
+                return self.asset.imply("max_msg_size", publish.size().max(2) - 1, BECAUSE);
+            }
             10109 => return self.asset.imply("sealed", true, BECAUSE),
             10077 if refusal.says("per subject") => {
                 self.asset.imply("discard_new_per_subject", true, BECAUSE);
@@ -122,13 +125,13 @@ impl Stream {
     }
 
     fn is_fed_by_streams(&self) -> bool {
-        let has = |field| self.asset.described().is_some_and(|config| config.contains_key(field));
+        let value = |field| self.asset.described()?.get(field);
+        let has = |field| value(field).is_some_and(|it| !it.is_null() && *it != json!([]));
         has("mirror") || has("sources")
     }
 
     fn config(&self) -> Config {
-        let is_bucket = ["KV_", "OBJ_"].iter().any(|prefix| self.asset.name.starts_with(prefix));
-        let mut config = self.asset.config(match is_bucket {
+        let mut config = self.asset.config(match kv::is_bucket(&self.asset.name) {
             true => {
                 json!({"allow_rollup_hdrs": true, "allow_direct": true, "max_msgs_per_subject": 64})
             }

@@ -14,6 +14,7 @@ use crate::replay::script::{Answer, Message, NO_RESPONDERS, Script, Step, StepId
 use crate::time::Time;
 use crate::wire::jetstream::ack::{AckBody, AckSubject};
 use crate::wire::jetstream::api::{ApiSubject, Operation};
+use crate::wire::jetstream::header;
 use crate::wire::jetstream::pull::PullRequest;
 
 /// Deliveries may still be under way for this long after a deletion.
@@ -110,8 +111,8 @@ impl<'a> Survey<'a> {
                 {
                     let stream = self.assets.stream(it);
                     stream.asset.imply("allow_direct", true, "it answered a direct get");
-                    let sequence = got.header("Nats-Sequence").and_then(|it| it.parse().ok());
-                    if let Some((sequence, subject)) = sequence.zip(got.header("Nats-Subject")) {
+                    let sequence = got.header(header::SEQUENCE).and_then(|it| it.parse().ok());
+                    if let Some((sequence, subject)) = sequence.zip(got.header(header::SUBJECT)) {
                         let message = Message { subject: subject.into(), ..got.clone() };
                         stream.was_read(sequence, &message, BEFOREHAND);
                     }
@@ -169,7 +170,7 @@ impl<'a> Survey<'a> {
         consumer.delivered(message, ack.numbers, step.time, stored);
         let (stream, sequence) = (self.assets.stream(it), ack.numbers.stream_sequence);
         if stream.contents.is_accounted_for(sequence)
-            || message.header("Nats-Marker-Reason").is_some()
+            || message.header(header::MARKER_REASON).is_some()
         {
             return;
         }

@@ -7,12 +7,11 @@ use super::assets::{Assets, Mention};
 use super::stream::Stream;
 use super::subjects::{example_of, takes};
 use super::task::{AccountId, BEFOREHAND};
+use crate::catalog::code::WRONG_LAST_SEQUENCE;
 use crate::replay::script::{Answer, Message, NO_RESPONDERS};
 use crate::time::Time;
 use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::PubAck;
-
-const WRONG_LAST_SEQUENCE: u32 = 10071;
 
 #[derive(Default)]
 pub struct Writes<'a> {
@@ -67,7 +66,7 @@ impl<'a> Writes<'a> {
     /// publish explains one message.
     pub fn explains(&mut self, account: AccountId, delivery: &'a Message) -> bool {
         let bodies = self.unconfirmed.get_mut(&(account, &*delivery.subject));
-        let unclaimed = bodies.and_then(|bodies| match delivery.header("Nats-Msg-Size") {
+        let unclaimed = bodies.and_then(|bodies| match delivery.header(header::MSG_SIZE) {
             // The consumer delivers only headers.
             Some(_) => bodies.values_mut().find(|count| **count > 0),
             None => bodies.get_mut(&delivery.body).filter(|count| **count > 0),

@@ -13,7 +13,7 @@ use crate::rules::symptom::{consumer, symptom};
 use crate::rules::{Claim, Rule, causes, ordered};
 use crate::time::{Time, millis, nanos, spoken};
 use crate::track::base::ids::ConsumerId;
-use crate::track::deliveries::fault::{ConsumerFault, Symptom};
+use crate::track::deliveries::fault::{ConsumerFault, GoneSign};
 use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::event::Event;
 use crate::track::requests::recovery::Goal;
@@ -85,16 +85,16 @@ fn no_responders(to: &str) -> ServerError {
     ServerError { code: Some(503), err_code: None, description, context }
 }
 
-fn found_gone(finding: Finding, idle: Time, sent: Time, sign: Symptom) -> Finding {
+fn found_gone(finding: Finding, idle: Time, sent: Time, sign: GoneSign) -> Finding {
     let finding = finding.seen(idle, "the last pull, delivery or ack before the pause");
     match sign {
-        Symptom::PullBounced => {
+        GoneSign::PullBounced => {
             finding.seen(sent, "the next pull").server_error(no_responders("pull"))
         }
-        Symptom::AckBounced => {
+        GoneSign::AckBounced => {
             finding.seen(sent, "the next ack").server_error(no_responders("ack"))
         }
-        Symptom::PullUnanswered => finding
+        GoneSign::PullUnanswered => finding
             .seen(sent, "the next pull")
             .note("the pull was not answered, not even when it should have timed out"),
     }

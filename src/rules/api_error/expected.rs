@@ -14,6 +14,7 @@ use crate::track::event::Refusal;
 use crate::track::requests::activity::ApiChange;
 use crate::track::requests::recovery::Goal;
 use crate::wire::jetstream::api::Operation;
+use crate::wire::jetstream::kv;
 
 pub enum Expectation {
     /// Part of what a library does when all is well.
@@ -39,10 +40,7 @@ pub fn expectation(refusal: &Refusal, account: &Account) -> Expectation {
         call.consumer_id()
             .map_or(Expectation::None, |id| Expectation::Fallback(Goal::consumer(&id)))
     };
-    let is_bucket = call
-        .stream
-        .as_ref()
-        .is_some_and(|name| name.starts_with("KV_") || name.starts_with("OBJ_"));
+    let is_bucket = call.stream.as_ref().is_some_and(|name| kv::is_bucket(name));
     let has_gone = || call.consumer_id().and_then(|id| account.configs.consumer_deleted(&id));
     match (refusal.error.err_code, call.operation) {
         (NO_MESSAGE_FOUND, _) if is_bucket => Expectation::Routine,

@@ -1,5 +1,6 @@
 //! What a stream's own settings have to do with a server that is full.
 
+use crate::catalog::code::INSUFFICIENT_RESOURCES;
 use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::Finding;
@@ -7,8 +8,6 @@ use crate::rules::in_force::config_source;
 use crate::track::base::ids::StreamId;
 use crate::track::event::Refusal;
 use crate::wire::jetstream::info::Retention;
-
-const INSUFFICIENT_RESOURCES: u32 = 10023;
 
 /// The stream, if a publish to it was refused because its server is full.
 pub fn full_stream(refusal: &Refusal) -> Option<StreamId> {

@@ -80,6 +80,12 @@ impl Comparison {
         })
     }
 
+    /// Whether the stored configuration must be out of date, since it does not differ where the server says.
+    pub fn is_contradicted_by(&self, named: Option<&str>) -> bool {
+        self.is_stored_known()
+            && named.map_or_else(|| self.differences().is_empty(), |field| !self.differs(field))
+    }
+
     pub fn fixed_differences(&self) -> impl Iterator<Item = &'static str> {
         self.fixed.iter().copied().filter(|field| self.differs(field))
     }

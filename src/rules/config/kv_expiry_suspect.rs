@@ -88,11 +88,9 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 .seen(cx.at, format!("{client} wrote it without"))
                 .fix(format!("send Nats-TTL with every write; if the library's put and update take none, publish to {subject} with that header"));
             cx.with_stream(client, id, move |cx, stored| {
-                match stored.as_ref().map(|known| known.info.config.fields()) {
-                    Ok(fields) if fields.get("max_age").and_then(|age| age.as_u64()) > Some(0) => {
-                        return;
-                    }
-                    Ok(_) => {
+                match stored.as_ref().map(|known| known.info.config.max_age.get()) {
+                    Ok(Some(_)) => return,
+                    Ok(None) => {
                         finding =
                             finding.note("the bucket has no max_age, so the key now stays for good")
                     }

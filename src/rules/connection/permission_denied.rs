@@ -6,7 +6,7 @@ use crate::rules::finding::Confidence::Likely;
 use crate::rules::finding::Finding;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
-use crate::track::base::inbox::{before_generated, is_inbox};
+use crate::track::base::inbox::{before_generated, is_default_reply};
 use crate::track::event::Event;
 use crate::track::health::event::{ConnectionFault, Denial, ErrReply};
 use crate::wire::jetstream::ack::AckSubject;
@@ -104,7 +104,7 @@ fn denied_ack(who: &str, ack: AckSubject<'_>) -> Finding {
 }
 
 fn denied_publish(who: &str, subject: &str, was_request: bool) -> Finding {
-    if is_inbox(subject.as_bytes()) || subject.starts_with("_R_.") {
+    if is_default_reply(subject.as_bytes()) {
         return Finding::error(
             Cause::Publish,
             format!("{who} may not publish its reply to {subject}, so the caller times out"),

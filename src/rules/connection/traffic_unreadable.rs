@@ -100,7 +100,8 @@ fn unreadable(why: &Unreadable) -> Finding {
                 .fix(format!("look for a space in {names}, or an empty subject; the server closes a client that sends this"))
         }
         Unreadable::UpgradeRefused(status) => upgrade_refused(*status),
-        Unreadable::TlsExpected => upgrade_refused(400),
+        // tls-failed claims it first.
+Unreadable::TlsExpected => upgrade_refused(400),
         Unreadable::OverLimit(what) => {
             Finding::info(Cause::OverLimit, format!("this connection carried {what}, which is over an analysis limit; it is not analysed from here on"))
                 .fact("problem", what)

@@ -8,7 +8,6 @@ use crate::rules::context::Context;
 use crate::rules::finding::Detail;
 use crate::rules::in_force::config_source;
 use crate::rules::near_miss::{self, Miss};
-use crate::track::base::client::Client;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::configs::Known;
 use crate::track::requests::activity::ApiChange;
@@ -110,11 +109,6 @@ pub fn missing_stream_advice(subject: &str, near: Option<NearStream>) -> impl De
             .fix(format!("publish to a subject that matches {filter}"))
             .fix_by(format!("or {wider} the stream's subjects: {edit}"), edit)
     }
-}
-
-/// Whether its server is in a cluster, or was not seen to be alone.
-pub fn may_have_peers(client: &Client) -> bool {
-    client.server.cluster.is_some() || client.server.version.is_none()
 }
 
 /// For a stream that exists and does not answer.

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use super::facts::{about_consumer, consumer_id, example, messages, report, some_of};
+use super::facts::{about_consumer, consumer_id, example, messages, report};
+use crate::prose::sampled;
 use crate::rules::command::Command;
 use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding, Severity};
@@ -100,7 +101,7 @@ fn disjoint(
         "the filter {filter} of consumer {} can match nothing: stream {} stores only {}",
         cursor.name,
         event.stream.name,
-        some_of(stored),
+        sampled(stored),
     );
     // Its other filters work, and this one may be for a subject that the stream had or will have.
     let is_fed = cursor.has_delivered() || cursor.pending > 0;
@@ -163,7 +164,7 @@ fn matches_nothing(
                 event.stream.name
             );
             Finding::info(Cause::MatchesNoMessage, summary).when(!subjects.is_empty(), |it| {
-                it.note(format!("the latest publishes went to {}", some_of(subjects)))
+                it.note(format!("the latest publishes went to {}", sampled(subjects)))
             })
         }
     };
@@ -199,7 +200,7 @@ fn widened(
         .fact("subject", filter)
         .seen(former.until, format!(
             "its filter was changed from {}, when it had reached sequence {}",
-            some_of(former.info.config.filters()),
+            sampled(former.info.config.filters()),
             former.through,
         ))
         .fix(match is_queue {
@@ -223,7 +224,7 @@ fn replaced(
     let summary = format!(
         "consumer {} no longer takes {filter}: a second create under its name replaced that filter with {}",
         cursor.name,
-        some_of(filters),
+        sampled(filters),
     );
     let severity = if may_be_meant { Severity::Info } else { Severity::Warning };
     let finding = Finding::new(severity, Cause::ReplacedWhileInUse, summary)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::prose::{counted, listed};
+use crate::prose::counted;
 use crate::rules::change::Change;
 use crate::rules::context::Context;
 use crate::rules::finding::{Detail, Finding, Severity};
@@ -12,7 +12,6 @@ use crate::track::configs::Source;
 use crate::track::event::Event;
 use crate::track::routing::cursor::Cursor;
 use crate::track::routing::event::{ConsumerFinding, Found, RoutingEvent, Waiting};
-use crate::wire::subject::Name;
 
 /// The event, if it is about a consumer.
 pub fn about_consumer(event: &Event) -> Option<(&RoutingEvent, &Cursor, &ConsumerFinding)> {
@@ -43,7 +42,10 @@ pub fn report(
     let durable = cursor.filter(|cursor| cursor.is_durable()).map_or("", |cursor| &cursor.name);
     let object = format!("{} {durable}", event.stream.name);
     match finding.severity {
-        Severity::Info => cx.report_once(format!("{} {object}", finding.cause), finding),
+        Severity::Info => {
+            let account = finding.client.as_ref().map(|it| (it.system, &it.account));
+            cx.report_once(format!("{} {account:?} {object}", finding.cause), finding)
+        }
         _ if durable.is_empty() => cx.report(finding.about(event.stream.name.clone())),
         _ => cx.report(finding),
     }
@@ -56,13 +58,6 @@ pub fn consumer_id(event: &RoutingEvent, cursor: &Cursor) -> ConsumerId {
 /// `set` is a JSON object of the API's fields.
 pub fn update_stream(event: &RoutingEvent, set: Value) -> Change {
     Change::update_stream(&event.stream, event.info.as_ref().map(|known| &*known.info), set)
-}
-
-/// The first few, as in `a, b, c and 9 more`.
-pub fn some_of(names: &[Name]) -> String {
-    const SHOWN: usize = 3;
-    let more = names.len().checked_sub(SHOWN).filter(|more| *more > 0);
-    listed(names.iter().take(SHOWN).map(Name::to_string).chain(more.map(|it| format!("{it} more"))))
 }
 
 pub fn messages(count: u64) -> String {

@@ -86,6 +86,7 @@ impl Account {
             self.batches.transfer_all(&mut to.batches, counters);
             self.mqtt_ids.transfer_all(&mut to.mqtt_ids, counters);
             self.recoveries.transfer_all(&mut to.recoveries, counters);
+            self.short_connections.transfer_all(&mut to.short_connections, counters);
         }
     }
 

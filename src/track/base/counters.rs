@@ -23,16 +23,22 @@ pub const SKIPPED_KINDS: [&str; 7] = [
 #[derive(Default)]
 pub struct Counters {
     /// Updated on every read, so they take no lock.
-    from_clients: Flow,
-    from_servers: Flow,
+    from_clients: TrafficCounter,
+    from_servers: TrafficCounter,
     rest: Mutex<Totals>,
     pub memory: Memory,
 }
 
 #[derive(Default)]
-struct Flow {
-    bytes: AtomicU64,
-    operations: AtomicU64,
+pub(super) struct TrafficCounter {
+    pub bytes: AtomicU64,
+    pub operations: AtomicU64,
+}
+
+impl TrafficCounter {
+    pub fn load(&self) -> Traffic {
+        Traffic { bytes: self.bytes.load(Relaxed), operations: self.operations.load(Relaxed) }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -95,7 +101,7 @@ impl Counters {
 
     /// Forgets all that was counted, but for the connections that are still open.
     pub fn start_afresh(&self) {
-        for Flow { bytes, operations } in [&self.from_clients, &self.from_servers] {
+        for TrafficCounter { bytes, operations } in [&self.from_clients, &self.from_servers] {
             bytes.store(0, Relaxed);
             operations.store(0, Relaxed);
         }
@@ -111,13 +117,9 @@ impl Counters {
     }
 
     pub fn totals(&self) -> Totals {
-        let load = |flow: &Flow| Traffic {
-            bytes: flow.bytes.load(Relaxed),
-            operations: flow.operations.load(Relaxed),
-        };
         Totals {
-            from_clients: load(&self.from_clients),
-            from_servers: load(&self.from_servers),
+            from_clients: self.from_clients.load(),
+            from_servers: self.from_servers.load(),
             ..self.rest.lock().clone()
         }
     }

@@ -1,7 +1,9 @@
 //! What identifies a stream or a consumer within one account.
 
 use super::client::Client;
-use crate::wire::jetstream::api::{DEFAULT_PREFIX, domain_of};
+use crate::wire::jetstream::ack::Route;
+use crate::wire::jetstream::api::{ApiSubject, DEFAULT_PREFIX, domain_of, prefix_of};
+use crate::wire::jetstream::reply::PubAck;
 use crate::wire::subject::{Name, name};
 
 /// Whose JetStream a name belongs to. A client can reach other domains, and other
@@ -27,7 +29,7 @@ impl Realm {
         let foreign = domain.filter(|domain| {
             client.server.domain.as_ref().is_none_or(|own| own.as_bytes() != *domain)
         });
-        Self { prefix: foreign.map(|domain| format!("$JS.{}.API", name(domain)).into()) }
+        Self { prefix: foreign.map(|domain| prefix_of(&name(domain)).into()) }
     }
 
     /// The API prefix that reaches it.
@@ -56,4 +58,27 @@ pub struct StreamId {
 pub struct ConsumerId {
     pub stream: StreamId,
     pub name: Name,
+}
+
+impl StreamId {
+    pub fn of_ack(client: &Client, ack: &PubAck) -> Self {
+        let domain = ack.domain.as_ref().map(|domain| domain.as_bytes());
+        Self { realm: Realm::in_domain(client, domain), name: ack.stream.clone() }
+    }
+}
+
+impl ConsumerId {
+    pub fn of_api(client: &Client, api: &ApiSubject<'_>) -> Option<Self> {
+        let stream =
+            StreamId { realm: Realm::behind_prefix(client, api.prefix), name: name(api.stream?) };
+        Some(Self { stream, name: name(api.consumer?) })
+    }
+
+    pub fn of_route(client: &Client, route: Route<'_>) -> Self {
+        let stream = StreamId {
+            realm: Realm::in_domain(client, route.domain()),
+            name: name(route.stream()),
+        };
+        Self { stream, name: name(route.consumer()) }
+    }
 }

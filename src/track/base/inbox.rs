@@ -54,6 +54,22 @@ fn is_generated(token: &str) -> bool {
     token.len() >= 16 && (is_nuid || is_uuid)
 }
 
+/// An inbox with the usual prefix, or the reply subject of a request through a service import.
+#[inline(always)]
+pub fn is_default_reply(subject: &[u8]) -> bool {
+    subject.starts_with(b"_") && (is_inbox(subject) || subject.starts_with(b"_R_."))
+}
+
+/// The usual prefix, or any other before a generated token.
+pub fn may_be_inbox(subject: &str) -> bool {
+    is_inbox(subject.as_bytes()) || before_generated(subject).is_some()
+}
+
+/// A subject of the server or of a library, which no application chose.
+pub fn is_plumbing(subject: &str) -> bool {
+    subject.starts_with(['$', '_']) || has_nuid(subject)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

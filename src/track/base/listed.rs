@@ -9,6 +9,7 @@ use super::client::Client;
 use super::login::{Identity, shortened};
 use crate::time::Time;
 use crate::wire::handshake::Connect;
+use crate::wire::proxy_header::unmapped;
 use crate::wire::subject::Name;
 
 /// How far the server's clock may be from the capture's. An address is not used again this soon.
@@ -73,7 +74,7 @@ impl ListedConnections {
         /// An address that is in use towards several servers, or was over time.
         const MOST_AT_ONE_ADDRESS: usize = 16;
         self.names_accounts |= new.account.is_some();
-        let alike = self.by_address.entry(canonical(address)).or_default();
+        let alike = self.by_address.entry(unmapped(address)).or_default();
         alike.retain(|old| old.period.start() != new.period.start());
         alike.truncate(MOST_AT_ONE_ADDRESS - 1);
         alike.push(new);
@@ -108,15 +109,11 @@ impl ListedConnections {
         opened: Time,
         from_start: bool,
     ) -> Option<&ListedConnection> {
-        let mut fitting = self.by_address.get(&canonical(address))?.iter().filter(|it| {
+        let mut fitting = self.by_address.get(&unmapped(address))?.iter().filter(|it| {
             let (start, stop) = it.period.clone().into_inner();
             start - opened <= CLOCK_ERROR
                 && opened - if from_start { start } else { stop } <= CLOCK_ERROR
         });
         fitting.next().filter(|_| fitting.next().is_none())
     }
-}
-
-fn canonical(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::client::{Client, ConnectionId};
-use super::counters::Traffic;
+use super::counters::{Traffic, TrafficCounter};
 use super::ending::Close;
 use crate::time::Time;
 use crate::wire::Side;
@@ -61,14 +61,8 @@ struct Entry {
     client: Mutex<Arc<Client>>,
     first_seen: Time,
     last_seen: AtomicU64,
-    sent: Count,
-    received: Count,
-}
-
-#[derive(Default)]
-struct Count {
-    bytes: AtomicU64,
-    operations: AtomicU64,
+    sent: TrafficCounter,
+    received: TrafficCounter,
 }
 
 impl Roster {
@@ -77,8 +71,8 @@ impl Roster {
             client: Mutex::new(Arc::clone(client)),
             first_seen: now,
             last_seen: AtomicU64::new(now.unix_nanos()),
-            sent: Count::default(),
-            received: Count::default(),
+            sent: TrafficCounter::default(),
+            received: TrafficCounter::default(),
         });
         self.0.lock().open.insert(client.connection, Arc::clone(&meter));
         ClientMeter { entry: meter, client: Arc::clone(client) }
@@ -137,10 +131,7 @@ impl ClientMeter {
 
 impl Entry {
     fn read(&self) -> ClientStats {
-        let [sent, received] = [&self.sent, &self.received].map(|count| Traffic {
-            bytes: count.bytes.load(Relaxed),
-            operations: count.operations.load(Relaxed),
-        });
+        let [sent, received] = [&self.sent, &self.received].map(TrafficCounter::load);
         ClientStats {
             client: Arc::clone(&self.client.lock()),
             first_seen: self.first_seen,

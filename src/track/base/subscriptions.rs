@@ -140,6 +140,10 @@ impl Subscriptions {
     ) -> impl Iterator<Item = (&'a Name, &'a Subscription)> {
         sids.take(Self::MOST_ALIKE).filter_map(|sid| self.by_sid.get_key_value(sid))
     }
+
+    pub fn receives(&self, published: &[u8]) -> bool {
+        self.receiving(published).next().is_some()
+    }
 }
 
 #[cfg(test)]

@@ -32,3 +32,13 @@ impl<T> Clone for Known<T> {
         Self { info: Arc::clone(&self.info), source: self.source.clone(), ..*self }
     }
 }
+
+impl<T> Known<T> {
+    /// The client whose request it answered.
+    pub fn asker(&self) -> Option<&Arc<Client>> {
+        match &self.source {
+            Source::Reply(client) => Some(client),
+            _ => None,
+        }
+    }
+}

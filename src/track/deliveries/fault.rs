@@ -30,7 +30,7 @@ pub enum ConsumerFault {
     Expired {
         lapse: IdlePeriod,
         sent: Time,
-        sign: Symptom,
+        sign: GoneSign,
     },
     /// An ack that asked to be confirmed got a 503, and no pause explains that.
     AckUnheard {
@@ -69,7 +69,7 @@ pub enum ConsumerFault {
 
 /// How a consumer was found to be gone.
 #[derive(Clone, Copy)]
-pub enum Symptom {
+pub enum GoneSign {
     PullBounced,
     PullUnanswered,
     AckBounced,

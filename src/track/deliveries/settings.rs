@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::track::base::ids::ConsumerId;
 use crate::wire::jetstream::info::{AckPolicy, ConsumerSettings};
+use crate::wire::stan::SubscriptionRequest;
 use crate::wire::subject::Name;
 
 #[derive(Clone, Debug)]
@@ -72,13 +73,13 @@ impl AckSettings {
         }
     }
 
-    pub fn of_stan(ack_wait: Duration, max_in_flight: u64) -> Self {
+    pub fn of_stan(request: &SubscriptionRequest) -> Self {
         Self {
             policy: AckPolicy::Explicit,
-            ack_wait,
+            ack_wait: Duration::from_secs(request.ack_wait_seconds.unsigned_abs().into()),
             backoff: Vec::new(),
             max_deliver: None,
-            max_ack_pending: Some(max_in_flight),
+            max_ack_pending: Some(request.max_in_flight.unsigned_abs().into()),
             is_pull: false,
             inactive_threshold: None,
         }

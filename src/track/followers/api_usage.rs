@@ -206,7 +206,7 @@ impl Follower for ApiUsage {
     }
 
     fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
-        let Op::Unsub { sid, max: None } = op else { return };
+        let Op::Unsub { sid, max: None | Some(0) } = op else { return };
         self.endings.unsubscribes += 1;
         if !self.pushed_to.is_empty()
             && let Some(subscription) = cx.subscriptions.get(sid)

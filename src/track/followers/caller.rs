@@ -12,7 +12,7 @@ use crate::time::Time;
 use crate::track::base::coverage::Direction;
 use crate::track::base::ending::Close;
 use crate::track::base::ids::Realm;
-use crate::track::base::inbox::{before_generated, fingerprint, is_inbox};
+use crate::track::base::inbox::{before_generated, fingerprint, is_inbox, may_be_inbox};
 use crate::track::base::subscriptions::Subscription;
 use crate::track::requests::event::{FailedRequest, Listening, RequestEvent};
 use crate::track::requests::open::Answered;
@@ -25,7 +25,6 @@ use crate::wire::nats::{Head, Message, Op, Status};
 use crate::wire::subject::{self, Name, name};
 use crate::wire::{Side, class};
 
-const NO_RESPONDERS: u16 = 503;
 const TOO_MANY_REQUESTS: u16 = 429;
 /// Where no reply can come, any wait at all has timed out.
 const ANY_WAIT: Duration = Duration::from_millis(50);
@@ -55,7 +54,7 @@ impl Caller {
     }
 
     fn status(&mut self, cx: &mut Context, request: &Request, status: Status<'_>) {
-        if status.code == NO_RESPONDERS {
+        if status.code == Status::NO_RESPONDERS {
             self.has_found_nobody = true;
             return cx.raise(RequestEvent::NoResponders(self.call(cx, request)));
         }
@@ -235,7 +234,7 @@ impl Follower for Caller {
     }
 
     fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
-        let Op::Unsub { sid, max: None } = op else { return };
+        let Op::Unsub { sid, max: None | Some(0) } = op else { return };
         let Some(inbox) = cx.subscriptions.get(sid) else { return };
         if inbox.is_limited {
             self.abandoned.truncate(Self::MOST_ABANDONED - 1);
@@ -270,8 +269,7 @@ fn is_in_unseen_inbox(cx: &Context, request: &Request) -> bool {
 
 /// A library's inbox has a random token, whatever its prefix.
 fn is_for_replies(subscription: &Subscription) -> bool {
-    let filter = &subscription.subject;
-    subscription.is_limited || is_inbox(filter.as_bytes()) || before_generated(filter).is_some()
+    subscription.is_limited || may_be_inbox(&subscription.subject)
 }
 
 /// The inbox in which a library gives each request a token. One without a wildcard gathers replies.

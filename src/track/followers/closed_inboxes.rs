@@ -28,7 +28,7 @@ impl ClosedInboxes {
         let inbox = pull.head.reply?;
         let &(_, unsubscribed) =
             self.closed.iter().find(|(it, _)| matches(it.as_bytes(), inbox))?;
-        if cx.subscriptions.receiving(inbox).next().is_some() || !cx.covers(unsubscribed..) {
+        if cx.subscriptions.receives(inbox) || !cx.covers(unsubscribed..) {
             return None;
         }
         cx.raise(RequestEvent::PulledDeaf(DeafPull {

@@ -9,7 +9,7 @@ use super::follower::{Follower, Taken};
 use super::health::raise;
 use crate::catalog::{ErrKind, PermissionError};
 use crate::time::Time;
-use crate::track::base::inbox::{before_generated, is_inbox};
+use crate::track::base::inbox::{is_inbox, may_be_inbox};
 use crate::track::health::event::{ConnectionFault, Denial, ErrReply};
 use crate::wire::Side;
 use crate::wire::class::Published;
@@ -43,7 +43,7 @@ impl Denials {
             PermissionError::Publish => {
                 cx.account.lock().interest.deny_publish(&cx.client, &subject);
                 let was_request = cx.requests.withdraw(subject.as_bytes()).is_some();
-                if is_inbox(subject.as_bytes()) || before_generated(&subject).is_some() {
+                if may_be_inbox(&subject) {
                     cx.account.lock().activity.note_denied_reply(
                         cx.now,
                         subject.as_bytes(),
@@ -66,7 +66,7 @@ impl Denials {
     fn is_used(&self, cx: &Context, filter: &Name) -> bool {
         self.last_request.is_some()
             && subject::matches(filter.as_bytes(), &self.last_reply)
-            && cx.subscriptions.receiving(&self.last_reply).next().is_none()
+            && !cx.subscriptions.receives(&self.last_reply)
     }
 
     #[cold]

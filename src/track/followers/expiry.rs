@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::follower::{Follower, Taken};
+use crate::catalog::code::NO_MESSAGE_FOUND;
 use crate::memory::limits;
 use crate::time::{Time, earliest};
 use crate::track::base::ids::{Realm, StreamId};
@@ -19,8 +20,6 @@ use crate::wire::nats::Message;
 use crate::wire::subject::{Name, name};
 
 const KEYS: &[u8] = b"$KV.";
-const TTL: &str = "Nats-TTL";
-const NO_MESSAGE_FOUND: u32 = 10037;
 /// The server removes old messages on a timer, a little after they are due.
 const SWEEP: Duration = Duration::from_millis(500);
 
@@ -49,9 +48,9 @@ impl Watches {
         // A marker is no value, a listing has no bodies, and a TTL overrides the bucket's.
         let headers = message.headers.get_each([
             header::KV_OPERATION,
-            "Nats-Marker-Reason",
-            "Nats-Msg-Size",
-            TTL,
+            header::MARKER_REASON,
+            header::MSG_SIZE,
+            header::TTL,
         ]);
         if headers.iter().all(Option::is_none)
             && let Some(max_age) = self.silent_max_age(cx, &subject)
@@ -161,7 +160,7 @@ impl Follower for Expiry {
 
 fn written(cx: &mut Context, request: &Request) {
     let (subject, at) = (request.subject(), request.sent);
-    let [ttl, operation] = request.headers().get_each([TTL, header::KV_OPERATION]);
+    let [ttl, operation] = request.headers().get_each([header::TTL, header::KV_OPERATION]);
     let keys = &mut cx.account.lock().buckets.with_ttl;
     let before = keys.remove(&subject);
     if operation.is_some() {

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::Time;
 use crate::track::base::ending::Close;
-use crate::track::base::inbox::{before_generated, is_inbox};
+use crate::track::base::inbox::{before_generated, is_default_reply, is_inbox};
 use crate::track::interest::agenda::Sent;
 use crate::track::interest::subscriber::Subscriber;
 use crate::track::interest::tally::{FLUSH_INTERVAL, Tally};
@@ -170,11 +170,6 @@ impl PubSub {
         let (interest, client, at) = cx.interest();
         interest.unsubscribe(client, sid, max, at);
     }
-}
-
-#[inline(always)]
-fn is_default_reply(subject: &[u8]) -> bool {
-    subject.starts_with(b"_") && (is_inbox(subject) || subject.starts_with(b"_R_."))
 }
 
 impl Follower for PubSub {

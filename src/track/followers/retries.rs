@@ -4,16 +4,13 @@ use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::memory::limits;
 use crate::time::Time;
-use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::base::ids::ConsumerId;
 use crate::track::base::table::Table;
 use crate::track::requests::recovery::{FALLBACK_TIME, Goal};
 use crate::track::requests::request::{ApiCall, Reply, ReplyKind, Request};
 use crate::wire::class::Published;
 use crate::wire::jetstream::api::{ApiSubject, Operation};
-use crate::wire::nats::Message;
-use crate::wire::subject::name;
-
-const NO_RESPONDERS: u16 = 503;
+use crate::wire::nats::{Message, Status};
 
 /// Empty, and next to free, unless the client has just met an error.
 #[derive(Default)]
@@ -48,10 +45,9 @@ impl Retries {
 
     #[cold]
     fn pulled(&mut self, cx: &mut Context, api: &ApiSubject<'_>) {
-        let Some((stream, consumer)) = api.stream.zip(api.consumer) else { return };
-        let realm = Realm::behind_prefix(&cx.client, api.prefix);
-        let stream = StreamId { realm, name: name(stream) };
-        self.reach_if_missed(cx, Goal::consumer(&ConsumerId { stream, name: name(consumer) }));
+        if let Some(id) = ConsumerId::of_api(&cx.client, api) {
+            self.reach_if_missed(cx, Goal::consumer(&id));
+        }
     }
 
     fn reach_if_missed(&mut self, cx: &mut Context, goal: Goal) {
@@ -95,7 +91,7 @@ impl Follower for Retries {
     #[inline]
     fn answered(&mut self, cx: &mut Context, request: &Request, reply: &Reply<'_>) {
         let has_failed = match (&reply.kind, &request.api) {
-            (ReplyKind::Status(status), _) => status.code == NO_RESPONDERS,
+            (ReplyKind::Status(status), _) => status.code == Status::NO_RESPONDERS,
             (ReplyKind::PubAck(ack), _) => ack.error.is_some(),
             (ReplyKind::Api(None), Some(call)) => {
                 note_successor(cx, call);

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::catalog::code::{CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
 use crate::time::Time;
-use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::base::ids::ConsumerId;
 use crate::track::requests::request::ApiCall;
 use crate::track::routing::cursor::{End, FirstDelivery};
 use crate::track::routing::removals::{Removal, RemovalCause};
@@ -59,11 +59,7 @@ impl Reading {
             route.as_bytes().clone_into(&mut self.route);
             self.id = None;
         }
-        self.id.get_or_insert_with(|| {
-            let realm = Realm::in_domain(&cx.client, route.domain());
-            let stream = StreamId { realm, name: name(route.stream()) };
-            ConsumerId { stream, name: name(route.consumer()) }
-        })
+        self.id.get_or_insert_with(|| ConsumerId::of_route(&cx.client, route))
     }
 }
 
@@ -86,13 +82,10 @@ impl Follower for Pulling {
         const PRECISION: Duration = Duration::from_millis(100);
         if let Published::Pull(api) = class
             && (self.latest != message.head.subject || cx.now - self.noted > PRECISION)
-            && let Some((stream, consumer)) = api.stream.zip(api.consumer)
+            && let Some(id) = ConsumerId::of_api(&cx.client, api)
         {
             message.head.subject.clone_into(&mut self.latest);
             self.noted = cx.now;
-            let realm = Realm::behind_prefix(&cx.client, api.prefix);
-            let id =
-                ConsumerId { stream: StreamId { realm, name: name(stream) }, name: name(consumer) };
             cx.account.lock().router(cx.now, &cx.resources).pull(&id, &cx.client);
         }
         Taken::No

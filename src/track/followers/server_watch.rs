@@ -7,7 +7,7 @@ use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::Time;
 use crate::track::base::ending::Close;
-use crate::track::base::ids::{Realm, StreamId};
+use crate::track::base::ids::StreamId;
 use crate::track::base::inbox::{before_generated, fingerprint};
 use crate::track::requests::request::{Reply, ReplyKind, Request};
 use crate::track::servers::hangup::Dismissed;
@@ -18,10 +18,9 @@ use crate::wire::Side;
 use crate::wire::class::Delivered;
 use crate::wire::jetstream::ack::AckSubject;
 use crate::wire::jetstream::reply::PubAck;
-use crate::wire::nats::{Head, Message, Op};
+use crate::wire::nats::{Head, Message, Op, Status};
 use crate::wire::subject::name;
 
-const NO_RESPONDERS: u16 = 503;
 /// Of the requests that are waiting, and of the inboxes that could be a reconnected client's.
 const MOST_LOOKED_AT: u8 = 16;
 /// No client waits longer for INFO, and a capture need not show that it has left.
@@ -78,7 +77,7 @@ fn replied(cx: &mut Context, request: &Request, reply: &Reply<'_>) -> Option<()>
     let success = match (&reply.kind, call) {
         (ReplyKind::PubAck(ack), _) if ack.error.is_none() => Success::Stored(ack.stream.clone()),
         (ReplyKind::Api(None), Some(call)) => Success::Api(Target::of(call)),
-        (ReplyKind::Status(status), _) if status.code == NO_RESPONDERS => return None,
+        (ReplyKind::Status(status), _) if status.code == Status::NO_RESPONDERS => return None,
         (ReplyKind::Status(_) | ReplyKind::Other, Some(call)) => {
             Success::Answered(Target::of(call))
         }
@@ -111,8 +110,7 @@ fn debts(cx: &mut Context, heard: Time) -> Vec<(Debt, Time)> {
 /// A stream never gives out a sequence twice, unless it has lost what it held.
 #[cold]
 fn compare_sequence(cx: &mut Context, ack: &PubAck) -> Option<()> {
-    let realm = Realm::in_domain(&cx.client, ack.domain.as_ref().map(|it| it.as_bytes()));
-    let id = StreamId { realm, name: ack.stream.clone() };
+    let id = StreamId::of_ack(&cx.client, ack);
     let before =
         cx.account.lock().streams.before_restart.forget(&id).filter(|last| *last >= ack.seq)?;
     let pulse = cx.server.pulse.as_ref()?;
@@ -153,7 +151,9 @@ impl Follower for ServerWatch {
         let inbox = match (from, op) {
             (Side::Client, Op::Ping) => return cx.server.pinged = cx.server.pinged.min(cx.now),
             // A pull whose inbox has gone is owed nothing.
-            (Side::Client, Op::Unsub { max: None, .. }) => return cx.server.pull_due = Time::MAX,
+            (Side::Client, Op::Unsub { max: None | Some(0), .. }) => {
+                return cx.server.pull_due = Time::MAX;
+            }
             (Side::Client, Op::Connect(_)) => None,
             (Side::Client, Op::Sub { subject, .. })
                 if self.inboxes < MOST_LOOKED_AT

@@ -9,6 +9,7 @@ use super::event::ConnectionFault;
 use crate::memory::limits;
 use crate::time::Time;
 use crate::track::base::client::Client;
+use crate::track::base::counters::Counters;
 use crate::track::base::rate::RateWindow;
 use crate::track::base::table::Table;
 use crate::track::resources::Resources;
@@ -60,5 +61,9 @@ impl ShortConnections {
             longest,
             do_different_work: interests.len() > rate.count / 2,
         })
+    }
+
+    pub fn transfer_all(&mut self, to: &mut Self, counters: &Counters) {
+        self.0.transfer_all(&mut to.0, counters);
     }
 }

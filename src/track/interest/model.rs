@@ -18,7 +18,7 @@ use crate::track::base::client::{Client, ConnectionId, Whose};
 use crate::track::base::counters::Counters;
 use crate::track::base::coverage::Direction;
 use crate::track::base::ids::Realm;
-use crate::track::base::inbox::has_nuid;
+use crate::track::base::inbox::is_plumbing;
 use crate::track::base::thresholds::SETTLING;
 use crate::track::configs::Configs;
 use crate::track::latency::pattern::pattern;
@@ -358,12 +358,12 @@ impl Interest {
         if let Some(stream) = stream {
             flow.stream = Some(stream.info.config.name.clone());
         }
-        let is_plumbing = subject.starts_with(['$', '_']) || has_nuid(subject);
+
         if is_heard
             || sent == Sent::Acknowledged
             || flow.stream.is_some()
             || flow.has_unknown_receiver
-            || is_plumbing
+            || is_plumbing(subject)
         {
             return None;
         }

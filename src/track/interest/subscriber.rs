@@ -8,7 +8,7 @@ use super::waiting::Waiting;
 use crate::time::Time;
 use crate::track::base::client::Client;
 use crate::track::base::coverage::Direction;
-use crate::track::base::inbox::has_nuid;
+use crate::track::base::inbox::is_plumbing;
 use crate::track::base::listed::ListedSubscription;
 use crate::wire::subject::{Name, matches};
 
@@ -134,8 +134,10 @@ impl Subscriber {
 
     /// Whether an application made it for messages that it expects, and not a library for itself.
     pub fn is_applications(&self) -> bool {
-        let is_plumbing = self.subject.starts_with(['$', '_']) || has_nuid(&self.subject);
-        !(is_plumbing || self.is_deliver_subject || self.is_inferred || self.is(Ended::Denied))
+        !(is_plumbing(&self.subject)
+            || self.is_deliver_subject
+            || self.is_inferred
+            || self.is(Ended::Denied))
     }
 
     pub fn is(&self, ended: Ended) -> bool {

@@ -88,7 +88,7 @@ impl ConnectFlaw {
             return Some(Self::SessionWithoutId);
         }
         let topic = connect.will.as_ref()?.topic;
-        let is_barred = |byte: &u8| matches!(byte, b'+' | b'#' | 0) || byte.is_ascii_whitespace();
+
         (topic.is_empty() || topic.iter().any(is_barred)).then(|| Self::WillTopic(kept(topic)))
     }
 }
@@ -183,4 +183,9 @@ pub struct RefusedFilters {
 pub fn kept(bytes: &[u8]) -> Name {
     const LONGEST: usize = 256;
     name(bytes.get(..LONGEST).unwrap_or(bytes))
+}
+
+/// Whether no version of the server takes this byte in the topic of a message.
+pub fn is_barred(byte: &u8) -> bool {
+    matches!(byte, b'+' | b'#' | 0) || byte.is_ascii_whitespace()
 }

@@ -6,17 +6,16 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ahash::AHashMap;
-use jiff::SignedDuration;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
 use super::removals::{Removal, RemovalCause, Removals};
 use crate::time::Time;
 use crate::track::writes::history::{StoredMessage, StreamHistory};
-use crate::wire::jetstream::header;
 use crate::wire::jetstream::info::{Discard, Retention, StreamSettings, StreamState};
+use crate::wire::jetstream::{header, kv};
 use crate::wire::nats::Headers;
-use crate::wire::subject::{Name, matches, number};
+use crate::wire::subject::{Name, matches};
 
 /// Of the subjects under a limit of their own, and of the messages with a TTL.
 const MOST_TRACKED: usize = 8192;
@@ -120,7 +119,8 @@ impl Contents {
     pub fn remove(&mut self, range: Range<u64>, removal: Removal, config: Option<&StreamSettings>) {
         let range = range.start.max(self.first)..range.end.min(self.last + 1);
         let is_sized = config.is_some_and(|config| config.max_bytes.get().is_some());
-        let only = (is_sized && range.end == range.start + 1).then(|| self.history.at(range.start));
+        let is_one = range.end.checked_sub(range.start) == Some(1);
+        let only = (is_sized && is_one).then(|| self.history.at(range.start));
         let size = only.flatten().map_or(self.usual_size(), |write| stored_size(write, config));
         let removed = self.removals.add(range.clone(), removal);
         self.messages = self.messages.saturating_sub(removed);
@@ -229,7 +229,8 @@ impl Contents {
                 }
             }
         }
-        if let Some(ttl) = ttl.filter(|_| config.allow_msg_ttl).and_then(parse_ttl)
+        if let Some(ttl) = ttl.filter(|_| config.allow_msg_ttl).and_then(kv::ttl)
+            && !ttl.is_zero()
             && self.ttls.len() < MOST_TRACKED
         {
             self.ttls.push(Reverse((write.acked + ttl, write.sequence)));
@@ -346,11 +347,4 @@ pub fn stored_subject(config: Option<&StreamSettings>, published: &str) -> Optio
 fn stored_size(write: &StoredMessage, config: Option<&StreamSettings>) -> u64 {
     let framing = if config.is_some_and(|config| config.storage == "memory") { 16 } else { 30 };
     framing + write.subject.len() as u64 + u64::from(write.size)
-}
-
-/// Whole seconds, or a duration with units. `never` is none.
-fn parse_ttl(text: &[u8]) -> Option<Duration> {
-    let with_units =
-        || std::str::from_utf8(text).ok()?.parse::<SignedDuration>().ok()?.try_into().ok();
-    number(text).map(Duration::from_secs).or_else(with_units).filter(|ttl| !ttl.is_zero())
 }

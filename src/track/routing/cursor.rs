@@ -171,12 +171,13 @@ impl Cursor {
         self.paused_until.is_some_and(|until| now < until)
     }
 
+    pub fn busiest_reader(&self) -> Option<&Reader> {
+        self.readers.iter().max_by_key(|reader| reader.deliveries)
+    }
+
     /// The client to name in a finding: its latest reader, else whoever made or asked about it.
     pub fn client(&self) -> Option<&Arc<Client>> {
-        let asker = self.info.as_ref().and_then(|known| match &known.source {
-            Source::Reply(client) => Some(client),
-            _ => None,
-        });
+        let asker = self.info.as_ref().and_then(Known::asker);
         let reader = self.readers.last().map(|reader| &reader.client);
         reader.or(self.set.as_ref().map(|set| &set.by)).or(asker)
     }

@@ -154,6 +154,8 @@ impl Streams {
         }
         if whose.is_all() {
             to.found.append(&mut self.found);
+            to.deleted.append(&mut self.deleted);
+            to.deleted.drain(..to.deleted.len().saturating_sub(MOST_DELETED));
             self.before_restart.transfer_all(&mut to.before_restart, counters);
         }
     }

@@ -15,6 +15,7 @@ use crate::track::base::counters::Counters;
 use crate::track::base::ids::StreamId;
 use crate::track::base::table::Table;
 use crate::track::configs::{Known, Source};
+use crate::wire::jetstream::kv;
 
 use crate::track::writes::history::{StoredMessage, StreamHistory};
 use crate::wire::jetstream::info::{Discard, Retention, StreamInfo, StreamSettings, StreamState};
@@ -91,7 +92,7 @@ impl Stream {
 
     /// A key-value or object bucket, where old values are meant to go.
     pub fn is_bucket(&self) -> bool {
-        self.id.name.starts_with("KV_") || self.id.name.starts_with("OBJ_")
+        kv::is_bucket(&self.id.name)
     }
 
     /// Its consumers, the ended ones first.
@@ -290,10 +291,7 @@ impl Stream {
 
     /// Whether all that is known of it was seen by those clients.
     pub(super) fn is_of(&self, whose: Whose<'_>) -> bool {
-        let asker = self.info.iter().filter_map(|known| match &known.source {
-            Source::Reply(client) => Some(client),
-            _ => None,
-        });
+        let asker = self.info.iter().filter_map(Known::asker);
         let writers = self.contents.history.newest_first().map(|write| &write.writer);
         let mut clients = writers.chain(self.cursors().filter_map(Cursor::client)).chain(asker);
         clients.all(|client| whose.includes(client))

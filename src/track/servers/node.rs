@@ -117,7 +117,7 @@ impl Node {
     /// Whether its trouble began at about that time.
     pub fn went_at(&self, time: Time) -> bool {
         let mut began = self.hangup.iter().map(|it| it.first).chain(self.away.map(|it| it.since));
-        began.any(|at| at.max(time) - at.min(time) <= 2 * AT_ONCE)
+        began.any(|at| at.abs_diff(time) <= 2 * AT_ONCE)
     }
 
     /// Whether it is the node that a missing entry of `connect_urls` stands for. Behind NAT the

@@ -139,7 +139,7 @@ impl System {
         let node = self.nodes.get_mut(index).filter(|node| is_suspected(node));
         let Some(cut) = node.and_then(|node| node.hangup.take()) else { return };
         for node in self.nodes.iter_mut().filter(|node| is_suspected(node) && node.url.is_none()) {
-            node.hangup.take_if(|it| it.first.max(cut.first) - it.first.min(cut.first) <= AT_ONCE);
+            node.hangup.take_if(|it| it.first.abs_diff(cut.first) <= AT_ONCE);
         }
     }
 

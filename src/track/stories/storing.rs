@@ -11,6 +11,7 @@ use super::twins::Reader;
 use crate::time::Time;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::deliveries::settings::AckSettings;
+use crate::wire::jetstream::header;
 use crate::wire::jetstream::info::AckPolicy;
 use crate::wire::subject::name;
 
@@ -203,7 +204,7 @@ impl Book {
         let is_as_old =
             |record: &Record| delivery.stored_at.is_some_and(|at| is_near(at, record.at));
         let is_rewritten = |record: &Record| {
-            let marks = ["Nats-Msg-Size", "Nats-Incr"];
+            let marks = [header::MSG_SIZE, header::INCR];
             message.headers.get_each(marks).iter().any(Option::is_some)
                 || (record.content.size == message.size
                     && record.content.subject.as_bytes() != message.subject)
@@ -333,7 +334,7 @@ impl Book {
                 reading.add(step(seen, action))
             });
         }
-        if action == Action::Ack && !self.ack_all.is_empty() {
+        if matches!(action, Action::Ack | Action::Terminate) && !self.ack_all.is_empty() {
             self.ack_earlier(seen, of, consumer);
         }
     }
@@ -388,5 +389,5 @@ fn reading_by<'a>(record: &'a mut Record, of: Stored<'_>) -> Option<&'a mut Read
 }
 
 fn is_near(one: Time, other: Time) -> bool {
-    (one - other).max(other - one) <= SKEW
+    one.abs_diff(other) <= SKEW
 }

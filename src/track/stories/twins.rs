@@ -22,7 +22,7 @@ pub struct Twins {
     positions: AHashMap<u64, StoryId>,
 }
 
-/// A subscription, a queue group or a stream.
+/// A subscription, a queue group or a consumer.
 #[derive(Clone, Copy)]
 pub struct Reader {
     pub id: u64,

@@ -41,9 +41,9 @@ impl Feature {
         match self {
             Self::AtomicBatch => Some(header::BATCH_ID),
             Self::CheckedSubject => Some(header::CHECKED_SUBJECT),
-            Self::MessageTtl => Some("Nats-TTL"),
-            Self::Counter => Some("Nats-Incr"),
-            Self::Schedule => Some("Nats-Schedule"),
+            Self::MessageTtl => Some(header::TTL),
+            Self::Counter => Some(header::INCR),
+            Self::Schedule => Some(header::SCHEDULE),
             Self::FastIngest => None,
         }
     }

@@ -27,8 +27,8 @@ struct Entry {
 pub fn read(operation: Operation, reply: &Message<'_>) -> Option<KvRead> {
     match operation {
         Operation::DirectGet => Some(KvRead {
-            subject: name(reply.headers.get("Nats-Subject")?),
-            sequence: number(reply.headers.get("Nats-Sequence")?)?,
+            subject: name(reply.headers.get(header::SUBJECT)?),
+            sequence: number(reply.headers.get(header::SEQUENCE)?)?,
             is_marker: marks_removal(reply.headers),
         }),
         Operation::MessageGet => {
@@ -48,5 +48,5 @@ pub fn is_of(read: &KvRead, stream: &str) -> bool {
 /// The server leaves a marker of its own when a key expires.
 fn marks_removal(headers: Headers<'_>) -> bool {
     headers.get(header::KV_OPERATION).is_some_and(is_marker)
-        || headers.get("Nats-Marker-Reason").is_some()
+        || headers.get(header::MARKER_REASON).is_some()
 }

@@ -69,7 +69,7 @@ impl OpenBatch {
 /// A frame that is looking for its batch.
 pub struct IncomingFrame<'a> {
     pub now: Time,
-    pub realm: &'a Realm,
+
     pub id: &'a Name,
     pub write: &'a Write,
     pub connection: ConnectionId,
@@ -78,7 +78,7 @@ pub struct IncomingFrame<'a> {
 pub struct OpenBatches {
     batches: Table<BatchSerial, OpenBatch>,
     /// Those that can still take frames.
-    by_id: Table<(Realm, Name), SmallVec<[BatchSerial; 2]>>,
+    by_id: Table<Name, SmallVec<[BatchSerial; 2]>>,
 }
 
 impl Default for OpenBatches {
@@ -122,7 +122,7 @@ impl OpenBatches {
         configs: &Configs,
         resources: &Resources,
     ) -> BatchSerial {
-        let key = (frame.realm.clone(), frame.id.clone());
+        let key = frame.id.clone();
         let mut sharing = self.by_id.remove(&key).unwrap_or_default();
         sharing.retain(|serial| self.batches.get(serial).is_some());
         let continued = if frame.write.batch_sequence == Some(1) {
@@ -190,7 +190,7 @@ impl OpenBatches {
     ) -> Option<BatchSerial> {
         let stream_of = |write: &Write| {
             configs
-                .stream_taking(frame.realm, write.subject.as_bytes())
+                .stream_taking(&Realm::OWN, write.subject.as_bytes())
                 .map(|known| &known.info.config.name)
         };
         let preferences: [&dyn Fn(&OpenBatch) -> bool; 3] = [

@@ -153,6 +153,11 @@ fn reserved_prefix(subject: &[u8]) -> Option<usize> {
         .then_some(DEFAULT_PREFIX.len() + 1 + domain.len())
 }
 
+/// The API prefix that reaches a domain.
+pub fn prefix_of(domain: &str) -> String {
+    format!("$JS.{domain}.API")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

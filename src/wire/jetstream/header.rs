@@ -7,11 +7,18 @@ pub const CHECKED_SUBJECT: &str = "Nats-Expected-Last-Subject-Sequence-Subject";
 pub const EXPECTED_LAST_MSG_ID: &str = "Nats-Expected-Last-Msg-Id";
 pub const EXPECTED_LAST_SEQUENCE: &str = "Nats-Expected-Last-Sequence";
 pub const EXPECTED_SUBJECT_SEQUENCE: &str = "Nats-Expected-Last-Subject-Sequence";
+pub const INCR: &str = "Nats-Incr";
 pub const KV_OPERATION: &str = "KV-Operation";
+pub const MARKER_REASON: &str = "Nats-Marker-Reason";
 pub const MSG_ID: &str = "Nats-Msg-Id";
+pub const MSG_SIZE: &str = "Nats-Msg-Size";
 /// The server's description of a requester in another account. It can hold a token.
 pub const REQUEST_INFO: &str = "Nats-Request-Info";
 pub const ROLLUP: &str = "Nats-Rollup";
+pub const SCHEDULE: &str = "Nats-Schedule";
+pub const SEQUENCE: &str = "Nats-Sequence";
+pub const STREAM: &str = "Nats-Stream";
+pub const SUBJECT: &str = "Nats-Subject";
 pub const TTL: &str = "Nats-TTL";
 
 /// Whether the server or the client libraries give this header a meaning. Nothing stops an

@@ -11,6 +11,11 @@ pub fn bucket_of(subject: &str) -> Option<&str> {
     subject.strip_prefix("$KV.")?.split_once('.').map(|(bucket, _)| bucket)
 }
 
+/// Whether a stream is that of a key-value or an object bucket.
+pub fn is_bucket(stream: &str) -> bool {
+    stream.starts_with("KV_") || stream.starts_with("OBJ_")
+}
+
 pub fn stream_of(bucket: &str) -> Name {
     format!("KV_{bucket}").into()
 }

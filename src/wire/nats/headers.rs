@@ -19,6 +19,12 @@ pub struct Status<'a> {
     pub text: &'a [u8],
 }
 
+impl Status<'_> {
+    /// A heartbeat or a flow control request.
+    pub const CONTROL: u16 = 100;
+    pub const NO_RESPONDERS: u16 = 503;
+}
+
 impl<'a> Headers<'a> {
     pub fn new(block: &'a [u8]) -> Self {
         Self(block)

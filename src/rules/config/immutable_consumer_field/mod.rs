@@ -5,6 +5,7 @@ use serde_json::json;
 
 use self::cause::Cause;
 use self::refused::{RefusedConfig, switches_kind};
+use crate::catalog::code::CONSUMER_ALREADY_EXISTS;
 use crate::rules::config::comparison::Comparison;
 use crate::rules::config::defaults::{self, Fields};
 use crate::rules::consumer_editor::ConsumerEditor;
@@ -31,7 +32,6 @@ or from `--known`.",
 
 const CREATE_FAILED: u32 = 10012;
 const POLICY_INVALID: u32 = 10094;
-const ALREADY_EXISTS: u32 = 10148;
 
 /// Each fixed field and the server's words for it, in the order in which it tests them.
 const FIXED: [(&str, &str); 12] = [
@@ -59,7 +59,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let request = call.json().and_then(|json| json.get("config")?.as_object().cloned());
     let Some((id, request)) = call.consumer_id().zip(request) else { return Claim::Pass };
     let named = match refusal.error.err_code {
-        ALREADY_EXISTS => None,
+        CONSUMER_ALREADY_EXISTS => None,
         code => {
             let field =
                 match code {

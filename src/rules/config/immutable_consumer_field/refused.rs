@@ -55,11 +55,7 @@ impl RefusedConfig<'_> {
             named.map(
                 |field| if field == "max_waiting" && is_switch { "deliver_subject" } else { field },
             );
-        let is_contradicted = self.comparison.is_stored_known()
-            && named.map_or_else(
-                || self.comparison.differences().is_empty(),
-                |field| !self.comparison.differs(field),
-            );
+        let is_contradicted = self.comparison.is_contradicted_by(named);
         let what = format!("the configuration of {}", self.id.name);
         if is_contradicted && is_2_9 && named == Some("opt_start_time") {
             return self.unchanged_start_time().and(config_source_or_gap(&what, self.stored));

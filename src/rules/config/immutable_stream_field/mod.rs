@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use self::cause::Cause;
 use self::overlap::{Overlap, subject_overlap, wanted_subjects};
+use crate::catalog::code::STREAM_NAME_IN_USE;
 use crate::prose::counted;
 use crate::rules::action::Safety;
 use crate::rules::change::Change;
@@ -37,7 +38,6 @@ removed, from 2.12 on. Servers before 2.12.5 also fix `max_consumers`, and 2.9 `
 
 const INVALID_CONFIG: u32 = 10052;
 const MIRROR_NOT_UPDATABLE: u32 = 10055;
-const NAME_IN_USE: u32 = 10058;
 const SUBJECTS_OVERLAP: u32 = 10065;
 
 /// Each fixed field and the server's words for it, in lower case.
@@ -86,7 +86,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
                 );
             })
         }
-        (NAME_IN_USE, None) | (INVALID_CONFIG | MIRROR_NOT_UPDATABLE, Some(_)) => {
+        (STREAM_NAME_IN_USE, None) | (INVALID_CONFIG | MIRROR_NOT_UPDATABLE, Some(_)) => {
             cx.with_stream(&client, id.clone(), move |cx, stored| {
                 let finding =
                     diagnose(&refusal, &id, request, &stored, named).and(refusal_facts(&refusal));
@@ -127,11 +127,7 @@ fn diagnose(
                     .collect()
             },
         );
-    let is_contradicted = comparison.is_stored_known()
-        && named.map_or_else(
-            || comparison.differences().is_empty(),
-            |field| !comparison.differs(field),
-        );
+    let is_contradicted = comparison.is_contradicted_by(named);
     let is_never_equal = named.is_none()
         && server.is_older_than(Release(2, 10))
         && !comparison.requested("sources").is_null();

@@ -2,6 +2,7 @@ mod cause;
 mod incomplete;
 
 use self::cause::Cause;
+use crate::catalog::code::BATCH_INCOMPLETE;
 use std::collections::HashMap;
 
 use ahash::AHashSet;
@@ -31,7 +32,6 @@ reports it once. Failed sequence checks are `wrong-last-sequence`, and rollups a
     check,
 };
 
-const INCOMPLETE: u32 = 10176;
 const UNSUPPORTED: u32 = 10177;
 const DUPLICATE: u32 = 10201;
 
@@ -53,7 +53,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     let Some(refused) = Refused::with_code(event, |_| true) else { return Claim::Pass };
     let batch = refused.publish.batch.as_ref();
     let finding = match refused.refusal.error.err_code {
-        INCOMPLETE if batch.is_some() => return incomplete::diagnose(cx, refused),
+        BATCH_INCOMPLETE if batch.is_some() => return incomplete::diagnose(cx, refused),
         UNSUPPORTED => batch.and_then(|batch| {
             let conflict = batch.first_conflict(&[Clash::UnsupportedHeader])?;
             batch_findings::clash(Severity::Error, Cause::UnsupportedHeader, batch, conflict)

@@ -27,7 +27,7 @@ pub fn diagnose(checks: &Checks<'_>) -> Finding {
     let client = &checks.refused.refusal.client;
     let could_be_replicated = match checks.config {
         Some(config) => config.num_replicas > 1,
-        None => client.server.cluster.is_some() || client.server.version.is_none(),
+        None => client.server.may_have_peers(),
     };
     let is_batch = checks.refused.publish.batch.is_some();
     let may_be_transformed = checks.config.is_none_or(|config| config.subject_transform.is_some());

@@ -9,6 +9,7 @@ use self::in_flight::WRITE_NOT_YET_STORED;
 use super::batch_findings;
 use super::batch_findings::frame_facts;
 use super::refused::Refused;
+use crate::catalog::code::WRONG_LAST_SEQUENCE;
 use crate::rules::context::{Context, SETTLING};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::{Claim, Rule};
@@ -30,13 +31,12 @@ gets 10071, after which the library retries by itself. That is not reported.",
     check,
 };
 
-const WITH_ACTUAL: u32 = 10071;
-
 const SUBJECT_WITHOUT_SEQUENCE: u32 = 10193;
 
 fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
-    let is_mine =
-        |code| matches!(code, WITH_ACTUAL | WRITE_NOT_YET_STORED | SUBJECT_WITHOUT_SEQUENCE);
+    let is_mine = |code| {
+        matches!(code, WRONG_LAST_SEQUENCE | WRITE_NOT_YET_STORED | SUBJECT_WITHOUT_SEQUENCE)
+    };
     let Some(refused) = Refused::with_code(event, is_mine) else { return Claim::Pass };
     let at_once = match refused.refusal.error.err_code {
         SUBJECT_WITHOUT_SEQUENCE => Some(subject_without_sequence(&refused)),
@@ -79,7 +79,7 @@ fn decide(cx: &mut Context<'_>, refused: Refused, may_wait: bool) {
 
 fn actual_sequence(refused: &Refused) -> Option<u64> {
     let error = &refused.refusal.error;
-    error.number().filter(|_| error.err_code == WITH_ACTUAL)
+    error.number().filter(|_| error.err_code == WRONG_LAST_SEQUENCE)
 }
 
 /// Whether the message that is in the check's way has been seen.

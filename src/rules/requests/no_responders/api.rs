@@ -39,7 +39,7 @@ pub fn finding(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Finding
         .fact("domain", &domain)
         .note("the client did nothing wrong: streams of that domain were seen before")
         .fix("bring back the server of that domain or its leaf node link; `/leafz` on the monitoring port lists the links"),
-        (None, _) if server.version.is_some() && !server.jetstream => {
+        (None, _) if server.lacks_jetstream() => {
             Finding::error(Cause::JetStreamUnavailable, "the server runs without JetStream, so nothing answers on its API")
                 .note("the server's INFO does not announce JetStream")
                 .fix("start nats-server with `-js` or a `jetstream` block, and a lasting `store_dir`")
@@ -63,7 +63,7 @@ pub fn harm(call: &FailedRequest, api: &ApiCall, cx: &Context<'_>) -> Option<Har
     let forbids_it = |id| cx.account.configs.stream(&id).is_some_and(|known| !allows_direct(known));
     let is_own_fault = match api.operation {
         Operation::DirectGet => api.stream_id().is_some_and(forbids_it),
-        _ => call.client.server.version.is_some() && !call.client.server.jetstream,
+        _ => call.client.server.lacks_jetstream(),
     };
     cx.proven_target(api).filter(|_| !is_own_fault).map(Harm::Failed)
 }

@@ -8,7 +8,6 @@ use crate::rules::context::Context;
 use crate::rules::finding::Confidence::{Likely, Possible};
 use crate::rules::finding::{Finding, Severity};
 use crate::rules::outcome::{Recovery, excused_by};
-use crate::rules::requests::missing_reply::may_have_peers;
 use crate::time::Time;
 use crate::track::base::ids::ConsumerId;
 use crate::track::requests::event::FailedRequest;
@@ -47,7 +46,7 @@ pub fn finding(
         Finding::warning(Cause::StreamUnavailable, format!("{which} did not answer a pull"))
             .at_most(Likely)
             .note("a consumer answers nobody while it elects a leader or its node restarts")
-    } else if last_seen.is_some() && recovery.is_none() && may_have_peers(&call.client) {
+    } else if last_seen.is_some() && recovery.is_none() && call.client.server.may_have_peers() {
         Finding::warning(Cause::StreamUnavailable, format!("{which} is not answering pulls"))
             .at_most(if is_durable { Likely } else { Possible })
 .note("unless it has expired or was deleted out of sight, the client did nothing wrong: a consumer answers nobody while it elects a leader or its node restarts")

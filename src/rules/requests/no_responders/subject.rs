@@ -8,8 +8,8 @@ use crate::rules::finding::{Finding, Severity};
 use crate::rules::in_force::{config_source, not_seen};
 use crate::rules::near_miss::{MOST_CANDIDATES, nearest};
 use crate::rules::requests::missing_reply::{
-    NearStream, leader_election_advice, may_have_peers, missing_stream_advice, stream_header,
-    stream_taking, written_bucket,
+    NearStream, leader_election_advice, missing_stream_advice, stream_header, stream_taking,
+    written_bucket,
 };
 use crate::rules::symptom::symptom;
 use crate::time::spoken;
@@ -72,7 +72,7 @@ pub fn finding(call: &FailedRequest, no_lookup: Option<&NoAnswer>, cx: &Context<
 fn lacks_jetstream(call: &FailedRequest) -> bool {
     let server = &call.client.server;
     // In a cluster, other nodes may have it.
-    server.version.is_some() && !server.jetstream && server.cluster.is_none()
+    server.lacks_jetstream() && server.cluster.is_none()
 }
 
 fn without_jetstream(finding: Finding) -> Finding {
@@ -166,7 +166,7 @@ fn known_stream(call: &FailedRequest, cx: &Context<'_>) -> Option<Finding> {
         (None, _) if deleted.is_some() => missed(format!("{name} has been deleted"))
             .with(deleted, |finding, at| finding.seen(at, format!("a client asked to delete {name}")))
             .fix("stop the publishers before deleting a stream, or create it again"),
-        _ if may_have_peers(&call.client) => {
+        _ if call.client.server.may_have_peers() => {
             Finding::warning(
                 Cause::StreamUnavailable,
                 format!("stream {name} takes {subject} but is not answering, so the message was not stored"),

@@ -47,7 +47,7 @@ fn api_silent(call: &FailedRequest, api: &ApiCall, waited: &str) -> Finding {
     let finding = Finding::warning(Cause::JetStreamSilent, summary).fact("consumer", &api.consumer);
     let server = &call.client.server;
     match &api.stream {
-        _ if server.version.is_some() && !server.jetstream && api.realm.domain().is_none() => finding
+        _ if server.lacks_jetstream() && api.realm.domain().is_none() => finding
             .note("the server's INFO does not announce JetStream")
             .fix("start nats-server with `-js` or a `jetstream` block"),
         Some(stream) if api.operation == Operation::DirectGet && server.is_older_than(Release(2, 10)) => finding

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use self::cause::Cause;
 use super::missing_reply::{
-    NearStream, caller_facts, leader_election_advice, may_have_peers, missing_stream_advice,
-    no_longer_takes, stream_header, stream_taking, written_bucket,
+    NearStream, caller_facts, leader_election_advice, missing_stream_advice, no_longer_takes,
+    stream_header, stream_taking, written_bucket,
 };
 use crate::rules::change::Change;
 use crate::rules::command::Command;
@@ -246,7 +246,7 @@ fn stream_silent(call: &FailedRequest, waited: &str, cx: &Context<'_>) -> Option
             "stream {name} did not answer a publish to {subject} within {waited}; it may or may not be stored"
         );
         let finding = Finding::warning(Cause::JetStreamSilent, summary).at_most(Likely);
-        if may_have_peers(&call.client) {
+        if call.client.server.may_have_peers() {
             finding.and(leader_election_advice(&realm, name))
         } else {
             finding

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::descriptions::Deletions;
 use super::known::{may_have_expired, raise};
 use crate::time::Time;
-use crate::track::deliveries::fault::{ConsumerFault, Symptom};
+use crate::track::deliveries::fault::{ConsumerFault, GoneSign};
 use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::ConsumerHandle;
 use crate::track::followers::consumers::visit;
@@ -50,7 +50,7 @@ impl Confirmation {
             let fault = match lapse.filter(|lapse| may_have_expired(cx, &id, lapse)) {
                 _ if policy == Some(AckPolicy::None) => ConsumerFault::AckNotExpected,
                 Some(lapse) => {
-                    ConsumerFault::Expired { lapse, sent: ack.at, sign: Symptom::AckBounced }
+                    ConsumerFault::Expired { lapse, sent: ack.at, sign: GoneSign::AckBounced }
                 }
                 None => ConsumerFault::AckUnheard {
                     sequence: ack.sequence,

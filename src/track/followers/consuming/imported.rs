@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::known::raise;
 use crate::time::Time;
-use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::base::ids::ConsumerId;
 use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::followers::context::Context;
 use crate::wire::jetstream::ack::{AckSubject, Numbers};
@@ -42,15 +42,12 @@ impl ImportedPulls {
         if self.open.as_ref().is_some_and(|pull| pull.expires <= cx.now) {
             self.judge(cx);
         }
-        let (realm, request) =
-            (Realm::behind_prefix(&cx.client, api.prefix), PullRequest::parse(body));
+        let request = PullRequest::parse(body);
         if self.open.is_none()
-            && realm.is_imported()
-            && let (Some(stream), Some(consumer)) = (api.stream, api.consumer)
+            && let Some(id) = ConsumerId::of_api(&cx.client, api)
+            && id.stream.realm.is_imported()
             && let (Some(batch @ 2..), Some(expires)) = (request.batch.get(), request.expires.get())
         {
-            let id =
-                ConsumerId { stream: StreamId { realm, name: name(stream) }, name: name(consumer) };
             self.open = Some(Pull {
                 id,
                 inbox: name(inbox),
@@ -100,8 +97,8 @@ impl ImportedPulls {
         if cx.close.is_some() || !cx.covers(sent..) {
             return;
         }
-        let missed_its_end = cx.now >= expires + GRACE
-            && cx.subscriptions.receiving(inbox.as_bytes()).next().is_some();
+        let missed_its_end =
+            cx.now >= expires + GRACE && cx.subscriptions.receives(inbox.as_bytes());
         match before {
             // The numbers skip the deliveries that the import dropped.
             Some((_, number))

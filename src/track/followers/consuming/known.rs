@@ -10,11 +10,6 @@ use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::followers::context::Context;
 use crate::wire::handshake::Release;
 
-/// The status of heartbeats and of flow control requests.
-pub const CONTROL: u16 = 100;
-
-pub const NO_RESPONDERS: u16 = 503;
-
 /// False if the pause was too short, the consumer was deleted first, or it may have been used unseen.
 pub fn may_have_expired(cx: &mut Context, id: &ConsumerId, lapse: &IdlePeriod) -> bool {
     let deleted = cx.account.lock().configs.consumer_deleted(id);

@@ -14,7 +14,6 @@ use self::descriptions::Deletions;
 use self::flow_control::FlowControl;
 use self::heartbeats::Heartbeats;
 use self::imported::ImportedPulls;
-use self::known::{CONTROL, NO_RESPONDERS};
 use self::links::Links;
 use self::pulls::Pulls;
 use super::context::Context;
@@ -50,16 +49,17 @@ impl Consuming {
         let Parts { confirmation, pulls, heartbeats, deletions, flow_control, imported, .. } =
             self.parts();
         imported.status(message.head.subject);
-        if status.code == CONTROL {
+        if status.code == Status::CONTROL {
             flow_control.asked(cx, message);
         }
-        if status.code == NO_RESPONDERS && confirmation.bounced(cx, message.head.subject, deletions)
+        if status.code == Status::NO_RESPONDERS
+            && confirmation.bounced(cx, message.head.subject, deletions)
         {
             return Taken::Yes;
         }
         match pulls.status(cx, message, status, deletions) {
             Some(taken) => taken,
-            None if status.code == CONTROL && heartbeats.beat(cx, message.head.subject) => {
+            None if status.code == Status::CONTROL && heartbeats.beat(cx, message.head.subject) => {
                 Taken::Yes
             }
             None => Taken::No,

@@ -7,16 +7,16 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::descriptions::Deletions;
-use super::known::{CONTROL, NO_RESPONDERS, last_delivery, may_have_expired, raise};
+use super::known::{last_delivery, may_have_expired, raise};
 use crate::catalog;
 use crate::memory::limits;
 use crate::time::{Time, earliest};
-use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::base::ids::ConsumerId;
 use crate::track::base::table::Table;
 use crate::track::base::thresholds::SETTLING;
 use crate::track::deliveries::consumer::Consumer;
 use crate::track::deliveries::context::ConsumerContext;
-use crate::track::deliveries::fault::{ConsumerFault, SentPull, Symptom};
+use crate::track::deliveries::fault::{ConsumerFault, GoneSign, SentPull};
 use crate::track::deliveries::inactivity::IdlePeriod;
 use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::ConsumerHandle;
@@ -168,13 +168,13 @@ impl Pulls {
         let is_remainder =
             || self.recent.range(..position).any(|first| pull.is_remainder_of(first));
         let target = self.targets.touch(cx.now, &*pull.subject)?;
-        if status.code == NO_RESPONDERS {
+        if status.code == Status::NO_RESPONDERS {
             return Some(target.found_nobody(cx, pull));
         }
         target.expired = None;
         target.answered(cx, pull, status);
         target.visit(cx, |consumer, consumer_cx| match status.code {
-            CONTROL => consumer.pull_served(consumer_cx.now),
+            Status::CONTROL => consumer.pull_served(consumer_cx.now),
             404 | 408 => consumer.pull_ended(consumer_cx),
             _ => consumer.responded(consumer_cx.now),
         });
@@ -224,11 +224,9 @@ fn would_hear_503(cx: &Context) -> bool {
 
 impl Target {
     fn new(cx: &Context, subject: &[u8], api: &ApiSubject<'_>) -> Option<Self> {
-        let realm = Realm::behind_prefix(&cx.client, api.prefix);
-        let stream = StreamId { realm, name: name(api.stream?) };
         Some(Self {
             subject: subject.into(),
-            id: Arc::new(ConsumerId { stream, name: name(api.consumer?) }),
+            id: Arc::new(ConsumerId::of_api(&cx.client, api)?),
             handle: None,
             largest_max_bytes: 0,
             expired: None,
@@ -292,7 +290,9 @@ impl Target {
             if configs.consumer(&self.id).is_none_or(|known| known.changed < Some(pull.sent.at)) {
                 configs.delete_consumer(cx.now, (*self.id).clone(), &cx.resources.counters);
             }
-        } else if matches!(status.code, CONTROL | 404 | 408) && cx.resources.servers.is_troubled() {
+        } else if matches!(status.code, Status::CONTROL | 404 | 408)
+            && cx.resources.servers.is_troubled()
+        {
             let target =
                 symptom::Target::Consumer { stream: stream.name.clone(), name: name.clone() };
             cx.succeeded(Success::Answered(target));
@@ -302,7 +302,7 @@ impl Target {
     /// A 503 that expiry does not explain is handed on, as the answer to a request.
     fn found_nobody(&mut self, cx: &mut Context, pull: &Pull) -> Taken {
         if let Some(pause) = pull.pause {
-            self.expired(cx, pull, pause, Symptom::PullBounced);
+            self.expired(cx, pull, pause, GoneSign::PullBounced);
         }
         if self.is_known_expired(cx) {
             return Taken::Yes;
@@ -321,7 +321,7 @@ impl Target {
         self.expired.is_some() && last_delivery(cx, &self.id) < self.expired
     }
 
-    fn expired(&mut self, cx: &mut Context, pull: &Pull, lapse: IdlePeriod, sign: Symptom) {
+    fn expired(&mut self, cx: &mut Context, pull: &Pull, lapse: IdlePeriod, sign: GoneSign) {
         if !self.is_known_expired(cx) {
             self.expired = Some(cx.now);
             raise(cx, &self.id, ConsumerFault::Expired { lapse, sent: pull.sent.at, sign });
@@ -335,7 +335,7 @@ impl Target {
         else {
             return;
         };
-        let is_listening = || cx.subscriptions.receiving(&pull.inbox).next().is_some();
+        let is_listening = || cx.subscriptions.receives(&pull.inbox);
         if delivered >= Some(sent.at)
             || cx.close.is_some()
             || !cx.covers(sent.at..)
@@ -349,13 +349,13 @@ impl Target {
         } else if let Some(pause) =
             pull.pause.filter(|_| served < Some(sent.at) && !would_hear_503(cx))
         {
-            self.expired(cx, pull, pause, Symptom::PullUnanswered);
+            self.expired(cx, pull, pause, GoneSign::PullUnanswered);
         }
     }
 
     fn is_refusal(&self, cx: &mut Context, pull: &Pull, status: Status, headers: Headers) -> bool {
         match (status.code, status.text) {
-            (CONTROL | 404 | 408, _) | (409, b"Batch Completed") => false,
+            (Status::CONTROL | 404 | 408, _) | (409, b"Batch Completed") => false,
             (409, b"Message Size Exceeds MaxBytes") => self.never_fits(cx, pull, headers),
             (code, text) => catalog::status(code, &name(text)).is_none_or(|entry| !entry.normal),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::track::followers::context::Context;
-use crate::track::mqtt::event::{BarredTopic, kept};
+use crate::track::mqtt::event::{BarredTopic, is_barred, kept};
 use crate::wire::Side;
 use crate::wire::handshake::Release;
 use crate::wire::mqtt::Packet;
@@ -31,8 +31,7 @@ impl Topics {
         self.takes_dots |= survived.is_some_and(|(topic, _)| topic.character == '.');
 
         let (Side::Client, Packet::Publish(publish)) = (from, packet) else { return };
-        let always =
-            publish.topic.iter().find(|byte| byte.is_ascii_whitespace() || b"+#\0".contains(byte));
+        let always = publish.topic.iter().find(|byte| is_barred(byte));
         let barred = match &self.suspect {
             Some((topic, _)) if topic.character != '.' => None,
             Some(_) => always,

@@ -136,7 +136,7 @@ impl NatsMessages {
         let subscription = cx.subscriptions.get(sid);
         let to =
             Addressee { sid, subscription, since: subscription.map_or(cx.opened, |it| it.since) };
-        match message.headers.get_each(["Nats-Stream", "Nats-Sequence"]) {
+        match message.headers.get_each([header::STREAM, header::SEQUENCE]) {
             [Some(stream), Some(sequence)] => book.copied(
                 cx.vantage(),
                 &sighting,
@@ -222,7 +222,12 @@ impl NatsMessages {
             };
             book.written(
                 id,
-                Write { stream: stream_of(cx, ack), at: cx.now, result, is_inferred: false },
+                Write {
+                    stream: StreamId::of_ack(&cx.client, ack),
+                    at: cx.now,
+                    result,
+                    is_inferred: false,
+                },
             );
         }
     }
@@ -294,18 +299,13 @@ fn read_reply(
     let Reply::PubAck(ack) = Reply::of(message, None) else {
         return book.replied(id, cx.now, &Sighting::of(message));
     };
-    let stream = stream_of(cx, &ack);
+    let stream = StreamId::of_ack(&cx.client, &ack);
     let result = match ack.error {
         Some(error) => WriteResult::Refused(error),
         None if ack.duplicate => WriteResult::Duplicate(ack.seq),
         None => WriteResult::Acked(Some(ack.seq)),
     };
     book.written(id, Write { stream, at: cx.now, result, is_inferred });
-}
-
-fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
-    let realm = Realm::in_domain(&cx.client, ack.domain.as_ref().map(|domain| domain.as_bytes()));
-    StreamId { realm, name: ack.stream.clone() }
 }
 
 fn consumed(book: &mut Book, cx: &mut Context, message: &Message<'_>, ack_subject: &[u8]) {

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ahash::AHashMap;
 use prost::Message as _;
@@ -69,9 +68,7 @@ impl StanMessages {
             }
             Sent::Request(Request::Subscribe) if self.subscriptions.len() < MOST_SUBSCRIPTIONS => {
                 let request = SubscriptionRequest::decode(message.body).ok()?;
-                let ack_wait = Duration::from_secs(request.ack_wait_seconds.unsigned_abs().into());
-                let settings =
-                    AckSettings::of_stan(ack_wait, request.max_in_flight.unsigned_abs().into());
+                let settings = AckSettings::of_stan(&request);
                 let subscription = (label(&request), Arc::new(settings));
                 self.subscriptions.insert(stable_hash(&request.inbox[..]), subscription);
             }

@@ -11,7 +11,7 @@ use crate::track::base::table::Table;
 use crate::track::event::Event;
 use crate::track::followers::context::Context;
 use crate::track::stan::{StanEvent, StanFailure, StanRequest};
-use crate::wire::nats::Message;
+use crate::wire::nats::{Message, Status};
 use crate::wire::stan::{
     self, CloseRequest, ConnectRequest, ConnectResponse, PlainResponse, PubAck, Request,
     SubscriptionRequest, SubscriptionResponse, UnsubscribeRequest,
@@ -160,7 +160,11 @@ impl StanRequests {
             self.open.remove(subject);
         }
         self.connecting.take_if(|_| call.kind == Request::Connect);
-        let failure = if message.headers.status().is_some_and(|status| status.code == 503) {
+        let failure = if message
+            .headers
+            .status()
+            .is_some_and(|status| status.code == Status::NO_RESPONDERS)
+        {
             Some(StanFailure::NoResponders)
         } else {
             let error = self.read_reply(cx, &mut call, message, &inbox, subscribers);

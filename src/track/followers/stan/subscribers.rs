@@ -1,7 +1,6 @@
 //! One connection's NATS Streaming subscriptions, whose deliveries and acks feed the timing model.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::memory::limits;
 use crate::time::Time;
@@ -62,8 +61,7 @@ impl StanSubscribers {
         };
         let id =
             StanId { cluster, channel: request.channel.as_str().into(), queue, durable, owner };
-        let ack_wait = Duration::from_secs(request.ack_wait_seconds.unsigned_abs().into());
-        let settings = AckSettings::of_stan(ack_wait, request.max_in_flight.unsigned_abs().into());
+        let settings = AckSettings::of_stan(&request);
         let bytes = size_of::<(StanId, AckSettings)>() + bytes_in(&(&id, &request.client_id));
         let subscriber = Subscriber {
             client_id: optional(&request.client_id),

@@ -34,11 +34,10 @@ pub fn published(
 ) -> Option<BatchPosition> {
     let write =
         Write::new(cx.now, message.head.subject, message.headers, digest, &cx.client.server);
-    let (realm, is_commit, has_reply) =
-        (Realm::OWN, write.commit.is_some(), message.head.reply.is_some());
+    let (is_commit, has_reply) = (write.commit.is_some(), message.head.reply.is_some());
     let arrival = IncomingFrame {
         now: cx.now,
-        realm: &realm,
+
         id: &name(id),
         write: &write,
         connection: cx.client.connection,
@@ -63,7 +62,7 @@ pub fn published(
     let is_new_enough = open.is_staged || cx.client.server.release().is_some();
     if let Some(conflict) = conflict.filter(|_| is_worth_a_warning && is_new_enough)
         && open.batch.misnumbered().is_none()
-        && reaches_a_stream(open, &account.configs, &realm)
+        && reaches_a_stream(open, &account.configs)
     {
         let event = WriteEvent::Conflict {
             client: Arc::clone(&cx.client),
@@ -81,8 +80,9 @@ pub fn published(
 }
 
 /// Stored messages keep their batch headers, so a client that forwards one with its headers looks like a batch.
-fn reaches_a_stream(open: &OpenBatch, configs: &Configs, realm: &Realm) -> bool {
-    let is_taken = |write: &Write| configs.stream_taking(realm, write.subject.as_bytes()).is_some();
+fn reaches_a_stream(open: &OpenBatch, configs: &Configs) -> bool {
+    let is_taken =
+        |write: &Write| configs.stream_taking(&Realm::OWN, write.subject.as_bytes()).is_some();
     open.is_staged || open.asked_for_reply || open.batch.frames.first().is_some_and(is_taken)
 }
 
@@ -158,16 +158,13 @@ fn up_to(batch: Option<Batch>, frame: usize, id: &[u8], write: &Write) -> Batch 
 /// Reports the batches that a closed connection leaves open.
 pub fn finished(cx: &mut Context) {
     let Some(close) = cx.close else { return };
-    let realm = Realm::OWN;
+
     let Account { batches, configs, .. } = &*cx.account.lock();
     let is_covered = |since| cx.client.coverage.covers(Direction::Both, since..);
     for (serial, open) in batches.last_written_by(cx.client.connection) {
         let could_hide_a_commit =
             open.batch.frames.last().is_none_or(|last| !is_covered(last.sent));
-        if open.stage == Stage::Open
-            && !could_hide_a_commit
-            && reaches_a_stream(open, configs, &realm)
-        {
+        if open.stage == Stage::Open && !could_hide_a_commit && reaches_a_stream(open, configs) {
             cx.events.push(
                 WriteEvent::LeftOpen { client: Arc::clone(&cx.client), serial, close }.into(),
             );

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use self::fast::FastBatches;
 use self::open::{OpenPublish, OpenPublishes};
-use self::outcome::{keep, refused, stream_of};
+use self::outcome::{keep, refused};
 use super::context::Context;
 use super::follower::{Follower, Taken};
 use crate::time::Time;
@@ -179,14 +179,15 @@ impl Writes {
         ack: &PubAck,
     ) {
         if let Some(error) = &ack.error {
-            self.kv_read_due = Some(Box::new((cx.now + KV_READ_PATIENCE, stream_of(cx, ack))));
+            self.kv_read_due =
+                Some(Box::new((cx.now + KV_READ_PATIENCE, StreamId::of_ack(&cx.client, ack))));
             return refused(cx, request, ack, error, None);
         }
         if !ack.duplicate {
             return keep(cx, ack, ack.seq, request.sent, request.subject(), hashes, Some(request));
         }
         let write = Write { digest: hashes.digest, ..Write::of(request, &cx.client.server) };
-        let stream = stream_of(cx, ack);
+        let stream = StreamId::of_ack(&cx.client, ack);
         let history = cx.account.lock().streams.history(&stream);
         let is_suspect = match history.and_then(|history| history.at(ack.seq)) {
             Some(first) => first.digest != write.digest,

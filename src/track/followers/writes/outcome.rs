@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::time::Time;
-use crate::track::base::ids::{Realm, StreamId};
+use crate::track::base::ids::StreamId;
 use crate::track::event::{Event, Refusal};
 use crate::track::followers::context::Context;
 use crate::track::requests::request::Request;
@@ -15,13 +15,6 @@ use crate::track::writes::write::{Write, WriteHashes};
 use crate::wire::jetstream::reply::{ApiError, PubAck};
 use crate::wire::nats::Headers;
 use crate::wire::subject::Name;
-
-pub fn stream_of(cx: &Context, ack: &PubAck) -> StreamId {
-    StreamId {
-        realm: Realm::in_domain(&cx.client, ack.domain.as_ref().map(|domain| domain.as_bytes())),
-        name: ack.stream.clone(),
-    }
-}
 
 pub fn record(cx: &mut Context, ack: &PubAck, sequence: u64, write: &Write) {
     keep(cx, ack, sequence, write.sent, write.subject.clone(), write.hashes(), None);
@@ -52,7 +45,7 @@ pub fn keep(
         msg_id,
         digest,
     };
-    let stream = stream_of(cx, ack);
+    let stream = StreamId::of_ack(&cx.client, ack);
     let headers = request.map_or(Headers::new(&[]), Request::headers);
     cx.account.lock().router(cx.now, &cx.resources).store(&stream, stored, headers);
 }
@@ -77,7 +70,7 @@ pub fn refused(
         .map(|open| (open.subject(), open.sent))
         .collect();
     let publish = RefusedPublish { write, batch, fast: None, unacknowledged };
-    let (stream, publish) = (Some(stream_of(cx, ack)), Some(Arc::new(publish)));
+    let (stream, publish) = (Some(StreamId::of_ack(&cx.client, ack)), Some(Arc::new(publish)));
     cx.raise(Event::Refused(Refusal {
         stream,
         publish,

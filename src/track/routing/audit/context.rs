@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::time::{Time, earliest};
+use crate::track::requests::retry::SHORTEST_WAIT;
 use crate::track::routing::cursor::{Audited, Cursor};
 use crate::track::routing::event::{ConsumerFinding, Found, Waiting};
 use crate::track::writes::history::StoredMessage;
@@ -12,8 +13,6 @@ use crate::wire::subject::Name;
 pub const SETTING_UP: Duration = Duration::from_secs(2);
 /// How long messages may wait for a reader before that is worth a notice.
 pub const IDLE: Duration = Duration::from_secs(10);
-/// Less than this before the end, nobody was waiting for anything.
-const SHORTEST_WAIT: Duration = Duration::from_millis(400);
 
 pub struct Audit {
     pub now: Time,

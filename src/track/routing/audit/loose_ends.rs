@@ -128,7 +128,7 @@ fn acked_and_kept(stream: &Stream, cursor: &Cursor, _: &mut Audit) -> Option<Con
 }
 
 fn monopolised(_: &Stream, cursor: &Cursor, audit: &mut Audit) -> Option<ConsumerFinding> {
-    let winner = cursor.readers.iter().max_by_key(|reader| reader.deliveries)?;
+    let winner = cursor.busiest_reader()?;
     let last_ack = cursor.last_ack.or(cursor.last_delivery)?;
     let starves = |reader: &Reader| {
         reader.deliveries == 0

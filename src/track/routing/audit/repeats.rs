@@ -6,7 +6,7 @@ use ahash::AHashMap;
 
 use super::context::{Audit, Topic};
 use crate::track::base::client::Client;
-use crate::track::routing::cursor::{Cursor, End, Reader};
+use crate::track::routing::cursor::{Cursor, End};
 use crate::track::routing::event::{ConsumerFinding, Found, Repetition};
 use crate::track::routing::stream::Stream;
 use crate::wire::jetstream::info::DeliverPolicy;
@@ -102,7 +102,7 @@ fn relation(earlier: &Cursor, later: &Cursor) -> Option<Repetition> {
             asks_for_all.then_some(Repetition::Recreated)
         };
     }
-    let (before, after) = (busiest(earlier)?, busiest(later)?);
+    let (before, after) = (earlier.busiest_reader()?, later.busiest_reader()?);
     if before.client.connection == after.client.connection {
         return asks_for_all.then_some(Repetition::OneClient);
     }
@@ -117,10 +117,6 @@ fn relation(earlier: &Cursor, later: &Cursor) -> Option<Repetition> {
     // Without a name, two durables are more likely two services.
     let is_one_service = after.client.name.is_some() || !later.is_durable();
     (is_one_service && later.acked > 0).then_some(Repetition::Replicas)
-}
-
-fn busiest(cursor: &Cursor) -> Option<&Reader> {
-    cursor.readers.iter().max_by_key(|reader| reader.deliveries)
 }
 
 /// Whether two clients seem to be the same program.
