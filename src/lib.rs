@@ -9,6 +9,7 @@ mod collect;
 mod follow;
 mod lookup;
 mod memory;
+mod output_file;
 mod prose;
 mod proxy;
 mod replay;

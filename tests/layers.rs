@@ -17,7 +17,7 @@ const LAYERS: &[(&str, Layers)] = &[
     (
         "",
         &[
-            &["catalog", "memory", "prose", "text_file", "time", "wire"],
+            &["catalog", "memory", "output_file", "prose", "text_file", "time", "wire"],
             &["track"],
             &["rules"],
             &["analyzer"],

@@ -13,7 +13,7 @@ use tempfile::tempdir;
 
 /// The binary, under the shell's `ulimit` with these arguments.
 fn limited(ulimit: &str) -> Command {
-    let mut command = Command::new("sh");
+    let mut command = support::isolated(Command::new("sh"));
     command.args(["-c", &format!("ulimit {ulimit} && exec \"$0\" \"$@\"")]).arg(binary());
     command
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::engine::Engine;
@@ -21,7 +22,7 @@ use crate::track::latency::figures::Kind;
 use crate::track::session::Session;
 use crate::wire::greeting::{self, Greetings};
 use crate::wire::nats::{Head, Message};
-use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor};
+use crate::wire::{Decoder, Frame, Side, Unreadable, Visitor, mqtt, nats};
 
 /// How many events of one input are judged on the connection's own task.
 const JUDGED_AT_ONCE: usize = 128;
@@ -33,6 +34,7 @@ pub struct AnalysedConnection {
     analysis: Analysis,
     meter: ClientMeter,
     is_understood: bool,
+    has_messages: bool,
     has_panicked: bool,
 }
 
@@ -42,6 +44,8 @@ struct Analysis {
     outbox: Outbox,
     /// In the read at hand.
     operations: u64,
+    /// Those of them that are not messages, which are the fewer to count.
+    controls: u64,
     /// How many more events of the input at hand may be judged.
     room: usize,
     /// For the large body that each side is in the middle of.
@@ -92,6 +96,7 @@ impl AnalysedConnection {
                 engine,
                 outbox: Outbox::default(),
                 operations: 0,
+                controls: 0,
                 room: 0,
                 bodies: [None, None],
                 frames,
@@ -102,6 +107,7 @@ impl AnalysedConnection {
                 has_server_spoken: false,
             },
             is_understood: false,
+            has_messages: false,
             has_panicked: false,
         };
         if !listed.is_empty() {
@@ -118,6 +124,10 @@ impl AnalysedConnection {
             let traffic = Traffic { bytes: bytes.len() as u64, operations };
             counters.read(from, traffic);
             self.meter.count(now, &self.analysis.session.cx.client, from, traffic);
+            if !self.has_messages && operations > std::mem::take(&mut self.analysis.controls) {
+                self.has_messages = true;
+                self.analysis.engine.has_seen_a_message.store(true, Relaxed);
+            }
             if operations > 0 && !std::mem::replace(&mut self.is_understood, true) {
                 counters.update(|totals| totals.understood_connections += 1);
                 let server = self.analysis.session.cx.client.server_address;
@@ -337,7 +347,12 @@ impl Visitor for Analysis {
 
     fn frame(&mut self, from: Side, frame: Frame<'_>, _span: Range<u64>) {
         match &frame {
-            Frame::Nats(_) | Frame::Mqtt(_) => self.operations += 1,
+            Frame::Nats(nats::Op::Pub(_) | nats::Op::Msg(_))
+            | Frame::Mqtt(mqtt::Packet::Publish(_)) => self.operations += 1,
+            Frame::Nats(_) | Frame::Mqtt(_) => {
+                self.operations += 1;
+                self.controls += 1;
+            }
             Frame::Unreadable(why) => self.engine.resources.counters.update(|totals| match why {
                 Unreadable::Tls => totals.tls_connections += 1,
                 _ => totals.unanalysed_connections += 1,

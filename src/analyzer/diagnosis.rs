@@ -52,6 +52,11 @@ impl Diagnosis {
         self.finding.incident.filter(|_| self.rule != incident::RULE.id)
     }
 
+    /// Whether its consumer is known to be durable, and so has a name that someone chose.
+    pub fn is_about_a_durable(&self) -> bool {
+        self.configs.is_durable
+    }
+
     pub fn ends_incident(&self) -> Option<u64> {
         self.finding
             .incident

@@ -22,6 +22,8 @@ use crate::wire::jetstream::info::{ConsumerInfo, StreamInfo};
 pub struct OutsideConfigs {
     stream: Option<Known<StreamInfo>>,
     consumer: Option<Known<ConsumerInfo>>,
+    /// Whether the consumer is known to be durable, from any source.
+    pub is_durable: bool,
 }
 
 /// One of those, as it is stored.
@@ -40,9 +42,11 @@ impl OutsideConfigs {
         let Some(name) = fact("stream") else { return Self::default() };
         let stream = StreamId { realm: Realm::OWN, name };
         let consumer = fact("consumer").map(|name| ConsumerId { stream: stream.clone(), name });
+        let consumer = consumer.and_then(|id| configs.consumer(&id));
         Self {
+            is_durable: consumer.is_some_and(|it| it.info.config.durable_name.is_some()),
             stream: outside(configs.stream(&stream), finding),
-            consumer: outside(consumer.and_then(|id| configs.consumer(&id)), finding),
+            consumer: outside(consumer, finding),
         }
     }
 

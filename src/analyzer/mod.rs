@@ -21,6 +21,7 @@ pub mod simulation;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -184,6 +185,11 @@ impl Analyzer {
 
     pub fn flows(&self, selection: &FlowSelection) -> FlowMap {
         flows::survey(&self.0.accounts.all(), selection)
+    }
+
+    /// Whether any was published or delivered, as none is in a port check or a handshake.
+    pub fn has_seen_a_message(&self) -> bool {
+        self.0.has_seen_a_message.load(Relaxed)
     }
 
     /// What had traffic and no known configuration, so that some rules could not judge it.

@@ -1,14 +1,14 @@
 //! Rewrites an existing capture without its secrets.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::event::{Event, Omission, What};
 use super::scrub::{Privacy, Scrubber};
-use super::write::{CaptureFile, CaptureOptions, CreateError, Filter};
+use super::write::{CaptureFile, CaptureOptions, CreateError, Filter, OWNER_ONLY};
 use crate::analyzer::Record;
 use crate::memory::Memory;
+use crate::output_file::{self, Draft};
 use crate::time::Time;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,9 @@ pub enum RedactError {
 
 /// Only TCP streams are carried over, in new packets, so nothing else in the input can leak.
 pub struct Redaction {
-    options: CaptureOptions,
+    output: PathBuf,
+    /// What is written until it is whole, unless the output is a pipe or a device.
+    draft: Option<Draft>,
     scrubber: Scrubber,
     memory: Memory,
     /// Created with the first record, so that an input that is no capture costs nobody a file.
@@ -51,10 +53,7 @@ impl Redaction {
         privacy: Privacy,
     ) -> Result<Self, RedactError> {
         let identity = |path| {
-            fs::metadata(path)
-                .ok()
-                .filter(fs::Metadata::is_file)
-                .map(|file| (file.dev(), file.ino()))
+            fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| output_file::id_of(&it))
         };
         match identity(output) {
             Some(file) if identity(input) == Some(file) => {
@@ -63,14 +62,9 @@ impl Redaction {
             Some(_) if !overwrite => return Err(CreateError::Exists(output.to_owned()).into()),
             _ => {}
         }
-        let options = CaptureOptions {
-            path: output.to_owned(),
-            overwrite,
-            rotation: None,
-            filter: Filter::default(),
-        };
         Ok(Self {
-            options,
+            output: output.to_owned(),
+            draft: None,
             scrubber: Scrubber::new(privacy, &memory)?,
             memory,
             file: None,
@@ -79,12 +73,10 @@ impl Redaction {
     }
 
     pub fn feed(&mut self, record: Record<'_>) {
-        let Ok(file) = self
-            .file
-            .get_or_insert_with(|| CaptureFile::create(self.options.clone(), &self.memory))
-        else {
-            return;
-        };
+        if self.file.is_none() {
+            self.file = Some(self.create());
+        }
+        let Some(Ok(file)) = &mut self.file else { return };
         self.scrubber.feed(record, &mut |event: Event| {
             self.unparsed +=
                 u64::from(matches!(event.what, What::LeftOut { why: Omission::Unparsed, .. }));
@@ -98,15 +90,31 @@ impl Redaction {
     }
 
     /// Returns in how many places bytes were left out because they could not be parsed.
-    pub fn finish(self, end: Time) -> Result<u64, RedactError> {
-        let mut file =
-            self.file.unwrap_or_else(|| CaptureFile::create(self.options.clone(), &self.memory))?;
-        if file.finish(end) == 0 {
-            return Ok(self.unparsed);
+    pub fn finish(mut self, end: Time) -> Result<u64, RedactError> {
+        let mut file = self.file.take().unwrap_or_else(|| self.create())?;
+        if file.finish(end) > 0 {
+            let cause = match file.failure() {
+                Some(CreateError::Unwritable { cause, .. }) => cause.to_string(),
+                _ => "a part of it was lost".into(),
+            };
+            return Err(RedactError::Incomplete(format!(
+                "cannot write {}: {cause}",
+                self.output.display()
+            )));
         }
-        let cause = file.failure().map(CreateError::to_string);
-        Err(RedactError::Incomplete(
-            cause.unwrap_or_else(|| format!("{} is incomplete", self.options.path.display())),
-        ))
+        drop(file);
+        self.draft.map_or(Ok(()), Draft::commit).map_err(CreateError::at(&self.output))?;
+        Ok(self.unparsed)
+    }
+
+    fn create(&mut self) -> Result<CaptureFile, CreateError> {
+        if !output_file::is_stream(&self.output) {
+            self.draft =
+                Some(Draft::new(&self.output, OWNER_ONLY).map_err(CreateError::at(&self.output))?);
+        }
+        let path = self.draft.as_ref().map_or(&*self.output, Draft::path).to_owned();
+        let options =
+            CaptureOptions { path, overwrite: true, rotation: None, filter: Filter::default() };
+        CaptureFile::create(options, &self.memory)
     }
 }

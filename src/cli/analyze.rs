@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::console::Console;
-use super::gate::Gate;
+use super::gate::{GateFlags, Traffic};
 use super::keylog_flags::KeyLogFlags;
 use super::report_flags::ReportFlags;
 use super::web_flags::ReportFile;
@@ -20,7 +20,8 @@ Examples:
   natsleuth analyze tls.pcap --keylog keys.log
   natsleuth analyze incident.pcap --html incident.html
   tcpdump -i any -U -w - port 4222 | natsleuth analyze -
-  natsleuth analyze ci.pcap --fail-on error --format json";
+  natsleuth analyze ci.pcap --fail-on error --format json
+  natsleuth analyze ci.pcap --require-traffic --baseline natsleuth.baseline --junit nats.xml";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,11 +37,12 @@ pub struct Args {
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
-    gate: Gate,
+    gate: GateFlags,
 }
 
 pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (settings, mut reporter) = args.report.load(console.out.clone())?;
+    let mut gate = args.gate.open()?;
     let summary = args.report.summary.open()?;
     let html = args
         .html
@@ -49,10 +51,11 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
         .transpose()?;
     let reporter = Arc::new(reporter);
     let memory = settings.memory.clone();
+    gate.watch(&reporter, &memory);
     let key_log = args.keylog.load(&args.report.view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, reporter.clone());
     let mut replay = Replay::new(analyzer.clone());
-    let only_for_output = !args.gate.is_set() && !summary.is_wanted() && html.is_none();
+    let only_for_output = !gate.is_set() && !summary.is_wanted() && html.is_none();
     let captured =
         offline::read(&args.files, key_log, &memory, only_for_output, console, |record| {
             replay.feed(record);
@@ -63,9 +66,10 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (stats, tally) = (analyzer.stats(), reporter.finish());
     closing::summarise(Some(&captured), &[], &stats, &analyzer.unconfigured(), &tally, console);
     summary.write(&stats, &tally)?;
+    let traffic = Traffic::of(&analyzer, &stats.totals, Some(&captured), &tally);
     if let Some(html) = html {
         html.write(analyzer, reporter, &captured, console)?;
     }
     console.check_output()?;
-    Ok(args.gate.verdict(&tally, console))
+    gate.close(Some(&traffic), None, console)
 }

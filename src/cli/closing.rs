@@ -58,6 +58,11 @@ pub fn summarise(
             "found no problems in what it could read"
         });
     }
+    if totals.understood_connections > 0 {
+        for ignore in &tally.unused_ignores {
+            console.say(format_args!("unused ignore, which matched no finding: {}", safe(ignore)));
+        }
+    }
     let loose_ends = tally.loose_ends();
     if totals.understood_connections > 0
         && (loose_ends > 0 || tally.worst() < Some(Severity::Warning))

@@ -33,6 +33,7 @@ struct Entry {
     rule: Option<Spanned<String>>,
     cause: Option<Spanned<String>>,
     stream: Option<String>,
+    consumer: Option<String>,
     subject: Option<Spanned<String>>,
     client: Option<String>,
 }
@@ -69,27 +70,30 @@ impl Config {
 
 fn checked(entry: Spanned<Entry>) -> Result<Ignore, ConfigError> {
     let place = entry.span();
-    let Entry { rule, cause, stream, subject, client } = entry.into_inner();
+    let Entry { rule, cause, stream, consumer, subject, client } = entry.into_inner();
     let mut ignore = Ignore::default();
     if let Some(rule) = rule {
-        ignore = ignore::parse(rule.get_ref()).map_err(|what| ConfigError(what, rule.span()))?;
+        ignore = ignore::rule_and_cause(rule.get_ref())
+            .map_err(|what| ConfigError(what, rule.span()))?;
     }
     if let Some(cause) = cause {
         let blame = |what| ConfigError(what, cause.span());
         if ignore.cause.is_some() {
             return Err(blame("`rule` names a cause already".into()));
         }
-        let rule = ignore.rule.as_deref().and_then(|id| ignore::check_rule(id).ok());
-        ignore::check_cause(rule, cause.get_ref()).map_err(blame)?;
-        ignore.cause = Some(cause.into_inner());
+        ignore::check_cause(ignore.rule.as_ref(), cause.get_ref()).map_err(blame)?;
+        ignore.cause = Some(cause.get_ref().as_str().into());
     }
     if let Some(subject) = subject {
         let pattern = ignore::subject_pattern(subject.get_ref());
         ignore.subject = Some(pattern.map_err(|what| ConfigError(what, subject.span()))?);
     }
-    let ignore = Ignore { stream, client, ..ignore };
-    if ignore == Ignore::default() {
-        let what = "this would ignore everything; set rule, cause, stream, subject or client";
+    let [stream, consumer, client] =
+        [stream, consumer, client].map(|it| it.as_deref().map(Into::into));
+    let ignore = Ignore { stream, consumer, client, ..ignore };
+    if ignore.covers_everything() {
+        let what =
+            "this would ignore everything; set rule, cause, stream, consumer, subject or client";
         return Err(ConfigError(what.into(), place));
     }
     Ok(ignore)
@@ -124,13 +128,8 @@ mod tests {
                     [[ignore]]\nrule = 'api-error/stream-not-found'\nsubject = 'probe.>'";
         let config = Config::parse(text).unwrap();
         assert_eq!(config.thresholds.request_timeout, Duration::from_secs(90));
-        let expected = Ignore {
-            rule: Some("api-error".into()),
-            cause: Some("stream-not-found".into()),
-            subject: Some("probe.>".into()),
-            ..Ignore::default()
-        };
-        assert_eq!(config.ignores, [expected]);
+        let expected = r#"rule = "api-error", cause = "stream-not-found", subject = "probe.>""#;
+        assert_eq!(Vec::from_iter(config.ignores.iter().map(Ignore::to_string)), [expected]);
     }
 
     #[test]
@@ -155,6 +154,9 @@ mod tests {
                 "[thresholds]\nnak_loop_count = '5'",
                 "line 2: invalid type: string \"5\", expected a whole",
             ),
+            ("[[ignore]]\nrule = '*'\ncause = '**'", "line 1: this would ignore everything"),
+            ("[[ignore]]\nrule = 'bach-*'", "line 2: there is no rule `bach-*`"),
+            ("[[ignore]]\nrule = 'batch-*/zz*'", "line 2: `batch-*` has no cause `zz*`"),
             ("[ignore]\nstream = 'A'", "line 1: write [[ignore]]"),
         ] {
             let mistake = Config::parse(text).unwrap_err();

@@ -20,7 +20,7 @@ pub struct ReportFlags {
     #[arg(long, env = "NATSLEUTH_MIN_SEVERITY", value_name = "SEVERITY", default_value = "info")]
     min_severity: Severity,
 
-    /// Leave out a rule, or one of its causes; repeat the flag or separate with commas
+    /// Leave out a rule, or one of its causes, by name or glob; repeat the flag or separate with commas
     #[arg(long, env = "NATSLEUTH_IGNORE", value_name = "RULE[/CAUSE]", value_delimiter = ',')]
     #[arg(value_parser = ignore::parse)]
     pub ignore: Vec<Ignore>,

@@ -6,10 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-/// It is opened at the start, so that a wrong path does not cost a whole run, and
-/// keeps what it holds until the result is ready.
+use crate::output_file::{self, Draft};
+
+/// Before the umask.
+const MODE: u32 = 0o666;
+
+/// It is tried at the start, so that a wrong path does not cost a whole run, but nothing
+/// at that path changes until the result is whole.
 pub struct ResultFile {
-    file: File,
+    /// A pipe, a device or standard output, which is written as it is.
+    stream: Option<File>,
     path: PathBuf,
 }
 
@@ -17,9 +23,15 @@ impl ResultFile {
     pub fn open(flag: &str, path: &Path) -> anyhow::Result<Self> {
         // `--html *.pcap` makes the first capture the output.
         ensure!(!is_capture(path), "{flag} would overwrite the capture {}", path.display());
-        let file = File::options().create(true).append(true).open(path);
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { file, path: path.into() })
+        let stream = match output_file::standard_stream(path) {
+            Some(stream) => Ok(Some(stream)),
+            None if output_file::is_stream(path) => {
+                File::options().append(true).open(path).map(Some)
+            }
+            None => Draft::new(path, MODE).map(|_| None),
+        };
+        let stream = stream.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { stream, path: path.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -27,11 +39,15 @@ impl ResultFile {
     }
 
     pub fn write(&mut self, content: &str) -> anyhow::Result<()> {
-        // A pipe or a terminal cannot be emptied, and need not be.
-        let emptied = if self.path.is_file() { self.file.set_len(0) } else { Ok(()) };
-        emptied
-            .and_then(|()| self.file.write_all(content.as_bytes()))
-            .with_context(|| format!("cannot write {}", self.path.display()))
+        let written = match &mut self.stream {
+            Some(stream) => stream.write_all(content.as_bytes()),
+            None => Draft::new(&self.path, MODE).and_then(|mut draft| {
+                draft.inherit_permissions()?;
+                draft.write_all(content.as_bytes())?;
+                draft.commit()
+            }),
+        };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 

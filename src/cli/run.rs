@@ -17,7 +17,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
 
 use super::console::Console;
-use super::gate::Gate;
+use super::gate::{CommandEnd, GateFlags, Traffic};
 use super::live::{Live, LiveFlags};
 use super::relay_flags::FREE_PORT;
 use crate::report::Format;
@@ -25,7 +25,9 @@ use crate::report::Format;
 const EXAMPLES: &str = "\
 Examples:
   natsleuth run -- ./worker --once
-  natsleuth run --fail-on error -- go test ./...
+  natsleuth run --require-traffic --fail-on error -- go test ./...
+  natsleuth run --baseline natsleuth.baseline --update-baseline -- make test
+  natsleuth run --baseline natsleuth.baseline --require-traffic --junit nats.xml -- make test
   natsleuth run --upstream nats:4222 --fail-on warning --ignore redelivery -- pytest
 
 A failing command's exit code wins. With --format json, the command's standard output goes to
@@ -45,7 +47,7 @@ pub struct Args {
     #[command(flatten)]
     live: LiveFlags,
     #[command(flatten)]
-    gate: Gate,
+    gate: GateFlags,
 }
 
 pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
@@ -56,17 +58,22 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     }
     let signals = FORWARDED.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));
     let signals = signals.into_iter().collect::<io::Result<_>>()?;
+    let mut gate = args.gate.open()?;
     let live = Live::start(args.live, FREE_PORT, FINAL_DRAIN, console).await?;
+    gate.watch(&live.outputs.reporter, &live.outputs.memory);
     let listen = live.proxy.routes().first().context("nothing is listening")?.listen;
 
     let child = match command.args(arguments).env("NATS_URL", url_of(listen)).spawn() {
         Ok(child) => child,
         Err(error) => {
-            console.say(format_args!("error: cannot run {}: {error}", program.display()));
+            let failure = format!("cannot run {}: {error}", program.display());
+            console.say(format_args!("error: {failure}"));
             // As a shell does.
-            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+            let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+            return gate.close(None, Some(CommandEnd { code, failure: Some(failure) }), console);
         }
     };
+    let analyzer = live.outputs.analyzer.clone();
     let stop = CancellationToken::new();
     let supervision = async {
         let status = supervise(child, signals).await;
@@ -78,10 +85,8 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     if totals.connections == 0 {
         console.say("does the command read NATS_URL, and is the server at --upstream running?");
     }
-    match status.context("cannot wait for the command")? {
-        status if status.success() => Ok(args.gate.verdict(&tally, console)),
-        status => Ok(exit_code(status)),
-    }
+    let end = end_of(status.context("cannot wait for the command")?);
+    gate.close(Some(&Traffic::of(&analyzer, &totals, None, &tally)), Some(end), console)
 }
 
 /// Waits for the command, and passes on the signals that were meant for it.
@@ -122,7 +127,8 @@ fn url_of(mut listen: SocketAddr) -> String {
 }
 
 /// The command's own code, or 128 plus the signal that killed it.
-fn exit_code(status: ExitStatus) -> ExitCode {
+fn end_of(status: ExitStatus) -> CommandEnd {
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+    let code = code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1);
+    CommandEnd { code, failure: (code != 0).then(|| format!("the command failed with {status}")) }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::result_file::ResultFile;
 use super::values::duration;
 use crate::analyzer::Stats;
-use crate::report::{Tally, json_line};
+use crate::report::{Tally, json_line, workflow};
 
 const SCHEMA: u32 = 1;
 
@@ -50,6 +50,7 @@ impl SummaryFile {
             "consumers": stats.consumers,
             "latency": stats.latency,
         });
-        file.write(&json_line(&summary))
+        // The file may be standard output.
+        file.write(&workflow::inert(&json_line(&summary)))
     }
 }

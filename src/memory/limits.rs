@@ -169,6 +169,8 @@ limits! {
         LATENCY_SERIES = "latency_series" { shares: 4 }
         /// The looked-up answers that a flight recording holds, when it is read
         RECORDED_LOOKUPS = "recorded_lookups" { lifetime: MINUTE }
+        /// The certainty that nothing is new, so a gate fails if one of the rest is severe enough
+        GATE_FINDINGS = "gate_findings" { capacity: 10_000 }
         /// That a notice has been given, so it may repeat
         NOTICES = "notices" { capacity: 4096, lifetime: DAY }
         /// The names of further streams, consumers and clients in a folded line, which counts their findings as `unlisted`

@@ -5,6 +5,7 @@ mod figure;
 mod filter;
 pub mod flows;
 mod fold;
+pub mod inventory;
 pub mod latency;
 mod line;
 mod member_list;
@@ -16,14 +17,16 @@ mod terminal;
 mod tests;
 pub mod text;
 pub mod web;
+pub mod workflow;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 
-pub use self::filter::{Filter, Ignore};
+pub use self::filter::{Filter, Glob, Ignore};
 use self::fold::Deduplicator;
+use self::inventory::Inventory;
 pub use self::line::Line;
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
@@ -52,6 +55,7 @@ pub struct Reporter {
     outlet: Outlet,
     annotate: Option<Annotate>,
     history: Option<Arc<History>>,
+    inventory: OnceLock<Arc<Mutex<Inventory>>>,
     // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
     state: Mutex<(Tally, Deduplicator)>,
 }
@@ -65,6 +69,7 @@ impl Reporter {
             outlet,
             annotate: None,
             history: None,
+            inventory: OnceLock::new(),
             state: Mutex::default(),
         }
     }
@@ -85,6 +90,11 @@ impl Reporter {
         Arc::clone(self.history.insert(Arc::new(History::new(self.filter.get_mut().min_severity))))
     }
 
+    /// From now on, notes every diagnosis there as well, printed or not.
+    pub fn keep_inventory(&self, inventory: Inventory) -> Arc<Mutex<Inventory>> {
+        Arc::clone(self.inventory.get_or_init(|| Arc::new(Mutex::new(inventory))))
+    }
+
     /// Applies to the diagnoses from now on.
     pub fn set_ignores(&self, ignores: Vec<Ignore>) {
         self.filter.write().ignores = ignores;
@@ -103,8 +113,10 @@ impl Reporter {
 
     /// Prints the counts that are still held, and returns the totals.
     pub fn finish(&self) -> Tally {
+        let unused_ignores = self.filter.read().unused();
         let (tally, deduplicator) = &mut *self.state.lock();
         deduplicator.release_due(Time::MAX, &mut |line| self.print(line));
+        tally.unused_ignores = unused_ignores;
         tally.clone()
     }
 
@@ -132,13 +144,20 @@ impl Sink for Reporter {
     }
 
     fn diagnosis(&self, diagnosis: Diagnosis) {
-        let (ignored, min_severity) = {
+        let (ignored, revises, min_severity) = {
             let filter = self.filter.read();
-            (filter.ignores(&diagnosis), filter.min_severity)
+            (
+                filter.ignores(&diagnosis),
+                filter.counted_its_predecessor(&diagnosis),
+                filter.min_severity,
+            )
         };
+        if let Some(inventory) = self.inventory.get() {
+            inventory.lock().note(&diagnosis, ignored);
+        }
         let (tally, deduplicator) = &mut *self.state.lock();
         if ignored {
-            tally.count_ignored(&diagnosis);
+            tally.count_ignored(&diagnosis, revises);
         } else if diagnosis.finding.severity < min_severity {
             tally.count_hidden(&diagnosis);
         } else {

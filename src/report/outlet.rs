@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::workflow;
+
 /// How much text may wait for a slow reader.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// How long an exit waits for a reader to take what is queued.
@@ -19,6 +21,8 @@ const RETRY: Duration = Duration::from_millis(5);
 pub struct Outlet {
     destination: Arc<Destination>,
     colour: bool,
+    /// GitHub Actions would obey some lines.
+    is_in_workflow: bool,
 }
 
 struct Destination {
@@ -54,7 +58,7 @@ impl Outlet {
 
     fn new(writer: Option<Mutex<Box<dyn Write + Send>>>, colour: bool) -> Self {
         let destination = Destination { writer, state: Mutex::default(), changed: Condvar::new() };
-        Self { destination: Arc::new(destination), colour }
+        Self { destination: Arc::new(destination), colour, is_in_workflow: workflow::is_running() }
     }
 
     pub fn send(&self, styled: &str) {
@@ -63,6 +67,11 @@ impl Outlet {
         } else {
             anstream::adapter::strip_str(styled).collect()
         };
+        self.send_verbatim(if self.is_in_workflow { workflow::inert(&text).into() } else { text });
+    }
+
+    /// For workflow commands, which `send` would make inert.
+    pub fn send_verbatim(&self, text: String) {
         if let Some(writer) = &self.destination.writer {
             let written = write(&mut *writer.lock(), &text);
             return self.destination.state.lock().note(written);

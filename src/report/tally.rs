@@ -47,29 +47,33 @@ pub struct Tally {
     /// Those of both that a later line has taken the place of.
     replaced: ByCause,
     ignored: u64,
-    worst: Option<Severity>,
+    /// Filled in at the end.
+    pub unused_ignores: Vec<String>,
 }
 
 impl Tally {
     pub(super) fn count(&mut self, diagnosis: &Diagnosis) {
         withdraw(&mut self.by_cause, &mut self.replaced, diagnosis);
         add(&mut self.by_cause, diagnosis);
-        self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
 
     pub(super) fn count_hidden(&mut self, diagnosis: &Diagnosis) {
         withdraw(&mut self.hidden, &mut self.replaced, diagnosis);
         add(&mut self.hidden, diagnosis);
-        self.worst = self.worst.max(Some(diagnosis.finding.severity));
     }
 
-    pub(super) fn count_ignored(&mut self, diagnosis: &Diagnosis) {
+    /// An ignored verdict takes the `undecided` before it along, if that `was_counted`.
+    pub(super) fn count_ignored(&mut self, diagnosis: &Diagnosis, was_counted: bool) {
+        if was_counted {
+            withdraw(&mut self.by_cause, &mut self.replaced, diagnosis);
+            withdraw(&mut self.hidden, &mut self.replaced, diagnosis);
+        }
         self.ignored += diagnosis.count;
     }
 
     /// The highest severity that was not ignored, whether or not it was printed.
     pub fn worst(&self) -> Option<Severity> {
-        self.worst
+        self.by_cause.keys().chain(self.hidden.keys()).map(|(severity, ..)| *severity).max()
     }
 
     /// How many of the notices that were printed are about where messages went.

@@ -11,7 +11,7 @@ mod edit_flags;
 pub mod finding;
 mod in_force;
 pub mod near_miss;
-mod ordered;
+pub mod ordered;
 mod outcome;
 mod rates;
 mod refusal;

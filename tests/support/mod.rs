@@ -43,8 +43,8 @@ pub use recording::{Expectation, Expected, fixture, name_of, recordings};
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
 pub use tools::{
-    Generation, analyze, binary, files_in, http, installed, natsleuth, project_file, project_text,
-    tool,
+    Generation, analyze, binary, files_in, http, installed, isolated, natsleuth, project_file,
+    project_text, tool,
 };
 pub use wait::{PATIENCE, eventually, soon, wait_until};
 

@@ -34,9 +34,16 @@ pub fn binary() -> PathBuf {
 
 /// A command for the binary that no setting in the caller's environment reaches.
 pub fn natsleuth() -> Command {
-    let mut command = Command::new(binary());
+    isolated(Command::new(binary()))
+}
+
+/// The same for a command that starts the binary, such as a shell.
+pub fn isolated(mut command: Command) -> Command {
     for (name, _) in env::vars_os() {
-        if name.to_string_lossy().starts_with("NATS") || name == "RUST_LOG" {
+        if name.to_string_lossy().starts_with("NATS")
+            || name == "RUST_LOG"
+            || name == "GITHUB_ACTIONS"
+        {
             command.env_remove(name);
         }
     }

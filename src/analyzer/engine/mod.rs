@@ -4,7 +4,7 @@ mod decisions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -34,6 +34,7 @@ pub struct Engine {
     pub roster: Roster,
     pub book: Option<Arc<Mutex<Book>>>,
     pub recalled: Mutex<Recalled>,
+    pub has_seen_a_message: AtomicBool,
     rules: Vec<&'static Rule>,
     sink: Arc<dyn Sink>,
     lookups: Option<Arc<dyn Lookups>>,
@@ -62,6 +63,7 @@ impl Engine {
             resources,
             roster: Roster::default(),
             book: None,
+            has_seen_a_message: AtomicBool::new(false),
             rules,
             repeats: sink.folds_repeats().then(Mutex::default),
             sink,

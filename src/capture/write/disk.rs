@@ -18,7 +18,7 @@ use pcap_file::pcapng::blocks::section_header::{SectionHeaderBlock, SectionHeade
 
 use super::packet::Packet;
 
-const OWNER_ONLY: u32 = 0o600;
+pub const OWNER_ONLY: u32 = 0o600;
 const SNAP_LENGTH: u32 = 262_144;
 const APPLICATION: &str = concat!("natsleuth ", env!("CARGO_PKG_VERSION"));
 

@@ -8,6 +8,6 @@ mod packet_buffer;
 mod tcp;
 
 pub use self::capture_file::{CaptureFile, CaptureOptions, Rotation};
-pub use self::disk::{CreateError, Disk};
+pub use self::disk::{CreateError, Disk, OWNER_ONLY};
 pub use self::filter::{ClientAddress, Filter};
 pub use self::packet_buffer::PacketBuffer;

@@ -81,7 +81,10 @@ fn by_id(id: &str) -> Vec<String> {
     if pages.is_empty() {
         pages.extend(entries());
     }
-    if pages.is_empty() && ignore::check_cause(rule, cause).is_ok() {
+    if pages.is_empty()
+        && !cause.contains(['*', '?'])
+        && ignore::check_cause(rule.map(|it| it.id.into()).as_ref(), cause).is_ok()
+    {
         pages.extend(rule.map(|rule| page::rule(rule, None)));
     }
     pages

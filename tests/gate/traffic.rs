@@ -1,0 +1,40 @@
+//! `--require-traffic`.
+
+use super::*;
+
+const DIAL: &str = r#"exec 3<>"/dev/tcp/127.0.0.1/${NATS_URL##*:}"; read -r _ <&3"#;
+
+#[test]
+fn only_messages_are_traffic() {
+    let (server, project) = (Server::start(), Project::new());
+    let session = |operations: &str| {
+        format!(r#"{DIAL}; printf 'CONNECT {{}}\r\n{operations}PING\r\n' >&3; grep -q PONG <&3"#)
+    };
+    let publishing = session(r"PUB a 0\r\n\r\n");
+    let encrypted =
+        format!(r"{DIAL}; printf '\x16\x03\x01\x00\x05\x01\x00\x00\x01\x00' >&3; sleep 0.1");
+    for (script, code, why) in [
+        ("true".into(), 1, "--require-traffic: no connection went through the proxy"),
+        (DIAL.into(), 1, "as with a port check"),
+        (session(r"SUB a 1\r\n"), 1, "no message was published or delivered on 1 connection"),
+        (format!("{publishing}; {encrypted}"), 1, "1 connection used TLS that could not be read"),
+        (format!("{DIAL}; {publishing}"), 0, "checked"),
+        ("exit 7".into(), 7, "no connection went through"),
+    ] {
+        assert_ends(
+            &Outcome::of(&mut project.run(&server, "--require-traffic", &script)),
+            code,
+            why,
+        );
+    }
+}
+
+#[test]
+fn a_capture_needs_messages_too() {
+    let project = Project::new();
+    assert_ends(&project.analyze(HEALTHY, "--require-traffic"), 0, "found no problems");
+    assert_ends(&project.analyze("login-wrong-then-missing", "--require-traffic"), 1, "no message");
+    project.write("empty.pcap", &fs::read(fixture(HEALTHY)).unwrap()[..24]);
+    let outcome = Outcome::of(&mut project.command("analyze empty.pcap --require-traffic"));
+    assert_ends(&outcome, 1, "the capture holds no NATS connection");
+}
