@@ -28,4 +28,6 @@ pub use self::read::{Progress, ReadSummary, read, read_within};
 pub use self::recorder::Recorder;
 pub use self::redact::Redaction;
 pub use self::scrub::{Masker, Messages, Privacy, Scrubber};
-pub use self::write::{CaptureOptions, ClientAddress, Filter, Rotation};
+pub use self::write::{
+    CaptureOptions, ClientAddress, EarlierCapture, Filter, Rotation, is_rotated_from,
+};

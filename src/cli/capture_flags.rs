@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use super::memory_flags::MemoryFlags;
 use super::values::{count, size};
 use crate::capture::{
-    CaptureOptions, ClientAddress, Filter, FlightOptions, Privacy, Recorder, Rotation,
+    CaptureOptions, ClientAddress, EarlierCapture, Filter, FlightOptions, Privacy, Recorder,
+    Rotation,
 };
 use crate::memory::{DEFAULT_LIMIT, Memory};
 use crate::time::Time;
@@ -120,7 +121,7 @@ impl CaptureFlags {
         now: impl Fn() -> Time + Send + Sync + 'static,
         limit: &MemoryFlags,
         memory: &Memory,
-    ) -> anyhow::Result<Option<Recorder>> {
+    ) -> anyhow::Result<(Option<Recorder>, EarlierCapture)> {
         let (ring_size, file_size) = self.flight_sizes(limit);
         let capture = self.capture.map(|path| CaptureOptions {
             path,
@@ -139,10 +140,11 @@ impl CaptureFlags {
             file_size,
             files: self.flight_files,
         });
+        let earlier = capture.as_ref().map(EarlierCapture::set_aside).unwrap_or_default();
         if capture.is_none() && flight.is_none() {
-            return Ok(None);
+            return Ok((None, earlier));
         }
-        Ok(Some(Recorder::start(capture, flight, self.privacy.privacy()?, memory, now)?))
+        Ok((Some(Recorder::start(capture, flight, self.privacy.privacy()?, memory, now)?), earlier))
     }
 }
 

@@ -18,6 +18,7 @@ mod live;
 mod lookup_flags;
 mod memory_flags;
 mod offline;
+mod overlap;
 mod proxy;
 mod redact;
 mod relay_flags;
@@ -134,7 +135,9 @@ pub fn main() -> ExitCode {
         }
     };
     console.install_logger();
-    let code = command.execute(&console).unwrap_or_else(|error| {
+    let outcome =
+        overlap::check(&Cli::command(), &matches).and_then(|()| command.execute(&console));
+    let code = outcome.unwrap_or_else(|error| {
         console.say(secret::masked(&format!("error: {error:#}")));
         CANNOT_RUN.into()
     });

@@ -117,16 +117,9 @@ impl Minimizing {
             "cannot write {}: no such directory",
             path.display()
         );
-        let mut output = None;
-        // Each of them checks that it is not also the output.
-        for input in inputs {
-            let privacy = self.privacy.privacy()?;
-            output = Some((
-                &**path,
-                Redaction::within(memory.clone(), input, path, self.overwrite, privacy)?,
-            ));
-        }
-        Ok(output)
+        let (input, privacy) =
+            (inputs.first().context("no capture is given")?, self.privacy.privacy()?);
+        Ok(Some((path, Redaction::within(memory.clone(), input, path, self.overwrite, privacy)?)))
     }
 }
 

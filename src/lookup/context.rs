@@ -40,17 +40,39 @@ struct Settings {
 impl Target {
     /// `name` is a context's name, or the path of its file.
     pub fn from_context(name: &str) -> Result<Self> {
-        let path = if name.to_lowercase().ends_with(".json") {
-            name.into()
-        } else {
-            folder()?.join(format!("{name}.json"))
-        };
+        let path = path_of(name)?;
         // The parser's own message may quote a value.
         let settings: Settings = serde_json::from_str(&read_secret(&path)?).map_err(|error| {
             anyhow!("{} is not a context file: see line {}", path.display(), error.line())
         })?;
         settings.target()
     }
+
+    /// The context's own file, and those that it names.
+    pub fn files_of_context(name: &str) -> Vec<PathBuf> {
+        let Ok(path) = path_of(name) else { return Vec::new() };
+        // A pipe can be read only once.
+        let text = path.is_file().then(|| read_secret(&path).ok()).flatten();
+        let settings = text.and_then(|text| serde_json::from_str(&text).ok());
+        let Settings { password, token, creds, nkey, user_jwt, user_seed, cert, key, ca, .. } =
+            settings.unwrap_or_default();
+        let referred =
+            [password, token, user_jwt, user_seed].into_iter().filter(|it| reference(it).is_some());
+        let named = referred.chain([creds, nkey, cert, key, ca]).filter_map(|setting| {
+            let setting = with_variables(&setting);
+            match reference(&setting) {
+                None => given(&setting).map(at_home),
+                Some((Scheme::File, path)) => Some(at_home(path)),
+                Some(_) => None,
+            }
+        });
+        named.chain([path]).collect()
+    }
+}
+
+fn path_of(name: &str) -> Result<PathBuf> {
+    let is_path = name.to_lowercase().ends_with(".json");
+    Ok(if is_path { name.into() } else { folder()?.join(format!("{name}.json")) })
 }
 
 impl Settings {

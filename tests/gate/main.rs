@@ -1,6 +1,7 @@
 //! The gate of `run` and `analyze`, and the files that commands write.
 
 mod baseline;
+mod files;
 mod ignores;
 mod reports;
 #[path = "../support/mod.rs"]

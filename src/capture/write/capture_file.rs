@@ -1,9 +1,10 @@
 //! `--capture`: everything that passes a filter, in one file or a rotating set.
 
 use std::collections::VecDeque;
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use ahash::AHashMap;
 use hashlink::LruCache;
@@ -15,6 +16,7 @@ use crate::analyzer::{ConnectionId, Opened};
 use crate::capture::event::{Event, Omission, What};
 use crate::capture::preamble::{Preamble, PreambleBudget};
 use crate::memory::{Memory, limits};
+use crate::output_file::directory_of;
 use crate::time::Time;
 
 /// How long packets wait for a diagnosis to be attached. Most come within the analyzer's 100 ms.
@@ -221,36 +223,40 @@ impl FileSeries {
 }
 
 impl CaptureOptions {
-    /// In a rotating set, `nats.pcapng` becomes `nats-00001.pcapng` and so on.
-    fn path_of(&self, number: u64) -> PathBuf {
-        if self.rotation.is_none() {
-            return self.path.clone();
-        }
-        let mut name = self.path.file_stem().unwrap_or_default().to_owned();
-        name.push(format!("-{number:05}"));
-        self.path
-            .with_file_name(name)
-            .with_added_extension(self.path.extension().unwrap_or_default())
+    pub(super) fn path_of(&self, number: u64) -> PathBuf {
+        if self.rotation.is_some() { numbered(&self.path, number) } else { self.path.clone() }
     }
+
+    /// The files that an earlier run's rotating set has left.
+    pub(super) fn earlier_set(&self) -> io::Result<Vec<PathBuf>> {
+        let names =
+            fs::read_dir(directory_of(&self.path))?.flatten().map(|entry| entry.file_name());
+        let names = names.filter(|name| is_rotated_from(&self.path, name));
+        Ok(names.map(|name| self.path.with_file_name(name)).collect())
+    }
+}
+
+/// In a rotating set, `nats.pcapng` becomes `nats-00001.pcapng` and so on.
+fn numbered(path: &Path, number: u64) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{number:05}"));
+    path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
+}
+
+/// Whether a rotating set at `path` has a file of this name.
+pub fn is_rotated_from(path: &Path, name: &OsStr) -> bool {
+    let text = name.to_string_lossy();
+    let number = text.rsplit('-').next().and_then(|rest| rest.split('.').next()?.parse().ok());
+    number.is_some_and(|number| numbered(path, number).file_name() == Some(name))
 }
 
 /// Files of an earlier run would be taken for part of this one.
 fn clear_earlier_set(options: &CaptureOptions) -> Result<(), CreateError> {
-    let directory =
-        options.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    for entry in fs::read_dir(directory).map_err(CreateError::at(&options.path))?.flatten() {
-        let name = entry.file_name();
-        let number = name
-            .to_string_lossy()
-            .rsplit('-')
-            .next()
-            .and_then(|rest| rest.split('.').next()?.parse().ok());
-        let Some(path) = number.map(|number| options.path_of(number)) else { continue };
-        match path.file_name() == Some(&name) {
-            true if options.overwrite => fs::remove_file(&path).map_err(CreateError::at(&path))?,
-            true => return Err(CreateError::Exists(path)),
-            false => {}
+    for path in options.earlier_set().map_err(CreateError::at(&options.path))? {
+        if !options.overwrite {
+            return Err(CreateError::Exists(path));
         }
+        fs::remove_file(&path).map_err(CreateError::at(&path))?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::observer::Mirrors;
 use super::reload::Reloader;
 use crate::analyzer::{Analyzer, Premises, Settings, Sink, Totals};
-use crate::capture::Recorder;
+use crate::capture::{EarlierCapture, Recorder};
 use crate::cli::capture_flags::{CaptureFlags, dump_on_request};
 use crate::cli::closing;
 use crate::cli::console::Console;
@@ -62,6 +62,7 @@ pub struct Outputs {
     page: Option<(WebFlags, Arc<History>)>,
     dump_requests: Signal,
     summary: SummaryFile,
+    earlier_capture: EarlierCapture,
 }
 
 impl Origin {
@@ -99,7 +100,8 @@ impl Outputs {
 
         let summary = report.summary.open()?;
         let clock = origin.clone();
-        let recorder = capture.start(move || clock.now(), &report.view.memory, &memory)?;
+        let (recorder, earlier_capture) =
+            capture.start(move || clock.now(), &report.view.memory, &memory)?;
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
@@ -128,6 +130,7 @@ impl Outputs {
             page,
             dump_requests,
             summary,
+            earlier_capture,
         })
     }
 
@@ -185,6 +188,7 @@ impl Outputs {
         inputs: impl Future<Output = ()>,
         console: &Console,
     ) -> anyhow::Result<(Totals, Tally)> {
+        self.earlier_capture.discard();
         let Self { analyzer, reporter, mirrors, origin, lookups, dump_requests, summary, .. } =
             self;
         let (backlog, clock) = (Arc::clone(&lookups.backlog), origin.clone());
