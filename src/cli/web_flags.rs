@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use indicatif::HumanCount;
 
 use super::closing::blind_spots;
 use super::console::Console;
@@ -12,6 +13,8 @@ use super::result_file::ResultFile;
 use super::values::listen_address;
 use crate::analyzer::Analyzer;
 use crate::capture::ReadSummary;
+use crate::memory::limits;
+use crate::prose::counted;
 use crate::report::Reporter;
 use crate::report::metrics::{Losses, Snapshot};
 use crate::report::web::{self, Guard, History, Notices, Source};
@@ -86,7 +89,8 @@ impl ReportFile {
         console: &Console,
     ) -> anyhow::Result<()> {
         let Self { mut file, origin, history } = self;
-        let counting = analyzer.clone();
+        let (counting, holding) = (analyzer.clone(), reporter.clone());
+        let forgotten = history.kept().forgotten.findings;
         let snapshot = Box::new(move || Snapshot {
             stats: counting.stats(),
             tally: reporter.tally(),
@@ -94,10 +98,26 @@ impl ReportFile {
             collection: None,
         });
         let notices = notices(captured);
-        let report =
-            web::report(&Source { origin, listen: None, history, snapshot, notices, analyzer })?;
-        file.write(&report)?;
+        let history_with_held = Box::new(move || holding.history_with_held());
+        let source = Source {
+            origin,
+            listen: None,
+            history,
+            history_with_held,
+            snapshot,
+            notices,
+            analyzer,
+        };
+        let report = web::report(&source)?;
+        file.write(&String::from_iter(report))?;
         console.say(format_args!("wrote the report to {}", file.path().display()));
+        if forgotten > 0 {
+            console.say(format_args!(
+                "it counts {} that it had no room to list: it holds {} lines at most, within --memory-limit",
+                counted(forgotten, "finding"),
+                HumanCount(limits::PAGE_LINES.capacity as u64)
+            ));
+        }
         Ok(())
     }
 }

@@ -56,7 +56,10 @@ fn row(stats: &ConsumerStats, has_accounts: bool) -> [String; 8] {
 fn remark(stats: &ConsumerStats) -> String {
     let progress = stats.longest_silence.filter(|_| stats.in_progress > 0);
     let remarks = [
-        (stats.needs_acks == Some(false)).then(|| "needs no acks".into()),
+        stats.unsettled.is_none().then(|| match stats.needs_acks {
+            Some(_) => "needs no acks".into(),
+            None => "may need no acks".into(),
+        }),
         progress.map(|silence| format!("sends +WPI; silent for at most {}", spoken(silence))),
         stats.share.map(|share| format!("{}% seen", share.percent())),
     ];

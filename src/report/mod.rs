@@ -31,7 +31,7 @@ pub use self::line::Line;
 pub use self::outlet::Outlet;
 pub use self::tally::Tally;
 pub use self::terminal::{render, said};
-use self::web::History;
+use self::web::{History, Kept};
 use crate::analyzer::{Diagnosis, Sink, mask_finding};
 use crate::memory::Memory;
 use crate::time::Time;
@@ -87,7 +87,19 @@ impl Reporter {
 
     /// From now on, keeps what is printed for the page as well.
     pub fn keep_history(&mut self) -> Arc<History> {
-        Arc::clone(self.history.insert(Arc::new(History::new(self.filter.get_mut().min_severity))))
+        let (min_severity, memory) =
+            (self.filter.get_mut().min_severity, &self.state.get_mut().1.memory);
+        Arc::clone(self.history.insert(Arc::new(History::new(min_severity, memory))))
+    }
+
+    /// The history, and after it the lines whose counts are not due yet.
+    pub fn history_with_held(&self) -> Kept {
+        // No line may pass from the one to the other meanwhile.
+        let mut state = self.state.lock();
+        let (kept, mut held) = (self.history.as_deref().map(History::kept), state.1.held());
+        drop(state);
+        held.iter_mut().for_each(|line| self.prepare(line));
+        kept.unwrap_or_default().with_unprinted(&held)
     }
 
     /// From now on, notes every diagnosis there as well, printed or not.
@@ -120,11 +132,15 @@ impl Reporter {
         tally.clone()
     }
 
-    fn print(&self, mut line: Line) {
+    fn prepare(&self, line: &mut Line) {
         mask_finding(&mut line.diagnosis.finding);
         let client = line.diagnosis.finding.client.as_ref();
         let proxy = client.and_then(|client| client.instance.as_deref());
         line.diagnosis.instance = proxy.or(self.instance.as_deref()).map(Into::into);
+    }
+
+    fn print(&self, mut line: Line) {
+        self.prepare(&mut line);
         if let (Some(annotate), None) = (&self.annotate, &line.folded) {
             annotate(&mut line.diagnosis);
         }

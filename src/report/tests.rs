@@ -425,3 +425,17 @@ fn an_incidents_symptoms_list_their_clients() {
     reporter.finish();
     assert!(screen.take().ends_with("from: c at 127.0.0.1 (2), b at 127.0.0.1 (1)\n"));
 }
+
+#[test]
+fn a_verdict_is_printed_in_full_if_its_undecided_was() {
+    let (reporter, screen) = reporter(Format::Json);
+    let tell = |cause: &'static str, key: u64, told: Option<&'static str>| {
+        let finding = Finding::warning(cause, "came back").revisable(key, told);
+        reporter.diagnosis(Diagnosis::new(at(key), "a-rule", finding));
+    };
+    (0..10).for_each(|key| tell("verdict", key, None));
+    (10..20).for_each(|key| tell("undecided", key, None));
+    assert_eq!(screen.take_counts(), [1; 10]);
+    (10..20).for_each(|key| tell("verdict", key, Some("undecided")));
+    assert_eq!(screen.take_counts(), [1; 5]);
+}

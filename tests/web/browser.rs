@@ -1,5 +1,6 @@
 //! Headless Chromium, driven through chromedriver.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -7,9 +8,13 @@ use tempfile::TempDir;
 
 use crate::support::{self, Process, tool, wait_until};
 
+/// A name for this machine that the browser does not take for a secure origin.
+pub const PLAIN_HOST: &str = "natsleuth.test";
+const CONTROL: &str = "\u{e009}";
+
 const QUIETLY: [&str; 9] = [
     "--headless",
-    "--window-size=1280,900",
+    "--window-size=1024,900",
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--disable-quic",
@@ -22,7 +27,7 @@ const QUIETLY: [&str; 9] = [
 pub struct Browser {
     session: String,
     _driver: Process,
-    _profile: TempDir,
+    profile: TempDir,
 }
 
 impl Browser {
@@ -39,15 +44,17 @@ impl Browser {
         let profile = TempDir::new().unwrap();
         let mut args = Vec::from(QUIETLY.map(String::from));
         args.push(format!("--user-data-dir={}", profile.path().display()));
+        args.push(format!("--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"));
         // Chromium's sandbox refuses to run as root.
         args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
+        let prefs = json!({"download.default_directory": profile.path()});
         let wanted = json!({
-            "goog:chromeOptions": {"binary": chromium, "args": args},
+            "goog:chromeOptions": {"binary": chromium, "args": args, "prefs": prefs},
             "goog:loggingPrefs": {"browser": "WARNING"},
         });
         let created = post(&sessions, json!({"capabilities": {"alwaysMatch": wanted}}));
         let session = format!("{sessions}/{}", created["sessionId"].as_str().unwrap());
-        Some(Self { session, _driver: driver, _profile: profile })
+        Some(Self { session, _driver: driver, profile })
     }
 
     fn command(&self, path: &str, body: Value) -> Value {
@@ -78,19 +85,94 @@ impl Browser {
         })
     }
 
-    pub fn click(&self, selector: &str, text: &str) {
+    /// Waits until the selector's elements show exactly these texts, in any order.
+    pub fn expect_all(&self, selector: &str, texts: &[&str]) {
+        let mut wanted = texts.to_vec();
+        wanted.sort_unstable();
+        let shown = || {
+            let mut shown = self.texts(selector);
+            shown.sort_unstable();
+            shown
+        };
+        wait_until(|| (shown() == wanted).then_some(()));
+        assert_eq!(shown(), wanted, "in {selector}; the page logged {}", self.log());
+    }
+
+    fn element(&self, selector: &str, text: &str) -> Value {
         let position = self.expect(selector, text);
-        let elements =
-            self.command("elements", json!({"using": "css selector", "value": selector}));
-        let id = elements[position].as_object().unwrap().values().next().unwrap();
+        self.command("elements", json!({"using": "css selector", "value": selector}))[position]
+            .take()
+    }
+
+    pub fn click(&self, selector: &str, text: &str) {
+        let element = self.element(selector, text);
+        let id = element.as_object().unwrap().values().next().unwrap();
         self.command(&format!("element/{}/click", id.as_str().unwrap()), json!({}));
+    }
+
+    /// Leaves the pointer on an element.
+    pub fn point_at(&self, selector: &str, text: &str) {
+        let origin = self.element(selector, text);
+        let moves = [json!({"type": "pointerMove", "origin": origin, "x": 0, "y": 0})];
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "pointer", "id": "mouse", "actions": moves}]}),
+        );
+    }
+
+    /// Where the first of the selector's elements with `text` is, from the top of the window.
+    pub fn top_of(&self, selector: &str, text: &str) -> i64 {
+        let script = "return Math.round(arguments[0].getBoundingClientRect().top)";
+        let args = [self.element(selector, text)];
+        self.command("execute/sync", json!({"script": script, "args": args})).as_i64().unwrap()
+    }
+
+    /// Types in place of what the filter holds.
+    pub fn filter(&self, words: &str) {
+        self.evaluate("document.getElementById('search').select()");
+        self.press(&format!("\u{e003}{words}\u{e007}"));
+        wait_until(|| (!self.texts("#waiting").concat().contains("Searching")).then_some(()));
+    }
+
+    /// Waits until the clipboard holds `text`, which it finds out by pasting into the filter.
+    pub fn expect_clipboard(&self, text: &str) {
+        let strokes = [("keyDown", CONTROL), ("keyDown", "v"), ("keyUp", "v"), ("keyUp", CONTROL)];
+        let pasted = || {
+            self.evaluate("document.getElementById('search').select()");
+            self.type_strokes(
+                strokes.map(|(kind, key)| json!({"type": kind, "value": key})).into(),
+            );
+            self.evaluate("document.getElementById('search').value")
+        };
+        wait_until(|| (pasted() == text).then_some(()));
+        assert_eq!(pasted(), text);
+        self.filter("");
+    }
+
+    /// Goes on in another tab, and leaves this one open.
+    pub fn open_tab(&self, url: &str) {
+        let tab = self.command("window/new", json!({"type": "tab"}));
+        self.command("window", json!({"handle": tab["handle"]}));
+        self.open(url);
+    }
+
+    /// Waits until a download of this name is complete.
+    pub fn downloaded(&self, name: &str) -> PathBuf {
+        let file = self.profile.path().join(name);
+        let is_whole = || std::fs::read_to_string(&file).is_ok_and(|it| it.ends_with("</html>\n"));
+        wait_until(|| is_whole().then_some(())).expect("a download");
+        file
     }
 
     pub fn press(&self, keys: &str) {
         let strokes = keys
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
-        let keyboard = json!({"type": "key", "id": "keys", "actions": Value::from_iter(strokes)});
+        self.type_strokes(strokes.collect());
+    }
+
+    fn type_strokes(&self, strokes: Vec<Value>) {
+        let keyboard = json!({"type": "key", "id": "keys", "actions": strokes});
         self.command("actions", json!({"actions": [keyboard]}));
     }
 

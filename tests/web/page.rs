@@ -1,12 +1,10 @@
 //! What a person sees.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use crate::browser::Browser;
-use crate::support::{Outcome, Proxy, Raw, Server, fixture, natsleuth, project_file};
-use crate::{MARKUP, PAYLOAD, publish_out_of_turn};
+use crate::support::{Proxy, Raw, Server, fixture, project_file};
+use crate::{MARKUP, PAYLOAD, publish_out_of_turn, report_url};
 
 const ENTER: &str = "\u{e007}";
 
@@ -29,14 +27,6 @@ async fn ack_too_late(client: &mut Raw) {
         client.publish(&subject, &[], "+ACK").await;
     }
     client.flush().await;
-}
-
-fn report_url(captures: &[&Path], folder: &Path) -> String {
-    let report = folder.join("report.html");
-    Outcome::of(natsleuth().arg("analyze").args(captures).arg("--html").arg(&report))
-        .assert_success();
-    assert!(!std::fs::read_to_string(&report).unwrap().contains(PAYLOAD));
-    format!("file://{}", report.display())
 }
 
 /// Goes through every view of what the client called `MARKUP` did.
@@ -162,14 +152,4 @@ fn incidents_are_spans_on_the_time_axis_with_their_symptoms_folded() {
     browser.expect("#view td:nth-child(4) small", "2.");
     assert!(browser.texts(".axis").is_empty());
     assert_eq!(browser.log(), json!([]));
-}
-
-#[tokio::test]
-async fn a_browser_that_has_the_token_gets_updates() {
-    let Some(browser) = Browser::start() else { return };
-    let server = Server::start();
-    let proxy = Proxy::builder(server.addr()).http().flag("--http-token", "sesame").start();
-    browser.open(&format!("http://anyone:sesame@{}/", proxy.http_addr()));
-    publish_out_of_turn(&mut proxy.raw("checkout").await, "new").await;
-    browser.expect(".entry", "checkout");
 }

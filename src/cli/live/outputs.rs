@@ -142,11 +142,12 @@ impl Outputs {
         console: &Console,
     ) -> anyhow::Result<()> {
         let Some((web, history)) = self.page.take() else { return Ok(()) };
-        let origin = self.origin.clone();
+        let (origin, reporter) = (self.origin.clone(), self.reporter.clone());
         let source = Source {
             origin: self.instance.clone(),
             listen,
             history,
+            history_with_held: Box::new(move || reporter.history_with_held()),
             snapshot: Box::new(self.snapshots(losses, console.clone())),
             analyzer: self.analyzer.clone(),
             notices: Box::new(move |totals| {

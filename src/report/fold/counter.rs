@@ -77,16 +77,24 @@ impl Counter {
     }
 
     pub fn release(&mut self) -> Option<Line> {
-        let Held { mut latest, since, several_objects, several_clients, members, .. } =
-            *self.held.take()?;
+        let line = self.line()?;
+        self.held = None;
         self.counts_printed += 1;
-        if several_clients {
+        Some(line)
+    }
+
+    /// What it holds, as it would be printed now.
+    pub fn line(&self) -> Option<Line> {
+        let held = self.held.as_ref()?;
+        let mut diagnosis = held.latest.clone();
+        if held.several_clients {
             // The count is not its own.
-            latest.finding.client = None;
+            diagnosis.finding.client = None;
         }
-        let (members, unlisted) = members.into_list();
-        let folded = Folded { since, several_objects, members, unlisted };
-        Some(Line { diagnosis: latest, folded: Some(folded) })
+        let (members, unlisted) = held.members.list();
+        let folded =
+            Folded { since: held.since, several_objects: held.several_objects, members, unlisted };
+        Some(Line { diagnosis, folded: Some(folded) })
     }
 
     pub fn is_holding(&self) -> bool {

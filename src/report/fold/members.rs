@@ -52,8 +52,8 @@ impl Members {
     }
 
     /// The members, and the number of findings that are in none.
-    pub fn into_list(self) -> (Vec<Member>, u64) {
-        (self.list, self.unlisted)
+    pub fn list(&self) -> (Vec<Member>, u64) {
+        (self.list.clone(), self.unlisted)
     }
 
     fn insert(&mut self, finding: &Finding, keys: Keys) -> Option<usize> {

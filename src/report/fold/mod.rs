@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use ahash::RandomState;
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 
 use self::counter::Counter;
 use self::recent::{Novelty, Recent};
@@ -32,6 +32,7 @@ const REPEATS_PER_CAUSE: u32 = 12;
 const REFILL: Duration = Duration::from_secs(60);
 const MAX_COUNTERS_PER_CAUSE: usize = 16;
 const MAX_CAUSES: usize = 512;
+const MAX_REVISABLE: usize = 1024;
 
 /// A rule, a cause, a severity, and the incident that it is a symptom of.
 type Kind = (&'static str, Cow<'static, str>, Severity, Option<u64>);
@@ -40,6 +41,8 @@ type Kind = (&'static str, Cow<'static, str>, Severity, Option<u64>);
 pub struct Deduplicator {
     causes: LinkedHashMap<Kind, CauseCounters, RandomState>,
     recent: Recent,
+    /// The ids of the latest findings that were printed in full and may be told again.
+    revisable: LinkedHashSet<String, RandomState>,
     /// Nothing is due before this.
     next_due: Option<Time>,
     /// What the lists of members lease from.
@@ -58,17 +61,34 @@ impl Deduplicator {
                 .filter_map(Counter::release)
                 .for_each(&mut *print);
         }
-        let Finding { cause, severity, .. } = &diagnosis.finding;
+        let Finding { cause, severity, finding_id, replaces, .. } = &diagnosis.finding;
+        let revises_a_line = finding_id.as_ref().is_some_and(|id| self.revisable.contains(id));
+        if revises_a_line && replaces.is_some() && diagnosis.count == 1 {
+            // Folded, a verdict would leave its `undecided` standing.
+            return print(Line { diagnosis, folded: None });
+        }
         let kind = (diagnosis.rule, cause.clone(), *severity, diagnosis.symptom_of());
         let keys = Keys::of(&kind, &diagnosis.finding, self.causes.hasher());
         let cause = self.causes.entry(kind).or_insert_with(CauseCounters::default);
-        let due = cause.add(diagnosis, keys, &mut self.recent, &self.memory, print);
+        let due = cause.add(diagnosis, keys, &mut self.recent, &self.memory, &mut |line: Line| {
+            self.revisable.extend(line.diagnosis.finding.finding_id.clone());
+            print(line);
+        });
+        if self.revisable.len() > MAX_REVISABLE {
+            self.revisable.pop_front();
+        }
         self.next_due = earliest([self.next_due, due]);
         if self.causes.len() > MAX_CAUSES
             && let Some((_, mut oldest)) = self.causes.pop_front()
         {
             oldest.counters().filter_map(Counter::release).for_each(print);
         }
+    }
+
+    /// The lines that are not due yet, which stay held.
+    pub fn held(&mut self) -> Vec<Line> {
+        let counters = self.causes.values_mut().flat_map(CauseCounters::counters);
+        counters.filter_map(|counter| counter.line()).collect()
     }
 
     pub fn release_due(&mut self, now: Time, print: &mut impl FnMut(Line)) {

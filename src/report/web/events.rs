@@ -1,44 +1,34 @@
-//! The server-sent events that keep the page current.
+//! The server-sent events for programs that follow a live run.
 //!
 //! An event is made only when the connection can take it, from the state of that moment.
-//! A browser that stalls therefore has no queue, and misses nothing that is still kept.
+//! A reader that stalls therefore has no queue, and misses nothing that is still kept.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::sse::Event;
 use futures_util::{Stream, stream};
-use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::history::{Entry, Kept};
 use super::overview::OverviewCache;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Lets a burst of diagnoses share one event.
 const GATHER: Duration = Duration::from_millis(50);
 
-#[derive(Serialize)]
-struct DiagnosesEvent<'a> {
-    added: Vec<&'a Entry>,
-    /// The ids of all that are still kept, oldest first.
-    kept: Vec<&'a str>,
-    forgotten: u64,
-}
-
 struct Feed {
     cache: Arc<OverviewCache>,
     changes: watch::Receiver<()>,
     /// The number of the last diagnosis that was sent.
-    sent: u64,
+    sent: Option<u64>,
     next_overview: Instant,
 }
 
 pub fn stream(cache: Arc<OverviewCache>) -> impl Stream<Item = Result<Event, axum::Error>> {
     let mut changes = cache.source.history.changes();
     changes.mark_changed();
-    let feed = Feed { cache, changes, sent: 0, next_overview: Instant::now() };
+    let feed = Feed { cache, changes, sent: None, next_overview: Instant::now() };
     stream::unfold(feed, async |mut feed| Some((feed.next().await, feed)))
 }
 
@@ -60,10 +50,15 @@ impl Feed {
 
     fn diagnoses(&mut self) -> Result<Event, axum::Error> {
         self.changes.mark_unchanged();
-        let Kept { diagnoses, forgotten } = self.cache.source.history.kept();
-        let added = diagnoses.iter().map(Arc::as_ref).filter(|it| it.number > self.sent).collect();
-        let kept = diagnoses.iter().map(|entry| entry.id.as_str()).collect();
-        self.sent = diagnoses.last().map_or(self.sent, |entry| entry.number);
-        Event::default().event("diagnoses").json_data(DiagnosesEvent { added, kept, forgotten })
+        let news = self.cache.source.history.news(self.sent);
+        if news.more {
+            self.changes.mark_changed();
+        }
+        let is_known = self.sent.replace(news.last) == Some(news.last);
+        match is_known {
+            // The change came in time for the previous event.
+            true => Ok(Event::default().comment("")),
+            false => Event::default().event("diagnoses").json_data(news),
+        }
     }
 }

@@ -14,6 +14,9 @@ use base64::prelude::BASE64_STANDARD;
 use ring::digest::{Digest, SHA256, digest};
 use subtle::ConstantTimeEq;
 
+/// The path that the page asks each second.
+pub const UPDATES: &str = "/api/updates";
+
 const WRONG_HOST: &str = "natsleuth does not answer to this host name. \
     Use localhost, or start it with --http-allow-host NAME.\n";
 const WRONG_TOKEN: &str = "natsleuth wants its --http-token: \
@@ -59,9 +62,13 @@ pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next
     if !guard.knows_host(request.headers()) {
         (StatusCode::FORBIDDEN, WRONG_HOST).into_response()
     } else if !guard.accepts_token(request.headers()) {
-        // The browser asks for the token itself, which keeps it out of URLs and cookies.
-        let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="natsleuth", charset="UTF-8""#)];
-        (StatusCode::UNAUTHORIZED, challenge, WRONG_TOKEN).into_response()
+        let challenge = match request.uri().path() {
+            // With `Basic`, the browser would put up a dialog and hide the refusal from the page.
+            UPDATES => r#"Bearer realm="natsleuth""#,
+            // The browser asks for the token itself, which keeps it out of URLs and cookies.
+            _ => r#"Basic realm="natsleuth", charset="UTF-8""#,
+        };
+        (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, challenge)], WRONG_TOKEN).into_response()
     } else {
         next.run(request).await
     }

@@ -1,5 +1,6 @@
 //! The live page with its API, and the same page as one file.
 
+mod entry;
 mod events;
 mod guard;
 mod history;
@@ -11,7 +12,7 @@ mod source;
 mod standalone;
 
 pub use self::guard::{Guard, is_loopback};
-pub use self::history::History;
+pub use self::history::{History, Kept};
 pub use self::server::serve;
 pub use self::source::{Notices, Source};
 pub use self::standalone::report;

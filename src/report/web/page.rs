@@ -1,5 +1,6 @@
 //! The page as one document, with a content security policy that admits nothing else.
 
+use std::iter::once;
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -15,9 +16,14 @@ const MODULES: &[&str] = &[
     include_str!("assets/dom.js"),
     include_str!("assets/format.js"),
     include_str!("assets/incidents.js"),
+    include_str!("assets/filter.js"),
+    include_str!("assets/scope.js"),
+    include_str!("assets/steady.js"),
+    include_str!("assets/copy.js"),
     include_str!("assets/timeline.js"),
     include_str!("assets/figures.js"),
     include_str!("assets/detail.js"),
+    include_str!("assets/listing.js"),
     include_str!("assets/diagnoses.js"),
     include_str!("assets/axis.js"),
     include_str!("assets/clients.js"),
@@ -25,6 +31,7 @@ const MODULES: &[&str] = &[
     include_str!("assets/latency.js"),
     include_str!("assets/drawing.js"),
     include_str!("assets/flows.js"),
+    include_str!("assets/frame.js"),
     include_str!("assets/source.js"),
     include_str!("assets/main.js"),
 ];
@@ -36,26 +43,26 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
 
 /// The page that fetches its data from where it came from.
 pub fn live() -> String {
-    document(&live_policy(), "")
+    around_data(&live_policy()).concat()
 }
 
 pub fn live_policy() -> String {
     policy("'self'")
 }
 
-/// The page with its data inside.
-pub fn with_data(json: &str) -> String {
+/// The page with its data inside, from the pieces of its JSON.
+pub fn with_data(json: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+    let [before, after] = around_data(&policy("'none'"));
     // Only a `<` can end or confuse a script element, and JSON has one only within strings.
-    document(&policy("'none'"), &json.replace('<', "\\u003c"))
+    once(before).chain(json.map(|piece| piece.replace('<', "\\u003c"))).chain(once(after))
 }
 
-fn document(policy: &str, data: &str) -> String {
-    // The data goes in last, so that nothing in it is taken for a placeholder.
-    TEMPLATE
-        .replace("{{policy}}", policy)
-        .replace("{{style}}", STYLE)
-        .replace("{{script}}", &SCRIPT)
-        .replace("{{data}}", data)
+fn around_data(policy: &str) -> [String; 2] {
+    let (before, after) = TEMPLATE.split_once("{{data}}").unwrap_or((TEMPLATE, ""));
+    [
+        before.replace("{{policy}}", policy).replace("{{style}}", STYLE),
+        after.replace("{{script}}", &SCRIPT),
+    ]
 }
 
 /// Trusted types make the browser refuse to turn any string into markup.
@@ -76,7 +83,7 @@ mod tests {
     #[test]
     fn data_keeps_its_value_and_cannot_leave_its_element() {
         let name = "</script><!--<script>{{script}}";
-        let page = with_data(&serde_json::to_string(name).unwrap());
+        let page = String::from_iter(with_data(once(serde_json::to_string(name).unwrap())));
         let element = page.split_once(r#"id="data">"#).unwrap().1.split_once('<').unwrap().0;
         assert_eq!(serde_json::from_str::<String>(element).unwrap(), name);
     }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::history::History;
+use super::history::{History, Kept};
 use crate::analyzer::{Analyzer, Totals};
 use crate::report::metrics::Snapshot;
 
@@ -14,6 +14,8 @@ pub struct Source {
     /// Where NATS clients connect, in a live run.
     pub listen: Option<SocketAddr>,
     pub history: Arc<History>,
+    /// For a report, which must not wait for the counts of repeats to be printed.
+    pub history_with_held: Box<dyn Fn() -> Kept + Send + Sync>,
     pub snapshot: Box<dyn Fn() -> Snapshot + Send + Sync>,
     pub notices: Notices,
     /// For the map of flows, which only the page needs.

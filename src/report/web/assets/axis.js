@@ -1,9 +1,10 @@
 // When things happened: incidents as spans, and a mark for each diagnosis, on one time axis.
 
-import { SEVERITIES, passing, severityNoun, worstOf } from "./diagnoses.js";
 import { html, svg } from "./dom.js";
-import { dateAndTime, timeOfDay } from "./format.js";
+import { SEVERITIES, dateAndTime, severityNoun, timeOfDay } from "./format.js";
 import { isSymptom, stateOf } from "./incidents.js";
+import { worstOf } from "./listing.js";
+import { addressOf } from "./scope.js";
 
 /** @import { Diagnosis, Incident, State } from "./types.js" */
 /** @typedef {(time: string) => number} Place In percent of the axis. */
@@ -14,10 +15,12 @@ const BANNER = 22;
 const STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 const MOST_TICKS = 6;
 const SHORTEST_MS = 4000;
+/** Marks that are nearer than this, in percent of the axis, would hide each other. */
+const GRAIN = 0.1;
 
 /** @param {State} state */
 export function axisOf(state) {
-  const { diagnoses, overview, selected } = state;
+  const { diagnoses, overview, selected, listed } = state;
   const { incidents } = overview.status;
   const times = [
     ...diagnoses.flatMap((it) => [it.time, it.folded?.since]),
@@ -35,6 +38,7 @@ export function axisOf(state) {
   const bottom = top + rows.length * ROW + 2;
   const y = (/** @type {Diagnosis["severity"]} */ severity) => top + (rows.indexOf(severity) + 0.5) * ROW;
   const names = rows.map((severity) => svg("text", { x: 58, y: y(severity) + 4 }, `${severityNoun(severity)}s`));
+  const dots = new Map(listed.map((it) => [it.id === selected?.id || `${it.severity} ${!it.folded} ${Math.round(x(it.time) / GRAIN)}`, it]));
   const picture = svg(
     "svg",
     { class: "plot", height: bottom + 18, role: "group", "aria-label": "Incidents and diagnoses over time" },
@@ -43,7 +47,7 @@ export function axisOf(state) {
       svg("text", { x: `${x(time)}%`, y: bottom + 14 }, label),
     ]),
     ...incidents.map((incident, index) => spanOf(incident, incidents[index + 1], diagnoses, x, bottom)),
-    ...passing(state).map((it) => dotOf(it, it.id === selected?.id, x, y(it.severity))),
+    ...[...dots.values()].map((it) => dotOf(it, state, x, y(it.severity))),
   );
   return html("figure", { class: "axis" }, svg("svg", { class: "names", width: 64, height: bottom }, ...names), picture);
 }
@@ -53,7 +57,7 @@ export function axisOf(state) {
  * @returns {[number, number]}
  */
 function padded(times) {
-  const [first, last] = [Math.min(...times), Math.max(...times)];
+  const [first, last] = [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))];
   const margin = Math.max(0.04 * (last - first), (SHORTEST_MS - (last - first)) / 2);
   return [first - margin, last + margin];
 }
@@ -91,7 +95,7 @@ function spanOf(incident, next, diagnoses, x, height) {
   const room = Math.max(0, (next ? x(next.began) : 100) - left);
   return svg(
     "a",
-    { class: `span ${worstOf(own)}`, href: fault && `#diagnoses/${fault.id}` },
+    { class: `span ${worstOf(own)}`, href: fault && addressOf(undefined, fault.id) },
     svg("title", {}, `${label}: ${incident.summary}`),
     svg("rect", { x: `${left}%`, width: `${Math.max(right - left, 0.2)}%`, height }),
     svg("svg", { x: `${left}%`, width: `${room}%` }, svg("text", { x: 6, y: 15 }, label)),
@@ -101,14 +105,15 @@ function spanOf(incident, next, diagnoses, x, height) {
 /**
  * Folded repeats are a stroke from the first to the latest.
  * @param {Diagnosis} diagnosis
- * @param {boolean} isSelected
+ * @param {State} state
  * @param {Place} x
  * @param {number} y
  */
-function dotOf({ id, time, folded, severity, summary }, isSelected, x, y) {
+function dotOf({ id, time, folded, severity, summary }, { selected, scope }, x, y) {
+  const isSelected = id === selected?.id;
   return svg(
     "a",
-    { class: `dot ${severity}`, href: `#diagnoses/${id}`, tabindex: -1, "aria-current": isSelected && "true" },
+    { class: `dot ${severity}`, href: addressOf(scope, id), tabindex: -1, "aria-current": isSelected && "true" },
     svg("title", {}, `${timeOfDay(time)} ${summary}`),
     folded && svg("line", { x1: `${x(folded.since)}%`, x2: `${x(time)}%`, y1: y, y2: y }),
     svg("circle", { cx: `${x(time)}%`, cy: y, r: isSelected ? 6 : 4.5 }),

@@ -1,7 +1,10 @@
 // Who is connected, and who was lately.
 
 import { empty, html, numeric, remark, stacked, table } from "./dom.js";
-import { counted, dateAndTime, matches, number, serverName, size, timeOfDay } from "./format.js";
+import { matchingRows, nothingMatches } from "./filter.js";
+import { applicationOf, counted, dateAndTime, hostOf, serverName, size } from "./format.js";
+import { findingsCell, linkTo } from "./scope.js";
+import { inSteadyOrder } from "./steady.js";
 
 /** @import { Attendance, State, Traffic } from "./types.js" */
 
@@ -10,39 +13,39 @@ export function clientsView(state) {
   const { listed: clients, unlisted } = state.overview.clients;
   if (clients.length === 0) return [empty("No clients", "Each connection is listed here, with its name, its account and its traffic.")];
   // Not by activity, or the rows would change places every second.
-  const rows = clients
-    .filter((client) => matches(client, state.filter))
-    .sort((a, b) => Number(!!a.closed_by) - Number(!!b.closed_by) || b.connection - a.connection)
-    .map((client) => clientRow(client, state));
-  return [
-    table(["Client", "Address", "Account", "Server", "State", numeric("Sent"), numeric("Received"), numeric("Last seen"), "Diagnoses"], rows),
-    unlisted > 0 && remark(`Not listed: ${counted(unlisted, "connection")} with older traffic.`),
-  ];
+  const ordered = clients.toSorted((a, b) => Number(!!a.closed_by) - Number(!!b.closed_by) || b.connection - a.connection);
+  const rows = inSteadyOrder("clients", matchingRows(ordered.map((client) => clientRow(client, state)), state.filter));
+  const more = unlisted > 0 && remark(`Not listed: ${counted(unlisted, "connection")} with older traffic.`);
+  if (rows.length === 0) return [nothingMatches("client", state.filter), more];
+  /** @type {(string | [string, string])[]} */
+  const headings = ["Client", ["Address", "address"], ["Account", "label"], ["Server", "label"], ["State", "state"], numeric("Sent"), numeric("Received"), ["Diagnoses", "found"]];
+  return [html("div", { class: "clients" }, table(headings, rows)), more];
 }
 
 /**
  * @param {Attendance} client
  * @param {State} state
  */
-function clientRow(client, { diagnoses, link }) {
-  const own = diagnoses.filter((it) => it.client?.connection === client.connection);
-  const worst = own.findLast((it) => it.severity === "error") ?? own.findLast((it) => it.severity === "warning") ?? own.at(-1);
-  const open = html("span", { class: "open" }, link === "file" ? "open at the end" : "open");
+function clientRow(client, state) {
+  const { name, library, account, address, connection, instance, user, closed_by: closedBy } = client;
+  const application = { account, client: applicationOf(client) };
+  const own = { ...application, host: hostOf(client), connection: String(connection) };
+  const open = html("span", { class: "open" }, state.link === "file" ? "open at the end" : "open");
+  const toTheSecond = (/** @type {string} */ time) => dateAndTime(time).slice("2026-".length, -".000".length);
   const cells = [
-    stacked(client.name ? html("b", {}, client.name) : html("i", {}, "no name"), client.library),
-    stacked(html("code", {}, client.address), `connection ${client.connection}${client.instance ? ` through ${client.instance}` : ""}`),
-    stacked(client.account, client.user && `user ${client.user}`),
+    stacked(name ? linkTo(application, html("b", {}, name)) : html("i", {}, "no name"), library),
+    stacked(linkTo(own, html("code", {}, address)), `connection ${connection}`, instance && `through ${instance}`),
+    stacked(account, user && `user ${user}`),
     stacked(serverName(client), client.server_version),
-    stacked(client.closed_by ? `closed by the ${client.closed_by}` : open, `first seen ${dateAndTime(client.first_seen).slice(0, -4)}`),
+    stacked(closedBy ? `closed by the ${closedBy}` : open, `first ${toTheSecond(client.first_seen)}`, `last ${toTheSecond(client.last_seen)}`),
     traffic(client.sent),
     traffic(client.received),
-    timeOfDay(client.last_seen),
-    worst && html("a", { class: `badge ${worst.severity}`, href: `#diagnoses/${worst.id}` }, own.length > 1 ? `${worst.rule} +${number(own.length - 1)}` : worst.rule),
+    findingsCell(own, state),
   ];
-  return { cells };
+  return { key: own.connection, cells };
 }
 
 /** @param {Traffic} traffic */
 function traffic({ bytes, operations }) {
-  return stacked(size(bytes), counted(operations, "operation"));
+  return stacked(size(bytes), counted(operations, "op"));
 }

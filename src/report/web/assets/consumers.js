@@ -1,73 +1,94 @@
 // Each consumer's time from delivery to ack, against its AckWait.
 
 import { empty, html, numeric, remark, stacked, svg, table } from "./dom.js";
-import { counted, duration, matches, number } from "./format.js";
+import { matchingRows, nothingMatches } from "./filter.js";
+import { counted, duration, number } from "./format.js";
+import { findingsCell, linkTo } from "./scope.js";
+import { inSteadyOrder } from "./steady.js";
 
 /** @import { Consumer, State } from "./types.js" */
 
-/** The deadline stands at the same place in every row, and a bar may run half as far again. */
-const GAUGE = { deadline: 200, width: 300 };
+/** In percent of the room. The deadline stands at the same place in every row, and a bar may run half as far again. */
+const DEADLINE = 66;
 /** The share of AckWait from which an ack counts as close to it. */
 const CLOSE = 0.8;
 
 /** @param {State} state */
-export function consumersView({ overview, filter }) {
-  const { listed: consumers, unlisted } = overview.consumers;
+export function consumersView(state) {
+  const { listed: consumers, unlisted } = state.overview.consumers;
   if (consumers.length === 0) {
     return [empty("No consumers", "Once messages are delivered, each consumer is listed here with the time that it takes to ack.")];
   }
-  const figures = ["Delivered", "Redelivered", "Unsettled", "Ack p50", "p99", "Max", "AckWait"];
-  const rows = consumers.filter((consumer) => matches(consumer, filter)).map(consumerRow);
+  const rows = inSteadyOrder("consumers", matchingRows(consumers.map((it) => consumerRow(it, state)), state.filter));
+  const more = unlisted > 0 && remark(`Not listed: ${counted(unlisted, "consumer")} with fewer redeliveries.`);
+  if (rows.length === 0) return [nothingMatches("consumer", state.filter), more];
+  const [counts, times] = [["Delivered", "Redelivered", "Unsettled"], ["Ack p50", "p99", "Max"]];
+  /** @type {(string | [string, string])[]} */
+  const headings = ["Consumer", ...counts.map(numeric), ...times.map((it) => /** @type {[string, string]} */ ([it, "number time"])), ["Against AckWait", "against"], ["Diagnoses", "found"]];
   return [
-    table(["Consumer", ...figures.map(numeric), ["Time to ack, against AckWait", "short"]], rows),
-    remark("Bars end at the median, the 99th percentile and the slowest ack. The upright line is AckWait, and the percentage is the slowest ack's share of it."),
-    unlisted > 0 && remark(`Not listed: ${counted(unlisted, "consumer")} with fewer redeliveries.`),
+    html("div", { class: "consumers" }, table(headings, rows)),
+    remark(
+      "Bars end at the median, the 99th percentile and the slowest ack, and the upright line is AckWait. " +
+        "Each +WPI starts AckWait afresh, so a consumer that sends them has one bar: its longest silence.",
+    ),
+    more,
   ];
-}
-
-/** @param {Consumer} consumer */
-function consumerRow(consumer) {
-  const { stream, channel, account, delivered, redelivered, unsettled, seen_percent: seen, ack_wait_ms: ackWait } = consumer;
-  const name = consumer.consumer ?? consumer.durable ?? consumer.queue_group;
-  const took = [consumer.ack_p50_us, consumer.ack_p99_us, consumer.ack_max_us].map((us) => us && us / 1000);
-  const place = [stream ? `stream ${stream}` : `channel ${channel}`, account && account !== "$G" && `account ${account}`];
-  const cells = [
-    stacked(name ? html("b", {}, name) : html("i", {}, "no name"), place.filter(Boolean).join(", ")),
-    stacked(number(delivered), seen !== undefined && `${seen}% seen`),
-    redelivered > 0 ? html("span", { class: "badge warning" }, number(redelivered)) : "0",
-    unsettled === undefined ? "–" : number(unsettled),
-    ...[...took, ackWait].map((ms) => (ms === undefined ? "–" : duration(ms))),
-    gauge(took.filter((ms) => ms !== undefined), ackWait),
-  ];
-  return { cells };
 }
 
 /**
- * @param {number[]} took Percentiles of the time to ack, in milliseconds.
- * @param {number | undefined} ackWait
+ * @param {Consumer} consumer
+ * @param {State} state
  */
-function gauge(took, ackWait) {
-  if (took.length === 0) return html("i", {}, "no ack was seen");
-  if (!ackWait) return html("i", {}, "AckWait was not seen");
-  const shares = took.map((ms) => ms / ackWait);
-  const slowest = Math.max(...shares);
-  const percent = slowest < 0.01 ? "<1%" : `${number(Math.round(slowest * 100))}%`;
-  const bars = shares.map((share) => {
-    const width = Math.min(Math.max(share * GAUGE.deadline, 2), GAUGE.width);
-    return svg("rect", { class: "bar", y: 4, height: 14, rx: 2, width });
-  });
+function consumerRow(consumer, state) {
+  const { stream, channel, account, delivered, redelivered, unsettled, seen_percent: seen } = consumer;
+  const name = consumer.consumer ?? consumer.durable ?? consumer.queue_group;
+  const scope = { account, stream, channel, consumer: name ?? "" };
+  const took = [consumer.ack_p50_us, consumer.ack_p99_us, consumer.ack_max_us].map((us) => us && us / 1000);
+  const place = html("span", {}, stream ? "stream " : "channel ", linkTo({ account, stream, channel }, stream ?? channel));
+  const blank = consumer.needs_acks === false ? "" : "–";
+  const cells = [
+    stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, account && account !== "$G" && `account ${account}`),
+    stacked(number(delivered), seen !== undefined && `${seen}% seen`),
+    redelivered > 0 ? html("span", { class: "badge warning" }, number(redelivered)) : blank && "0",
+    unsettled === undefined ? blank : number(unsettled),
+    ...took.map((ms) => (ms === undefined ? blank : duration(ms))),
+    againstAckWait(consumer, took.filter((ms) => ms !== undefined)),
+    findingsCell(scope, state),
+  ];
+  return { key: JSON.stringify(scope), cells };
+}
+
+/**
+ * @param {Consumer} consumer
+ * @param {number[]} took Percentiles of the time to ack, in milliseconds.
+ */
+function againstAckWait({ needs_acks: needsAcks, unsettled, ack_wait_ms: ackWait, in_progress: progress, silence_max_us: silence = 0 }, took) {
+  if (needsAcks === false) return stacked("needs no acks", "by its ack policy");
+  const limit = ackWait ? `AckWait ${duration(ackWait)}` : "AckWait was not seen";
+  if (took.length === 0 && !progress) {
+    return unsettled === undefined ? stacked(html("i", {}, "may need no acks"), "its ack policy was not seen") : stacked("no ack was seen", limit);
+  }
+  const extended = !!progress && `+WPI, silent up to ${duration(silence / 1000)}`;
+  if (!ackWait) return stacked(html("i", {}, limit), extended);
+  const shares = (progress ? [silence / 1000] : took).map((ms) => ms / ackWait);
+  const most = Math.max(...shares);
+  const tone = most > 1 ? "error" : most >= CLOSE ? "warning" : "info";
+  const percent = html("b", { class: `share ${tone}` }, most < 0.01 ? "<1%" : `${number(Math.round(most * 100))}%`);
+  return stacked(gauge(shares, tone), html("span", {}, percent, ` of ${limit}`), extended);
+}
+
+/**
+ * @param {number[]} shares Of AckWait.
+ * @param {string} tone
+ */
+function gauge(shares, tone) {
+  /** @type {(kind: string, percent: number) => Element} */
+  const bar = (kind, percent) => svg("rect", { class: kind, y: 3, height: 12, rx: 2, width: `${percent}%` });
   return svg(
     "svg",
-    {
-      class: `gauge ${slowest > 1 ? "error" : slowest >= CLOSE ? "warning" : "info"}`,
-      width: GAUGE.width + 64,
-      height: 22,
-      role: "img",
-      "aria-label": `The slowest ack took ${percent} of AckWait`,
-    },
-    svg("rect", { class: "track", y: 4, height: 14, rx: 2, width: GAUGE.deadline }),
-    ...bars,
-    svg("line", { class: "deadline", x1: GAUGE.deadline, x2: GAUGE.deadline, y1: 0, y2: 22 }),
-    svg("text", { x: GAUGE.width + 62, y: 15 }, percent),
+    { class: `gauge ${tone}`, height: 18, "aria-hidden": "true" },
+    bar("track", DEADLINE),
+    ...shares.map((share) => bar("bar", Math.min(Math.max(share * DEADLINE, 1), 100))),
+    svg("line", { class: "deadline", x1: `${DEADLINE}%`, x2: `${DEADLINE}%`, y1: 0, y2: 18 }),
   );
 }

@@ -1,34 +1,43 @@
 // One diagnosis in full: what happened, the evidence, then the fix.
 
-import { html } from "./dom.js";
+import { copyButton } from "./copy.js";
+import { html, numeric, table } from "./dom.js";
 import { drawFigure } from "./figures.js";
-import { counted, dateAndTime, plain, serverName, timeOfDay } from "./format.js";
+import { applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, shortened, timeOfDay } from "./format.js";
 import { isSymptom } from "./incidents.js";
+import { addressOf, isWithin, linkTo, membersOf } from "./scope.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Client, Diagnosis, ServerError } from "./types.js" */
+/** @import { Client, Data, Diagnosis, Member, Scope, ServerError } from "./types.js" */
+
+const LONG_SUMMARY = 160;
+const NAME_IN_TABLE = 24;
+const COMMAND = /`((?:nats|nsc|natsleuth) [^`]+)`/;
 
 /**
  * @param {Diagnosis} diagnosis
- * @param {Diagnosis[]} all
+ * @param {Data & { scope?: Scope }} data
+ * @param {number} width Of the room for a figure.
  */
-export function detailOf(diagnosis, all) {
-  const { id, time, severity, rule, cause, confidence, summary, figure, fixes, facts } = diagnosis;
+export function detailOf(diagnosis, data, width = 800) {
+  const { id, time, severity, confidence, summary, fixes } = diagnosis;
+  const explain = `natsleuth explain ${causeOf(diagnosis)}`;
   return [
     html(
       "p",
       { class: "kicker" },
       html("span", { class: `badge ${severity}` }, severity),
-      html("code", {}, `${rule}/${cause}`),
+      html("code", {}, causeOf(diagnosis)),
       confidence !== "certain" && html("span", { class: "badge" }, confidence),
-      html("a", { class: "aside", href: `#diagnoses/${id}`, title: "A link to this diagnosis" }, dateAndTime(time)),
+      html("a", { class: "aside", href: addressOf(undefined, id), title: "A link to this diagnosis" }, dateAndTime(time)),
     ),
-    html("h1", {}, summary),
-    circumstances(diagnosis, all),
-    section("Evidence", figure && drawFigure(figure), evidenceOf(diagnosis)),
-    section("Fix", ...fixes.map((fix) => html("p", { class: "fix" }, ...withCode(fix)))),
-    section("Facts", pairs("facts", Object.entries(facts).map(([key, value]) => [key, plain(value)]))),
-    html("p", { class: "more" }, "More: ", html("code", {}, `natsleuth explain ${rule}/${cause}`)),
+    html("h1", { class: summary.length > LONG_SUMMARY && "long" }, summary),
+    circumstances(diagnosis, data.diagnoses),
+    section("Counted in this line", membersTable(diagnosis, data)),
+    section("Evidence", drawFigure(diagnosis, width), evidenceOf(diagnosis)),
+    section("Fix", ...fixes.map(fixOf)),
+    section("Facts", pairs("facts", factsOf(diagnosis))),
+    html("p", { class: "more" }, "More: ", html("code", {}, explain), copyButton(explain)),
   ];
 }
 
@@ -50,32 +59,92 @@ function pairs(kind, entries) {
   return rows.length > 0 && html("dl", { class: kind }, ...rows);
 }
 
+/** @param {Child[]} parts */
+function commaSeparated(parts) {
+  const present = parts.filter(Boolean);
+  return present.length > 0 && html("span", {}, ...present.flatMap((part, index) => [index > 0 && ", ", part]));
+}
+
 /**
  * @param {Diagnosis} diagnosis
  * @param {Diagnosis[]} all
  */
 function circumstances(diagnosis, all) {
-  const { client, server_error: error, facts, folded, count, recording, incident } = diagnosis;
+  const { client, server_error: error, folded, count, recording, incident, replaces, trace_id: trace } = diagnosis;
   const fault = isSymptom(diagnosis) && all.find((it) => it.incident === incident && !isSymptom(it));
-  const objects = ["stream", "channel", "consumer"].filter((kind) => kind in facts);
+  const [only, ...others] = membersOf(diagnosis);
   const elsewhere = folded?.several_objects ? ", here and elsewhere" : "";
   return pairs("circumstances", [
-    ["Symptom of", fault && html("a", { href: `#diagnoses/${fault.id}` }, `incident ${incident}: ${fault.summary}`)],
+    ["Symptom of", fault && html("a", { class: "to", href: addressOf(undefined, fault.id) }, `incident ${incident}: ${fault.summary}`)],
     ["Client", client && described(client)],
     ["Connected to", client && [serverName(client), client.server_version && `version ${client.server_version}`].filter(Boolean).join(", ")],
-    ["About", objects.map((kind) => `${kind} ${plain(facts[kind])}`).join(", ")],
+    ["About", only && others.length === 0 && objectsOf(only)],
     ["Server", error && quoted(error)],
     ["Again", folded && `${counted(count, "more time")} since ${dateAndTime(folded.since)}${elsewhere}; this is the latest`],
+    ["Replaces", replaces !== diagnosis.cause && replaces],
+    ["Trace", trace && html("span", {}, html("code", {}, trace), copyButton(trace))],
     ["Saved", recording],
   ]);
 }
 
 /** @param {Client} client */
-function described({ name, library, address, user, account, instance }) {
-  const who = name && library ? `${name} (${library})` : (name ?? library);
-  // Everyone is in $G until accounts are configured.
-  const parts = [who ? `${who} at ${address}` : address, user && `user ${user}`, account && account !== "$G" && `account ${account}`, instance && `through ${instance}`];
-  return parts.filter(Boolean).join(", ");
+function described(client) {
+  const { name, library, address, user, instance } = client;
+  const who = html("span", {}, clientLink(client), name && library && ` (${library})`, name ? ` at ${address}` : library && ` (${library})`);
+  return commaSeparated([who, user && `user ${user}`, accountOf(client), instance && `through ${instance}`]);
+}
+
+/**
+ * @param {string} name
+ * @param {number} room
+ */
+function abbreviated(name, room) {
+  return name.length > room ? html("abbr", { title: name }, shortened(name, room)) : name;
+}
+
+/** @param {Client} client One without a name is known by its connection. */
+function clientLink(client, room = Infinity) {
+  const { name, account, address, connection } = client;
+  return linkTo({ account, client: applicationOf(client), connection: name ? undefined : String(connection) }, abbreviated(name ?? address, room));
+}
+
+/**
+ * Everyone is in $G until accounts are configured.
+ * @param {{ account?: string }} it
+ */
+function accountOf({ account }) {
+  return account && account !== "$G" && `account ${account}`;
+}
+
+/** @param {Member} member */
+function objectsOf({ account, stream, channel, consumer, subject, object }, room = Infinity) {
+  /** @type {(kind: string, name: string | undefined, scope: Scope) => Child} */
+  const named = (kind, name, scope) => name && html("span", {}, `${kind} `, linkTo({ account, ...scope }, abbreviated(name, room)));
+  return commaSeparated([
+    named("stream", stream, { stream }),
+    named("channel", channel, { channel }),
+    named("consumer", consumer, { stream, channel, consumer }),
+    named("subject", subject, { subject }),
+    object,
+  ]);
+}
+
+/**
+ * Who is in a folded line. Those within the scope come first, and then those with the most findings.
+ * @param {Diagnosis} diagnosis
+ * @param {Data & { scope?: Scope }} data
+ */
+function membersTable(diagnosis, { scope, overview }) {
+  const [members, unlisted = 0] = [membersOf(diagnosis), diagnosis.folded?.unlisted];
+  if (members.length < 2 && unlisted === 0) return undefined;
+  const isChosen = (/** @type {Member} */ it) => !!scope && isWithin(it, scope, overview);
+  const rows = members.toSorted((a, b) => Number(isChosen(b)) - Number(isChosen(a)) || b.count - a.count).map((member) => {
+    const { client, count, several_connections: isShared } = member;
+    const who = commaSeparated([client && clientLink(client, NAME_IN_TABLE), isShared && "and like connections", accountOf(member)]);
+    return { kind: isChosen(member) && "chosen", cells: [number(count), who, objectsOf(member, NAME_IN_TABLE)] };
+  });
+  const rest = unlisted > 0 ? [{ cells: [number(unlisted), html("i", {}, "others, for which the list had no room"), ""] }] : [];
+  return html("div", { class: "members" }, table([numeric("Times"), "Client", "About"], [...rows, ...rest]));
 }
 
 /** @param {ServerError} error */
@@ -91,12 +160,31 @@ function evidenceOf({ evidence = [], drawn = [], figure }) {
 }
 
 /**
+ * Each command has a button. A fix without any has one for its sentence.
+ * @param {string} fix
+ */
+function fixOf(fix) {
+  return html("p", { class: "fix" }, ...withCode(fix), !COMMAND.test(fix) && copyButton(fix));
+}
+
+/**
+ * @param {Diagnosis} diagnosis
+ * @returns {[string, string][]}
+ */
+function factsOf({ facts, compared }) {
+  const [stored, requested] = compared?.[0] ?? [];
+  // These two are the first row of a comparison, where a duration is in words.
+  const inWords = new Map([["current", stored], ["requested", requested]]);
+  return Object.entries(facts).map(([key, value]) => [key, (typeof value !== "string" && inWords.get(key)) || plain(value)]);
+}
+
+/**
  * Sets what stands between backticks as code. Only a command loses them, since any other may be part of a name.
  * @param {string} text
  */
 function withCode(text) {
   const keepingBackticks = (/** @type {string} */ prose) =>
     prose.split(/(`[^`]+`)/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
-  const parts = text.split(/`((?:nats|nsc|natsleuth) [^`]+)`/);
-  return parts.flatMap((part, index) => (index % 2 ? [html("code", {}, part)] : keepingBackticks(part)));
+  const command = (/** @type {string} */ line) => html("span", { class: "command" }, html("code", {}, line), copyButton(line));
+  return text.split(COMMAND).flatMap((part, index) => (index % 2 ? [command(part)] : keepingBackticks(part)));
 }

@@ -1,134 +1,135 @@
 // The list of diagnoses, grouped by incident or cause, with the gravest first.
 
 import { empty, html, remark } from "./dom.js";
-import { counted, elapsed, matches, number, timeOfDay } from "./format.js";
+import { SEVERITIES, applicationOf, causeOf, counted, number, shortened, timeOfDay } from "./format.js";
 import { isSymptom, stateOf } from "./incidents.js";
+import { idsOf, worstOf } from "./listing.js";
+import { addressOf, countWithin, isWithin, membersOf, scopeName, totalOf } from "./scope.js";
 
-/** @import { Diagnosis, Severity, State, Status } from "./types.js" */
+/** @import { Diagnosis, Group, State, Status } from "./types.js" */
 
-/** @type {Severity[]} */
-export const SEVERITIES = ["error", "warning", "info"];
-/** A group shows this many until it is selected or filtered. */
-const PREVIEW = 2;
-
-/** @param {Severity} severity */
-export function severityNoun(severity) {
-  return severity === "info" ? "notice" : severity;
-}
-
-/** @param {State} state */
-export function passing({ diagnoses, hidden, filter }) {
-  return diagnoses.filter((it) => !hidden.has(it.severity) && matches([it, causeOf(it)], filter));
-}
-
+/** A group shows this many until it is selected or filtered, and then opens by this many. */
+const [PREVIEW, STEP] = [2, 100];
 /**
- * What passes the filters, by incident or else by cause. Groups keep their places as more arrive:
- * a new one comes first within its severity, but after the incidents. A cause has its newest first.
- * An incident reads in order, and then come its symptoms.
- * @param {State} state
+ * How far each group has been opened. None closes again, which would move those below it.
+ * @type {Map<string, number>}
  */
-export function grouped(state) {
-  const keyOf = (/** @type {Diagnosis} */ it) => it.incident ?? `${it.severity} ${causeOf(it)}`;
-  const newestFirst = [...Map.groupBy(passing(state), keyOf)].reverse();
-  const incidents = newestFirst.flatMap(([key, group]) => (typeof key === "number" ? [group.sort(asTold)] : []));
-  const causes = newestFirst.flatMap(([key, group]) => (typeof key === "number" ? [] : [group.reverse()]));
-  return SEVERITIES.flatMap((severity) => [...incidents, ...causes].filter((group) => worstOf(group) === severity));
-}
-
-/**
- * A fault that took long to prove is printed after later ones.
- * @param {Diagnosis} a
- * @param {Diagnosis} b
- */
-function asTold(a, b) {
-  return Number(isSymptom(a)) - Number(isSymptom(b)) || elapsed(b.time, a.time);
-}
-
-/** @param {Diagnosis[]} group */
-export function worstOf(group) {
-  return SEVERITIES.find((severity) => group.some((it) => it.severity === severity)) ?? "info";
-}
-
-/** @param {Diagnosis[]} lines */
-function totalOf(lines) {
-  return lines.reduce((sum, it) => sum + it.count, 0);
-}
-
-/** @param {{ rule: string, cause?: string }} it */
-function causeOf({ rule, cause }) {
-  return `${rule}/${cause}`;
-}
+const OPENED = new Map();
 
 /** @param {State} state */
 export function diagnosesView(state) {
-  const groups = grouped(state);
-  const { status } = state.overview;
+  const { groups, scope, overview: { status } } = state;
   // These are counted, but neither printed nor kept.
   const unprinted = status.causes.filter((it) => SEVERITIES.indexOf(it.severity) > SEVERITIES.indexOf(status.min_severity));
   const leftOut = unprinted.length > 0 && `Findings below --min-severity ${status.min_severity} are counted, but not listed.`;
+  const unnamed = scope ? state.diagnoses.reduce((sum, it) => sum + (it.folded?.unlisted ?? 0), 0) : 0;
+  const unplaced = unnamed > 0 && `Folded lines count ${counted(unnamed, "finding")} without saying whose.`;
+  if (scope && !state.diagnoses.some((it) => countWithin(it, state) > 0)) return [empty("Nothing matches", `There is no diagnosis of ${scopeName(scope)}.`, unplaced, leftOut)];
   if (state.diagnoses.length === 0) return [leftOut ? empty("Nothing to list", leftOut) : nothingFound(status, state.link === "file")];
-  if (groups.length === 0) return [empty("Nothing matches", "No diagnosis passes the filter and the chosen severities.")];
-  const forgotten = state.forgotten > 0 && `Older ones no longer kept: ${number(state.forgotten)}.`;
-  return [...groups.map((group) => (group[0]?.incident ? incidentOf : groupOf)(group, state)), ...[forgotten, leftOut].map(remark)];
+  if (groups.length === 0) return [state.unread > 0 ? empty("Searching") : empty("Nothing matches", "No diagnosis passes the filter and the chosen severities.")];
+  return [...groups.map((group) => (group.lines[0]?.incident ? incidentOf : groupOf)(group, state)), ...[unplaced, leftOut].map(remark)];
 }
 
 /**
- * @param {Diagnosis[]} group
+ * @param {Group} group
  * @param {State} state
  */
-function groupOf(group, { selected, filter, overview, diagnoses }) {
-  const [first] = group;
+function groupOf({ key, lines }, state) {
+  const [first] = lines;
   if (!first) return undefined;
   const { severity, rule, cause } = first;
+  const isAlike = (/** @type {Pick<Diagnosis, "severity" | "rule" | "cause">} */ it) => it.severity === severity && it.rule === rule && it.cause === cause;
   // The tally includes repeats whose count has not been printed yet.
-  const tally = overview.status.causes.find((it) => it.severity === severity && causeOf(it) === causeOf(first));
+  const tally = state.overview.status.causes.find(isAlike);
   // It includes the symptoms of incidents too, which are counted there.
-  const isShared = diagnoses.some((it) => isSymptom(it) && it.severity === severity && causeOf(it) === causeOf(first));
-  const count = Math.max(filter || isShared ? 0 : (tally?.count ?? 0), totalOf(group));
-  const shown = filter || group.some((it) => it.id === selected?.id) ? group : group.slice(0, PREVIEW);
-  const next = group[shown.length];
+  const isPart = state.filter || state.scope || state.diagnoses.some((it) => isSymptom(it) && isAlike(it));
+  const count = Math.max(isPart ? 0 : (tally?.count ?? 0), findingsIn(lines, state));
+  const shown = opened(key, lines, PREVIEW, state);
   return html(
     "section",
     { class: `group ${severity}` },
-    html("h2", {}, html("b", { title: severity }, rule), html("span", {}, cause), html("span", { class: "count" }, number(count))),
-    ...shown.map((diagnosis) => entryOf(diagnosis, diagnosis.id === selected?.id)),
-    next && html("a", { class: "rest", href: `#diagnoses/${next.id}` }, `${number(group.length - shown.length)} earlier`),
+    html("h2", {}, html("b", { title: severity }, rule), html("span", { title: cause }, cause), html("span", { class: "count" }, number(count))),
+    ...shown.map((it) => entryOf(it, state, !isAlike(it) && causeOf(it))),
+    restOf(lines.slice(shown.length), "earlier", state),
   );
 }
 
 /**
  * Its symptoms are one line, until one of them is selected or filtered for.
- * @param {Diagnosis[]} group
+ * @param {Group} group
  * @param {State} state
  */
-function incidentOf(group, { selected, filter, overview }) {
-  const incident = overview.status.incidents.find((it) => it.incident === group[0]?.incident);
-  const symptoms = group.filter(isSymptom);
-  const isUnfolded = filter || symptoms.some((it) => it.id === selected?.id);
-  const entries = (/** @type {Diagnosis[]} */ lines) => lines.map((it) => entryOf(it, it.id === selected?.id));
+function incidentOf({ key, lines }, state) {
+  const incident = state.overview.status.incidents.find((it) => it.incident === lines[0]?.incident);
+  const symptoms = lines.filter(isSymptom);
+  const shown = opened(key, symptoms, 0, state);
   const rules = [...new Set(symptoms.map((it) => it.rule))].join(", ");
   return html(
     "section",
-    { class: `group incident ${worstOf(group)}` },
-    html("h2", {}, html("b", {}, `Incident ${group[0]?.incident}`), html("span", {}), incident && html("span", { class: incident.ended ? "badge over" : "badge" }, stateOf(incident))),
-    ...entries(group.filter((it) => !isSymptom(it))),
-    symptoms[0] && html("a", { class: "rest", href: `#diagnoses/${symptoms[0].id}` }, `${counted(totalOf(symptoms), "symptom")}: ${rules}`),
-    isUnfolded && html("div", { class: "symptoms info" }, ...entries(symptoms)),
+    { class: `group incident ${worstOf(lines)}` },
+    html("h2", {}, html("b", {}, `Incident ${lines[0]?.incident}`), html("span", {}), incident && html("span", { class: incident.ended ? "badge over" : "badge" }, stateOf(incident))),
+    ...lines.filter((it) => !isSymptom(it)).map((it) => entryOf(it, state)),
+    symptoms[0] && html("a", { class: "rest", href: addressOf(state.scope, symptoms[0].id) }, `${counted(findingsIn(symptoms, state), "symptom")}: ${rules}`),
+    shown.length > 0 && html("div", { class: "symptoms info" }, ...shown.map((it) => entryOf(it, state)), restOf(symptoms.slice(shown.length), "more", state)),
   );
 }
 
 /**
- * @param {Diagnosis} diagnosis
- * @param {boolean} isSelected
+ * The lines that a group shows.
+ * @param {string} key
+ * @param {Diagnosis[]} lines
+ * @param {number} preview
+ * @param {State} state
  */
-function entryOf({ id, summary, time, client, count }, isSelected) {
-  const byline = [timeOfDay(time), client && (client.name ?? client.address), count > 1 && counted(count, "time")];
+function opened(key, lines, preview, { selected, filter, scope }) {
+  const place = lines.findIndex((it) => it.id === selected?.id);
+  const length = Math.max(OPENED.get(key) ?? 0, Math.ceil((place + 1) / STEP) * STEP);
+  OPENED.set(key, length);
+  return lines.slice(0, Math.max(length, filter || scope ? STEP : preview));
+}
+
+/**
+ * @param {Diagnosis[]} lines
+ * @param {string} word
+ * @param {State} state
+ */
+function restOf(lines, word, { scope }) {
+  return lines[0] && html("a", { class: "rest", href: addressOf(scope, lines[0].id) }, `${number(lines.length)} ${word}`);
+}
+
+/**
+ * @param {Diagnosis[]} lines
+ * @param {State} state
+ */
+function findingsIn(lines, state) {
+  return lines.reduce((sum, it) => sum + countWithin(it, state), 0);
+}
+
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {State} state
+ * @param {string | false} [cause] If it is not its group's.
+ */
+function entryOf(diagnosis, { selected, scope, overview }, cause) {
+  const { id, summary, time, count } = diagnosis;
+  const members = membersOf(diagnosis).filter((it) => !scope || isWithin(it, scope, overview));
+  const clients = [...new Set(members.flatMap(({ client }) => (client ? (client.name ?? (members.length > 1 ? applicationOf(client) : client.address)) : [])))];
+  const times = scope && totalOf(members) < count ? `${number(totalOf(members))} of ${counted(count, "time")}` : count > 1 && counted(count, "time");
+  const byline = [timeOfDay(time), cause, times, clients.length > 3 ? counted(clients.length, "client") : clients.join(", ")].filter(Boolean).join(" · ");
   return html(
     "a",
-    { class: "entry", href: `#diagnoses/${id}`, "aria-current": isSelected && "true" },
-    html("span", {}, summary),
-    html("small", {}, byline.filter(Boolean).join(" · ")),
+    { class: "entry", href: addressOf(scope, id), "data-key": idsOf(diagnosis)[0], "aria-current": id === selected?.id && "true" },
+    html("span", {}, withShortNames(summary)),
+    html("small", { title: byline }, withShortNames(byline)),
   );
+}
+
+/**
+ * One long name would fill an entry, and leave no room for what happened.
+ * @param {string} text
+ */
+function withShortNames(text) {
+  return text.replace(/\S{37,}/gu, (name) => shortened(name, 24));
 }
 
 /**

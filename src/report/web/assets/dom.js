@@ -84,26 +84,26 @@ function patch(shown, wanted) {
 
 /**
  * @param {(string | [Child, string])[]} headings Each is a text, or a heading and the column's class.
- * @param {{ kind?: string | false, cells: Child[] }[]} rows
+ * @param {{ key?: string, kind?: string | false, cells: Child[] }[]} rows
  */
 export function table(headings, rows) {
   /** @type {[Child, string?][]} */
   const columns = headings.map((heading) => (typeof heading === "string" ? [heading] : heading));
   const head = columns.map(([text, kind]) => html("th", { scope: "col", class: kind }, text));
-  const body = rows.map(({ kind, cells }) =>
-    html("tr", { class: kind }, ...cells.map((cell, index) => html("td", { class: columns[index]?.[1] }, cell))),
+  const body = rows.map(({ key, kind, cells }) =>
+    html("tr", { class: kind, "data-key": key }, ...cells.map((cell, index) => html("td", { class: columns[index]?.[1] }, cell))),
   );
   const whole = html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...body));
   return html("div", { class: "sheet" }, whole);
 }
 
 /**
- * A cell's value, with a quieter line below it.
+ * A cell's value, with quieter lines below it.
  * @param {Child} main
- * @param {Child} below
+ * @param {Child[]} below
  */
-export function stacked(main, below) {
-  return html("div", {}, main, html("small", {}, below));
+export function stacked(main, ...below) {
+  return html("div", {}, main, ...below.map((line) => line && html("small", {}, line)));
 }
 
 /**

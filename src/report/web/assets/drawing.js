@@ -1,7 +1,10 @@
 // Boxes in columns, with links from left to right.
 
 import { svg } from "./dom.js";
-import { counted, number } from "./format.js";
+import { counted, number, shortened } from "./format.js";
+import { addressOf, findingsOf } from "./scope.js";
+
+/** @import { Scope, State } from "./types.js" */
 
 /**
  * @typedef {object} Box
@@ -12,32 +15,44 @@ import { counted, number } from "./format.js";
  * @property {string} [detail]
  * @property {string} [alert]
  * @property {boolean} [isVague] It stands for something that was not seen, or not listed.
+ * @property {Scope} [scope] Whose diagnoses it opens.
  */
 /** @typedef {{ boxes: Box[], links: { from: Box, to: Box, count: number }[] }} Drawing */
 
-const COLUMNS = [
-  { x: 16, width: 220 },
-  { x: 296, width: 290 },
-  { x: 646, width: 200 },
-  { x: 906, width: 298 },
-];
-const CANVAS = { width: 1220, margin: 12, row: 50, box: 42, padding: 10 };
+/** Each column's share of what the gaps leave. */
+const COLUMNS = [0.22, 0.28, 0.21, 0.29];
+const CANVAS = { narrowest: 940, widest: 1500, side: 16, gap: 44, margin: 12, row: 50, box: 42, padding: 10 };
 /** The widths of a character of a name and of a detail. */
 const GLYPH = { name: 7.6, detail: 6.1 };
 
-/** @param {string[]} headings */
-export function drawingHead(headings) {
-  const texts = COLUMNS.map(({ x }, index) => svg("text", { x, y: 21 }, headings[index]));
-  return svg("svg", { class: "head", viewBox: `0 0 ${CANVAS.width} 32` }, ...texts);
+/** @param {number} room */
+function columnsIn(room) {
+  const whole = Math.min(Math.max(room, CANVAS.narrowest), CANVAS.widest);
+  const widths = COLUMNS.map((share) => Math.round(share * (whole - 2 * CANVAS.side - (COLUMNS.length - 1) * CANVAS.gap)));
+  const columns = widths.map((width, index) => ({ width, x: widths.slice(0, index).reduce((x, before) => x + before + CANVAS.gap, CANVAS.side) }));
+  return { whole, columns };
 }
 
-/** @param {Drawing} content */
-export function drawing({ boxes, links }) {
+/**
+ * @param {string[]} headings
+ * @param {number} room
+ */
+export function drawingHead(headings, room) {
+  const { whole, columns } = columnsIn(room);
+  return svg("svg", { class: "head", width: whole, height: 32 }, ...columns.map(({ x }, index) => svg("text", { x, y: 21 }, headings[index])));
+}
+
+/**
+ * @param {Drawing & { key: string }} content
+ * @param {State} state
+ */
+export function drawing({ key, boxes, links }, state) {
+  const { whole, columns } = columnsIn(state.width);
   const rows = COLUMNS.map(() => 0);
   /** @type {Map<Box, { left: number, right: number, top: number }>} */
   const places = new Map();
   for (const box of boxes) {
-    const { x = 0, width = 0 } = COLUMNS[box.column] ?? {};
+    const { x = 0, width = 0 } = columns[box.column] ?? {};
     const row = rows[box.column] ?? 0;
     rows[box.column] = row + 1;
     places.set(box, { left: x, right: x + width, top: CANVAS.margin + row * CANVAS.row });
@@ -49,7 +64,7 @@ export function drawing({ boxes, links }) {
     const [start, end] = [place(from), place(to)];
     const points = [[start.right, start.top]];
     // A link that passes a column goes below the boxes in it.
-    const [passed, filled = 0] = [COLUMNS[from.column + 1], rows[from.column + 1]];
+    const [passed, filled = 0] = [columns[from.column + 1], rows[from.column + 1]];
     if (passed && to.column > from.column + 1) {
       const top = Math.max(end.top, CANVAS.margin + filled * CANVAS.row);
       lowest = Math.max(lowest, top);
@@ -60,8 +75,8 @@ export function drawing({ boxes, links }) {
     const attributes = { class: count > 0 ? "link" : "link unused", d: curve([...points, [end.left, end.top]]), "stroke-width": width.toFixed(1) };
     return svg("path", attributes, title);
   });
-  const viewBox = `0 0 ${CANVAS.width} ${lowest + CANVAS.box + CANVAS.margin}`;
-  return svg("svg", { class: "drawing", viewBox }, ...paths, ...boxes.map((box) => drawBox(box, place(box))));
+  const attributes = { class: "drawing", width: whole, height: lowest + CANVAS.box + CANVAS.margin, "data-key": key };
+  return svg("svg", attributes, ...paths, ...boxes.map((box) => drawBox(box, place(box), state)));
 }
 
 /** @param {number[][]} points The tops of the boxes whose middles it joins. */
@@ -75,35 +90,37 @@ function curve(points) {
 }
 
 /**
+ * What a box says, before it is shortened to fit.
  * @param {Box} box
- * @param {{ left: number, right: number, top: number }} place
+ * @param {State} state
  */
-function drawBox({ name, kind, count, detail, alert, isVague }, { left, right, top }) {
-  const [width, x] = [right - left, CANVAS.padding];
-  const figure = count === undefined ? "" : number(count);
+export function captionsOf({ name, kind, count, detail, alert, scope }, state) {
+  const found = scope && findingsOf(scope, state);
   const below = [alert, kind === "consumer" && "consumer", detail].filter(Boolean).join(" · ");
-  const room = width - 2 * x;
-  const classes = ["box", kind, alert && "dead-end", isVague && "vague"].filter(Boolean).join(" ");
-  // An inner svg clips its text, whatever the width of its characters.
-  return svg(
-    "svg",
-    { class: classes, x: left, y: top, width, height: CANVAS.box },
-    svg("title", {}, [name, below].filter(Boolean).join(" · ")),
-    svg("rect", { x: 0.5, y: 0.5, width: width - 1, height: CANVAS.box - 1, rx: 6 }),
-    svg("svg", { width: width - x - figure.length * GLYPH.name }, svg("text", { class: "name", x, y: below ? 18 : 25 }, shortened(name, room / GLYPH.name - figure.length - 1))),
-    svg("text", { class: "figure", x: width - x, y: below ? 18 : 25 }, figure),
-    svg("text", { class: "below", x, y: 34 }, shortened(alert ?? below, room / GLYPH.detail, 0)),
-  );
+  return { name, figure: count === undefined ? "" : number(count), below, flag: found?.words[0] ?? "", found };
 }
 
 /**
- * Names tend to differ at their ends, so by default the middle is left out.
- * @param {string} text
- * @param {number} room In characters.
- * @param {number} tail
+ * @param {Box} box
+ * @param {{ left: number, right: number, top: number }} place
+ * @param {State} state
  */
-function shortened(text, room, tail = Math.floor(room / 3)) {
-  const characters = [...text];
-  if (characters.length <= room) return text;
-  return [...characters.slice(0, room - tail - 1), "…", ...characters.slice(characters.length - tail)].join("");
+function drawBox(box, { left, right, top }, state) {
+  const { kind, alert, isVague, scope } = box;
+  const { name, figure, below, flag, found } = captionsOf(box, state);
+  const [width, x] = [right - left, CANVAS.padding];
+  const [room, y] = [width - 2 * x, below || flag ? 18 : 25];
+  const classes = ["box", kind, alert && "dead-end", isVague && "vague"].filter(Boolean).join(" ");
+  // An inner svg clips its text, whatever the width of its characters.
+  const drawn = svg(
+    "svg",
+    { class: classes, x: left, y: top, width, height: CANVAS.box },
+    svg("title", {}, [name, below, found?.words.join(", ")].filter(Boolean).join(" · ")),
+    svg("rect", { x: 0.5, y: 0.5, width: width - 1, height: CANVAS.box - 1, rx: 6 }),
+    svg("svg", { width: width - x - figure.length * GLYPH.name }, svg("text", { class: "name", x, y }, shortened(name, room / GLYPH.name - figure.length - 1))),
+    svg("text", { class: "figure", x: width - x, y }, figure),
+    svg("text", { class: "below", x, y: 34 }, shortened(alert ?? below, room / GLYPH.detail - (flag ? flag.length + 2 : 0), 0)),
+    found && svg("text", { class: `flag ${found.worst}`, x: width - x, y: 34 }, flag),
+  );
+  return scope ? svg("a", { href: addressOf(scope) }, drawn) : drawn;
 }

@@ -3,17 +3,20 @@
 import { html, numeric, table } from "./dom.js";
 import { drawTimeline } from "./timeline.js";
 
-/** @import { Batch, Comparison, Figure } from "./types.js" */
+/** @import { Batch, Comparison, Diagnosis } from "./types.js" */
 
-/** @param {Figure} figure */
-export function drawFigure(figure) {
-  switch (figure.kind) {
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {number} width
+ */
+export function drawFigure({ figure, compared = [] }, width) {
+  switch (figure?.kind) {
     case "timeline":
-      return drawTimeline(figure);
+      return drawTimeline(figure, width);
     case "batch":
       return drawBatch(figure);
     case "comparison":
-      return drawComparison(figure);
+      return drawComparison(figure, compared);
   }
 }
 
@@ -28,18 +31,24 @@ function drawBatch({ messages }) {
   return html("figure", { class: "batch" }, drawn);
 }
 
-/** @param {Comparison} comparison */
-function drawComparison({ fields }) {
-  const rows = fields.map(({ field, stored, requested, fixed }) => ({
+/**
+ * @param {Comparison} comparison
+ * @param {NonNullable<Diagnosis["compared"]>} compared
+ */
+function drawComparison({ fields }, compared) {
+  const rows = fields.map(({ field, stored, requested, fixed }, index) => ({
     kind: fixed && "fault",
-    cells: [field, setting(stored), setting(requested), fixed && "← cannot change"],
+    cells: [field, ...[stored, requested].map((value, side) => setting(value, compared[index]?.[side])), fixed && "← cannot change"],
   }));
-  const drawn = table([["Field", "code"], ["Stored", "code"], ["Requested", "code"], ["", "note"]], rows);
+  const drawn = table([["Field", "code short"], ["Stored", "code"], ["Requested", "code"], ["", "note short"]], rows);
   return html("figure", { class: "comparison" }, drawn);
 }
 
-/** @param {unknown} value */
-function setting(value) {
+/**
+ * @param {unknown} value
+ * @param {string | null | undefined} inWords
+ */
+function setting(value, inWords) {
   if (value === undefined) return html("i", {}, "not seen");
-  return value === null ? html("i", {}, "unset") : JSON.stringify(value);
+  return value === null ? html("i", {}, "unset") : html("span", { title: JSON.stringify(value) }, inWords);
 }

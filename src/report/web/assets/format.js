@@ -1,5 +1,9 @@
 // Numbers, times and names in words.
 
+/** @import { Client, Severity } from "./types.js" */
+
+/** @type {Severity[]} */
+export const SEVERITIES = ["error", "warning", "info"];
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en");
 
@@ -74,21 +78,37 @@ export function plain(value) {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/**
- * Whether every word of the filter occurs in some value within `item`.
- * @param {unknown} item
- * @param {string} filter
- */
-export function matches(item, filter) {
-  if (!filter.trim()) return true;
-  const text = allValues(item).toLowerCase();
-  return filter.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+/** @param {Client} client */
+export function hostOf({ address }) {
+  return address.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
 }
 
 /**
- * @param {unknown} item
- * @returns {string}
+ * What the connections of one application have in common, by which the map names them too.
+ * @param {Client} client
  */
-function allValues(item) {
-  return item && typeof item === "object" ? Object.values(item).map(allValues).join(" ") : String(item);
+export function applicationOf(client) {
+  return client.name ?? (client.library ? `${hostOf(client)} (${client.library})` : hostOf(client));
+}
+
+/** @param {Severity} severity */
+export function severityNoun(severity) {
+  return severity === "info" ? "notice" : severity;
+}
+
+/** @param {{ rule: string, cause?: string }} it */
+export function causeOf({ rule, cause }) {
+  return `${rule}/${cause}`;
+}
+
+/**
+ * Names tend to differ at their ends, so by default the middle is left out.
+ * @param {string} text
+ * @param {number} room In characters.
+ * @param {number} tail
+ */
+export function shortened(text, room, tail = Math.floor(room / 3)) {
+  const characters = [...text];
+  if (characters.length <= room) return text;
+  return [...characters.slice(0, room - tail - 1), "…", ...characters.slice(characters.length - tail)].join("");
 }

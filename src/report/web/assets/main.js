@@ -1,110 +1,151 @@
-// The frame around the views: the address, the filters, the keyboard and the theme.
+// What the reader chooses: the address, the filters, the keyboard and the theme.
 
 import { axisOf } from "./axis.js";
 import { clientsView } from "./clients.js";
 import { consumersView } from "./consumers.js";
+import { copyFrom } from "./copy.js";
 import { detailOf } from "./detail.js";
-import { SEVERITIES, diagnosesView, grouped, severityNoun } from "./diagnoses.js";
-import { byId, empty, fill, html } from "./dom.js";
+import { diagnosesView } from "./diagnoses.js";
+import { byId, empty, fill } from "./dom.js";
 import { flowsView } from "./flows.js";
-import { counted, number, size } from "./format.js";
+import { SEVERITIES, number } from "./format.js";
+import { renderFrame } from "./frame.js";
 import { latencyView } from "./latency.js";
+import { grouped, heldInPlace, idsOf, passing } from "./listing.js";
+import { addressOf, parseScope } from "./scope.js";
 import { follow } from "./source.js";
+import { forgetOrder, isPointedAt, keepingPlace, watchPointer } from "./steady.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Data, Severity, State } from "./types.js" */
+/** @import { Data, Diagnosis, Group, Severity, State } from "./types.js" */
 
 /** @type {Map<string, (state: State) => Child[]>} */
 const VIEWS = new Map();
 VIEWS.set("diagnoses", diagnosesView).set("clients", clientsView).set("consumers", consumersView).set("latency", latencyView);
 VIEWS.set("flows", flowsView);
-const LINKS = { live: "Live", lost: "Disconnected, retrying", file: "Report" };
+/** What a view's frame and its scroll bar take of its width. */
+const FRAME = 14;
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 /** @type {Set<Severity>} */
 const hidden = new Set();
 /** @type {State | undefined} */
 let current;
+/** What the list and the detail were last made for. */
+const shown = { list: "", detail: "" };
+/** @type {string | undefined} */
+let dismissedRestart;
+let nextReading = 0;
+/** An entry that was clicked is in view already, and must stay under the pointer. */
+let wasEntryClicked = false;
 
+/** The address, as in `#diagnoses/ID?stream=ORDERS`. */
 function route() {
-  const [view = "", id] = location.hash.slice(1).split("/");
-  return { view: VIEWS.has(view) ? view : "diagnoses", id };
+  const [, name = "", id, query = ""] = /^#?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?/.exec(location.hash) ?? [];
+  const view = VIEWS.has(name) ? name : "diagnoses";
+  return { view, id, scope: view === "diagnoses" ? parseScope(query) : undefined };
 }
 
 /** @param {Data | undefined} data */
 function render(data) {
   if (!data) return;
-  const { view, id } = route();
-  const before = current?.selected;
-  /** @type {State} */
-  const state = { ...data, filter: search.value, hidden, selected: undefined };
-  state.selected = selection(state, id);
+  const { view, id, scope } = route();
+  const [isFirst, isList] = [!current, view === "diagnoses"];
+  const chosen = { ...data, filter: search.value.trim(), hidden, scope };
+  const { listed, unread } = isList ? passing(chosen) : { listed: [], unread: 0 };
+  clearTimeout(nextReading);
+  if (unread > 0) nextReading = setTimeout(() => render(current));
+  const list = JSON.stringify([view, chosen.filter, [...hidden], scope, data.restarted, unread]);
+  const isSameList = list === shown.list;
+  shown.list = list;
+
+  const groups = current && isSameList && isPointedAt() ? heldInPlace(current.groups, listed) : grouped(listed);
+  const selected = isList ? selection(data, groups, id) : current?.selected;
+  byId("detail").hidden = !isList || !(selected || id);
+  const state = { ...chosen, listed, unread, groups, selected, width: byId("view").offsetWidth - FRAME };
   current = state;
 
-  if (view !== document.body.dataset.view) byId("view").scrollTop = 0;
-  renderFrame(state, view);
-  fill(byId("axis"), view === "diagnoses" && axisOf(state));
-  fill(byId("view"), ...(VIEWS.get(view)?.(state) ?? []));
-  const detail = byId("detail");
-  detail.hidden = view !== "diagnoses" || !(state.selected || id);
-  if (state.selected && state.selected.id === before?.id) return;
-  const gone = empty("This diagnosis is not kept", "The proxy has restarted, or newer ones have taken its place.");
-  fill(detail, ...(state.selected ? detailOf(state.selected, state.diagnoses) : [gone]));
-  detail.scrollTop = 0;
+  const draw = () => {
+    renderFrame(state, view, dismissedRestart);
+    fill(byId("axis"), isList && axisOf(state));
+    fill(byId("view"), ...(VIEWS.get(view)?.(state) ?? []));
+  };
+  if (isSameList) {
+    keepingPlace(draw);
+  } else {
+    forgetOrder();
+    draw();
+    byId("view").scrollTop = 0;
+  }
+  const placed = new Set(groups.flatMap((group) => group.lines));
+  const waiting = listed.filter((it) => !placed.has(it)).length;
+  fill(byId("waiting"), unread > 0 ? `Searching ${number(unread)} more` : waiting > 0 && `${number(waiting)} new, listed when the pointer leaves`);
+  if (isList) renderDetail(state);
+  if (!isSameList) revealSelected(isFirst ? "center" : "nearest");
 }
 
 /**
- * The diagnosis that the address names, else the first. What is being read stays, whatever arrives.
- * @param {State} state
+ * The diagnosis that the address names, else the first. What is being read stays, whatever
+ * arrives, unless its verdict takes its place.
+ * @param {Data} data
+ * @param {Group[]} groups
  * @param {string | undefined} id
  */
-function selection(state, id) {
+function selection({ diagnoses }, groups, id) {
   const before = current?.selected;
-  if (id) return [before, ...state.diagnoses].find((it) => it?.id === id);
-  const listed = grouped(state).flat();
-  return listed.find((it) => it.id === before?.id) ?? listed[0];
+  /** @type {(lines: Diagnosis[], id?: string) => Diagnosis | undefined} */
+  const find = (lines, id) => (id ? lines.find((it) => idsOf(it).includes(id)) : undefined);
+  if (id) return find(before ? [...diagnoses, before] : diagnoses, id);
+  const listed = groups.flatMap((group) => group.lines);
+  return find(listed, before?.id) ?? listed[0];
 }
 
-/**
- * @param {State} state
- * @param {string} view
- */
-function renderFrame({ overview: { status }, link }, view) {
-  const { totals, causes, origin, notices } = status;
-  /** @param {Severity[]} severities */
-  const found = (...severities) => causes.filter((it) => severities.includes(it.severity)).reduce((sum, it) => sum + it.count, 0);
-  const problems = found("error", "warning");
-  document.title = `${problems ? `(${number(problems)}) ` : ""}natsleuth: ${origin}`;
-  Object.assign(document.body.dataset, { view, link });
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.getAttribute("href") === `#${view}` ? "page" : null;
+/** @param {State} state */
+function renderDetail(state) {
+  const [detail, { selected, scope }] = [byId("detail"), state];
+  const wanted = JSON.stringify([selected?.id, scope, detail.offsetWidth]);
+  if (wanted === shown.detail) return;
+  shown.detail = wanted;
+  const gone = empty("This diagnosis is not kept", "natsleuth has restarted, or newer ones have taken its place.");
+  const room = detail.offsetWidth - FRAME - 2 * parseFloat(getComputedStyle(detail).paddingLeft);
+  fill(detail, ...(selected ? detailOf(selected, state, Math.min(room, 1000)) : [gone]));
+  const finding = selected ? idsOf(selected)[0] : "";
+  if (detail.dataset.finding !== finding) detail.scrollTop = 0;
+  detail.dataset.finding = finding;
+}
 
-  fill(byId("diagnoses-count"), causes.length > 0 && number(found(...SEVERITIES)));
-  fill(byId("origin"), origin);
-  fill(byId("link"), LINKS[link]);
-  byId("save").hidden = link !== "live";
-  const toggles = SEVERITIES.map((severity) => {
-    const attributes = { type: "button", class: severity, value: severity, "aria-pressed": String(!hidden.has(severity)) };
-    return html("button", attributes, counted(found(severity), severityNoun(severity)));
-  });
-  fill(byId("severities"), ...toggles);
-  const { connections, from_clients: up, from_servers: down } = totals;
-  const seen = [counted(connections, "connection"), counted(up.operations + down.operations, "operation"), size(up.bytes + down.bytes)];
-  fill(byId("totals"), seen.join(" · "));
-  fill(byId("notices"), ...notices.map((notice) => html("p", {}, notice)));
+/** @param {ScrollLogicalPosition} block */
+function revealSelected(block) {
+  document.querySelector(".entry[aria-current]")?.scrollIntoView({ block });
 }
 
 /** Lets go of a linked diagnosis, which stays selected only if it passes the new filter. */
 function refilter() {
-  if (route().id) location.replace("#diagnoses");
+  const { id, scope } = route();
+  if (id) location.replace(addressOf(scope));
   render(current);
+}
+
+/** A link to something's diagnoses opens all of them, and one to a diagnosis shows it in the list. */
+function followAddress() {
+  const { id, scope } = route();
+  const isListed = id && current?.groups.some(({ lines }) => lines.some((it) => idsOf(it).includes(id)));
+  if (id ? !isListed : scope && addressOf(scope) !== addressOf(current?.scope)) {
+    search.value = "";
+    hidden.clear();
+    shown.list = "";
+  }
+  render(current);
+  if (!wasEntryClicked) revealSelected("nearest");
+  wasEntryClicked = false;
 }
 
 /** @param {number} by */
 function step(by) {
   if (!current || route().view !== "diagnoses") return;
-  const listed = grouped(current).flat();
+  const listed = current.groups.flatMap((group) => group.lines);
   const next = listed[listed.findIndex((it) => it.id === current?.selected?.id) + by];
-  if (next) location.replace(`#diagnoses/${next.id}`);
+  if (next) location.replace(addressOf(current.scope, next.id));
 }
 
 function switchTheme() {
@@ -141,10 +182,19 @@ addEventListener("keydown", (event) => {
     KEYS.get(event.key)?.();
   }
 });
-addEventListener("hashchange", () => {
-  render(current);
-  document.querySelector(".entry[aria-current]")?.scrollIntoView({ block: "nearest" });
+addEventListener("hashchange", followAddress);
+addEventListener("resize", () => render(current));
+addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLElement)) return;
+  const entry = target.closest(".entry, .rest");
+  wasEntryClicked = !!entry && entry.getAttribute("href") !== location.hash;
+  if (target.matches(".copy-text")) copyFrom(target);
+  if (target.id === "dismiss") {
+    dismissedRestart = current?.restarted;
+    render(current);
+  }
 });
+watchPointer(() => render(current));
 search.addEventListener("input", refilter);
 byId("theme").addEventListener("click", switchTheme);
 byId("severities").addEventListener("click", ({ target }) => {

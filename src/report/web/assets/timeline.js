@@ -1,13 +1,15 @@
 // A redelivery as a picture: one lane per message, with its deliveries and acks against AckWait.
 
 import { html, numeric, svg, table } from "./dom.js";
-import { duration, elapsed, timeOfDay } from "./format.js";
+import { duration, elapsed, number, timeOfDay } from "./format.js";
 
 /** @import { Mark, Timeline } from "./types.js" */
-/** @typedef {Mark & { at: number }} Placed A mark, with the milliseconds since the first. */
+/** @typedef {Mark & { at: number, name?: string, isEstimated?: boolean }} Placed A mark, with the milliseconds since the first. */
 /** @typedef {(ms: number) => number} Scale */
 
-const PLOT = { width: 800, left: 84, right: 770, top: 8, lane: 70, axis: 26 };
+const PLOT = { narrowest: 480, left: 84, margin: 36, top: 8, lane: 70, axis: 26 };
+/** More copies than this would hide each other. */
+const MOST_ESTIMATED = 100;
 /** A label's width is not known before it is drawn, so this much is allowed for each character. */
 const CHARACTER = 6.8;
 
@@ -21,37 +23,65 @@ const GLYPHS = {
   disconnected: ["disconnected", "M-7-4-4-7 0-3 4-7 7-4 3 0 7 4 4 7 0 3-4 7-7 4-3 0z"],
 };
 
-/** @param {Timeline} timeline */
-export function drawTimeline({ marks, ack_wait_ms: ackWait }) {
+/**
+ * @param {Timeline} timeline
+ * @param {number} room
+ */
+export function drawTimeline({ marks, ack_wait_ms: ackWait }, room) {
   const start = marks.map((mark) => mark.time).sort()[0];
   if (!start) return undefined;
   const placed = marks.map((mark) => ({ ...mark, at: elapsed(start, mark.time) })).sort((a, b) => a.at - b.at);
   const sequences = [...new Set(marks.map((mark) => mark.sequence))].sort((a, b) => a - b);
-  const last = Math.max(...placed.map((mark) => mark.at)) || ackWait || 1;
+  const drawn = placed.flatMap((mark) => eachCopy(mark, placed)).sort((a, b) => a.at - b.at);
+  const width = Math.max(room, PLOT.narrowest);
+  const last = Math.max(...drawn.map((mark) => mark.at)) || ackWait || 1;
   // A deadline far beyond the last event would squeeze all of them into one spot.
   const span = 1.04 * (ackWait && ackWait < 3 * last ? Math.max(last, ackWait) : last);
   /** @type {Scale} */
-  const x = (ms) => PLOT.left + (Math.min(ms, span) / span) * (PLOT.right - PLOT.left);
+  const x = (ms) => PLOT.left + (Math.min(ms, span) / span) * (width - PLOT.margin - PLOT.left);
   const bottom = PLOT.top + sequences.length * PLOT.lane;
 
   const lanes = sequences.map((sequence, index) => {
-    const own = placed.filter((mark) => mark.sequence === sequence);
+    const own = drawn.filter((mark) => mark.sequence === sequence);
     return svg(
       "g",
       { class: "lane", transform: `translate(0 ${PLOT.top + (index + 0.5) * PLOT.lane})` },
       svg("text", { class: "name", x: PLOT.left - 20, y: 4 }, `#${sequence}`),
-      svg("line", { class: "rail", x1: PLOT.left, x2: PLOT.right }),
+      svg("line", { class: "rail", x1: PLOT.left, x2: x(span) }),
       ...waiting(own, ackWait, x),
       ...events(own, x),
     );
   });
   const picture = svg(
     "svg",
-    { viewBox: `0 0 ${PLOT.width} ${bottom + PLOT.axis}`, role: "img", "aria-label": "The events below, on a time axis" },
+    { viewBox: `0 0 ${width} ${bottom + PLOT.axis}`, role: "img", "aria-label": "The events below, on a time axis" },
     ...timeAxis(span, x, bottom),
     ...lanes,
   );
   return html("figure", { class: "timeline" }, picture, timelineKey(picture, ackWait), eventTable(placed));
+}
+
+/**
+ * A mark that stands for several copies, as one for each. Those without a time are spread evenly.
+ * @param {Placed} mark
+ * @param {Placed[]} all
+ * @returns {Placed[]}
+ */
+function eachCopy(mark, all) {
+  if (!mark.copies) return [mark];
+  const { count, earlier, times } = mark.copies;
+  const timed = times.map((time, index) => {
+    const name = `copy ${number(index === times.length - 1 ? count : earlier + index + 1)}`;
+    return { ...mark, time, at: mark.at + elapsed(mark.time, time), name, label: name };
+  });
+  /** @type {(total: number, from?: Placed, to?: Placed) => Placed[]} */
+  const spread = (total, from = mark, to = mark) =>
+    Array.from({ length: Math.min(total, MOST_ESTIMATED) }, (_, index) => {
+      const share = (index + 1) / (Math.min(total, MOST_ESTIMATED) + 1);
+      return { ...mark, at: from.at + share * (to.at - from.at), name: "", isEstimated: true };
+    });
+  const delivery = all.find((it) => it.what === "delivered" && it.sequence === mark.sequence);
+  return [...spread(earlier, delivery), ...timed, ...spread(count - earlier - times.length, timed.at(-2), timed.at(-1))];
 }
 
 /**
@@ -87,7 +117,7 @@ function waiting(marks, ackWait, x) {
   const end = (answer ?? marks.at(-1) ?? delivered).at;
   // Only a copy proves that the server gave up waiting.
   const isOverdue = end > deadline && marks.some((mark) => mark.what === "copy");
-  const isInView = x(deadline) < PLOT.right;
+  const isInView = x(deadline) < x(Infinity);
   const places = marks.map((mark) => x(mark.at));
   return [
     bar("allowed", x(delivered.at), x(deadline), `AckWait ${duration(ackWait)}${isInView ? "" : " →"}`, places),
@@ -124,14 +154,15 @@ function bar(kind, from, to, caption, marks) {
 function events(marks, x) {
   const rows = [{ y: -18, free: 0 }, { y: 27, free: 0 }];
   return marks.map((mark) => {
-    const [name = "", outline] = GLYPHS[mark.what];
+    const [kind = "", outline] = GLYPHS[mark.what];
+    const name = mark.name ?? kind;
     const half = (name.length * CHARACTER) / 2;
-    const row = rows.find(({ free }) => x(mark.at) - half >= free);
+    const row = name && rows.find(({ free }) => x(mark.at) - half >= free);
     if (row) row.free = x(mark.at) + half + 4;
     return svg(
       "g",
-      { class: `mark ${mark.what}`, transform: `translate(${x(mark.at)} 0)` },
-      svg("title", {}, `${timeOfDay(mark.time)} ${mark.label || name}`),
+      { class: `mark ${mark.what}${mark.isEstimated ? " estimated" : ""}`, transform: `translate(${x(mark.at)} 0)` },
+      svg("title", {}, mark.isEstimated ? "a copy whose time was not kept" : `${timeOfDay(mark.time)} ${mark.label || name}`),
       svg("path", { d: outline }),
       row && svg("text", { y: row.y }, name),
     );
@@ -144,10 +175,11 @@ function events(marks, x) {
  * @param {number | undefined} ackWait
  */
 function timelineKey(picture, ackWait) {
-  if (!ackWait) return html("p", { class: "key" }, "AckWait was not seen, so no deadline is drawn.");
+  const estimated = picture.querySelector(".estimated") && html("span", {}, "◇ a copy whose time was not kept");
+  if (!ackWait) return html("p", { class: "key" }, html("span", {}, "AckWait was not seen, so no deadline is drawn."), estimated);
   const meanings = { allowed: `within the AckWait of ${duration(ackWait)}`, overdue: "past the deadline, without an ack" };
   const drawn = Object.entries(meanings).filter(([kind]) => picture.querySelector(`.${kind}`));
-  return html("p", { class: "key" }, ...drawn.map(([kind, meaning]) => html("span", { class: `swatch ${kind}` }, meaning)));
+  return html("p", { class: "key" }, ...drawn.map(([kind, meaning]) => html("span", { class: `swatch ${kind}` }, meaning)), estimated);
 }
 
 /** @param {Placed[]} marks */

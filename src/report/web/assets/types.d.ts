@@ -33,6 +33,7 @@ export interface Mark {
   sequence: number;
   what: "delivered" | "copy" | "ack" | "nak" | "in-progress" | "disconnected";
   label: string;
+  copies?: { count: number; earlier: number; times: string[] };
 }
 
 export interface Timeline {
@@ -53,8 +54,23 @@ export interface Comparison {
 
 export type Figure = Timeline | Batch | Comparison;
 
+/** One client's findings on one object. */
+export interface Member {
+  account?: string;
+  stream?: string;
+  channel?: string;
+  consumer?: string;
+  subject?: string;
+  subscription?: string;
+  object?: string;
+  client?: Client;
+  several_connections?: boolean;
+  count: number;
+}
+
 export interface Diagnosis {
   id: string;
+  earlier_ids?: string[];
   time: string;
   count: number;
   rule: string;
@@ -69,7 +85,11 @@ export interface Diagnosis {
   drawn?: number[];
   figure?: Figure;
   fixes: string[];
-  folded?: { since: string; several_objects: boolean };
+  compared?: (string | null)[][];
+  folded?: { since: string; several_objects: boolean; members: Member[]; unlisted: number };
+  finding_id?: string;
+  replaces?: string;
+  trace_id?: string;
   recording?: string;
   incident?: number;
 }
@@ -118,12 +138,16 @@ export interface Consumer {
   ack_p50_us?: number;
   ack_p99_us?: number;
   ack_max_us?: number;
+  needs_acks?: boolean;
+  in_progress?: number;
+  silence_max_us?: number;
 }
 
 export interface Series {
   kind: string;
   name: string;
   sampled: boolean;
+  partial?: boolean;
   count: number;
   min_ns: number;
   p50_ns: number;
@@ -191,22 +215,62 @@ export interface Overview {
   flows: { accounts: AccountFlows[]; unlisted_accounts: number };
 }
 
-export interface News {
+export interface Updates {
+  started: string;
   added: Diagnosis[];
-  kept: string[];
+  kept?: string[];
   forgotten: number;
+  forgotten_findings: number;
+  last: number;
+  more: boolean;
+  overview?: Overview;
 }
 
 export interface Data {
   diagnoses: Diagnosis[];
   forgotten: number;
+  forgotten_findings: number;
   overview: Overview;
-  link: "live" | "lost" | "file";
+  link: "live" | "lost" | "silent" | "refused" | "file";
+  /** When natsleuth last answered. */
+  heard?: string;
+  /** When it started again, if that was while the page was open. */
+  restarted?: string;
 }
 
-/** The data, and what the reader has chosen. */
-export interface State extends Data {
+/** Whose diagnoses are listed. Each name must be met exactly. */
+export interface Scope {
+  account?: string;
+  stream?: string;
+  channel?: string;
+  consumer?: string;
+  /** A pattern of the map. */
+  subject?: string;
+  client?: string;
+  host?: string;
+  connection?: string;
+}
+
+/** What the reader has chosen. */
+export interface Choices {
   filter: string;
   hidden: Set<Severity>;
+  scope?: Scope;
+}
+
+/** The diagnoses of an incident, or of a cause. */
+export interface Group {
+  key: string;
+  lines: Diagnosis[];
+}
+
+export interface State extends Data, Choices {
+  /** The diagnoses that pass the choices. */
+  listed: Diagnosis[];
+  /** How many more the filter has yet to read. */
+  unread: number;
+  groups: Group[];
   selected: Diagnosis | undefined;
+  /** Of the room for the view, in pixels. */
+  width: number;
 }
