@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::console::Console;
 use super::ignore::subject_pattern;
 use super::keylog_flags::KeyLogFlags;
@@ -14,7 +16,7 @@ use crate::analyzer::{Analyzer, Diagnosis, Replay, Sink};
 use crate::memory::Memory;
 use crate::prose::counted;
 use crate::report::{Format, Reporter};
-use crate::trace::{LiveTracer, Moment, Options, Selection, Tracer};
+use crate::trace::{LiveTracer, Moment, Options, Related, Selection, Tracer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,13 +65,16 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let selection = Selection { subject, client, stream, since, until, errors_only: errors, start };
     let (settings, reporter) = report.load(console.out.clone())?;
     let summary = report.summary.open()?;
-    let sink = Arc::new(Selected { selection: selection.clone(), reporter });
+    let sink =
+        Arc::new(Selected { selection: selection.clone(), related: Arc::default(), reporter });
     let memory = settings.memory.clone();
     let key_log = keylog.load(&report.view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, sink.clone());
     let mut replay = Replay::new(analyzer.clone());
     let out = console.out.clone();
-    let options = Options { selection, payloads, format: report.format, memory: memory.clone() };
+    let related = (!selection.takes_any_subject()).then(|| Arc::clone(&sink.related));
+    let options =
+        Options { selection, related, payloads, format: report.format, memory: memory.clone() };
     let mut tracer = Tracer::new(options, move |line| out.send(line))?;
 
     let captured = offline::read(&files, key_log, &memory, true, console, |record| {
@@ -93,12 +98,13 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
 /// Reports the diagnoses that belong among the selected operations.
 struct Selected {
     selection: Selection,
+    related: Arc<Mutex<Related>>,
     reporter: Reporter,
 }
 
 impl Sink for Selected {
     fn diagnosis(&self, diagnosis: Diagnosis) {
-        if self.selection.takes_diagnosis(&diagnosis) {
+        if self.selection.takes_diagnosis(&diagnosis, &self.related.lock()) {
             self.reporter.diagnosis(diagnosis);
         }
     }
@@ -130,8 +136,13 @@ impl TraceFlags {
             return Ok(None);
         };
         let selection = Selection { subject, client, ..Selection::default() };
-        let options =
-            Options { selection, payloads: trace_payloads, format, memory: memory.clone() };
+        let options = Options {
+            selection,
+            related: None,
+            payloads: trace_payloads,
+            format,
+            memory: memory.clone(),
+        };
         LiveTracer::start(options, console.out.clone()).map(Some)
     }
 }

@@ -4,18 +4,22 @@ mod decode;
 mod line;
 mod live;
 mod operation;
+mod related;
 mod selection;
 #[cfg(test)]
 mod tests;
 
 use std::io;
+use std::sync::Arc;
 
 use ahash::RandomState;
 use hashlink::{LinkedHashMap, LruCache};
+use parking_lot::Mutex;
 
 use self::decode::Conversation;
 pub use self::live::LiveTracer;
 use self::operation::{Answers, Operation};
+pub use self::related::Related;
 pub use self::selection::{Moment, Selection};
 use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
 use crate::capture::{Masker, Privacy};
@@ -27,6 +31,8 @@ use crate::time::Time;
 #[derive(Default)]
 pub struct Options {
     pub selection: Selection,
+    /// Kept current for whoever selects the diagnoses.
+    pub related: Option<Arc<Mutex<Related>>>,
     pub payloads: bool,
     pub format: Format,
     pub memory: Memory,
@@ -126,6 +132,9 @@ impl Listing {
         if let Some(Request { operation: asked, .. }) = &request {
             operation.answers = Some(Answers::between(asked, operation.time));
             operation.stream = operation.stream.take().or_else(|| asked.stream.clone());
+        }
+        if let Some(related) = &self.options.related {
+            related.lock().note(&operation, self.options.selection.takes_subject_of(&operation));
         }
         let is_listed = self.options.selection.takes(&operation);
         let mut list = |operation: &Operation| {

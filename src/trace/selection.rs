@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp, civil};
 
 use super::operation::Operation;
-use crate::analyzer::{Client, Diagnosis};
+use super::related::Related;
+use crate::analyzer::{Client, Diagnosis, Finding, Severity};
 use crate::time::Time;
 use crate::wire::subject;
 
@@ -27,11 +28,9 @@ pub struct Selection {
 
 impl Selection {
     pub(super) fn takes(&self, operation: &Operation) -> bool {
-        let asked = operation.answers.as_ref().and_then(|answers| answers.subject.as_deref());
-        let mut subjects = operation.subject.as_deref().into_iter().chain(asked);
         // Without these, a selection could look complete when it is not.
         let is_blind_spot = matches!(operation.op, "gap" | "unreadable");
-        let is_on_topic = (self.takes_any_subject() || subjects.any(|it| self.takes_subject(it)))
+        let is_on_topic = self.takes_subject_of(operation)
             && self.takes_stream(operation.stream.as_deref())
             && (!self.errors_only || operation.error.is_some());
         (is_on_topic || is_blind_spot)
@@ -39,18 +38,36 @@ impl Selection {
             && self.takes_client(Some(&operation.client))
     }
 
-    /// A diagnosis that names no subject may be about any.
-    pub fn takes_diagnosis(&self, diagnosis: &Diagnosis) -> bool {
+    pub(super) fn takes_subject_of(&self, operation: &Operation) -> bool {
+        let asked = operation.answers.as_ref().and_then(|answers| answers.subject.as_deref());
+        let mut subjects = operation.subject.as_deref().into_iter().chain(asked);
+        self.takes_any_subject() || subjects.any(|it| self.takes_subject(it))
+    }
+
+    pub fn takes_diagnosis(&self, diagnosis: &Diagnosis, related: &Related) -> bool {
         let finding = &diagnosis.finding;
-        let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
-        fact("subject").is_none_or(|subject| self.takes_subject(subject))
-            && self.takes_stream(fact("stream"))
+        let is_error = finding.severity == Severity::Error || finding.server_error.is_some();
+        (self.takes_any_subject() || self.is_named_by(finding) || related.includes(diagnosis))
+            && self.takes_stream(finding.facts.get("stream").and_then(|value| value.as_str()))
+            && (!self.errors_only || is_error)
             && self.takes_time(diagnosis.time)
             && self.takes_client(finding.client.as_deref())
     }
 
+    /// Whether the facts name a selected subject. That of `subject` may itself be a pattern.
+    fn is_named_by(&self, finding: &Finding) -> bool {
+        const KEYS: [&str; 6] =
+            ["subject", "checked_subject", "subscription", "filter", "channel", "topic"];
+        let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
+        let key =
+            fact("bucket").zip(fact("key")).map(|(bucket, key)| format!("$KV.{bucket}.{key}"));
+        let overlaps = |(own, its): (&str, &str)| subject::overlap(own.as_bytes(), its.as_bytes());
+        KEYS.into_iter().filter_map(fact).chain(key.as_deref()).any(|it| self.takes_subject(it))
+            || self.subject.as_deref().zip(fact("subject")).is_some_and(overlaps)
+    }
+
     /// `>` also stands for the operations that have no subject.
-    fn takes_any_subject(&self) -> bool {
+    pub fn takes_any_subject(&self) -> bool {
         self.subject.as_ref().is_none_or(|pattern| pattern == ">")
     }
 
