@@ -26,6 +26,7 @@ pub fn mask_finding(finding: &mut Finding) {
         finding_id: _,
         replaces: _,
         incident: _,
+        trace_id: _,
         symptom: _,
         lookups: _,
         object: _,

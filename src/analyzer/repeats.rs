@@ -73,7 +73,8 @@ fn sign(event: &Event, hasher: &mut impl Hasher) -> Option<()> {
             (event.about.client.connection, id, found.refused.is_some()).hash(hasher);
         }
         Event::Health(event) => {
-            let ConnectionFault::Denied(Denial::Publish { subject, was_request }) = &event.fault
+            let ConnectionFault::Denied(Denial::Publish { subject, was_request, .. }) =
+                &event.fault
             else {
                 return None;
             };
@@ -84,6 +85,7 @@ fn sign(event: &Event, hasher: &mut impl Hasher) -> Option<()> {
     Some(())
 }
 
+/// A request's headers do not include its `traceparent`, which differs on each.
 fn sign_request(request: &Request, hasher: &mut impl Hasher) {
     (&request.subject, request.api.as_ref().map(|_| request.body)).hash(hasher);
     for (key, value) in request.headers().iter() {

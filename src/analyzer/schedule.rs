@@ -14,6 +14,7 @@ use crate::track::account::lock::AccountRef;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, NoAnswer, Question};
 use crate::track::event::Event;
+use crate::wire::trace_context::TraceId;
 
 /// The event that a rule is deciding on.
 #[derive(Clone, Copy)]
@@ -24,6 +25,7 @@ pub struct Origin {
     pub weight: usize,
     /// How many events of the same it stands for.
     pub count: u64,
+    pub trace_id: Option<TraceId>,
 }
 
 /// An event that is yet to be offered to the rules.

@@ -22,6 +22,7 @@ pub fn render(line: &Line) -> String {
         Some(folded) => {
             lines.push(labelled(LABEL, "again", &repeats(diagnosis.count, folded)));
             lines.extend(members(LABEL, folded));
+            lines.extend(trace(&diagnosis.finding));
         }
         None => lines.extend(body(diagnosis)),
     }
@@ -89,11 +90,16 @@ fn body(diagnosis: &Diagnosis) -> Vec<String> {
         });
     }
     lines.extend(finding.fixes.iter().map(|fix| labelled(GOOD, "fix", fix)));
+    lines.extend(trace(finding));
     lines.extend(diagnosis.instance.iter().map(|name| labelled(LABEL, "proxy", name)));
     lines.extend(diagnosis.recording.iter().map(|path| labelled(LABEL, "saved", path)));
     let explain = format!("natsleuth explain {}/{}", diagnosis.rule, finding.cause);
     lines.push(labelled(DIM, "more", &explain));
     lines
+}
+
+fn trace(finding: &Finding) -> Option<String> {
+    finding.trace_id.map(|id| labelled(LABEL, "trace", &id.to_string()))
 }
 
 /// All text of the body passes through here, and so is escaped.

@@ -15,6 +15,7 @@ use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
 use crate::track::base::lookup::LookedUp;
 use crate::track::servers::symptom::Symptom;
+use crate::wire::trace_context::TraceId;
 
 #[derive(
     Clone,
@@ -87,6 +88,9 @@ pub struct Finding {
     /// The number of the server incident that it tells of, or is a symptom of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incident: Option<u64>,
+    /// From the `traceparent` of the message that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<TraceId>,
     /// Set if a failing server could have caused it.
     #[serde(skip)]
     pub symptom: Option<Symptom>,
@@ -222,6 +226,7 @@ impl Finding {
             finding_id: None,
             replaces: None,
             incident: None,
+            trace_id: None,
             symptom: None,
             lookups: Vec::new(),
             object: None,
@@ -327,6 +332,12 @@ impl Finding {
     pub fn fix_by(mut self, fix: impl Into<String>, change: Change) -> Self {
         self = self.fix(fix);
         self.actions.extend(change.into_action(self.fixes.len()));
+        self
+    }
+
+    /// The first id that is given stands. A finding without one gets its event's.
+    pub fn in_trace(mut self, trace_id: Option<TraceId>) -> Self {
+        self.trace_id = self.trace_id.or(trace_id);
         self
     }
 

@@ -9,7 +9,7 @@ use super::buckets::BucketEvent;
 use super::deliveries::context::ConsumerEvents;
 use super::deliveries::event::ConsumerEvent;
 use super::deliveries::fault::ConsumerFaultEvent;
-use super::health::event::HealthEvent;
+use super::health::event::{ConnectionFault, Denial, HealthEvent};
 use super::interest::event::InterestEvent;
 use super::mqtt::event::MqttEvent;
 use super::requests::event::RequestEvent;
@@ -22,6 +22,7 @@ use super::writes::event::{RefusedPublish, WriteEvent};
 use crate::time::Time;
 use crate::wire::greeting::Mismatch;
 use crate::wire::jetstream::reply::ApiError;
+use crate::wire::trace_context::TraceId;
 use crate::wire::{Side, Unreadable};
 
 pub enum Event {
@@ -69,6 +70,35 @@ pub enum Event {
 }
 
 impl Event {
+    /// Of the one message that it is about. Every finding that comes of it gets this.
+    pub fn trace_id(&self) -> Option<TraceId> {
+        match self {
+            Self::Refused(Refusal { request, publish, .. }) => {
+                request.trace_id.or_else(|| publish.as_ref()?.batch.as_ref()?.trace_id())
+            }
+            Self::Request(event) => match &**event {
+                RequestEvent::NoResponders(call)
+                | RequestEvent::Unanswered(call, _)
+                | RequestEvent::Declined { call, .. }
+                | RequestEvent::Intercepted { call, .. }
+                | RequestEvent::Preempted { call, .. }
+                | RequestEvent::AskedAgain { call, .. } => call.request.trace_id,
+                RequestEvent::CutOff(publishes) => publishes.first.trace_id,
+                _ => None,
+            },
+            Self::Write(
+                WriteEvent::Duplicate { write, .. } | WriteEvent::RollupDropped { write, .. },
+            ) => write.trace_id,
+            Self::Write(WriteEvent::Conflict { batch, .. }) => batch.trace_id(),
+            Self::Consumer(event) => event.trace_id,
+            Self::Health(event) => match event.fault {
+                ConnectionFault::Denied(Denial::Publish { trace_id, .. }) => trace_id,
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     /// Roughly how much memory it holds, where the wire decides that.
     pub fn weight(&self) -> usize {
         match self {

@@ -18,6 +18,7 @@ pub mod subject;
 #[cfg(test)]
 mod tests;
 pub mod tls;
+pub mod trace_context;
 mod unreadable;
 pub mod websocket;
 

@@ -69,6 +69,7 @@ impl Engine {
                 true => finding,
                 false => finding.allowing_for_inferred_account(),
             };
+            let finding = finding.in_trace(origin.trace_id);
             let mut diagnosis = Diagnosis::new(origin.at, origin.rule, finding);
             diagnosis.count = count;
             diagnosis.configs = OutsideConfigs::of(&diagnosis.finding, &account.lock().configs);

@@ -133,7 +133,7 @@ impl Engine {
         account: &mut AccountLock,
         outbox: &mut Outbox,
     ) {
-        let weight = event.weight();
+        let (weight, trace_id) = (event.weight(), event.trace_id());
         for rule in &self.rules {
             let mut cx =
                 Context::new(at, now, account.lock(), &self.resources, self.accounts.premises);
@@ -141,7 +141,7 @@ impl Engine {
             let decisions = cx.into_decisions();
             self.carry_out(
                 now,
-                Origin { rule: rule.id, at, weight, count },
+                Origin { rule: rule.id, at, weight, count, trace_id },
                 decisions,
                 account,
                 outbox,

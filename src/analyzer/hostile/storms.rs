@@ -44,12 +44,13 @@ fn deliver_last_attempts(sim: &mut Simulation, consumer: &str, count: u64) {
     sim.send(client, Server, each(count, delivery));
 }
 
-/// All replies come in one read.
+/// Each is in a trace of its own, and all replies come in one read.
 fn refuse_creates(sim: &mut Simulation, count: u64, key: impl Fn(u64) -> u64) {
     let client = sim.connect("creator");
-    let create = [("Nats-Expected-Last-Subject-Sequence", "0")];
     let mut replies = String::new();
-    for key in (1..=count).map(key) {
+    for number in 1..=count {
+        let (key, traceparent) = (key(number), format!("00-{number:032x}-{number:016x}-01"));
+        let create = [("Nats-Expected-Last-Subject-Sequence", "0"), ("traceparent", &traceparent)];
         let subject = format!("$KV.locks.{key}");
         let inbox = sim.request(client, &subject, &create, "");
         let description = format!("wrong last sequence: {key}");
@@ -118,6 +119,8 @@ fn a_storm_hides_no_other_subject_and_is_counted_though_the_input_ends() {
     assert_eq!(counted(&found, "subject", "rare"), (1, 1));
     assert_eq!(counted(&found, "key", "1"), (999, 17));
     assert_eq!(counted(&found, "key", "2"), (1, 1));
+    let mut ids = found.0.iter().filter_map(|it| it.finding.trace_id);
+    assert!(ids.any(|id| id.to_string() == format!("{:032x}", 700)));
 }
 
 #[test]

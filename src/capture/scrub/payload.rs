@@ -11,6 +11,7 @@ use crate::capture::event::What;
 use crate::wire::jetstream::header::{self, REQUEST_INFO};
 use crate::wire::nats::Headers;
 use crate::wire::secret::{find_named, is_secret_name};
+use crate::wire::trace_context::{TRACEPARENT_LENGTH, TraceId};
 
 /// How the server's events and reports start, whichever subject brings them.
 const REPORTS: [&[u8]; 2] = [br#"{"type":"io.nats."#, br#"{"server":{"#];
@@ -89,6 +90,9 @@ pub fn mask_headers(block: &mut [u8], masker: &Masker) {
         let hide = if name.trim_ascii().eq_ignore_ascii_case(REQUEST_INFO.as_bytes()) {
             !mask_json(place, masker)
         } else if header::is_protocol(name) && !APPLICATION_VALUES.contains(&name) {
+            false
+        } else if value.len() == TRACEPARENT_LENGTH && TraceId::in_header(name, value).is_some() {
+            // Diagnoses carry its id, and it has room for nothing else.
             false
         } else {
             redact || is_secret_name(name) || find_named(value).next().is_some()

@@ -60,7 +60,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         None => event.client.to_string(),
     };
     let (subject, finding) = match denial {
-        Denial::Publish { subject, was_request } => match AckSubject::parse(subject.as_bytes()) {
+        Denial::Publish { subject, was_request, .. } => match AckSubject::parse(subject.as_bytes())
+        {
             Some(ack) => (subject, denied_ack(&who, ack)),
             None => (subject, denied_publish(&who, subject, *was_request)),
         },

@@ -50,6 +50,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         let summary = format!("the connection closed before batch {} was committed, so its {messages} will not be stored", batch.id);
         let finding = Finding::error(Cause::ClosedBeforeCommit, summary)
             .client(&client)
+            .in_trace(batch.trace_id())
             .when(!was_deliberate || !client.is_identified(), |finding| finding.at_most(Confidence::Likely))
             .fact("stream", stream.map(|known| &known.info.config.name))
             .fact("batch_id", &batch.id)

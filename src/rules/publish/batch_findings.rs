@@ -21,6 +21,7 @@ pub fn frame_facts(batch: &Batch, frame: usize) -> impl Detail {
     move |finding| {
         let write = batch.frames.get(frame);
         finding
+            .in_trace(write.and_then(|write| write.trace_id))
             .fact("subject", write.map(|write| &write.subject))
             .fact("batch_id", &batch.id)
             .fact("batch_sequence", write.and_then(|write| write.batch_sequence))

@@ -1,6 +1,8 @@
 //! A delivery and its ack, in the terms that JetStream and NATS Streaming have in common.
 
-pub struct Delivery {
+use crate::wire::nats::Headers;
+
+pub struct Delivery<'a> {
     pub sequence: u64,
     /// As the server counts, this delivery included.
     pub count: u64,
@@ -8,6 +10,7 @@ pub struct Delivery {
     pub number: Option<u64>,
     /// Messages that have yet to be delivered, or zero if the protocol does not say.
     pub waiting: u64,
+    pub headers: Headers<'a>,
 }
 
 #[derive(Clone, Copy)]

@@ -63,8 +63,10 @@ impl Consumer {
     #[inline]
     pub fn weight(&self) -> usize {
         const HOLDER: usize = size_of::<(Holder, Inquiry, Episode)>();
-        let Ledger { pending, holders, early, log_weight, .. } = &self.ledger;
+        const TRACE_ID: usize = 48;
+        let Ledger { pending, trace_ids, holders, early, log_weight, .. } = &self.ledger;
         pending.weight()
+            + trace_ids.len() * TRACE_ID
             + self.counts.weight()
             + holders.capacity() * HOLDER
             + early.weight()
@@ -111,7 +113,7 @@ impl Consumer {
     }
 
     #[inline]
-    pub fn delivered(&mut self, cx: &mut ConsumerContext<'_>, to: u32, delivery: &Delivery) {
+    pub fn delivered(&mut self, cx: &mut ConsumerContext<'_>, to: u32, delivery: &Delivery<'_>) {
         let now = cx.now;
         if delivery.number.is_some_and(|number| self.is_echo(now, to, number)) {
             return;
@@ -130,6 +132,9 @@ impl Consumer {
         }
         if self.ledger.ignores_acks() {
             return;
+        }
+        if !delivery.headers.is_empty() {
+            self.ledger.note_trace_id(delivery);
         }
         let mut held = self.ledger.line_up(now, to, delivery);
         if delivery.count <= 1 {

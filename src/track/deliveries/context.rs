@@ -1,6 +1,6 @@
 //! When something happens to a consumer, and where its events go.
 
-use super::event::{AckFinding, ConsumerEvent, ConsumerSnapshot};
+use super::event::ConsumerEvent;
 use crate::time::Time;
 use crate::track::resources::Resources;
 
@@ -15,10 +15,4 @@ pub struct ConsumerContext<'a> {
 /// Takes a consumer's events, so that this family need not know the events of the others.
 pub trait ConsumerEvents {
     fn raise(&mut self, event: ConsumerEvent);
-}
-
-impl ConsumerContext<'_> {
-    pub fn raise(&mut self, about: ConsumerSnapshot, what: AckFinding) {
-        self.events.raise(ConsumerEvent { about, what });
-    }
 }

@@ -33,7 +33,7 @@ impl EarlyAcks {
 
     /// The ack that has been waiting for this delivery.
     #[inline]
-    pub fn take(&mut self, now: Time, delivery: &Delivery) -> Option<ClientAck> {
+    pub fn take(&mut self, now: Time, delivery: &Delivery<'_>) -> Option<ClientAck> {
         if self.kinds.is_empty() {
             return None;
         }

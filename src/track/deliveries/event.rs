@@ -9,10 +9,12 @@ use super::model::job::Job;
 use super::settings::{AckSettings, ConsumerOrigin};
 use crate::time::Time;
 use crate::track::base::client::{Client, ConnectionId};
+use crate::wire::trace_context::TraceId;
 
 pub struct ConsumerEvent {
     pub about: ConsumerSnapshot,
     pub what: AckFinding,
+    pub trace_id: Option<TraceId>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,20 @@ pub enum AckFinding {
     NearDeadline(LateAck),
     Exhausted(Exhausted),
     Stalled(ConsumerStall),
+}
+
+impl AckFinding {
+    /// Of the message that it is about.
+    pub fn sequence(&self) -> u64 {
+        match self {
+            Self::Redelivered(_, trace) => trace.sequence,
+            Self::UnexpectedCopy(UnexpectedCopy { sequence, .. })
+            | Self::NakLoop(NakLoop { sequence, .. })
+            | Self::NearDeadline(LateAck { sequence, .. })
+            | Self::Exhausted(Exhausted { sequence, .. })
+            | Self::Stalled(ConsumerStall { sequence, .. }) => *sequence,
+        }
+    }
 }
 
 /// Why a message came back.

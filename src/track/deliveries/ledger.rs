@@ -1,12 +1,13 @@
 //! Who holds which of a consumer's messages: the record that its watches all read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::ack::Delivery;
 use super::context::ConsumerContext;
 use super::early::EarlyAcks;
-use super::event::ConsumerSnapshot;
+use super::event::{AckFinding, ConsumerEvent, ConsumerSnapshot};
 use super::holder::Holder;
 use super::long_pulls::LongPulls;
 use super::model::job::Job;
@@ -16,6 +17,7 @@ use super::settings::{AckSettings, ConsumerOrigin};
 use super::work_log::WorkLog;
 use crate::time::{Time, earliest};
 use crate::track::base::client::ConnectionId;
+use crate::wire::trace_context::TraceId;
 
 /// Copies are put down to a denied ack for this long after the denial, plus AckWait.
 const DENIAL_LIFETIME: Duration = Duration::from_secs(600);
@@ -25,6 +27,8 @@ pub struct Ledger {
     pub origin: ConsumerOrigin,
     pub settings: Option<Arc<AckSettings>>,
     pub pending: PendingAcks,
+    /// By sequence, of the messages that came back or are on their last attempt.
+    pub trace_ids: BTreeMap<u64, TraceId>,
     pub holders: Vec<Holder>,
     /// What the holders' logs weigh together.
     pub log_weight: usize,
@@ -47,6 +51,7 @@ impl Ledger {
             origin,
             settings: None,
             pending: PendingAcks::default(),
+            trace_ids: BTreeMap::new(),
             holders: Vec::new(),
             log_weight: 0,
             long_pulls: LongPulls::default(),
@@ -102,6 +107,25 @@ impl Ledger {
         self.settings.as_ref().is_some_and(|settings| !settings.needs_acks())
     }
 
+    /// A first delivery's headers are not read, unless there can be no second.
+    pub fn note_trace_id(&mut self, &Delivery { sequence, count, headers, .. }: &Delivery<'_>) {
+        // Settled messages stay for a while, since a verdict may follow the ack.
+        const MOST_SETTLED: usize = 256;
+        if (count > 1 || self.settings.as_ref().is_some_and(|it| it.is_last_attempt(count)))
+            && let Some(id) = TraceId::of(headers)
+        {
+            if self.trace_ids.len() >= 2 * self.pending.len() + MOST_SETTLED {
+                self.trace_ids.retain(|sequence, _| self.pending.get_mut(*sequence).is_some());
+            }
+            self.trace_ids.insert(sequence, id);
+        }
+    }
+
+    pub fn raise(&self, cx: &mut ConsumerContext<'_>, holder: u32, what: AckFinding) {
+        let trace_id = self.trace_ids.get(&what.sequence()).copied();
+        cx.events.raise(ConsumerEvent { about: self.snapshot(holder), what, trace_id });
+    }
+
     pub fn snapshot(&self, holder: u32) -> ConsumerSnapshot {
         let holding = self.holders.iter().filter(|it| it.holding > 0).take(MOST_PEERS);
         let settings = self.settings_of(holder);
@@ -140,7 +164,7 @@ impl Ledger {
 
     /// Puts a delivery at the end of its holder's line. It is not yet [held](Self::hold).
     #[inline]
-    pub fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery) -> PendingAck {
+    pub fn line_up(&mut self, now: Time, to: u32, delivery: &Delivery<'_>) -> PendingAck {
         let holder = self.holder_mut(to);
         holder.places = holder.places.wrapping_add(1);
         PendingAck {
@@ -218,7 +242,7 @@ impl Ledger {
     }
 
     pub fn forget_all(&mut self) {
-        (self.pending, self.sequence, self.early) = Default::default();
+        (self.pending, self.trace_ids, self.sequence, self.early) = Default::default();
         for holder in &mut self.holders {
             (holder.holding, holder.last_number) = (0, 0);
             holder.log.forget_superseded();

@@ -84,6 +84,6 @@ fn give_up(
     {
         let PendingAck { sequence, delivered, .. } = *held;
         let found = Exhausted { sequence, count: held.count.into(), delivered, refused };
-        cx.raise(ledger.snapshot(held.holder), AckFinding::Exhausted(found));
+        ledger.raise(cx, held.holder, AckFinding::Exhausted(found));
     }
 }

@@ -35,7 +35,7 @@ pub fn apply_nak(
     {
         let (sequence, naks, delivered) = (held.sequence, entry.naks.into(), held.delivered);
         let found = NakLoop { sequence, naks, count, delivered, refused: cx.now };
-        cx.raise(ledger.snapshot(held.holder), AckFinding::NakLoop(found));
+        ledger.raise(cx, held.holder, AckFinding::NakLoop(found));
     }
     MaxDeliverWatch::refused(cx, ledger, held, count);
 }

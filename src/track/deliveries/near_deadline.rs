@@ -85,7 +85,7 @@ impl DeadlineWatch {
 
     pub fn report(&mut self, cx: &mut ConsumerContext<'_>, ledger: &Ledger) {
         if let Some(&(holder, late)) = self.unreported.take().as_deref() {
-            cx.raise(ledger.snapshot(holder), AckFinding::NearDeadline(late));
+            ledger.raise(cx, holder, AckFinding::NearDeadline(late));
         }
     }
 }

@@ -145,7 +145,7 @@ impl Redeliveries {
         let Some((holder, copy)) = self.unexpected.take() else { return };
         let is_any_behind = (0..ledger.holders.len() as u32).any(|it| self.is_behind(ledger, it));
         if !ledger.is_denied(cx.now) && !is_any_behind {
-            cx.raise(ledger.snapshot(holder), AckFinding::UnexpectedCopy(copy));
+            ledger.raise(cx, holder, AckFinding::UnexpectedCopy(copy));
         }
     }
 

@@ -107,7 +107,7 @@ impl StallWatch {
                 waiting,
                 pulls,
             };
-            cx.raise(ledger.snapshot(oldest.holder), AckFinding::Stalled(stall));
+            ledger.raise(cx, oldest.holder, AckFinding::Stalled(stall));
         }
     }
 }

@@ -62,7 +62,7 @@ pub fn report(
     trace.was_dropped = holder.was_dropped();
     trace.never_acks = holder.last_sign.is_none() && trace.late.is_none();
     trace.ignored_body = holder.sent_ignored_body;
-    cx.raise(ledger.snapshot(index), AckFinding::Redelivered(verdict, Box::new(trace.clone())));
+    ledger.raise(cx, index, AckFinding::Redelivered(verdict, Box::new(trace.clone())));
     trace.told = Some(verdict);
 }
 
@@ -82,7 +82,7 @@ pub fn join_episode(
     if is_new && is_milestone(episode.trace.others) {
         let what = AckFinding::Redelivered(episode.verdict, Box::new(episode.trace.clone()));
         episode.trace.told = Some(episode.verdict);
-        cx.raise(ledger.snapshot(index), what);
+        ledger.raise(cx, index, what);
     }
     true
 }

@@ -42,7 +42,7 @@ impl Denials {
             PermissionError::ReplySubject => Denial::ReplySubject(subject),
             PermissionError::Publish => {
                 cx.account.lock().interest.deny_publish(&cx.client, &subject);
-                let was_request = cx.requests.withdraw(subject.as_bytes()).is_some();
+                let request = cx.requests.withdraw(subject.as_bytes());
                 if may_be_inbox(&subject) {
                     cx.account.lock().activity.note_denied_reply(
                         cx.now,
@@ -50,7 +50,8 @@ impl Denials {
                         &cx.resources.counters,
                     );
                 }
-                Denial::Publish { subject, was_request }
+                let trace_id = request.as_ref().and_then(|request| request.trace_id);
+                Denial::Publish { subject, was_request: request.is_some(), trace_id }
             }
             _ => {
                 let queue = second.filter(|_| kind == PermissionError::QueueSubscription);

@@ -10,6 +10,7 @@ use crate::track::base::client::Client;
 use crate::track::base::rate::Rate;
 use crate::wire::handshake::Connect;
 use crate::wire::subject::Name;
+use crate::wire::trace_context::TraceId;
 
 pub struct HealthEvent {
     pub client: Arc<Client>,
@@ -70,6 +71,7 @@ pub enum Denial {
     Publish {
         subject: Name,
         was_request: bool,
+        trace_id: Option<TraceId>,
     },
     /// The server keeps this reply subject for itself.
     ReplySubject(Name),

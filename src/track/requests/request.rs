@@ -13,6 +13,7 @@ use crate::wire::jetstream::header;
 use crate::wire::jetstream::reply::{ApiError, PubAck};
 use crate::wire::nats::{Head, Headers, Message, Status};
 use crate::wire::subject::{Name, name};
+use crate::wire::trace_context::TraceId;
 
 /// What is kept of a request until its reply. For a core request it takes no allocation.
 #[derive(Clone, Debug)]
@@ -32,6 +33,7 @@ pub struct Request {
     pub shares_inbox: bool,
     /// False for pulls, flow control, and questions to whoever may be there.
     pub is_owed_a_reply: bool,
+    pub trace_id: Option<TraceId>,
     directives: Directives,
     weight: usize,
 }
@@ -47,7 +49,7 @@ pub struct ApiCall {
     body: Option<Box<[u8]>>,
 }
 
-/// Room for a block with one id in it.
+/// Room for a block with one id in it. A `traceparent` does not fit.
 type Directives = SmallVec<[u8; SMALL_BLOCK]>;
 
 const SMALL_BLOCK: usize = 64;
@@ -61,10 +63,11 @@ impl Request {
         let Head { subject, reply, total_size, .. } = message.head;
         let reply = reply.unwrap_or_default();
         let api = class.api().map(|api| Box::new(ApiCall::new(client, api, message)));
+        let mut trace_id = None;
         let directives = match message.headers.block() {
             [] => Directives::new(),
             block if block.len() <= SMALL_BLOCK => Directives::from_slice(block),
-            _ => directives(message.headers),
+            _ => directives(message.headers, &mut trace_id),
         };
         let held = subject.len() + reply.len() + directives.len();
         Self {
@@ -81,6 +84,7 @@ impl Request {
                 class,
                 Published::Core | Published::Api(_) | Published::Bucket { .. }
             ),
+            trace_id,
             directives,
         }
     }
@@ -118,11 +122,14 @@ pub fn is_blank(reply: &Message<'_>) -> bool {
         && matches!(reply.body, b"" | b"+ACK" | b"null" | b"{}" | b"\"\"" | b"ok" | b"OK")
 }
 
-/// The headers that direct JetStream, as a header block of their own.
-fn directives(headers: Headers<'_>) -> Directives {
+/// The headers that direct JetStream, as a header block of their own. The same pass finds the trace id.
+fn directives(headers: Headers<'_>, trace_id: &mut Option<TraceId>) -> Directives {
     // Nats-Request-Info can hold a token.
     let directs = |key: &[u8]| header::is_protocol(key) && key != header::REQUEST_INFO.as_bytes();
-    let mut kept = headers.iter().filter(|(key, _)| directs(key)).peekable();
+    let all = headers.iter().inspect(|(key, value)| {
+        *trace_id = trace_id.or_else(|| TraceId::in_header(key, value));
+    });
+    let mut kept = all.filter(|(key, _)| directs(key)).peekable();
     if kept.peek().is_none() {
         return Directives::new();
     }

@@ -7,6 +7,7 @@ use ahash::RandomState;
 
 use super::write::{Rollup, Write};
 use crate::wire::subject::Name;
+use crate::wire::trace_context::TraceId;
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -50,6 +51,11 @@ impl Batch {
     pub fn messages(&self) -> u64 {
         let last = self.frames.iter().rposition(|write| !write.is_end_of_batch());
         last.map_or(0, |last| self.number(last))
+    }
+
+    /// Of the first frame that has one.
+    pub fn trace_id(&self) -> Option<TraceId> {
+        self.frames.iter().find_map(|write| write.trace_id)
     }
 
     pub fn first_conflict(&self, kinds: &[Clash]) -> Option<Conflict> {

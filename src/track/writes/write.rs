@@ -10,6 +10,7 @@ use crate::wire::handshake::{Info, Release};
 use crate::wire::jetstream::header;
 use crate::wire::nats::{Headers, Message, SMALL_PAYLOAD};
 use crate::wire::subject::{Name, name, number};
+use crate::wire::trace_context::TraceId;
 
 pub const CHECKED_SUBJECT_SINCE: Release = Release(2, 11);
 
@@ -34,6 +35,7 @@ pub struct Write {
     pub batch_sequence: Option<u64>,
     pub commit: Option<Name>,
     pub digest: Option<u64>,
+    pub trace_id: Option<TraceId>,
 }
 
 /// What a stream's history keeps of a publish's headers and body.
@@ -92,11 +94,13 @@ impl Write {
             batch_sequence: place.and_then(number),
             commit: commit.map(name),
             digest,
+            trace_id: TraceId::of(headers),
         }
     }
 
     pub fn of(request: &Request, server: &Info) -> Self {
-        Self::new(request.sent, &request.subject, request.headers(), None, server)
+        let write = Self::new(request.sent, &request.subject, request.headers(), None, server);
+        Self { trace_id: request.trace_id, ..write }
     }
 
     pub fn hashes(&self) -> WriteHashes {

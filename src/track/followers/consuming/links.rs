@@ -18,6 +18,7 @@ use crate::track::followers::context::Context;
 use crate::track::followers::routing::Reading;
 use crate::track::followers::stopwatch;
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
+use crate::wire::nats::Message;
 use crate::wire::subject::name;
 
 /// The consumers that a connection deals with, by the route in their ack subjects.
@@ -46,7 +47,7 @@ impl Links {
     pub fn delivered(
         &mut self,
         cx: &mut Context,
-        subject: &[u8],
+        message: &Message<'_>,
         reply: &[u8],
         met: impl FnOnce(&mut Context, &ConsumerId),
     ) {
@@ -57,10 +58,12 @@ impl Links {
                 count: numbers.count,
                 number: Some(numbers.consumer_sequence),
                 waiting: numbers.pending,
+                headers: message.headers,
             };
             consumer.delivered(consumer_cx, holder, &delivery);
         });
         if let Some(ack) = ack {
+            let subject = message.head.subject;
             stopwatch::consumed(cx, &ack, subject);
             self.reading.delivered(cx, &ack, subject, reply);
         }

@@ -111,9 +111,7 @@ impl Follower for Consuming {
                 let Parts { links, heartbeats, flow_control, imported, .. } = self.parts();
                 flow_control.delivered(cx.now, message.head.sid, ack_subject);
                 imported.delivered(ack_subject);
-                links.delivered(cx, message.head.subject, ack_subject, |cx, id| {
-                    heartbeats.watch(cx, id)
-                });
+                links.delivered(cx, message, ack_subject, |cx, id| heartbeats.watch(cx, id));
                 Taken::Yes
             }
             Delivered::Status(status) => self.status(cx, message, status),

@@ -134,7 +134,8 @@ impl StanSubscribers {
             let (sequence, count) = (proto.sequence, proto.count());
             // First deliveries go in the channel's order, so what is skipped went unseen.
             let number = (count == 1).then_some(sequence);
-            subscriber.deliver(cx, &Delivery { sequence, count, number, waiting: 0 });
+            let headers = message.headers;
+            subscriber.deliver(cx, &Delivery { sequence, count, number, waiting: 0, headers });
         }
     }
 
@@ -213,7 +214,7 @@ impl StanSubscribers {
 
 impl Subscriber {
     #[inline]
-    fn deliver(&mut self, cx: &mut Context, delivery: &Delivery) {
+    fn deliver(&mut self, cx: &mut Context, delivery: &Delivery<'_>) {
         let attend = |cx: &mut Context, holder_ref: Option<HolderRef>| {
             let HolderRef { consumer, holder } = holder_ref?;
             visit(cx, consumer, |consumer, consumer_cx| {
