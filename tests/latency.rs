@@ -1,5 +1,7 @@
 //! The latency figures of real runs. A loaded machine makes anything slow, so times have only lower bounds.
 
+#[path = "latency/compare.rs"]
+mod compare;
 mod support;
 
 use std::path::Path;
@@ -48,6 +50,9 @@ async fn a_responder_that_sleeps_is_measured() {
     assert_eq!([&whole["count"], &responder["count"]], [5, 5]);
     assert!(figure(responder, "min_ns") >= SLEEP.as_nanos(), "{responder}");
     assert_eq!(figure(responder, "sum_ns") + figure(transit, "sum_ns"), figure(whole, "sum_ns"));
+    let parts = ["responder_network", "responder_queue", "responder_handler"]
+        .map(|kind| figure(series(&summary, kind, "users.*.get"), "sum_ns"));
+    assert_eq!((parts[1], parts.iter().sum()), (0, figure(responder, "sum_ns")));
     assert_eq!([&whole["sampled"], &responder["sampled"]], [false, true]);
     assert!(figure(series(&summary, "proxy_delay", ""), "min_ns") > 0);
     for text in ["p99.9", "request to reply", "users.*.get", "* sampled"] {

@@ -5,6 +5,7 @@ mod bus_flags;
 mod capture_flags;
 mod closing;
 mod collect;
+mod compare;
 mod config;
 mod console;
 mod explain;
@@ -89,6 +90,8 @@ enum Command {
     Follow(Box<follow::Args>),
     /// Play captures against a scratch server, to reproduce their findings and prove the fixes
     Replay(Box<replay::Args>),
+    /// Set two runs' --summary-json files side by side, and fail if latencies grew
+    Compare(compare::Args),
     /// Copy a capture with its secrets masked
     Redact(redact::Args),
     /// Explain a rule, an error code or an error text; alone, list the rules
@@ -114,6 +117,7 @@ impl Command {
             Self::Flows(args) => flows::execute(*args, console),
             Self::Follow(args) => follow::execute(*args, console),
             Self::Replay(args) => replay::execute(&args, console),
+            Self::Compare(args) => compare::execute(&args, console),
             Self::Redact(args) => redact::execute(args, console),
             Self::Explain(args) => explain::execute(&args, console),
             Self::Completions { shell } => completions(shell, console),

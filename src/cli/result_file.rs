@@ -52,7 +52,7 @@ impl ResultFile {
 }
 
 /// Whether the file starts like pcap in either byte order, pcapng, or gzip.
-fn is_capture(path: &Path) -> bool {
+pub fn is_capture(path: &Path) -> bool {
     let mut magic = [0; 4];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()

@@ -10,8 +10,9 @@ use crate::analyzer::{Figures, Kind, Series};
 use crate::prose::counted;
 use crate::time::spoken;
 
-/// Of each kind, the busiest.
+/// Of each kind, the busiest; and beside them, those that are far slower.
 const MOST_LISTED: usize = 5;
+const MOST_SLOW: usize = 3;
 const LONGEST_NAME: usize = 40;
 const HEADINGS: [&str; 5] = ["count", "p50", "p99", "p99.9", "max"];
 
@@ -30,14 +31,18 @@ pub fn summary(figures: &Figures) -> Option<String> {
     let mut rows = vec![row("", "", HEADINGS.map(String::from))];
     let mut unlisted = 0;
     for of_kind in listed.chunk_by(|one, next| one.kind == next.kind) {
-        let mut busiest = of_kind.to_vec();
-        busiest.sort_by_key(|series| Reverse(series.count));
-        unlisted += busiest.len().saturating_sub(MOST_LISTED) as u64;
-        rows.extend(busiest.into_iter().take(MOST_LISTED).map(series_row));
+        let chosen = busiest_and_slowest(of_kind);
+        unlisted += (of_kind.len() - chosen.len()) as u64;
+        rows.extend(chosen.into_iter().map(series_row));
     }
 
     let is_sampled = figures.series.iter().any(|series| series.sampled);
+    let is_unsplit = listed.iter().any(|series| series.kind == Kind::ResponderUnsplit);
     let notes = [
+        is_unsplit.then(|| {
+            "not split: no round trip was seen, or a queue and a slow handler fit equally well"
+                .to_owned()
+        }),
         is_sampled.then(|| "* sampled: the count is of those that were timed".to_owned()),
         figures.partial.then(|| "partial: some traffic was not analysed, and so not timed".into()),
         (unlisted > 0).then(|| format!("--summary-json has {}", counted(unlisted, "more row"))),
@@ -51,6 +56,17 @@ pub fn summary(figures: &Figures) -> Option<String> {
         text += &format!("\n  {line}");
     }
     Some(text)
+}
+
+fn busiest_and_slowest<'a>(of_kind: &[&'a Series]) -> Vec<&'a Series> {
+    let mut chosen = of_kind.to_vec();
+    chosen.sort_by_key(|series| Reverse(series.count));
+    let mut rest = chosen.split_off(MOST_LISTED.min(chosen.len()));
+    let usual = chosen.iter().map(|series| series.p50_ns).min().unwrap_or_default();
+    rest.retain(|series| series.p50_ns / 4 > usual);
+    rest.sort_by_key(|series| Reverse(series.p50_ns));
+    chosen.extend(rest.into_iter().take(MOST_SLOW));
+    chosen
 }
 
 fn series_row(series: &Series) -> [String; 7] {
@@ -78,6 +94,10 @@ fn title(kind: Kind) -> &'static str {
         Kind::ApiCall => "API call",
         Kind::RequestToReply => "request to reply",
         Kind::Responder => "  in the responder",
+        Kind::ResponderNetwork => "    responder's network",
+        Kind::ResponderQueue => "    responder's queue",
+        Kind::ResponderHandler => "    responder's handler",
+        Kind::ResponderUnsplit => "    responder, not split",
         Kind::RequestTransit => "  in transit",
         Kind::PublishToDelivery => "publish to delivery",
         Kind::PublishToConsumer => "publish to consumer",

@@ -205,7 +205,7 @@ impl Page<'_> {
         let Some(first) = all.first() else { return Ok(()) };
         let (name, label, help) = describe(first.kind);
         let mut family = self.0.encode_descriptor(name, help, None, Histogram)?;
-        for series in all {
+        for series in all.iter().filter_map(Series::as_metric) {
             let labels = Vec::from_iter(label.map(|label| (label, escape(&series.name))));
             family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(
                 seconds(series.sum_ns),
@@ -237,6 +237,18 @@ fn describe(kind: Kind) -> (&'static str, Option<&'static str>, &'static str) {
             subject,
             "The part of a request that its responder took; sampled.",
         ),
+        Kind::ResponderNetwork => {
+            ("responder_network_seconds", subject, "The round trip to a responder; sampled.")
+        }
+        Kind::ResponderQueue => {
+            ("responder_queue_seconds", subject, "A request's wait in its responder; sampled.")
+        }
+        Kind::ResponderHandler => {
+            ("responder_handler_seconds", subject, "A request's time in its handler; sampled.")
+        }
+        Kind::ResponderUnsplit => {
+            ("responder_unsplit_seconds", subject, "A responder's time, if not split; sampled.")
+        }
         Kind::RequestTransit => {
             ("request_transit_seconds", subject, "A request's time outside its responder; sampled.")
         }

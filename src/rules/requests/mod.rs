@@ -3,6 +3,7 @@
 mod api_polling;
 mod consumer_churn;
 mod no_responders;
+mod queue_member_backlog;
 mod request_intercepted;
 mod request_unanswered;
 
@@ -16,6 +17,7 @@ pub const RULES: &[&Rule] = &[
     &no_responders::RULE,
     &request_unanswered::RULE,
     &request_intercepted::RULE,
+    &queue_member_backlog::RULE,
     &api_polling::RULE,
     &consumer_churn::RULE,
 ];

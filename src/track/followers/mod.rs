@@ -25,4 +25,5 @@ pub mod sources;
 pub mod stan;
 pub mod stopwatch;
 pub mod witness;
+mod workload;
 pub mod writes;

@@ -1,4 +1,4 @@
-//! Follows a client as one that others call: which requests it sits on.
+//! Follows a client as one that others call: which requests it sits on, and why they take their time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use hashlink::LinkedHashMap;
 
 use super::context::Context;
 use super::follower::{Follower, Taken};
+use super::workload::Workload;
 use crate::memory::{Lease, limits};
 use crate::time::{Time, earliest};
 use crate::track::base::inbox::fingerprint;
@@ -16,8 +17,9 @@ use crate::track::requests::delivered::{DeliveredRequest, DeliveredRequests};
 use crate::track::requests::imports::ImportedRequest;
 use crate::track::requests::request::is_blank;
 use crate::track::requests::retry::SHORTEST_WAIT;
+use crate::wire::Side;
 use crate::wire::class::{Delivered, Published};
-use crate::wire::nats::Message;
+use crate::wire::nats::{Message, Op};
 
 #[derive(Default)]
 pub struct Responder {
@@ -30,6 +32,7 @@ pub struct Responder {
     /// Most replies come at once. Only requests held for this long are worth the account's lock.
     patience: Duration,
     has_replied: bool,
+    workload: Workload,
 }
 
 impl Responder {
@@ -41,9 +44,11 @@ impl Responder {
 
     #[inline]
     fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
+        let reply = fingerprint(reply);
+        self.workload.delivered(cx, &message.head, reply);
         if self.held.len() < self.room || self.make_room(cx) {
             let request = DeliveredRequest { at: cx.now, imported: ImportedRequest::of(message) };
-            self.held.push(fingerprint(reply), request);
+            self.held.push(reply, request);
         }
     }
 
@@ -72,6 +77,11 @@ impl Responder {
         }
         counters.evicted(&limits::DELIVERED_REQUESTS);
         self.held.pop_oldest().is_some()
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.held.len() > 0 || !self.disclosed.is_empty() || self.workload.is_awaiting()
     }
 
     fn forgets_at(&self) -> Option<Time> {
@@ -127,10 +137,11 @@ impl Follower for Responder {
         message: &Message<'_>,
         _class: &Published<'_>,
     ) -> Taken {
-        if self.held.len() == 0 && self.disclosed.is_empty() {
+        if !self.is_busy() {
             return Taken::No;
         }
         let reply = fingerprint(message.head.subject);
+        self.workload.published(cx.now, reply);
         if let Some(DeliveredRequest { at: delivered, imported }) = self.held.remove(reply) {
             match imported {
                 Some(imported) => cx.resources.imports.responded(cx.now, &imported, delivered),
@@ -163,15 +174,30 @@ impl Follower for Responder {
         Taken::No
     }
 
+    fn control(&mut self, cx: &mut Context, from: Side, op: &Op<'_>) {
+        let is_busy = self.is_busy();
+        self.workload.round_trip.control(cx.now, from, op, is_busy);
+    }
+
+    fn gap(&mut self, cx: &mut Context) {
+        self.workload.gap(cx);
+    }
+
     fn finished(&mut self, cx: &mut Context) {
+        self.workload.finish(cx);
         self.disclose(cx, Time::MAX);
     }
 
     fn deadline(&self) -> Option<Time> {
-        earliest([self.held.oldest().map(|delivered| delivered + self.patience), self.forgets_at()])
+        earliest([
+            self.held.oldest().map(|delivered| delivered + self.patience),
+            self.forgets_at(),
+            self.workload.deadline(),
+        ])
     }
 
     fn tick(&mut self, cx: &mut Context) {
+        self.workload.tick(cx);
         self.disclose(cx, cx.now - self.patience);
         if self.forgets_at().is_some_and(|due| due <= cx.now) {
             self.disclosed = LinkedHashMap::default();

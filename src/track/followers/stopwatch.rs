@@ -135,10 +135,13 @@ impl Stopwatch {
         source: &[u8],
         name_of: fn(&[u8]) -> Name,
     ) {
+        let (sent, took) = (request.sent, cx.now - request.sent);
         let latest = match &mut self.latest {
-            Some(latest) if latest.kind == kind && latest.source == source => latest,
+            Some(it) if it.kind == kind && it.source == source && it.meter.accepts(sent, took) => {
+                it
+            }
             slot => {
-                let meter = cx.resources.latencies.meter(kind, &name_of(source));
+                let meter = cx.resources.latencies.meter_for(kind, &name_of(source), sent, took);
                 match slot {
                     // Its allocations are used again, so that changing subjects cost none.
                     Some(latest) => {
@@ -150,7 +153,7 @@ impl Stopwatch {
                 }
             }
         };
-        latest.meter.record(request.sent, cx.now - request.sent);
+        latest.meter.record(sent, took);
     }
 
     #[cold]
@@ -239,6 +242,6 @@ fn split_imported(cx: &Context, request: &Request, handling: Handling) {
     let in_responder = handling.responded - handling.delivered;
     let in_transit = (cx.now - request.sent).saturating_sub(in_responder);
     for (kind, took) in [(Kind::Responder, in_responder), (Kind::RequestTransit, in_transit)] {
-        cx.resources.latencies.meter(kind, &pattern(&request.subject)).record(request.sent, took);
+        cx.resources.latencies.record(kind, &pattern(&request.subject), request.sent, took);
     }
 }

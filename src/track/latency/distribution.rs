@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::figures::{Bucket, Kind, Series};
+use super::figures::{Bucket, Exported, Kind, Series};
 use crate::wire::subject::Name;
 
 /// Two digits keep a percentile within 1%, and a histogram that reaches an hour under 40 KiB.
@@ -54,6 +54,10 @@ impl Distribution {
         }
     }
 
+    pub fn count_and_sum(&self) -> (u64, u64) {
+        (self.histogram.len(), self.sum)
+    }
+
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.histogram.distinct_values() * size_of::<u64>()
     }
@@ -64,7 +68,10 @@ impl Distribution {
     }
 
     fn nanos_at(&self, quantile: f64) -> u64 {
-        self.histogram.value_at_quantile(quantile).clamp(self.min, self.max)
+        // No wait at all is common, and should not read as the top of the first cell.
+        let nanos =
+            Some(self.histogram.value_at_quantile(quantile)).filter(|it| *it >= FINEST_NANOS);
+        nanos.unwrap_or(0).clamp(self.min, self.max)
     }
 
     /// `None` until something is recorded.
@@ -81,6 +88,8 @@ impl Distribution {
             p999_ns: self.nanos_at(0.999),
             max_ns: self.max,
             buckets: self.buckets(),
+            partial: false,
+            exported: Exported::Whole,
         })
     }
 

@@ -21,6 +21,14 @@ pub enum Kind {
     RequestToReply,
     /// The part of a request that its responder took, by subject pattern.
     Responder,
+    /// The part of that which is the round trip to the responder.
+    ResponderNetwork,
+    /// The part for which the request waited behind others in the responder.
+    ResponderQueue,
+    /// The part that its handler took.
+    ResponderHandler,
+    /// All of it, where those three cannot be told apart.
+    ResponderUnsplit,
     /// The rest of that request: the server and the network, both ways.
     RequestTransit,
     /// By subject pattern.
@@ -39,6 +47,10 @@ impl Kind {
         matches!(
             self,
             Self::Responder
+                | Self::ResponderNetwork
+                | Self::ResponderQueue
+                | Self::ResponderHandler
+                | Self::ResponderUnsplit
                 | Self::RequestTransit
                 | Self::PublishToDelivery
                 | Self::PublishToConsumer
@@ -74,6 +86,29 @@ pub struct Series {
     pub max_ns: u64,
     /// Ten to each power of ten, from the first that holds anything to the last.
     pub buckets: Vec<Bucket>,
+    /// Other times of the same name may be in the overflow series.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+    #[serde(skip)]
+    pub(super) exported: Exported,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Exported {
+    Whole,
+    Only(Box<Series>),
+    No,
+}
+
+impl Series {
+    /// What of it the metrics have: nothing of a series that has given up its place.
+    pub fn as_metric(&self) -> Option<&Self> {
+        match &self.exported {
+            Exported::Whole => Some(self),
+            Exported::Only(part) => Some(part),
+            Exported::No => None,
+        }
+    }
 }
 
 /// The events that took longer than the previous bucket's bound, and no longer than this one's.

@@ -15,10 +15,6 @@ use crate::wire::nats::BODY_PREFIX;
 
 /// How long a chosen message is remembered, and how often the bar starts again from the top.
 pub const MEMORY: Duration = limits::TIMED_MESSAGES.lifetime;
-/// Sightings in one second before the bar begins to fall.
-const ALLOWANCE: u32 = 256;
-/// Beyond the allowance, this many more halve it.
-const STEP: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub struct SampleKey(u64);
@@ -61,6 +57,8 @@ pub struct Sampler {
     bar: AtomicU64,
     restart_at: AtomicU64,
     pace: Mutex<Pace>,
+    /// Sightings in one second before the bar begins to fall. Each eighth more halves it.
+    allowance: u32,
 }
 
 struct Pace {
@@ -68,13 +66,6 @@ struct Pace {
     sightings: u32,
     /// The lowest that the bar came before it last started again.
     previous_bar: u64,
-}
-
-impl Default for Sampler {
-    fn default() -> Self {
-        let pace = Pace { second_ends: Time::default(), sightings: 0, previous_bar: u64::MAX };
-        Self { bar: u64::MAX.into(), restart_at: 0.into(), pace: pace.into() }
-    }
 }
 
 /// How much is known of messages with a chosen lot.
@@ -87,6 +78,11 @@ pub enum Sampled {
 }
 
 impl Sampler {
+    pub fn new(allowance: u32) -> Self {
+        let pace = Pace { second_ends: Time::default(), sightings: 0, previous_bar: u64::MAX };
+        Self { bar: u64::MAX.into(), restart_at: 0.into(), pace: pace.into(), allowance }
+    }
+
     #[inline]
     pub fn choose(&self, now: Time, sample_key: SampleKey) -> Option<Sampled> {
         let is_due = now.unix_nanos() >= self.restart_at.load(Relaxed);
@@ -109,8 +105,8 @@ impl Sampler {
             (pace.second_ends, pace.sightings) = (now + Duration::from_secs(1), 0);
         }
         pace.sightings += 1;
-        if pace.sightings == ALLOWANCE + STEP {
-            pace.sightings = ALLOWANCE;
+        if pace.sightings == self.allowance + self.allowance.div_ceil(8) {
+            pace.sightings = self.allowance;
             self.bar.store(bar / 2, Relaxed);
         }
         Some(if sample_key.0 < pace.previous_bar { Sampled::Throughout } else { Sampled::Lately })

@@ -1,30 +1,21 @@
 //! Every series of times, by kind and name.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::figures::{Figures, Kind, OVERFLOW};
+use super::figures::{Figures, Kind};
 use super::pool::Meter;
+use super::rows::Rows;
 use crate::memory::{Lease, Memory, limits};
 use crate::time::{Time, millis};
 use crate::track::base::counters::Totals;
-use crate::wire::subject::Name;
-
-/// Of each kind, besides its overflow series. None is ever dropped, as Prometheus takes them for counters.
-pub(super) const MOST_SERIES: usize = 64;
-/// Enough for a stream's name and a consumer's, at the longest that the server allows.
-const LONGEST_NAME: usize = 520;
-/// Of a histogram that reaches an hour.
-const WEIGHT: usize = 32 << 10;
 
 /// Every series. Connections share them, so an idle one holds no histogram.
 pub struct Latencies {
-    series: RwLock<BTreeMap<Kind, BTreeMap<Name, Meter>>>,
-
+    series: RwLock<BTreeMap<Kind, Rows>>,
     lease: Mutex<Lease>,
     warm_up: Duration,
     /// When the warm-up ends, once a connection has begun it.
@@ -48,27 +39,36 @@ impl Latencies {
         self.warm_at.store(time.unix_nanos(), Relaxed);
     }
 
+    pub fn record(&self, kind: Kind, name: &str, began: Time, took: Duration) {
+        self.meter_for(kind, name, began, took).record(began, took);
+    }
+
     pub fn meter(&self, kind: Kind, name: &str) -> Meter {
-        if let Some(named) = self.series.read().get(&kind)
-            && let Some(meter) = named.get(name).or_else(|| named.get(admitted(named, name)))
-        {
-            return meter.clone();
-        }
-        let mut series = self.series.write();
-        let named = series.entry(kind).or_default();
+        self.meter_for(kind, name, Time::MIN, Duration::ZERO)
+    }
+
+    /// The series for this time, and for later ones of the same name while it accepts them.
+    pub fn meter_for(&self, kind: Kind, name: &str, began: Time, took: Duration) -> Meter {
         let warm_at = Time::from_unix_nanos(self.warm_at.load(Relaxed));
-        let new = || Meter { pool: Arc::default(), warm_at };
-        let name = admitted(named, name);
-        let has_room = named.contains_key(name) || self.lease.lock().take(WEIGHT);
-        named.entry(if has_room { name } else { OVERFLOW }.into()).or_insert_with(new).clone()
+        // A time that will be left out earns no place by its length.
+        let (now, took) = (began + took, if began < warm_at { Duration::ZERO } else { took });
+        let known = self.series.read().get(&kind).and_then(|it| it.find(name, now, took).cloned());
+        let pool = known.unwrap_or_else(|| {
+            let mut series = self.series.write();
+            series.entry(kind).or_insert_with(Rows::new).admit(
+                name,
+                now,
+                took,
+                &mut self.lease.lock(),
+            )
+        });
+        Meter { pool, warm_at }
     }
 
     pub fn figures(&self, totals: &Totals) -> Figures {
         // Traffic waits for this lock, so the sums are done without it.
         let all = self.series.read().clone();
-        let series = all.into_iter().flat_map(|(kind, named)| {
-            named.into_iter().filter_map(move |(name, meter)| meter.pool.sum().series(kind, name))
-        });
+        let series = all.into_iter().flat_map(|(kind, rows)| rows.series(kind));
         let unread = totals.unanalysed_connections + totals.tls_connections + totals.gaps;
         Figures {
             warm_up_ms: millis(self.warm_up),
@@ -76,10 +76,4 @@ impl Latencies {
             series: series.collect(),
         }
     }
-}
-
-/// The series that a name goes to.
-fn admitted<'a>(named: &BTreeMap<Name, Meter>, name: &'a str) -> &'a str {
-    let has_room = named.len() < MOST_SERIES && name.len() <= LONGEST_NAME;
-    if has_room || named.contains_key(name) { name } else { OVERFLOW }
 }

@@ -18,9 +18,13 @@ use crate::track::base::table::Table;
 use crate::wire::subject::Name;
 
 const MOST_DELIVERIES: usize = 8;
+/// How many are followed in each second: sightings of messages, and runs of requests to responders.
+const SIGHTINGS: u32 = 256;
+const RUNS: u32 = 3;
 
 pub struct MessageTimings {
     sampler: Sampler,
+    runs: Sampler,
     keys: RandomState,
     by_identity: Mutex<Table<u64, MessageTimes>>,
 }
@@ -72,11 +76,16 @@ pub struct Sample<'a> {
 impl Default for MessageTimings {
     fn default() -> Self {
         let by_identity = Mutex::new(Table::new(&limits::TIMED_MESSAGES));
-        Self { sampler: Sampler::default(), keys: RandomState::new(), by_identity }
+        let (sampler, runs) = (Sampler::new(SIGHTINGS), Sampler::new(RUNS));
+        Self { sampler, runs, keys: RandomState::new(), by_identity }
     }
 }
 
 impl MessageTimings {
+    pub fn chooses_run(&self, now: Time, key: SampleKey) -> bool {
+        self.runs.choose(now, key).is_some()
+    }
+
     #[inline]
     pub fn choose<'a>(
         &'a self,
@@ -134,8 +143,7 @@ impl MessageTimes {
         }
         for delivery in self.deliveries.iter().skip(timed) {
             if delivery.not_before <= publish.at {
-                let meter = latencies.meter(publish.kind, &publish.name);
-                meter.record(publish.at, delivery.at - publish.at);
+                latencies.record(publish.kind, &publish.name, publish.at, delivery.at - publish.at);
             }
         }
         if !was_whole {
@@ -158,7 +166,7 @@ impl MessageTimes {
             for (kind, took) in
                 [(Kind::Responder, responded - delivery.at), (Kind::RequestTransit, outside)]
             {
-                latencies.meter(kind, &publish.name).record(publish.at, took);
+                latencies.record(kind, &publish.name, publish.at, took);
             }
         }
     }

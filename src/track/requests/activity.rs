@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::queue_groups::QueueGroups;
 use super::request::Request;
 use crate::memory::limits;
 use crate::time::Time;
@@ -42,6 +43,8 @@ pub struct Activity {
     closes_after_503: Table<ConnectionId, Time>,
     /// By the fingerprint of the reply subject.
     denied_replies: Table<u64, Time>,
+    /// Members report again within seconds, so a merge need not carry these over.
+    pub queue_groups: QueueGroups,
     /// The account's JetStream limits, as a client was last told them.
     pub limits: Option<Map<String, Value>>,
 }
@@ -53,6 +56,7 @@ impl Default for Activity {
             changes: Table::new(&limits::API_CHANGES),
             closes_after_503: Table::new(&limits::DISMISSALS),
             denied_replies: Table::new(&limits::DENIED_REPLIES),
+            queue_groups: QueueGroups::default(),
             limits: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::queue_groups::Backlog;
 use super::request::Request;
 use super::responders::ReplyHistory;
 use crate::catalog;
@@ -50,6 +51,7 @@ pub enum RequestEvent {
         repeat: Repeat,
         stored_in: Option<Name>,
     },
+    Backlog(Backlog),
     Polled {
         client: Arc<Client>,
         stream: StreamId,

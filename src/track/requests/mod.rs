@@ -5,6 +5,7 @@ pub mod delivered;
 pub mod event;
 pub mod imports;
 pub mod open;
+pub mod queue_groups;
 pub mod recovery;
 pub mod request;
 pub mod responders;

@@ -124,8 +124,8 @@ pub fn answered(
         (Some(error), _) => refused(cx, request, ack, error, Some(batch)),
         (None, Some(count)) => {
             if let Some(first) = batch.frames.first().filter(|it| it.batch_sequence == Some(1)) {
-                let meter = cx.resources.latencies.meter(Kind::BatchToCommit, &ack.stream);
-                meter.record(first.sent, cx.now - first.sent);
+                let took = cx.now - first.sent;
+                cx.resources.latencies.record(Kind::BatchToCommit, &ack.stream, first.sent, took);
             }
             for write in batch.frames.iter().filter(|write| !write.is_end_of_batch()) {
                 let later = write.batch_sequence.and_then(|number| count.checked_sub(number));

@@ -1,12 +1,16 @@
 //! Latencies on the simulated clock, where each step takes a microsecond.
 
+mod places;
+mod responders;
+
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::figures::{Bucket, Kind, OVERFLOW, Series};
 use super::pool::Part;
-use super::series::{Latencies, MOST_SERIES};
+use super::rows::MOST_SERIES;
+use super::series::Latencies;
 use crate::analyzer::simulation::Simulation;
 use crate::analyzer::{Analyzer, ConnectionId, Input, Opened, Settings, Side, Totals};
 use crate::time::Time;
@@ -250,8 +254,10 @@ fn a_part_stays_in_its_series_when_its_owner_is_gone() {
     );
     latencies.connected(now);
     let [short, long] = [1, 9000].map(|millis| {
-        let mut part = Part::of(latencies.meter(Kind::DeliveryToAck, "billing"));
-        part.record(now, Duration::from_millis(millis));
+        let took = Duration::from_millis(millis);
+        let series = || latencies.meter_for(Kind::DeliveryToAck, "billing", now, took);
+        let mut part = Part::of(series());
+        part.record(now, took, series);
         part
     });
     assert_eq!(short.times().quantile(1.0), Some(Duration::from_millis(1)));
