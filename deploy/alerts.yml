@@ -17,6 +17,32 @@ groups:
             or increase(natsleuth:diagnoses:total[5m])
           )
 
+      # The same two by stream, consumer and client. An idle series may have given up its place, and is 0 here.
+      - record: natsleuth:diagnoses_by_object:total
+        expr: >-
+          natsleuth_diagnoses_by_object_total
+          or 0 * last_over_time(natsleuth_diagnoses_by_object_total[1h]) and on (job, instance) natsleuth_build_info
+
+      - record: natsleuth:diagnoses_by_object:increase5m
+        expr: >-
+          sum by (rule, cause, severity, account, account_name, stream, consumer, client) (
+            natsleuth:diagnoses_by_object:total - last_over_time(natsleuth:diagnoses_by_object:total[1h] offset 5m) > 0
+            or natsleuth:diagnoses_by_object:total unless last_over_time(natsleuth:diagnoses_by_object:total[1h] offset 5m)
+            or increase(natsleuth:diagnoses_by_object:total[5m])
+          )
+
+      # For Alertmanager to route to whoever owns the account, the stream, the consumer or the client.
+      - alert: NatsErrorsByObject
+        expr: natsleuth:diagnoses_by_object:increase5m{rule!~"server-incident|upstream-unreachable", severity="error"} > 0
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            natsleuth found {{ $labels.rule }}/{{ $labels.cause }}
+            {{- with $labels.stream }} on stream {{ . }}{{ end }}
+            {{- with $labels.consumer }}, consumer {{ . }}{{ end }}
+            {{- with $labels.client }} for client {{ . }}{{ end }}
+
       # One page, however many faults and symptoms follow.
       - alert: NatsServerIncident
         expr: >-

@@ -161,3 +161,23 @@ tests:
       - expr: *firing
         eval_time: 50m
         exp_samples: []
+
+  - name: an object's error is routed by its labels, also as its first, and again after its series gave up its place
+    interval: 1m
+    input_series:
+      - series: natsleuth_diagnoses_by_object_total{rule="r", cause="c", severity="error", stream="ORDERS", client="shop"}
+        values: _x10 1x20 stale _x8 1x10
+      - series: natsleuth_diagnoses_by_object_total{rule="r", cause="c", severity="warning", stream="MAIL", client="shop"}
+        values: _x10 1x40
+      - series: natsleuth_build_info
+        values: 1x50
+    alert_rule_test:
+      - {alertname: NatsErrorsByObject, eval_time: 9m, exp_alerts: []}
+      - alertname: NatsErrorsByObject
+        eval_time: 11m
+        exp_alerts: &routed
+          - exp_labels: {rule: r, cause: c, severity: info, stream: ORDERS, client: shop}
+            exp_annotations: {summary: natsleuth found r/c on stream ORDERS for client shop}
+      - {alertname: NatsErrorsByObject, eval_time: 20m, exp_alerts: []}
+      - {alertname: NatsErrorsByObject, eval_time: 33m, exp_alerts: []}
+      - {alertname: NatsErrorsByObject, eval_time: 41m, exp_alerts: *routed}

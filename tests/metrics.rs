@@ -31,7 +31,9 @@ async fn findings_are_counted_before_folding_and_whether_or_not_they_are_printed
     }
     let duplicates = r#"rule="duplicate-dropped",cause="id-reused",severity="error""#;
     let counted = format!("diagnoses_total{{{duplicates}}} 12");
-    let lines = [&counted, "connections_total 1", "open_connections 1"];
+    let object = r#"account="$G",account_name="",stream="S",consumer="",client="client""#;
+    let by_object = format!("diagnoses_by_object_total{{{duplicates},{object}}} 12");
+    let lines = [&counted, &by_object, "connections_total 1", "open_connections 1"];
     assert!(expect_lines(&proxy, &lines).await.contains(r#"rule="api-polling""#));
     let outcome = proxy.stop();
     assert!(outcome.of_rule("api-polling").is_empty(), "{outcome}");
@@ -63,6 +65,9 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
     let stream = r#"a"quoted"{x}"#;
     client.create_stream(stream, json!({"subjects": ["s"]})).await;
     client.request("s", &[("Authorization", "hunter2")], "hunter2").await;
+    let odd = json!({"name": "a\"}\\\n\u{1b}"});
+    Raw::connect(proxy.addr(), odd).await.api("STREAM.UPDATE.S", json!({"name": "T"})).await;
+    proxy.expect_where("the refusal", |it| it.rule() == "api-error").await;
     client.subscribe("sessions.*").await;
     client.publish("sessions.key=hunter2", &[], "hunter2").await;
     client.message().await;
@@ -74,6 +79,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_no_secret() {
     ];
     let metrics = expect_lines(&proxy, &lines).await;
     assert!(!metrics.contains("hunter2"), "{metrics}");
+    assert!(metrics.contains(r#"client="a\"}\\\\n\\u{1b}"} 1"#), "{metrics}");
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, &metrics).unwrap();
     let mut check = Command::new(promtool);

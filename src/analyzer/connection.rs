@@ -79,6 +79,7 @@ impl AnalysedConnection {
         }
         let accounts = Arc::clone(&engine.accounts);
         let listed = accounts.supplied.connections.identify(&mut client, now, opened.from_start);
+        client.name_account(&engine.resources.account_names.load());
         let mut session = Session::new(Context::new(
             now,
             client,

@@ -45,7 +45,7 @@ pub use crate::rules::incident::IncidentSummary;
 use crate::rules::incident::summarise;
 use crate::time::Time;
 pub use crate::track::account::placement::Premises;
-pub use crate::track::base::client::{Client, ConnectionId};
+pub use crate::track::base::client::{AccountNames, Client, ConnectionId};
 use crate::track::base::counters::Counters;
 pub use crate::track::base::counters::Totals;
 pub use crate::track::base::dial::{Attempt, DialFailure, DialOutcome, FailedDial};
@@ -67,6 +67,7 @@ pub use crate::wire::Side;
 #[derive(Default)]
 pub struct Settings {
     pub thresholds: Thresholds,
+    pub account_names: Arc<AccountNames>,
     /// Configurations that the traffic may lack.
     pub given: SuppliedConfigs,
     pub lookups: Option<Arc<dyn Lookups>>,
@@ -97,6 +98,7 @@ impl Analyzer {
         let latencies = Latencies::new(settings.warm_up, &settings.memory);
         let resources =
             Resources { latencies, ..Resources::new(settings.thresholds, settings.memory) };
+        resources.account_names.store(settings.account_names);
 
         let mut engine = Engine::new(
             resources,
@@ -116,6 +118,11 @@ impl Analyzer {
     /// Applies from now on, also to open connections. A wait that has begun may still end by the old ones.
     pub fn set_thresholds(&self, thresholds: Thresholds) {
         self.0.resources.thresholds.store(Arc::new(thresholds));
+    }
+
+    /// Applies to all diagnoses from now on, and elsewhere to new connections.
+    pub fn set_account_names(&self, names: Arc<AccountNames>) {
+        self.0.resources.account_names.store(names);
     }
 
     /// The records of the messages that the settings chose to follow.

@@ -1,7 +1,9 @@
-//! `--config FILE`: thresholds and ignores, in TOML.
+//! `--config FILE`: thresholds, ignores and account names, in TOML.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
@@ -9,7 +11,7 @@ use toml::Spanned;
 
 use super::ignore;
 use super::suggest::did_you_mean;
-use crate::analyzer::Thresholds;
+use crate::analyzer::{AccountNames, Thresholds};
 use crate::report::Ignore;
 use crate::report::text::safe;
 use crate::text_file;
@@ -18,6 +20,7 @@ use crate::text_file;
 pub struct Config {
     pub thresholds: Thresholds,
     pub ignores: Vec<Ignore>,
+    pub account_names: Arc<AccountNames>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,6 +28,7 @@ pub struct Config {
 struct File {
     thresholds: Thresholds,
     ignore: Vec<Spanned<Entry>>,
+    accounts: BTreeMap<String, Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +61,8 @@ impl Config {
                 ConfigError(reworded(error.message()), error.span().unwrap_or_default())
             })?;
             let ignores = file.ignore.into_iter().map(checked).collect::<Result<_, _>>()?;
-            Ok(Self { thresholds: file.thresholds, ignores })
+            let names = file.accounts.into_iter().map(named).collect::<Result<_, _>>()?;
+            Ok(Self { thresholds: file.thresholds, ignores, account_names: Arc::new(names) })
         };
         parse().map_err(|ConfigError(what, place)| {
             let line = text.bytes().take(place.start).filter(|byte| *byte == b'\n').count() + 1;
@@ -99,6 +104,25 @@ fn checked(entry: Spanned<Entry>) -> Result<Ignore, ConfigError> {
     Ok(ignore)
 }
 
+fn named((account, name): (String, Spanned<String>)) -> Result<(String, Arc<str>), ConfigError> {
+    const LONGEST: usize = 128;
+    let is_key = |text: &str| {
+        text.len() == 56 && text.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'2'..=b'7'))
+    };
+    let text = name.get_ref().trim();
+    let what = match text.chars().count() {
+        _ if is_key(text) => {
+            "write the account's key first, and then its name: KEY = \"name\"".into()
+        }
+        _ if is_key(&account) && !account.starts_with('A') => {
+            "this is not an account's key, which begins with A".into()
+        }
+        1..=LONGEST => return Ok((account, text.into())),
+        _ => format!("an account's name must have 1 to {LONGEST} characters"),
+    };
+    Err(ConfigError(what, name.span()))
+}
+
 /// serde says "unknown field `a`, expected one of `b`, `c`". The nearest is of more use.
 fn reworded(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
@@ -111,6 +135,9 @@ fn reworded(message: &str) -> String {
         }
         _ if message == "invalid type: map, expected a sequence" => {
             "write [[ignore]], with two pairs of brackets".into()
+        }
+        _ if message == "invalid type: sequence, expected a map" => {
+            "write [accounts], with one pair of brackets, and under it KEY = \"name\"".into()
         }
         _ => message.trim().replace('\n', "; ").replace("u32", "a whole number"),
     }
@@ -157,6 +184,16 @@ mod tests {
             ("[[ignore]]\nrule = '*'\ncause = '**'", "line 1: this would ignore everything"),
             ("[[ignore]]\nrule = 'bach-*'", "line 2: there is no rule `bach-*`"),
             ("[[ignore]]\nrule = 'batch-*/zz*'", "line 2: `batch-*` has no cause `zz*`"),
+            ("[accounts]\nAPP = ''", "line 2: an account's name must have"),
+            (
+                &format!("[accounts]\nshop = '{}'", "A".repeat(56)),
+                "line 2: write the account's key",
+            ),
+            (
+                &format!("[accounts]\n{} = 'shop'", "U".repeat(56)),
+                "line 2: this is not an account's",
+            ),
+            ("[[accounts]]\nkey = 'A'", "line 1: write [accounts]"),
             ("[ignore]\nstream = 'A'", "line 1: write [[ignore]]"),
         ] {
             let mistake = Config::parse(text).unwrap_err();

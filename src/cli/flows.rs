@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::account_flags::AccountFlags;
 use super::console::Console;
 use super::ignore::subject_pattern;
 use super::keylog_flags::KeyLogFlags;
@@ -47,12 +48,15 @@ pub struct Args {
 
     #[command(flatten)]
     view: ViewFlags,
+
+    #[command(flatten)]
+    accounts: AccountFlags,
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let Args { files, keylog, subject, client, stream, format, view } = args;
+    let Args { files, keylog, subject, client, stream, format, view, accounts } = args;
     let selection = FlowSelection { subject, client, stream };
-    let settings = view.load()?;
+    let settings = accounts.add_to(view.load()?)?;
     let memory = settings.memory.clone();
     let key_log = keylog.load(&view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, Arc::new(offline::Undiagnosed));

@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
 use memchr::memmem::Finder;
 
+use super::account_flags::AccountFlags;
 use super::console::Console;
 use super::ignore::subject_pattern;
 use super::keylog_flags::KeyLogFlags;
@@ -57,6 +58,9 @@ pub struct Args {
 
     #[command(flatten)]
     view: ViewFlags,
+
+    #[command(flatten)]
+    accounts: AccountFlags,
 
     #[command(flatten)]
     selectors: Selectors,
@@ -119,8 +123,18 @@ fn stream_sequence(text: &str) -> Result<StreamSequence, &'static str> {
 }
 
 pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
-    let Args { files, keylog, outcome: outcomes, limit, payloads, format, view, selectors } = args;
-    let settings = view.load()?;
+    let Args {
+        files,
+        keylog,
+        outcome: outcomes,
+        limit,
+        payloads,
+        format,
+        view,
+        accounts,
+        selectors,
+    } = args;
+    let settings = accounts.add_to(view.load()?)?;
     let memory = settings.memory.clone();
     let key_log = keylog.load(&view.memory, &memory)?;
     let following = Following { selector: selectors.into_selector()?, keeps_payloads: payloads };

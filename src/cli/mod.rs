@@ -1,5 +1,6 @@
 //! Arguments and wiring, one file per command.
 
+mod account_flags;
 mod analyze;
 mod bus_flags;
 mod capture_flags;

@@ -25,7 +25,7 @@ pub struct ReportFlags {
     #[arg(value_parser = ignore::parse)]
     pub ignore: Vec<Ignore>,
 
-    /// A TOML file of thresholds and ignores; `proxy` reads it again on SIGHUP
+    /// A TOML file of thresholds, ignores and account names; `proxy` reads it again on SIGHUP
     #[arg(long, env = "NATSLEUTH_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 
@@ -48,6 +48,7 @@ impl ReportFlags {
         let filter = Filter { min_severity: self.min_severity, ignores };
         let settings = Settings {
             thresholds: config.thresholds,
+            account_names: config.account_names,
             warm_up: self.summary.warm_up,
             ..self.view.load()?
         };

@@ -12,8 +12,7 @@ use super::ignore::subject_pattern;
 use super::keylog_flags::KeyLogFlags;
 use super::report_flags::ReportFlags;
 use super::{closing, offline};
-use crate::analyzer::{Analyzer, Diagnosis, Replay, Sink};
-use crate::memory::Memory;
+use crate::analyzer::{Analyzer, Diagnosis, Replay, Settings, Sink};
 use crate::prose::counted;
 use crate::report::{Format, Reporter};
 use crate::trace::{LiveTracer, Moment, Options, Related, Selection, Tracer};
@@ -67,14 +66,20 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let summary = report.summary.open()?;
     let sink =
         Arc::new(Selected { selection: selection.clone(), related: Arc::default(), reporter });
-    let memory = settings.memory.clone();
+    let (memory, account_names) = (settings.memory.clone(), Arc::clone(&settings.account_names));
     let key_log = keylog.load(&report.view.memory, &memory)?;
     let analyzer = Analyzer::new(settings, sink.clone());
     let mut replay = Replay::new(analyzer.clone());
     let out = console.out.clone();
     let related = (!selection.takes_any_subject()).then(|| Arc::clone(&sink.related));
-    let options =
-        Options { selection, related, payloads, format: report.format, memory: memory.clone() };
+    let options = Options {
+        selection,
+        related,
+        account_names,
+        payloads,
+        format: report.format,
+        memory: memory.clone(),
+    };
     let mut tracer = Tracer::new(options, move |line| out.send(line))?;
 
     let captured = offline::read(&files, key_log, &memory, true, console, |record| {
@@ -129,16 +134,18 @@ impl TraceFlags {
     pub fn start(
         self,
         format: Format,
-        memory: &Memory,
+        settings: &Settings,
         console: &Console,
     ) -> io::Result<Option<LiveTracer>> {
         let Self { trace: subject @ Some(_), trace_client: client, trace_payloads } = self else {
             return Ok(None);
         };
+        let memory = &settings.memory;
         let selection = Selection { subject, client, ..Selection::default() };
         let options = Options {
             selection,
             related: None,
+            account_names: Arc::clone(&settings.account_names),
             payloads: trace_payloads,
             format,
             memory: memory.clone(),

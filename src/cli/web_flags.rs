@@ -94,6 +94,7 @@ impl ReportFile {
         let snapshot = Box::new(move || Snapshot {
             stats: counting.stats(),
             tally: reporter.tally(),
+            by_object: reporter.by_object(),
             losses: Losses::default(),
             collection: None,
         });

@@ -143,7 +143,7 @@ fn missed(inquiry: &Inquiry<'_>, candidate: &Candidate<'_>, all: &[Candidate<'_>
         (Standing::Other, _) => {
             let names = [record.witness(), Some(&*subscriber.client)];
             let [own, other] =
-                names.map(|it| it.and_then(|it| it.account.as_deref()).unwrap_or_default());
+                names.map(|it| it.and_then(|it| it.shown_account()).unwrap_or_default());
             let why = format_args!("it is in account {other}, and the message in {own}");
             // An import may have brought it, in a part of the capture that is missing.
             inquiry.verdict(Outcome::OtherAccount, why).inferred_if(!is_covered)

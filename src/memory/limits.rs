@@ -175,6 +175,8 @@ limits! {
         NOTICES = "notices" { capacity: 4096, lifetime: DAY }
         /// The names of further streams, consumers and clients in a folded line, which counts their findings as `unlisted`
         FOLDED_MEMBERS = "folded_members" { capacity: 1000, shares: 2 }
+        /// The names in a new series of `diagnoses_by_object_total`, whose findings go to `(other)`
+        DIAGNOSIS_SERIES = "diagnosis_series" { capacity: 1000 }
         /// The oldest diagnoses of the commonest cause, on the page and in a report. The first 8 MiB are always kept
         PAGE_LINES = "page_lines" { capacity: 20_000 }
     }

@@ -32,7 +32,8 @@ pub fn summary(consumers: &Consumers) -> Option<String> {
 }
 
 fn row(stats: &ConsumerStats, has_accounts: bool) -> [String; 8] {
-    let name = match stats.account.as_ref().filter(|_| has_accounts) {
+    let account = stats.account_name.as_ref().or(stats.account.as_ref());
+    let name = match account.filter(|_| has_accounts) {
         Some(account) => format!("{} in {account}", stats.origin),
         None => stats.origin.to_string(),
     };

@@ -28,9 +28,8 @@ pub fn render(map: &FlowMap) -> String {
 }
 
 fn title(account: &AccountFlows) -> String {
-    let name = account
-        .account
-        .as_deref()
+    let name = (account.account_name.as_deref())
+        .or(account.account.as_deref())
         .map_or("an unnamed account".into(), |it| format!("account {}", shown(it)));
     let server = account.server.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
     paint(LABEL, format!("── {name}{server} ──"))

@@ -73,7 +73,7 @@ fn client_of(member: &Member) -> Named {
         (None, false) => address.to_string(),
         (None, true) => format!("other connections from {host}"),
     };
-    if let Some(account) = client.account_label() {
+    if let Some(account) = client.notable_account() {
         text += &format!(" in {account}");
     }
     Named("", safe(&text))

@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 use serde::Serialize;
 
 use super::Tally;
+use super::by_object::{LABELS, Labels};
 use super::text::escape;
 use crate::analyzer::{Kind, Series, Stats};
 use crate::memory::limits;
@@ -33,6 +34,7 @@ const BOUNDS: [u64; 24] = [
 pub struct Snapshot {
     pub stats: Stats,
     pub tally: Tally,
+    pub by_object: BTreeMap<Labels, u64>,
     pub losses: Losses,
     pub collection: Option<Collection>,
 }
@@ -95,6 +97,11 @@ impl Snapshot {
             ([("rule", cause.rule), ("cause", cause.cause), ("severity", severity)], cause.count)
         });
         page.family(Counter, "diagnoses", "Findings, counted before repeats are folded.", rows)?;
+        let rows = self.by_object.iter().map(|(values, count)| -> Row<'_, { LABELS.len() }> {
+            (std::array::from_fn(|label| (LABELS[label], values[label].as_str())), *count)
+        });
+        let help = "The same findings by stream, consumer and client.";
+        page.family(Counter, "diagnoses_by_object", help, rows)?;
         let open = self.stats.incidents.iter().filter(|it| it.ended.is_none()).count() as u64;
         page.family(Gauge, "open_incidents", "Server incidents that are not over.", [([], open)])
     }

@@ -1,5 +1,6 @@
 //! What becomes of a diagnosis: filtered, counted, folded with its repeats, and printed.
 
+mod by_object;
 pub mod consumers;
 mod figure;
 mod filter;
@@ -19,11 +20,13 @@ pub mod text;
 pub mod web;
 pub mod workflow;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 
+use self::by_object::{ByObject, Labels};
 pub use self::filter::{Filter, Glob, Ignore};
 use self::fold::Deduplicator;
 use self::inventory::Inventory;
@@ -56,6 +59,7 @@ pub struct Reporter {
     annotate: Option<Annotate>,
     history: Option<Arc<History>>,
     inventory: OnceLock<Arc<Mutex<Inventory>>>,
+    by_object: Mutex<ByObject>,
     // Counting comes before the outlet's queue, so totals are exact even when lines are dropped.
     state: Mutex<(Tally, Deduplicator)>,
 }
@@ -70,13 +74,15 @@ impl Reporter {
             annotate: None,
             history: None,
             inventory: OnceLock::new(),
+            by_object: Mutex::new(ByObject::new(&Memory::default())),
             state: Mutex::default(),
         }
     }
 
-    /// Takes the room for the members of folded lines from `memory`.
+    /// Takes the room for the members of folded lines, and for the counts by object, from `memory`.
     pub fn within(mut self, memory: &Memory) -> Self {
         self.state.get_mut().1.memory = memory.clone();
+        self.by_object = Mutex::new(ByObject::new(memory));
         self
     }
 
@@ -121,6 +127,11 @@ impl Reporter {
     /// The totals so far.
     pub fn tally(&self) -> Tally {
         self.state.lock().0.clone()
+    }
+
+    /// The findings so far that were not ignored, by stream, consumer and client.
+    pub fn by_object(&self) -> BTreeMap<Labels, u64> {
+        self.by_object.lock().rows()
     }
 
     /// Prints the counts that are still held, and returns the totals.
@@ -170,6 +181,9 @@ impl Sink for Reporter {
         };
         if let Some(inventory) = self.inventory.get() {
             inventory.lock().note(&diagnosis, ignored);
+        }
+        if !ignored {
+            self.by_object.lock().count(&diagnosis);
         }
         let (tally, deduplicator) = &mut *self.state.lock();
         if ignored {

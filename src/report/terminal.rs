@@ -127,7 +127,7 @@ fn described(client: &Client) -> String {
     if let Some(user) = &client.user {
         text += &format!(", user {user}");
     }
-    if let Some(account) = client.account_label() {
+    if let Some(account) = client.notable_account() {
         text += &format!(", account {account}");
     }
     if let Some(version) = &client.server.version {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::Guard;
+use arc_swap::{ArcSwap, Guard};
 
 use super::finding::Finding;
 use crate::time::Time;
 use crate::track::account::placement::Premises;
 use crate::track::account::state::Account;
+use crate::track::base::client::AccountNames;
 use crate::track::base::client::Client;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, Question};
@@ -29,6 +30,7 @@ pub struct Context<'a> {
     /// The account as it is now, which after a wait is later than `at`.
     pub account: &'a Account,
     pub thresholds: Guard<Arc<Thresholds>>,
+    pub account_names: &'a ArcSwap<AccountNames>,
     pub imports: &'a Imports,
     pub servers: &'a Servers,
     decisions: Vec<Decision>,
@@ -71,6 +73,7 @@ impl<'a> Context<'a> {
             premises,
             account,
             thresholds: resources.thresholds.load(),
+            account_names: &resources.account_names,
             imports: &resources.imports,
             servers: &resources.servers,
             decisions: Vec::new(),

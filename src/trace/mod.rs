@@ -21,7 +21,7 @@ pub use self::live::LiveTracer;
 use self::operation::{Answers, Operation};
 pub use self::related::Related;
 pub use self::selection::{Moment, Selection};
-use crate::analyzer::{ConnectionId, Input, Record, Side, Step};
+use crate::analyzer::{AccountNames, ConnectionId, Input, Record, Side, Step};
 use crate::capture::{Masker, Privacy};
 use crate::memory::{Lease, Memory, limits};
 use crate::prose::counted;
@@ -33,6 +33,7 @@ pub struct Options {
     pub selection: Selection,
     /// Kept current for whoever selects the diagnoses.
     pub related: Option<Arc<Mutex<Related>>>,
+    pub account_names: Arc<AccountNames>,
     pub payloads: bool,
     pub format: Format,
     pub memory: Memory,
@@ -66,9 +67,9 @@ impl Tracer {
     pub fn feed(&mut self, Record { time, connection, step }: Record<'_>) {
         match step {
             Step::Open(opened) => {
-                let Options { payloads, memory, .. } = &self.listing.options;
-                match Conversation::new(opened, *payloads, memory.lease(&limits::TRACE_CONNECTIONS))
-                {
+                let Options { payloads, memory, account_names, .. } = &self.listing.options;
+                let lease = memory.lease(&limits::TRACE_CONNECTIONS);
+                match Conversation::new(opened, *payloads, Arc::clone(account_names), lease) {
                     Some(conversation) => drop(self.conversations.insert(connection, conversation)),
                     None => self.refused += 1,
                 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
+use super::base::client::AccountNames;
 use super::base::counters::Counters;
 use super::base::reachability::Reachability;
 use super::base::thresholds::Thresholds;
@@ -17,8 +18,9 @@ use crate::memory::Memory;
 use crate::time::Time;
 
 pub struct Resources {
-    /// Replaced when the configuration is reloaded.
+    /// These two are replaced when the configuration is reloaded.
     pub thresholds: ArcSwap<Thresholds>,
+    pub account_names: ArcSwap<AccountNames>,
     pub counters: Counters,
     pub latencies: Latencies,
     pub timings: MessageTimings,
@@ -36,6 +38,7 @@ impl Resources {
     pub fn new(thresholds: Thresholds, memory: Memory) -> Self {
         Self {
             thresholds: ArcSwap::from_pointee(thresholds),
+            account_names: ArcSwap::default(),
             latencies: Latencies::new(Duration::ZERO, &memory),
             counters: Counters::new(memory),
 

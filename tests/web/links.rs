@@ -6,8 +6,9 @@ use crate::browser::Browser;
 use crate::report_url;
 use crate::support::{Proxy, Raw, Server};
 
+/// `A1` is shown as EAST.
 const ACCOUNTS: &str = "accounts {
-    EAST { jetstream: enabled, users: [{user: east, password: pw}] }
+    A1 { jetstream: enabled, users: [{user: east, password: pw}] }
     WEST { jetstream: enabled, users: [{user: west, password: pw}] }
 }";
 const POD: &str =
@@ -85,6 +86,7 @@ fn open_diagnoses(browser: &Browser, view: &str, filter: &str, link: (&str, &str
 
 fn assert_links(browser: &Browser) {
     open_diagnoses(browser, "2", r#"EAST "worker-1""#, ("#view a", "worker-1"), "3 errors");
+    browser.expect("#scope", "account EAST");
     assert!(browser.texts(".entry small").iter().all(|it| it.ends_with("worker-1")));
     open_diagnoses(browser, "2", "worker-10", ("#view .badge", "9 errors"), "9 errors");
     open_diagnoses(browser, "3", r#"EAST "billing""#, ("#view a", "billing"), "1 error");
@@ -178,7 +180,9 @@ async fn names_lead_to_exactly_their_diagnoses_and_hold_however_long_they_are() 
     crowd(&proxy).await;
     proxy.stop().assert_success();
 
-    browser.open(&report_url(&[&capture], folder.path()));
+    let config = folder.path().join("names.toml");
+    std::fs::write(&config, "[accounts]\nA1 = 'EAST'").unwrap();
+    browser.open(&report_url(&[&capture, "--config".as_ref(), &config], folder.path()));
     assert_links(&browser);
     assert_filter(&browser);
     assert_long_names_hold(&browser);

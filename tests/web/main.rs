@@ -31,9 +31,9 @@ async fn publish_out_of_turn(client: &mut Raw, suffix: &str) {
     assert_eq!(reply.json()["error"]["err_code"], 10071);
 }
 
-fn report_url(captures: &[&Path], folder: &Path) -> String {
+fn report_url(arguments: &[&Path], folder: &Path) -> String {
     let report = folder.join("report.html");
-    Outcome::of(natsleuth().arg("analyze").args(captures).arg("--html").arg(&report))
+    Outcome::of(natsleuth().arg("analyze").args(arguments).arg("--html").arg(&report))
         .assert_success();
     assert!(!std::fs::read_to_string(&report).unwrap().contains(PAYLOAD));
     format!("file://{}", report.display())

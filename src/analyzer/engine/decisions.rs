@@ -71,9 +71,20 @@ impl Engine {
             };
             let finding = finding.in_trace(origin.trace_id);
             let mut diagnosis = Diagnosis::new(origin.at, origin.rule, finding);
+            self.rename_account(&mut diagnosis.finding);
             diagnosis.count = count;
             diagnosis.configs = OutsideConfigs::of(&diagnosis.finding, &account.lock().configs);
             outbox.diagnoses.push(diagnosis);
+        }
+    }
+
+    /// A client was given its account's name as it connected, and a reload may have changed that.
+    fn rename_account(&self, finding: &mut Finding) {
+        let names = self.resources.account_names.load();
+        if let Some(client) = &mut finding.client
+            && client.account_name.as_ref() != client.account_name_in(&names)
+        {
+            Arc::make_mut(client).name_account(&names);
         }
     }
 

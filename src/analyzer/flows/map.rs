@@ -18,6 +18,8 @@ pub struct FlowMap {
 pub struct AccountFlows {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account_name: Option<String>,
     /// Where one of its clients is connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,

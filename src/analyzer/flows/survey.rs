@@ -53,6 +53,7 @@ fn survey_one(account: &AccountRef, selection: &FlowSelection) -> Option<Account
     streams.sort_by(|a, b| a.name.cmp(&b.name));
     (subjects.len() + streams.len() + idle.len() > 0).then(|| AccountFlows {
         account: member.as_ref().and_then(|it| it.account.clone()),
+        account_name: member.as_ref().and_then(|it| Some(it.account_name.as_ref()?.to_string())),
         server: member.map(|it| it.server_address.to_string()),
         subjects,
         streams,

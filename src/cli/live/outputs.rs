@@ -105,7 +105,7 @@ impl Outputs {
         if let Some(recorder) = recorder.clone() {
             reporter.annotate_with(move |diagnosis| recorder.diagnosed(diagnosis));
         }
-        let tracer = trace.start(report.format, &memory, console)?;
+        let tracer = trace.start(report.format, &settings, console)?;
         let page = web.is_set().then(|| (web, reporter.keep_history()));
         let reporter = Arc::new(reporter);
         let sink: Arc<dyn Sink> = match &origin {
@@ -179,7 +179,13 @@ impl Outputs {
                 ..losses()
             };
             let collection = progress.as_ref().map(Progress::figures);
-            Snapshot { stats, tally: reporter.tally(), losses, collection }
+            Snapshot {
+                stats,
+                tally: reporter.tally(),
+                by_object: reporter.by_object(),
+                losses,
+                collection,
+            }
         }
     }
 

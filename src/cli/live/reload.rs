@@ -42,6 +42,7 @@ impl Reloader {
         let config = spawn_blocking(move || Config::load(&file)).await??;
         self.reporter.set_ignores([&self.ignores[..], &config.ignores].concat());
         self.analyzer.set_thresholds(config.thresholds);
+        self.analyzer.set_account_names(config.account_names);
         tracing::info!("reloaded {name}");
         Ok(())
     }

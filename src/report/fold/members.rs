@@ -88,6 +88,7 @@ fn member_of(finding: &Finding) -> Member {
     let has_no_name = client.is_none() && stream.or(consumer).or(subject).is_none();
     Member {
         account: client.and_then(|client| client.account.clone()),
+        account_name: client.and_then(|client| client.account_name.clone()),
         stream: stream.map(shown),
         consumer: consumer.map(shown),
         subject: subject.map(shown),

@@ -102,7 +102,7 @@ fn no_echo(publishes: &Publishes, cx: &Context<'_>) -> Option<Finding> {
 
 fn out_of_reach(publishes: &Publishes, waiting: &Waiting) -> Finding {
     let (publisher, subject, subscriber) = (&publishes.client, &publishes.subject, &waiting.client);
-    let finding = match (&publisher.account, &subscriber.account) {
+    let finding = match (publisher.shown_account(), subscriber.shown_account()) {
         _ if publisher.system != subscriber.system => {
             let (here, there) = (publisher.server_address, subscriber.server_address);
             Finding::info(Cause::OtherServer, format!("{publisher} publishes {subject} to server {here}, and {subscriber} waits for it on {there}"))
@@ -125,6 +125,8 @@ fn out_of_reach(publishes: &Publishes, waiting: &Waiting) -> Finding {
         .witnessed_by(subscriber)
         .fact("publisher_account", &publisher.account)
         .fact("subscriber_account", &subscriber.account)
+        .fact("publisher_account_name", &publisher.account_name)
+        .fact("subscriber_account_name", &subscriber.account_name)
         .fact("subscription", &waiting.subject)
         .fact("subscriber", &subscriber.name)
         .seen(

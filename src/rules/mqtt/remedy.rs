@@ -10,6 +10,7 @@ use crate::rules::catalogued::{Particulars, catalogue_advice};
 use crate::rules::command::Command;
 use crate::rules::finding::{Confidence, Finding, ServerError};
 use crate::rules::in_force::lookup_source;
+use crate::track::base::client::AccountNames;
 use crate::track::base::ids::{Realm, StreamId};
 use crate::track::base::lookup::{Overheard, Survey};
 use crate::track::mqtt::streams::{MqttStream, RETAINED};
@@ -22,6 +23,7 @@ pub struct Remedy<'a, C> {
     /// What the reporting rule calls this fault.
     cause: C,
     survey: &'a Survey,
+    account_names: &'a AccountNames,
     found: &'a StreamFault<'a>,
     /// The symptom, with which the summary begins.
     headline: &'a str,
@@ -32,10 +34,11 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     pub fn new(
         cause: C,
         survey: &'a Survey,
+        account_names: &'a AccountNames,
         found: &'a StreamFault<'a>,
         headline: &'a str,
     ) -> Self {
-        Self { cause, survey, found, headline, stream: found.stream.name }
+        Self { cause, survey, account_names, found, headline, stream: found.stream.name }
     }
 
     pub fn finding(&self, assumed: bool) -> Finding {
@@ -259,7 +262,12 @@ impl<'a, C: RuleCause> Remedy<'a, C> {
     }
 
     fn account(&self) -> String {
-        self.survey.account.as_ref().map_or("the account".into(), |name| format!("account {name}"))
+        self.survey.account.as_deref().map_or("the account".into(), |account| {
+            format!(
+                "account {}",
+                self.account_names.get(account).map(|name| &**name).unwrap_or(account)
+            )
+        })
     }
 
     /// Whose limits apply.

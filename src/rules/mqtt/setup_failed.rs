@@ -8,6 +8,7 @@ use crate::rules::finding::{Confidence, Finding};
 use crate::rules::in_force::lookup_source;
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{Time, millis, spoken};
+use crate::track::base::client::AccountNames;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, NoAnswer, Question, Survey};
 use crate::track::event::Event;
@@ -109,7 +110,7 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     };
     let device = client.clone();
     cx.look_up(client, &Realm::OWN, vec![Question::Survey], move |cx, lookup| {
-        let finding = with_stream_fault(close, lookup)
+        let finding = with_stream_fault(close, lookup, &cx.account_names.load())
             .unwrap_or_else(|| without_stream_fault(close, lookup))
             .fact("waited_ms", millis(waited))
             .seen(
@@ -121,12 +122,12 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     Claim::Mine
 }
 
-fn with_stream_fault(close: BareClose, lookup: &Lookup) -> Option<Finding> {
+fn with_stream_fault(close: BareClose, lookup: &Lookup, names: &AccountNames) -> Option<Finding> {
     let survey = lookup.survey.as_ref()?;
     let found = jetstream_fault::to_setup(survey, close.sent)
         .filter(|it| explains(it, close, survey, lookup))?;
     let finding =
-        Remedy::new(cause_of(&found.fault), survey, &found, "MQTT clients cannot connect")
+        Remedy::new(cause_of(&found.fault), survey, names, &found, "MQTT clients cannot connect")
             .finding(lookup.assumed);
     let is_creation = found.missing.contains(&found.stream);
     let logged =

@@ -5,6 +5,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::Time;
+use crate::track::base::client::AccountNames;
 use crate::track::base::ids::Realm;
 use crate::track::base::lookup::{Lookup, Question};
 use crate::track::event::Event;
@@ -65,7 +66,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
     } else {
         let (client, refusal) = (&refusal.client, refusal.clone());
         cx.look_up(client, &Realm::OWN, vec![Question::Survey], move |cx, lookup| {
-            cx.report(described(looked_up(&wanted, sent, lookup), &refusal, cx.at));
+            let finding = looked_up(&wanted, sent, lookup, &cx.account_names.load());
+            cx.report(described(finding, &refusal, cx.at));
         });
     }
     Claim::Mine
@@ -112,12 +114,12 @@ fn evident(wanted: &TopicFilter) -> Option<Finding> {
     )
 }
 
-fn looked_up(wanted: &TopicFilter, sent: Time, lookup: &Lookup) -> Finding {
+fn looked_up(wanted: &TopicFilter, sent: Time, lookup: &Lookup, names: &AccountNames) -> Finding {
     let headline = headline(wanted);
     let found = lookup.survey.as_ref().and_then(|survey| {
         let found = jetstream_fault::to_subscription(survey, sent, wanted.qos)?;
         let cause = match found.fault { JetStreamFault::MaxConsumers(_) => Cause::MaxConsumers, _ => Cause::ServerError, };
-let finding = Remedy::new(cause, survey, &found, &headline).finding(lookup.assumed);
+        let finding = Remedy::new(cause, survey, names, &found, &headline).finding(lookup.assumed);
         Some(finding.when(cause == Cause::MaxConsumers, |finding| {
             finding.fix("or subscribe at QoS 0, which takes no consumer but loses what is sent while the client is away")
         }))

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use self::text::text;
 use super::operation::Operation;
-use crate::analyzer::{Client, Ending, Input, Opened};
+use crate::analyzer::{AccountNames, Client, Ending, Input, Opened};
 use crate::capture::{Masker, Messages};
 use crate::memory::Lease;
 
@@ -30,6 +30,7 @@ pub struct Conversation {
 
 struct Connection {
     client: Arc<Client>,
+    account_names: Arc<AccountNames>,
     classifier: Classifier,
     /// Knows which replies hold secrets, exactly as for a capture file.
     masking: Messages,
@@ -43,13 +44,19 @@ struct Connection {
 
 impl Conversation {
     /// `None` if there is no room for it.
-    pub fn new(opened: Opened, payloads: bool, mut lease: Lease) -> Option<Self> {
+    pub fn new(
+        opened: Opened,
+        payloads: bool,
+        account_names: Arc<AccountNames>,
+        mut lease: Lease,
+    ) -> Option<Self> {
         if !lease.resize(WEIGHT) {
             return None;
         }
         let client = Arc::new(Client::new(opened.id, opened.client, opened.server));
         let connection = Connection {
             client,
+            account_names,
             classifier: Classifier::default(),
             masking: Messages::default(),
             payloads,
@@ -86,6 +93,14 @@ impl Conversation {
     }
 }
 
+impl Connection {
+    fn update_client(&mut self, change: impl FnOnce(&mut Client)) {
+        let client = Arc::make_mut(&mut self.client);
+        change(client);
+        client.name_account(&self.account_names);
+    }
+}
+
 struct Reader<'a, F> {
     time: Time,
     connection: &'a mut Connection,
@@ -107,8 +122,8 @@ impl<F: FnMut(Operation)> Visitor for Reader<'_, F> {
             Frame::Nats(op) => self.nats(from, op),
             Frame::Mqtt(packet) => {
                 if let Packet::Connect(connect) = &packet {
-                    Arc::make_mut(&mut self.connection.client)
-                        .introduce(&Connect::of_mqtt(connect));
+                    self.connection
+                        .update_client(|client| client.introduce(&Connect::of_mqtt(connect)));
                 }
                 mqtt::describe(&packet, |op| self.operation(from, op))
             }
@@ -163,13 +178,13 @@ impl<F: FnMut(Operation)> Reader<'_, F> {
                     .with("server", info.server_name.as_ref().map(|it| text(it.as_bytes())));
                 let operation =
                     operation.with("version", info.version.as_ref().map(|it| text(it.as_bytes())));
-                Arc::make_mut(&mut self.connection.client).inform(info);
+                self.connection.update_client(|client| client.inform(info));
                 operation
             }
             // Nothing of it is shown but what a diagnosis says of its client.
             Op::Connect(json) => {
                 let connect = Connect::parse(json).unwrap_or_default();
-                Arc::make_mut(&mut self.connection.client).introduce(&connect);
+                self.connection.update_client(|client| client.introduce(&connect));
                 self.operation(from, "CONNECT")
             }
             Op::Pub(message) | Op::Msg(message) => {

@@ -1,5 +1,6 @@
 //! Who is on a connection.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,6 +18,9 @@ pub type ConnectionId = u64;
 /// One server or one cluster.
 pub type SystemId = u64;
 
+/// The names that the user has given to accounts, by what the server calls them.
+pub type AccountNames = BTreeMap<String, Arc<str>>;
+
 /// A client as diagnoses name it. It holds no secret.
 #[derive(Clone, Debug, Serialize)]
 pub struct Client {
@@ -31,6 +35,9 @@ pub struct Client {
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// What the user calls that account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account_name: Option<Arc<str>>,
     /// The proxy that it passes through, where a collector analyses several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<Arc<str>>,
@@ -69,6 +76,7 @@ impl Client {
             library: None,
             user: None,
             account: None,
+            account_name: None,
             instance: None,
             login: Identity::Unseen,
             hears_no_responders: None,
@@ -122,9 +130,22 @@ impl Client {
         }
     }
 
-    /// Its account for people to read. Everyone is in `$G` until accounts are configured.
-    pub fn account_label(&self) -> Option<&str> {
-        self.account.as_deref().filter(|account| *account != "$G")
+    pub fn name_account(&mut self, names: &AccountNames) {
+        self.account_name = self.account_name_in(names).cloned();
+    }
+
+    pub fn account_name_in<'a>(&self, names: &'a AccountNames) -> Option<&'a Arc<str>> {
+        names.get(self.account.as_ref()?)
+    }
+
+    /// Its account for people to read. No command takes this.
+    pub fn shown_account(&self) -> Option<&str> {
+        self.account_name.as_deref().or(self.account.as_deref())
+    }
+
+    /// The same where it tells clients apart. Everyone is in `$G` until accounts are configured.
+    pub fn notable_account(&self) -> Option<&str> {
+        self.shown_account().filter(|account| *account != "$G")
     }
 
     /// Whether one could be the other after a reconnect.

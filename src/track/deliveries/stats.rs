@@ -17,6 +17,7 @@ use crate::track::latency::pool::Part;
 pub struct ConsumerStats {
     pub origin: ConsumerOrigin,
     pub account: Option<String>,
+    pub account_name: Option<String>,
     /// Deliveries seen, copies included.
     pub delivered: u64,
     /// The copies among them, also those that a NAK asked for.
@@ -51,6 +52,7 @@ impl Serialize for ConsumerStats {
         let micros = |quantile| self.ack_times.quantile(quantile).map(|took| took.as_micros());
         let numbers = json!({
             "account": self.account,
+            "account_name": self.account_name,
             "delivered": self.delivered,
             "redelivered": self.redelivered,
             "unsettled": self.unsettled,
@@ -101,6 +103,8 @@ impl ConsumerStats {
         Self {
             origin: ledger.origin.clone(),
             account: ledger.holders.first().and_then(|holder| holder.client.account.clone()),
+            account_name: (ledger.holders.first())
+                .and_then(|holder| Some(holder.client.account_name.as_ref()?.to_string())),
             delivered: counts.delivered,
             redelivered: counts.redelivered,
             unsettled: consumer.takes_acks().then_some(ledger.pending.len() as u64),

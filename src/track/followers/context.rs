@@ -111,7 +111,9 @@ impl Context {
 
     /// Changes what is known of the client, and moves it to the account that follows.
     pub fn update_client(&mut self, change: impl FnOnce(&mut Client)) {
-        change(Arc::make_mut(&mut self.client));
+        let client = Arc::make_mut(&mut self.client);
+        change(client);
+        client.name_account(&self.resources.account_names.load());
         if self.membership.is_placed() {
             self.place();
         }
@@ -120,7 +122,9 @@ impl Context {
     /// The client was sent an INFO.
     pub fn inform(&mut self, info: Info) {
         let before = Arc::clone(&self.client.server);
-        Arc::make_mut(&mut self.client).inform(info);
+        let client = Arc::make_mut(&mut self.client);
+        client.inform(info);
+        client.name_account(&self.resources.account_names.load());
         self.unlock_early();
         let is_first_info = self.accounts.informed(self.now, &self.client, &mut self.membership);
         match &self.server.pulse {

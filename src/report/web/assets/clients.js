@@ -35,7 +35,7 @@ function clientRow(client, state) {
   const cells = [
     stacked(name ? linkTo(application, html("b", {}, name)) : html("i", {}, "no name"), library),
     stacked(linkTo(own, html("code", {}, address)), `connection ${connection}`, instance && `through ${instance}`),
-    stacked(account, user && `user ${user}`),
+    stacked(client.account_name ?? account, user && `user ${user}`),
     stacked(serverName(client), client.server_version),
     stacked(closedBy ? `closed by the ${closedBy}` : open, `first ${toTheSecond(client.first_seen)}`, `last ${toTheSecond(client.last_seen)}`),
     traffic(client.sent),

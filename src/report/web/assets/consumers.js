@@ -2,7 +2,7 @@
 
 import { empty, html, numeric, remark, stacked, svg, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
-import { counted, duration, number } from "./format.js";
+import { accountOf, counted, duration, number } from "./format.js";
 import { findingsCell, linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
@@ -47,7 +47,7 @@ function consumerRow(consumer, state) {
   const place = html("span", {}, stream ? "stream " : "channel ", linkTo({ account, stream, channel }, stream ?? channel));
   const blank = consumer.needs_acks === false ? "" : "–";
   const cells = [
-    stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, account && account !== "$G" && `account ${account}`),
+    stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, accountOf(consumer)),
     stacked(number(delivered), seen !== undefined && `${seen}% seen`),
     redelivered > 0 ? html("span", { class: "badge warning" }, number(redelivered)) : blank && "0",
     unsettled === undefined ? blank : number(unsettled),

@@ -3,7 +3,7 @@
 import { copyButton } from "./copy.js";
 import { html, numeric, table } from "./dom.js";
 import { drawFigure } from "./figures.js";
-import { applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, shortened, timeOfDay } from "./format.js";
+import { accountOf, applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, shortened, timeOfDay } from "./format.js";
 import { isSymptom } from "./incidents.js";
 import { addressOf, isWithin, linkTo, membersOf } from "./scope.js";
 
@@ -106,14 +106,6 @@ function abbreviated(name, room) {
 function clientLink(client, room = Infinity) {
   const { name, account, address, connection } = client;
   return linkTo({ account, client: applicationOf(client), connection: name ? undefined : String(connection) }, abbreviated(name ?? address, room));
-}
-
-/**
- * Everyone is in $G until accounts are configured.
- * @param {{ account?: string }} it
- */
-function accountOf({ account }) {
-  return account && account !== "$G" && `account ${account}`;
 }
 
 /** @param {Member} member */

@@ -24,7 +24,7 @@ export function diagnosesView(state) {
   const leftOut = unprinted.length > 0 && `Findings below --min-severity ${status.min_severity} are counted, but not listed.`;
   const unnamed = scope ? state.diagnoses.reduce((sum, it) => sum + (it.folded?.unlisted ?? 0), 0) : 0;
   const unplaced = unnamed > 0 && `Folded lines count ${counted(unnamed, "finding")} without saying whose.`;
-  if (scope && !state.diagnoses.some((it) => countWithin(it, state) > 0)) return [empty("Nothing matches", `There is no diagnosis of ${scopeName(scope)}.`, unplaced, leftOut)];
+  if (scope && !state.diagnoses.some((it) => countWithin(it, state) > 0)) return [empty("Nothing matches", `There is no diagnosis of ${scopeName(scope, state)}.`, unplaced, leftOut)];
   if (state.diagnoses.length === 0) return [leftOut ? empty("Nothing to list", leftOut) : nothingFound(status, state.link === "file")];
   if (groups.length === 0) return [state.unread > 0 ? empty("Searching") : empty("Nothing matches", "No diagnosis passes the filter and the chosen severities.")];
   return [...groups.map((group) => (group.lines[0]?.incident ? incidentOf : groupOf)(group, state)), ...[unplaced, leftOut].map(remark)];

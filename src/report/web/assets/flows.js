@@ -17,7 +17,7 @@ export function flowsView(state) {
   if (flows.accounts.length === 0) {
     return [empty("No flows", "Once clients publish or subscribe, each subject is drawn here with its publishers, its stream and its readers.")];
   }
-  const titled = flows.accounts.map((it) => ({ ...it, key: `${it.account ? `Account ${it.account}` : "An unnamed account"}${it.server ? ` on ${it.server}` : ""}` }));
+  const titled = flows.accounts.map((it) => ({ ...it, key: `${it.account ? `Account ${it.account_name ?? it.account}` : "An unnamed account"}${it.server ? ` on ${it.server}` : ""}` }));
   const sections = inSteadyOrder("accounts", titled).flatMap((account) => {
     const title = flows.accounts.length > 1 ? account.key : "";
     const drawings = inSteadyOrder(account.key, drawingsOf(account, title, state));

@@ -112,3 +112,11 @@ export function shortened(text, room, tail = Math.floor(room / 3)) {
   if (characters.length <= room) return text;
   return [...characters.slice(0, room - tail - 1), "…", ...characters.slice(characters.length - tail)].join("");
 }
+
+/**
+ * An account by the name that it was given, if any. Everyone is in $G until accounts are configured.
+ * @param {{ account?: string, account_name?: string }} it
+ */
+export function accountOf({ account, account_name: name = account }) {
+  return name && name !== "$G" && `account ${name}`;
+}

@@ -33,7 +33,7 @@ export function renderFrame(state, view, dismissed) {
     return html("button", attributes, counted(found(counts, severity), severityNoun(severity)));
   });
   fill(byId("severities"), ...toggles);
-  fill(byId("scope"), scope && html("p", {}, html("span", {}, "Only ", html("b", {}, scopeName(scope))), html("a", { class: "button", href: "#diagnoses" }, "Show all")));
+  fill(byId("scope"), scope && html("p", {}, html("span", {}, "Only ", html("b", {}, scopeName(scope, state))), html("a", { class: "button", href: "#diagnoses" }, "Show all")));
   const { connections, from_clients: up, from_servers: down } = totals;
   const seen = [counted(connections, "connection"), counted(up.operations + down.operations, "operation"), size(up.bytes + down.bytes)];
   fill(byId("totals"), seen.join(" · "));

@@ -37,9 +37,14 @@ export function linkTo(scope, name) {
   return html("a", { class: "to", href: addressOf(scope), title: `The diagnoses of ${scopeName(scope)}` }, name);
 }
 
-/** @param {Scope} scope */
-export function scopeName({ account, stream, channel, consumer, subject, client, connection }) {
-  const names = { client, connection, consumer, stream, channel, subject, account: account === "$G" ? undefined : account };
+/**
+ * @param {Scope} scope
+ * @param {Data} [data] Where to find the account's name. Without it, the account is left out.
+ */
+export function scopeName({ account, stream, channel, consumer, subject, client, connection }, data) {
+  const known = data && [...data.overview.clients.listed, ...data.diagnoses.flatMap(membersOf).map((it) => it.client)];
+  const shown = known && (known.find((it) => it?.account === account && it?.account_name)?.account_name ?? account);
+  const names = { client, connection, consumer, stream, channel, subject, account: shown === "$G" ? undefined : shown };
   return Object.entries(names).flatMap(([kind, name]) => (name ? `${kind} ${name}` : [])).join(", ");
 }
 

@@ -9,6 +9,7 @@ export interface Client {
   library?: string;
   user?: string;
   account?: string;
+  account_name?: string;
   instance?: string;
   server?: string;
   server_version?: string;
@@ -57,6 +58,7 @@ export type Figure = Timeline | Batch | Comparison;
 /** One client's findings on one object. */
 export interface Member {
   account?: string;
+  account_name?: string;
   stream?: string;
   channel?: string;
   consumer?: string;
@@ -130,6 +132,7 @@ export interface Consumer {
   durable?: string;
   queue_group?: string;
   account?: string;
+  account_name?: string;
   delivered: number;
   redelivered: number;
   unsettled?: number;
@@ -200,6 +203,7 @@ export interface StreamFlow {
 
 export interface AccountFlows {
   account?: string;
+  account_name?: string;
   server?: string;
   subjects: SubjectFlow[];
   streams: StreamFlow[];

@@ -275,7 +275,7 @@ fn no_service(call: &FailedRequest) -> Finding {
             "start the service, and compare its subject and account with the caller's; if this is a JetStream publish, cover the subject with a stream",
         ),
     };
-    let account = call.client.account.as_ref().map(|name| format!(" in account {name}"));
+    let account = call.client.shown_account().map(|name| format!(" in account {name}"));
     let summary = format!("nobody is subscribed to {subject}{}", account.unwrap_or_default());
     Finding::new(severity, Cause::NoService, summary).fix(fix)
 }
