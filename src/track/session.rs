@@ -33,7 +33,7 @@ use super::requests::open::Answered;
 use super::requests::request::{Reply, ReplyKind, Request, is_blank};
 use crate::memory::limits;
 use crate::time::{Time, earliest};
-use crate::wire::class::{Classifier, Published};
+use crate::wire::class::{Classifier, Delivered, Published};
 use crate::wire::handshake::{Connect, Info};
 use crate::wire::jetstream::api::ApiSubject;
 use crate::wire::nats::{Head, Message, Op};
@@ -146,8 +146,8 @@ impl Session {
 
     pub fn frame(&mut self, from: Side, frame: Frame<'_>) {
         match frame {
-            Frame::Nats(Op::Pub(message)) => self.published(&message),
-            Frame::Nats(Op::Msg(message)) => self.delivered(&message),
+            Frame::Nats(Op::Pub(message)) => self.classify_publish(&message),
+            Frame::Nats(Op::Msg(message)) => self.classify_delivery(&message),
             Frame::Nats(op) => self.control(from, &op),
             Frame::Mqtt(packet) => self.followers.mqtt(&mut self.cx, from, &packet),
             Frame::ProxyHeader { client: Some(address) } => {
@@ -161,14 +161,30 @@ impl Session {
         }
     }
 
-    #[inline]
+    /// A plain message gets its own copy of the followers, from which the compiler drops all
+    /// that is for other classes.
+    #[inline(always)]
     pub fn published(&mut self, message: &Message<'_>) {
+        if self.classifier.is_plain(message) {
+            self.offer_publish(message, &Published::Core)
+        } else {
+            self.classify_publish(message)
+        }
+    }
+
+    #[inline(never)]
+    fn classify_publish(&mut self, message: &Message<'_>) {
         let class = self.classifier.published(message);
-        self.witness.published(&mut self.cx, message, &class);
-        if self.followers.published(&mut self.cx, message, &class) == Taken::No
+        self.offer_publish(message, &class);
+    }
+
+    #[inline(always)]
+    fn offer_publish(&mut self, message: &Message<'_>, class: &Published<'_>) {
+        self.witness.published(&mut self.cx, message, class);
+        if self.followers.published(&mut self.cx, message, class) == Taken::No
             && message.head.reply.is_some()
         {
-            self.open_request(message, &class);
+            self.open_request(message, class);
         }
     }
 
@@ -179,11 +195,25 @@ impl Session {
         cx.requests.open(request, &cx.resources.counters);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn delivered(&mut self, message: &Message<'_>) {
+        if self.classifier.is_plain(message) {
+            self.offer_delivery(message, &Delivered::Core)
+        } else {
+            self.classify_delivery(message)
+        }
+    }
+
+    #[inline(never)]
+    fn classify_delivery(&mut self, message: &Message<'_>) {
         let class = self.classifier.delivered(message);
-        self.witness.delivered(&mut self.cx, message, &class);
-        if self.followers.delivered(&mut self.cx, message, &class) == Taken::No
+        self.offer_delivery(message, &class);
+    }
+
+    #[inline(always)]
+    fn offer_delivery(&mut self, message: &Message<'_>, class: &Delivered<'_>) {
+        self.witness.delivered(&mut self.cx, message, class);
+        if self.followers.delivered(&mut self.cx, message, class) == Taken::No
             && !self.cx.requests.is_idle()
         {
             self.pair_reply(message);

@@ -93,6 +93,19 @@ impl Classifier {
         }
     }
 
+    /// Whether a glance shows it to be `Core`, whichever side sent it: it has no reply subject,
+    /// no headers and an application's subject. Such a message need not be classified.
+    #[inline(always)]
+    pub fn is_plain(&self, message: &Message<'_>) -> bool {
+        let Head { subject, reply, header_size, .. } = message.head;
+        reply.is_none()
+            && header_size == 0
+            && message.headers.is_empty()
+            && matches!(subject.first(), Some(first) if !matches!(first, b'$' | b'_'))
+            && !self.has_fast_batches
+            && self.stan.rules_out(message)
+    }
+
     #[inline(always)]
     pub fn published<'a>(&mut self, message: &Message<'a>) -> Published<'a> {
         let Head { subject, reply, .. } = message.head;

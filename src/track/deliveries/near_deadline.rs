@@ -28,9 +28,13 @@ impl DeadlineWatch {
     #[inline]
     pub fn is_near(cx: &ConsumerContext<'_>, ledger: &Ledger, held: &PendingAck) -> bool {
         let took = cx.now - held.timer;
-        let percent = u128::from(cx.resources.thresholds.load().ack_deadline_percent);
+        let percent = || u128::from(cx.resources.thresholds.load().ack_deadline_percent);
         match ledger.wait_for(held) {
-            Some(wait) => took.as_nanos() * 100 >= wait.as_nanos() * percent,
+            // Most acks take less than 1%, which is the lowest threshold.
+            Some(wait) => {
+                let (took, wait) = (took.as_nanos() * 100, wait.as_nanos());
+                took >= wait && took >= wait * percent()
+            }
             None => took >= WORTH_ASKING && matches!(ledger.origin, ConsumerOrigin::JetStream(_)),
         }
     }

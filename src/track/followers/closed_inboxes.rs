@@ -42,7 +42,7 @@ impl ClosedInboxes {
 }
 
 impl Follower for ClosedInboxes {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,

@@ -102,7 +102,7 @@ fn forget_subscription(cx: &mut Context, subject: &Name, queue: Option<&Name>) {
 }
 
 impl Follower for Denials {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,

@@ -113,7 +113,7 @@ impl Watches {
 }
 
 impl Follower for Expiry {
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

@@ -91,7 +91,7 @@ pub trait Follower {
 
 /// A pair follows as its first and then its second, so that a list of followers is dispatched statically.
 impl<A: Follower, B: Follower> Follower for (A, B) {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -104,7 +104,7 @@ impl<A: Follower, B: Follower> Follower for (A, B) {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

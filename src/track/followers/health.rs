@@ -144,7 +144,7 @@ fn take_invalid_subscription(cx: &mut Context) -> Option<Name> {
 }
 
 impl Follower for Health {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -155,7 +155,7 @@ impl Follower for Health {
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

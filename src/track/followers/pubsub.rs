@@ -173,7 +173,7 @@ impl PubSub {
 }
 
 impl Follower for PubSub {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -188,15 +188,17 @@ impl Follower for PubSub {
                 self.look_at_reply_subject(cx, Side::Client, head);
             }
             Published::FastIngest(_) => self.count_publish(cx, head.subject, true),
-            Published::Api(_) | Published::Discovery => {
+            Published::Discovery => {
+                self.count_publish(cx, head.subject, true);
                 self.look_at_reply_subject(cx, Side::Client, head)
             }
+            Published::Api(_) => self.look_at_reply_subject(cx, Side::Client, head),
             _ => {}
         }
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

@@ -130,7 +130,7 @@ impl Responder {
 }
 
 impl Follower for Responder {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -159,7 +159,7 @@ impl Follower for Responder {
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

@@ -78,7 +78,7 @@ fn note_successor(cx: &mut Context, call: &ApiCall) {
 }
 
 impl Follower for Retries {
-    #[inline]
+    #[inline(always)]
     fn published(&mut self, cx: &mut Context, _: &Message<'_>, class: &Published<'_>) -> Taken {
         if let Published::Pull(api) = class
             && self.0.is_some()

@@ -13,54 +13,36 @@ use crate::track::requests::request::ApiCall;
 use crate::track::routing::cursor::{End, FirstDelivery};
 use crate::track::routing::removals::{Removal, RemovalCause};
 use crate::wire::class::Published;
-use crate::wire::jetstream::ack::{AckSubject, Route};
+use crate::wire::jetstream::ack::AckSubject;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::info::Nanos;
 use crate::wire::jetstream::reply::ApiError;
 use crate::wire::nats::Message;
 use crate::wire::subject::name;
 
-/// A connection's deliveries and acks. They come in runs, so the latest consumer's id is kept.
-#[derive(Default)]
-pub struct Reading {
-    route: Vec<u8>,
-    id: Option<ConsumerId>,
+/// A consumer delivered a message on `subject`, with the ack subject `reply`.
+#[inline]
+pub fn delivered(
+    cx: &mut Context,
+    id: &ConsumerId,
+    ack: &AckSubject<'_>,
+    subject: &[u8],
+    reply: &[u8],
+) {
+    let at = cx.now;
+    let first = || FirstDelivery {
+        at,
+        sequence: ack.numbers.stream_sequence,
+        subject: name(subject),
+        stored: Time::from_unix_nanos(ack.stored_at(reply).unwrap_or(0)),
+    };
+    cx.account.lock().router(at, &cx.resources).deliver(id, &cx.client, &ack.numbers, first);
 }
 
-impl Reading {
-    #[inline]
-    pub fn delivered(
-        &mut self,
-        cx: &mut Context,
-        ack: &AckSubject<'_>,
-        subject: &[u8],
-        reply: &[u8],
-    ) {
-        let (id, at) = (self.consumer(cx, ack.route), cx.now);
-        let first = || FirstDelivery {
-            at,
-            sequence: ack.numbers.stream_sequence,
-            subject: name(subject),
-            stored: Time::from_unix_nanos(ack.stored_at(reply).unwrap_or(0)),
-        };
-        cx.account.lock().router(at, &cx.resources).deliver(id, &cx.client, &ack.numbers, first);
-    }
-
-    /// The client acked or terminated a message.
-    #[inline]
-    pub fn settled(&mut self, cx: &mut Context, ack: &AckSubject<'_>) {
-        let id = self.consumer(cx, ack.route);
-        cx.account.lock().router(cx.now, &cx.resources).ack(id, ack.numbers.stream_sequence);
-    }
-
-    #[inline]
-    fn consumer(&mut self, cx: &Context, route: Route<'_>) -> &ConsumerId {
-        if self.route != route.as_bytes() {
-            route.as_bytes().clone_into(&mut self.route);
-            self.id = None;
-        }
-        self.id.get_or_insert_with(|| ConsumerId::of_route(&cx.client, route))
-    }
+/// The client acked or terminated a message.
+#[inline]
+pub fn settled(cx: &mut Context, id: &ConsumerId, sequence: u64) {
+    cx.account.lock().router(cx.now, &cx.resources).ack(id, sequence);
 }
 
 /// Notes who pulls from which consumer.
@@ -71,7 +53,7 @@ pub struct Pulling {
 }
 
 impl Follower for Pulling {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,

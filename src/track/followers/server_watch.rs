@@ -119,7 +119,7 @@ fn compare_sequence(cx: &mut Context, ack: &PubAck) -> Option<()> {
 }
 
 impl Follower for ServerWatch {
-    #[inline]
+    #[inline(always)]
     fn delivered(&mut self, cx: &mut Context, _: &Message<'_>, class: &Delivered<'_>) -> Taken {
         match class {
             Delivered::Consumer { ack_subject } if cx.resources.servers.is_troubled() => {

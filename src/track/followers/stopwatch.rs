@@ -56,7 +56,7 @@ struct Latest {
 }
 
 impl Follower for Stopwatch {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -77,7 +77,7 @@ impl Follower for Stopwatch {
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

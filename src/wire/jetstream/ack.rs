@@ -90,26 +90,58 @@ impl<'a> Route<'a> {
 impl Numbers {
     /// By hand, since this runs twice for every message that a consumer delivers.
     #[inline]
-    fn parse(mut text: &[u8]) -> Option<Self> {
-        let count = take_number(&mut text)?;
-        let stream_sequence = take_number(&mut text)?;
-        let consumer_sequence = take_number(&mut text)?;
-        let stored_at = memchr(b'.', text)?;
-        text = text.get(stored_at + 1..)?;
-        Some(Self { count, stream_sequence, consumer_sequence, pending: take_number(&mut text)? })
+    fn parse(text: &[u8]) -> Option<Self> {
+        let (count, rest) = take_number(text)?;
+        let (stream_sequence, rest) = take_number(rest)?;
+        let (consumer_sequence, rest) = take_number(rest)?;
+        let (pending, _) = take_number(skip_timestamp(rest)?)?;
+        Some(Self { count, stream_sequence, consumer_sequence, pending })
     }
 }
 
-/// Takes a token of digits and the dot behind it. Nineteen digits always fit.
-#[inline]
-fn take_number(text: &mut &[u8]) -> Option<u64> {
-    let (mut value, mut length) = (0u64, 0);
-    while let [digit @ b'0'..=b'9', rest @ ..] = *text {
-        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        (*text, length) = (rest, length + 1);
+/// A token of digits, and what follows its dot. Nineteen digits always fit.
+#[inline(always)]
+fn take_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    if let Some(found) = take_short_number(text) {
+        return Some(found);
     }
-    *text = if text.is_empty() { text } else { text.strip_prefix(b".")? };
-    (1..=19).contains(&length).then_some(value)
+    let mut value = 0u64;
+    for (at, byte) in text.iter().enumerate().take(20) {
+        match byte.wrapping_sub(b'0') {
+            digit @ 0..10 => value = value.wrapping_mul(10).wrapping_add(digit.into()),
+            _ => return (*byte == b'.' && at > 0).then_some((value, text.get(at + 1..)?)),
+        }
+    }
+    (1..20).contains(&text.len()).then_some((value, &[]))
+}
+
+/// The same for up to seven digits and a dot, which are read as one word.
+#[inline(always)]
+fn take_short_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    const BYTES: u64 = u64::from_le_bytes([1; 8]);
+    let digits = u64::from_le_bytes(*text.first_chunk()?) ^ (BYTES * u64::from(b'0'));
+    // The top bit of a byte is set if it is 10 or more. A carry spoils only the bytes after it.
+    let others = (digits | digits.wrapping_add(BYTES * (0x80 - 10))) & (BYTES * 0x80);
+    let length = others.trailing_zeros() as usize / 8;
+    let (1..8, [b'.', rest @ ..]) = (length, text.get(length..)?) else { return None };
+    // Each step joins neighbours: digits into pairs, pairs into fours, and those into the number.
+    let ones = digits << (64 - 8 * length);
+    let pairs = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, rest))
+}
+
+/// Nanoseconds have had 19 digits since 2001.
+#[inline(always)]
+fn skip_timestamp(text: &[u8]) -> Option<&[u8]> {
+    match text.split_first_chunk::<19>() {
+        Some((token, [b'.', rest @ ..]))
+            if token.iter().fold(true, |all, it| all & (*it != b'.')) =>
+        {
+            Some(rest)
+        }
+        _ => text.get(memchr(b'.', text)? + 1..),
+    }
 }
 
 /// The body of a publish to an ack subject.
@@ -191,6 +223,24 @@ mod tests {
             "$JS.ACK.S.c.1.99999999999999999999.1.1.0",
         ] {
             assert_eq!(AckSubject::parse(subject.as_bytes()), None, "{subject}");
+        }
+    }
+
+    #[test]
+    fn a_number_is_read_as_the_standard_library_reads_it() {
+        let mut rng = fastrand::Rng::with_seed(19);
+        for _ in 0..20_000 {
+            let mut token = Vec::from_iter((0..rng.usize(..22)).map(|_| rng.u8(b'0'..=b'9')));
+            if let Some(byte) = token.get_mut(rng.usize(..60)) {
+                *byte = rng.u8(..);
+            }
+            let text = [&token[..], [&b""[..], b".", b".12345678"][rng.usize(..3)]].concat();
+            let first = tokens(&text).next().unwrap();
+            let is_number = first.len() < 20 && first.iter().all(u8::is_ascii_digit);
+            let value =
+                str::from_utf8(first).ok().filter(|_| is_number).and_then(|it| it.parse().ok());
+            let rest = text.get(first.len() + 1..).unwrap_or_default();
+            assert_eq!(take_number(&text), value.map(|value| (value, rest)), "{text:?}");
         }
     }
 

@@ -20,12 +20,16 @@ pub fn emit<'a>(
     input: &'a [u8],
     visitor: &mut impl Visitor,
 ) -> Option<&'a [u8]> {
-    let (is_delivery, has_headers) = match input.first_chunk()? {
-        b"PUB " => (false, false),
-        b"MSG " => (true, false),
-        b"HPUB" if input.get(4) == Some(&b' ') => (false, true),
-        b"HMSG" if input.get(4) == Some(&b' ') => (true, true),
-        _ => return None,
+    // A `match` would compare byte by byte.
+    let verb = input.first_chunk()?;
+    let (is_delivery, has_headers) = if verb == b"MSG " {
+        (true, false)
+    } else if verb == b"PUB " {
+        (false, false)
+    } else if (verb == b"HMSG" || verb == b"HPUB") && input.get(4) == Some(&b' ') {
+        (verb == b"HMSG", true)
+    } else {
+        return None;
     };
     let mut line = Fields::after_verb(input, 4 + usize::from(has_headers));
     let subject = line.word()?;

@@ -87,8 +87,13 @@ impl Recogniser {
         if let Some(received) = self.names.as_mut().and_then(|names| names.received(message)) {
             return Some(received);
         }
-        // A delivery begins with the key of its sequence number.
-        if message.body.first() == Some(&0x08) { self.delivery_by_shape(message) } else { None }
+        if begins_like_delivery(message) { self.delivery_by_shape(message) } else { None }
+    }
+
+    /// Whether a message with no reply subject is surely none of NATS Streaming's.
+    #[inline(always)]
+    pub fn rules_out(&self, message: &Message<'_>) -> bool {
+        self.names.is_none() && !begins_like_delivery(message)
     }
 
     /// The time of storing, and whether a delivery is a copy, are written behind the payload.
@@ -236,4 +241,10 @@ fn usual_request(subject: &[u8]) -> Option<Request> {
         b"close" => Request::Close,
         _ => return None,
     })
+}
+
+/// A delivery begins with the key of its sequence number.
+#[inline(always)]
+fn begins_like_delivery(message: &Message<'_>) -> bool {
+    message.body.first() == Some(&0x08)
 }

@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::confirmation::SentAck;
 use crate::memory::limits;
-use crate::track::base::ids::{ConsumerId, Realm, StreamId};
+use crate::track::base::ids::ConsumerId;
 use crate::track::base::table::Table;
 use crate::track::deliveries::ack::{AckKind, ClientAck, Delivery};
 use crate::track::deliveries::consumer::Consumer;
@@ -15,19 +15,18 @@ use crate::track::deliveries::settings::ConsumerOrigin;
 use crate::track::deliveries::store::{ConsumerKey, HolderRef};
 use crate::track::followers::consumers::{join, leave, visit};
 use crate::track::followers::context::Context;
-use crate::track::followers::routing::Reading;
-use crate::track::followers::stopwatch;
+
+use crate::track::followers::{routing, stopwatch};
 use crate::wire::jetstream::ack::{self, AckBody, AckSubject, Route};
 use crate::wire::nats::Message;
-use crate::wire::subject::name;
 
 /// The consumers that a connection deals with, by the route in their ack subjects.
 pub struct Links {
     /// Messages come in runs, so most need no hashing.
     latest: Option<HolderRef>,
     latest_route: Vec<u8>,
+    latest_id: Option<ConsumerId>,
     by_route: Table<Box<[u8]>, HolderRef>,
-    reading: Reading,
 }
 
 impl Default for Links {
@@ -35,8 +34,8 @@ impl Default for Links {
         Self {
             latest: None,
             latest_route: Vec::new(),
+            latest_id: None,
             by_route: Table::new(&limits::CONSUMER_LINKS),
-            reading: Reading::default(),
         }
     }
 }
@@ -65,7 +64,8 @@ impl Links {
         if let Some(ack) = ack {
             let subject = message.head.subject;
             stopwatch::consumed(cx, &ack, subject);
-            self.reading.delivered(cx, &ack, subject, reply);
+            let id = self.id(cx, ack.route);
+            routing::delivered(cx, id, &ack, subject, reply);
         }
     }
 
@@ -85,7 +85,8 @@ impl Links {
                 consumer.acked(consumer_cx, holder, &ClientAck { sequence, count, kind });
             })?;
         if matches!(kind, AckKind::Ack | AckKind::Terminate) {
-            self.reading.settled(cx, &ack);
+            let id = self.id(cx, ack.route);
+            routing::settled(cx, id, ack.numbers.stream_sequence);
         }
         let (consumer, sequence) = (self.latest?.consumer, ack.numbers.stream_sequence);
         Some(SentAck { at: cx.now, consumer, sequence })
@@ -139,7 +140,14 @@ impl Links {
         let route = subject.route.as_bytes();
         self.latest = self.by_route.touch(cx.now, route).copied();
         route.clone_into(&mut self.latest_route);
+        self.latest_id = None;
         Some(subject)
+    }
+
+    /// That of the latest consumer, whose route this is.
+    #[inline]
+    fn id(&mut self, cx: &Context, route: Route<'_>) -> &ConsumerId {
+        self.latest_id.get_or_insert_with(|| ConsumerId::of_route(&cx.client, route))
     }
 
     #[cold]
@@ -149,14 +157,12 @@ impl Links {
         route: Route<'_>,
         met: impl FnOnce(&mut Context, &ConsumerId),
     ) -> Option<HolderRef> {
-        let realm = Realm::in_domain(&cx.client, route.domain());
-        let (stream, consumer) = (name(route.stream()), name(route.consumer()));
+        let id = ConsumerId::of_route(&cx.client, route);
         let key = ConsumerKey::JetStream {
-            stream: stream.clone(),
-            consumer: consumer.clone(),
-            domain: realm.domain(),
+            stream: id.stream.name.clone(),
+            consumer: id.name.clone(),
+            domain: id.stream.realm.domain(),
         };
-        let id = ConsumerId { stream: StreamId { realm, name: stream }, name: consumer };
         met(cx, &id);
         let holder_ref = join(cx, &key, ConsumerOrigin::JetStream(Arc::new(id)), 0, None)?;
         self.by_route.insert(cx.now, route.as_bytes().into(), holder_ref, &cx.resources.counters);

@@ -68,7 +68,7 @@ impl Consuming {
 }
 
 impl Follower for Consuming {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -99,7 +99,7 @@ impl Follower for Consuming {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

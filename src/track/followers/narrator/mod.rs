@@ -81,7 +81,7 @@ impl Narration {
 }
 
 impl Follower for Narrator {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -94,7 +94,7 @@ impl Follower for Narrator {
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

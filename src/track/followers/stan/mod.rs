@@ -23,7 +23,7 @@ struct StanSession {
 }
 
 impl Follower for Stan {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -39,7 +39,7 @@ impl Follower for Stan {
         Taken::Yes
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,

@@ -47,7 +47,7 @@ pub struct Writes {
 }
 
 impl Follower for Writes {
-    #[inline]
+    #[inline(always)]
     fn published(
         &mut self,
         cx: &mut Context,
@@ -69,7 +69,7 @@ impl Follower for Writes {
         Taken::No
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(
         &mut self,
         cx: &mut Context,
