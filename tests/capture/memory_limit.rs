@@ -36,7 +36,7 @@ fn every_reader_sheds_unfinished_frames_and_says_so() {
     ] {
         // Past this cap on its data, an allocation fails and the process aborts.
         let script = format!("ulimit -d 65536 && exec \"$0\" {arguments} --memory-limit 64MiB");
-        let mut command = Command::new("sh");
+        let mut command = crate::support::isolated(Command::new("sh"));
         let outcome =
             Outcome::of(command.args(["-c", &script]).arg(binary()).current_dir(&directory));
         outcome.assert_success();

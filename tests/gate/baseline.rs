@@ -93,6 +93,16 @@ fn a_run_that_fails_or_has_no_traffic_updates_nothing() {
 }
 
 #[test]
+fn a_capture_that_is_cut_off_removes_no_entry() {
+    let (project, whole) = (Project::new(), fs::read(fixture(HEALTHY)).unwrap());
+    project.analyze(FAULTY, UPDATE).assert_success();
+    project.write("cut.pcap", &whole[..whole.len() - 10]);
+    let outcome = Outcome::of(&mut project.command(&format!("analyze cut.pcap {UPDATE}")));
+    assert_ends(&outcome, 0, "1 known finding did not occur, which proves nothing");
+    assert_eq!(entries(&project).len(), 1);
+}
+
+#[test]
 fn a_bad_file_is_refused_before_the_command_runs() {
     let (server, project) = (Server::start(), Project::new());
     let refuses = |flags, why| {

@@ -117,6 +117,11 @@ impl ReadSummary {
         notices
     }
 
+    /// Whether a file ends early or is damaged, or the snap length has cut packets.
+    pub fn is_cut(&self) -> bool {
+        !self.flaws.is_empty() || self.packets_cut > 0
+    }
+
     /// What was put right on the way, at no loss.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
         let translated = (self.translated > 0).then(|| {

@@ -48,7 +48,11 @@ impl Traffic {
                 format!("a connection was read only in part; see {}/{}", it.rule, it.cause)
             }),
         );
-        Self { has_messages, shortfalls, has_gaps: totals.gaps > 0 }
+        Self {
+            has_messages,
+            shortfalls,
+            has_gaps: totals.gaps > 0 || captured.is_some_and(ReadSummary::is_cut),
+        }
     }
 
     /// Whether a finding that was not made can be taken not to have occurred.

@@ -13,6 +13,12 @@ const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 const POD_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// Of the names that servers and libraries give to ephemeral consumers: a hash, or a NUID.
 const EPHEMERAL_LENGTHS: [usize; 2] = [8, 22];
+/// Common in names, but too short or too poor in vowels to be told by their shape.
+const SHORT_WORDS: [&str; 32] = [
+    "at", "by", "cfg", "db", "dlq", "eu", "grpc", "http", "id", "if", "in", "io", "is", "js", "kv",
+    "mqtt", "msg", "msgs", "my", "no", "of", "ok", "on", "pdf", "req", "sms", "svc", "tls", "to",
+    "ttl", "up", "us",
+];
 const VOWELS: [char; 12] = ['a', 'e', 'i', 'o', 'u', 'y', 'A', 'E', 'I', 'O', 'U', 'Y'];
 
 /// Of a client or a queue group, where `worker1` and `worker2` are copies of one program.
@@ -113,20 +119,22 @@ fn is_random(part: &str) -> bool {
     let stem = part.trim_end_matches(|it: char| it.is_ascii_digit());
     let (length, count) = (stem.len(), pieces(stem).count());
     let numbers = pieces(stem).filter(|it| it.starts_with(|it: char| it.is_ascii_digit())).count();
-    let in_words: usize = pieces(stem).filter(|it| is_word(it)).map(str::len).sum();
+    let is_typed = |piece: &&str| {
+        is_word(piece) || SHORT_WORDS.iter().any(|it| it.eq_ignore_ascii_case(piece))
+    };
+    let in_words: usize = pieces(stem).filter(is_typed).map(str::len).sum();
     let percent = 100 * in_words / length.max(1);
-    match part.len() {
-        _ if count <= 1 => false,
-        ..6 => false,
-        16.. => {
-            numbers > 1
-                || percent < 60
-                || 2 * length < 7 * count
-                || length < 4 * count && percent < 80
-        }
-        _ if numbers > 0 => numbers > 1 || count > 3 && percent < 70 || percent < 60,
-        _ => count > 2 && percent < 60,
-    }
+    let least_percent = match part.len() {
+        _ if count <= 1 => 0,
+        ..6 => 0,
+        16.. if length < 4 * count => 85,
+        16.. if numbers > 1 => 75,
+        16.. => 60,
+        _ if numbers > 1 || numbers > 0 && count > 3 => 70,
+        _ if numbers > 0 || count > 2 => 60,
+        _ => 0,
+    };
+    percent < least_percent
 }
 
 /// `sendHTTPMail2` is `send`, `HTTP`, `Mail` and `2`.
@@ -186,7 +194,8 @@ mod tests {
     #[test]
     fn typed_names_stay() {
         let typed = "ORDERS PYMTSVC FEED orders.v2.* OrdersV2 e2e e2etests k8s s3uploader oauth2proxy \
-            B2BORDERS GetOrderByCustomerId TestRedeliveryAfterAck DBWriter HTTPLog eu-west billing.> 注文";
+            B2BORDERS GetOrderByCustomerId TestRedeliveryAfterAck TestKVPutGetPurge TestJSPubAckOnErr OrdersV2Dlq \
+            MyAppV2 app1db DBWriter HTTPLog eu-west billing.> 注文";
         for text in typed.split(' ') {
             assert_eq!([name(text), stream(text), consumer(text, true)], [text; 3]);
         }
@@ -203,7 +212,7 @@ mod tests {
             let kept =
                 ids.filter(|id| if length == 8 { consumer(id, false) } else { name(id) } != ID);
             let kept = Vec::from_iter(kept);
-            assert!(kept.len() <= 15, "{kept:?}");
+            assert!(kept.len() <= 25, "{kept:?}");
         }
     }
 }

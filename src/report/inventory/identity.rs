@@ -117,6 +117,9 @@ fn name_of(key: &str, diagnosis: &Diagnosis) -> Option<String> {
     let name = match key {
         "stream" | "bucket" | "channel" | "source" => generated::stream(&text),
         "consumer" => generated::consumer(&text, diagnosis.is_about_a_durable()),
+        "subject" if text.starts_with("$JS.") && finding.facts.contains_key("operation") => {
+            return None;
+        }
         "subject" if text.starts_with("$JS.") && finding.facts.contains_key("stream") => {
             // The rest repeats the stream and the consumer, or counts deliveries.
             let is_verb =
