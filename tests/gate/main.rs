@@ -24,7 +24,9 @@ const CLIENTS: &str = r#"
     for file; do
         exec 3<>"/dev/tcp/127.0.0.1/${NATS_URL##*:}"
         cat "$file" >&3 &
-        grep -a -m "$(grep -a -c '^PUB' "$file")" '^MSG' <&3 >/dev/null
+        for _ in $(grep -a -o '^PUB' "$file"); do
+            while read -r -t 60 line <&3 && [[ $line != MSG* ]]; do :; done
+        done
     done
 "#;
 

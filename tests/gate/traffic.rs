@@ -38,3 +38,12 @@ fn a_capture_needs_messages_too() {
     let outcome = Outcome::of(&mut project.command("analyze empty.pcap --require-traffic"));
     assert_ends(&outcome, 1, "the capture holds no NATS connection");
 }
+
+#[test]
+fn tls_in_a_capture_passes_only_once_it_is_decrypted() {
+    let project = Project::new();
+    project.write("keys", support::project_text("proto-fixtures/tls/tls13-python.keylog"));
+    let outcome = project.analyze("tls/tls13-python", "--require-traffic");
+    assert_ends(&outcome, 1, "used TLS that could not be read; that takes --keylog");
+    project.analyze("tls/tls13-python", "--require-traffic --keylog keys").assert_success();
+}
