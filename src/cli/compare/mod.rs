@@ -3,9 +3,9 @@
 mod comparison;
 mod condition;
 mod estimate;
-mod gate;
 mod summary;
 mod terminal;
+mod verdict;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use self::comparison::Comparison;
 use self::condition::Condition;
-use self::gate::{Judgement, Verdict};
 use self::summary::Summary;
+use self::verdict::{Judgement, Verdict};
 use super::CANNOT_RUN;
 use super::console::Console;
 use super::result_file::is_capture;

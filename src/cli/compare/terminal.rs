@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 
 use super::comparison::{CauseChange, Change, Comparison, SeriesChange};
 use super::estimate::Statistic;
-use super::gate::{Judged, Judgement, Outcome, Verdict};
+use super::verdict::{Judged, Judgement, Outcome, Verdict};
 use crate::analyzer::{OVERFLOW, Severity};
 use crate::prose::listed;
 use crate::report::text::{BOLD, DIM, GOOD, aligned, escape, paint, safe, shorten, style_of};

@@ -12,4 +12,5 @@ pub mod series;
 #[cfg(test)]
 mod tests;
 pub mod timings;
+pub mod window;
 pub mod workers;

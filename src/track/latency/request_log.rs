@@ -8,9 +8,10 @@ use ahash::RandomState;
 use super::figures::OVERFLOW;
 use super::pattern::{pattern, pattern_tokens};
 use super::round_trip::RoundTrip;
-use super::workers::{Concurrency, Job, MOST_WORKERS, margin};
+use super::window::Job;
+use super::workers::{Concurrency, MOST_WORKERS, margin};
 use crate::memory::{Lease, limits};
-use crate::time::Time;
+use crate::time::{Time, nanos};
 use crate::track::base::inbox::stable_hash;
 use crate::track::base::subscriptions::Subscriptions;
 use crate::wire::nats::Head;
@@ -234,14 +235,15 @@ impl RequestLog {
                 .filter(|(_, job)| subscription_of(job) == *subscription)
                 .map(|(at, job)| (at, *job))
                 .unzip();
-            let fit = self.of_subscription.entry(*subscription).or_default().fit(&own);
+            let fit =
+                self.of_subscription.entry(*subscription).or_default().fit(&own, nanos(network));
             bits += fit.bits;
             for (at, wait) in positions.into_iter().zip(fit.waits.into_iter().flatten()) {
                 waits[at] = Some(wait);
             }
         }
         if subscriptions.len() > 1 {
-            let shared = self.of_connection.fit(&jobs);
+            let shared = self.of_connection.fit(&jobs, nanos(network));
             match shared.waits {
                 _ if shared.bits > bits + margin(jobs.len()) => {}
                 Some(all) if all.iter().any(|wait| *wait > 0) => {

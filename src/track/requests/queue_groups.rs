@@ -12,7 +12,7 @@ use crate::track::base::client::Client;
 use crate::track::base::counters::Counters;
 use crate::track::base::table::Table;
 use crate::track::latency::request_log::LoggedRequest;
-use crate::track::latency::workers::rank;
+use crate::track::latency::window::rank;
 use crate::wire::subject::Name;
 
 /// The latest to report.

@@ -193,6 +193,14 @@ fn replies_that_leave_together_are_split_only_if_the_batches_differ() {
 }
 
 #[test]
+fn workers_that_finish_together_are_not_taken_for_one_quick_worker() {
+    for (workers, callers) in [(4, 16), (16, 48)] {
+        let requests = serve(&[(workers, |_| 40.0)], 1.0, Load::Callers(callers), 480);
+        assert_eq!(error(&alone(1.0, &requests), 1.0, &requests), None, "{workers} workers");
+    }
+}
+
+#[test]
 fn a_concurrent_handler_whose_time_changes_is_not_taken_for_a_queue() {
     let changes: [fn(f64) -> f64; 2] =
         [|at| 8.0 * (at / 40.0).sin(), |at| if at < 300.0 { 0.0 } else { 60.0 }];
