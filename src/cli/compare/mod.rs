@@ -10,14 +10,13 @@ mod verdict;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 
 use self::comparison::Comparison;
 use self::condition::Condition;
 use self::summary::Summary;
 use self::verdict::{Judgement, Verdict};
-use super::CANNOT_RUN;
 use super::console::Console;
 use super::result_file::is_capture;
 use crate::report::{Format, json_line};
@@ -82,7 +81,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     Ok(match verdict {
         None | Some(Verdict::Passed) => ExitCode::SUCCESS,
         Some(Verdict::Failed) => ExitCode::FAILURE,
-        Some(Verdict::Undecided) => CANNOT_RUN.into(),
+        Some(Verdict::Undecided) => bail!("a --fail-if that judges nothing does not pass"),
     })
 }
 
