@@ -39,11 +39,20 @@ impl ResultFile {
     }
 
     pub fn write(&mut self, content: &str) -> anyhow::Result<()> {
+        self.write_pieces([content])
+    }
+
+    /// For a result that is too large to be held whole.
+    pub fn write_pieces(
+        &mut self,
+        pieces: impl IntoIterator<Item: AsRef<str>>,
+    ) -> anyhow::Result<()> {
+        let mut pieces = pieces.into_iter();
         let written = match &mut self.stream {
-            Some(stream) => stream.write_all(content.as_bytes()),
+            Some(stream) => pieces.try_for_each(|it| stream.write_all(it.as_ref().as_bytes())),
             None => Draft::new(&self.path, MODE).and_then(|mut draft| {
                 draft.inherit_permissions()?;
-                draft.write_all(content.as_bytes())?;
+                pieces.try_for_each(|it| draft.write_all(it.as_ref().as_bytes()))?;
                 draft.commit()
             }),
         };

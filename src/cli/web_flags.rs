@@ -109,8 +109,7 @@ impl ReportFile {
             notices,
             analyzer,
         };
-        let report = web::report(&source)?;
-        file.write(&String::from_iter(report))?;
+        file.write_pieces(web::report(&source)?)?;
         console.say(format_args!("wrote the report to {}", file.path().display()));
         if forgotten > 0 {
             console.say(format_args!(

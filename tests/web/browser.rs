@@ -127,10 +127,11 @@ impl Browser {
         self.command("execute/sync", json!({"script": script, "args": args})).as_i64().unwrap()
     }
 
-    /// Types in place of what the filter holds.
+    /// Puts the words in the filter at once, which is quicker than typing them.
     pub fn filter(&self, words: &str) {
-        self.evaluate("document.getElementById('search').select()");
-        self.press(&format!("\u{e003}{words}\u{e007}"));
+        let script = "const search = document.getElementById('search'); search.blur(); \
+            search.value = arguments[0]; search.dispatchEvent(new Event('input'))";
+        self.command("execute/sync", json!({"script": script, "args": [words]}));
         wait_until(|| (!self.texts("#waiting").concat().contains("Searching")).then_some(()));
     }
 

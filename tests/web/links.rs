@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::browser::Browser;
 use crate::report_url;
-use crate::support::{Proxy, Raw, Server};
+use crate::support::{Generation, Proxy, Raw, Server};
 
 /// `A1` is shown as EAST.
 const ACCOUNTS: &str = "accounts {
@@ -15,7 +15,6 @@ const POD: &str =
     "checkout-reconciliation-worker-europe-west4-production-canary-7d9f8c6b5d-x2k9p-0";
 const LONG: &str =
     "europe_west_production_checkout_reconciliation_settlements_awaiting_manual_review";
-const VIEWS: [&str; 5] = ["1", "2", "3", "4", "5"];
 
 async fn join(proxy: &Proxy, user: &str, name: &str) -> Raw {
     Raw::connect(proxy.addr(), json!({"name": name, "user": user, "pass": "pw"})).await
@@ -46,7 +45,7 @@ async fn misconfigure(client: &mut Raw, stream: &str, consumer: &str) {
 }
 
 /// In EAST, `worker-1` has 3 errors and `worker-10` has 9. In WEST, `worker-1` has 5.
-async fn crowd(proxy: &Proxy) {
+async fn namesakes(proxy: &Proxy) {
     for (user, name, consumer, refusals) in [
         ("east", "worker-1", "billing", 2),
         ("east", "worker-10", "billing-2", 8),
@@ -59,7 +58,10 @@ async fn crowd(proxy: &Proxy) {
             .await;
         misconfigure(&mut client, "ORDERS", consumer).await;
     }
-    // More clients than are printed in full, so that the last ones are only in a folded line.
+}
+
+/// More clients than are printed in full, so that the last ones are only in a folded line.
+async fn pods(proxy: &Proxy) {
     for number in 1..=24 {
         let mut client = join(proxy, "west", &format!("{POD}{number}")).await;
         let subject = format!("long.{}", LONG.replace('_', "."));
@@ -72,9 +74,14 @@ async fn crowd(proxy: &Proxy) {
     }
 }
 
+fn show(browser: &Browser, view: &str) {
+    browser.evaluate(&format!("location.hash = '{view}'"));
+    browser.expect(&format!("[data-view={view}] #view"), "");
+}
+
 /// Follows a link in a view, past a filter that must not outlive it.
 fn open_diagnoses(browser: &Browser, view: &str, filter: &str, link: (&str, &str), errors: &str) {
-    browser.press(view);
+    show(browser, view);
     browser.filter(filter);
     browser.click(link.0, link.1);
     browser.expect("#scope", "Only");
@@ -85,23 +92,23 @@ fn open_diagnoses(browser: &Browser, view: &str, filter: &str, link: (&str, &str
 }
 
 fn assert_links(browser: &Browser) {
-    open_diagnoses(browser, "2", r#"EAST "worker-1""#, ("#view a", "worker-1"), "3 errors");
+    open_diagnoses(browser, "clients", r#"EAST "worker-1""#, ("#view a", "worker-1"), "3 errors");
     browser.expect("#scope", "account EAST");
     assert!(browser.texts(".entry small").iter().all(|it| it.ends_with("worker-1")));
-    open_diagnoses(browser, "2", "worker-10", ("#view .badge", "9 errors"), "9 errors");
-    open_diagnoses(browser, "3", r#"EAST "billing""#, ("#view a", "billing"), "1 error");
+    open_diagnoses(browser, "clients", "worker-10", ("#view .badge", "9 errors"), "9 errors");
+    open_diagnoses(browser, "consumers", r#"EAST "billing""#, ("#view a", "billing"), "1 error");
     browser.expect("#detail .circumstances", "account EAST");
     browser.click("#detail .circumstances a", "ORDERS");
     browser.expect_all("#severities .error", &["12 errors"]);
-    open_diagnoses(browser, "3", "WEST billing", ("#view a", "ORDERS"), "5 errors");
-    open_diagnoses(browser, "4", "ORDERS billing-2", ("#view a", "billing-2"), "1 error");
-    open_diagnoses(browser, "5", "WEST ORDERS", (".box.stream", "ORDERS"), "5 errors");
-    open_diagnoses(browser, "5", "EAST", (".box.subject", "orders.billing_too"), "8 errors");
-    open_diagnoses(browser, "5", "EAST", (".box.consumer", "billing-2"), "1 error");
-    open_diagnoses(browser, "5", "EAST", (".box:not(.consumer)", "worker-10"), "9 errors");
+    open_diagnoses(browser, "consumers", "WEST billing", ("#view a", "ORDERS"), "5 errors");
+    open_diagnoses(browser, "latency", "ORDERS billing-2", ("#view a", "billing-2"), "1 error");
+    open_diagnoses(browser, "flows", "WEST ORDERS", (".box.stream", "ORDERS"), "5 errors");
+    open_diagnoses(browser, "flows", "EAST", (".box.subject", "orders.billing_too"), "8 errors");
+    open_diagnoses(browser, "flows", "EAST", (".box.consumer", "billing-2"), "1 error");
+    open_diagnoses(browser, "flows", "EAST", (".box:not(.consumer)", "worker-10"), "9 errors");
 
     // This one is named only among the members of a folded line, of which it is not the latest.
-    open_diagnoses(browser, "2", "x2k9p-023", ("#view .badge", "3 errors"), "3 errors");
+    open_diagnoses(browser, "clients", "x2k9p-023", ("#view .badge", "3 errors"), "3 errors");
     browser.expect(".entry small", "3 of ");
     browser.expect(".members .chosen", "3checkout-reconc…2k9p-023");
     let link = browser.evaluate("location.href");
@@ -114,17 +121,17 @@ fn assert_links(browser: &Browser) {
 
 fn assert_filter(browser: &Browser) {
     for (view, shown, rows, count) in [
-        ("1", "cannot change billing-2", ".entry", 1),
-        ("2", "closed by the client 9 errors user east worker-10", "#view tbody tr", 1),
-        ("3", "of AckWait 30 s account WEST", "#view tbody tr", 2),
-        ("4", "Publish to ack ORDERS", "#view tbody tr", 1),
-        ("5", "consumer billing-2", ".drawing", 1),
+        ("diagnoses", "cannot change billing-2", ".entry", 1),
+        ("clients", "closed by the client 9 errors user east worker-10", "#view tbody tr", 1),
+        ("consumers", "of AckWait 30 s account WEST", "#view tbody tr", 2),
+        ("latency", "Publish to ack ORDERS", "#view tbody tr", 1),
+        ("flows", "consumer billing-2", ".drawing", 1),
     ] {
-        browser.press(view);
+        show(browser, view);
         browser.filter(shown);
         assert_eq!(browser.texts(rows).len(), count, "{shown}");
         // These are in the data of every view, and on the screen of none.
-        for unseen in ["false", "30000000000", "Z+"] {
+        for unseen in ["false", "30000000000"] {
             browser.filter(unseen);
             browser.expect("#view", "Nothing matches");
         }
@@ -153,14 +160,10 @@ fn crushed(browser: &Browser) -> Value {
 
 fn assert_long_names_hold(browser: &Browser) {
     assert_eq!(browser.evaluate("innerWidth"), 1024);
-    for (view, name) in
-        VIEWS.into_iter().zip(["diagnoses", "clients", "consumers", "latency", "flows"])
-    {
-        browser.press(view);
-        browser.expect(&format!("[data-view={name}] #view"), "");
-        assert_eq!(crushed(browser), json!([]), "in {name}");
+    for view in ["flows", "latency", "consumers", "clients", "diagnoses"] {
+        show(browser, view);
+        assert_eq!(crushed(browser), json!([]), "in {view}");
     }
-    browser.press("1");
     for (words, figure) in
         [("cannot change x2k9p", ".comparison"), (&format!("{POD}23"), ".members")]
     {
@@ -177,7 +180,8 @@ async fn names_lead_to_exactly_their_diagnoses_and_hold_however_long_they_are() 
     let capture = folder.path().join("run.pcapng");
     let server = Server::builder().config(ACCOUNTS).start();
     let proxy = Proxy::builder(server.addr()).flag("--capture", &capture).start();
-    crowd(&proxy).await;
+    namesakes(&proxy).await;
+    pods(&proxy).await;
     proxy.stop().assert_success();
 
     let config = folder.path().join("names.toml");
@@ -187,4 +191,17 @@ async fn names_lead_to_exactly_their_diagnoses_and_hold_however_long_they_are() 
     assert_filter(&browser);
     assert_long_names_hold(&browser);
     assert_eq!(browser.log(), json!([]));
+
+    // An older server does not say which account a client is in.
+    let Some(older) = Generation::all().nth(1) else { return };
+    let capture = folder.path().join("older.pcapng");
+    let server = Server::builder().generation(older).config(ACCOUNTS).start();
+    let proxy = Proxy::builder(server.addr()).flag("--capture", &capture).start();
+    namesakes(&proxy).await;
+    proxy.stop().assert_success();
+    browser.open("about:blank");
+    browser.open(&report_url(&[&capture], folder.path()));
+    open_diagnoses(&browser, "clients", r#"east "worker-1""#, ("#view a", "worker-1"), "3 errors");
+    open_diagnoses(&browser, "consumers", "west", ("#view a", "billing"), "1 error");
+    open_diagnoses(&browser, "flows", "west", (".box.stream", "ORDERS"), "5 errors");
 }

@@ -20,6 +20,9 @@ pub struct AccountFlows {
     pub account: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account_name: Option<String>,
+    /// One of its users, if the server did not name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Where one of its clients is connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,

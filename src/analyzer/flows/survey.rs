@@ -54,6 +54,7 @@ fn survey_one(account: &AccountRef, selection: &FlowSelection) -> Option<Account
     (subjects.len() + streams.len() + idle.len() > 0).then(|| AccountFlows {
         account: member.as_ref().and_then(|it| it.account.clone()),
         account_name: member.as_ref().and_then(|it| Some(it.account_name.as_ref()?.to_string())),
+        user: member.as_ref().filter(|it| it.account.is_none()).and_then(|it| it.user.clone()),
         server: member.map(|it| it.server_address.to_string()),
         subjects,
         streams,

@@ -144,12 +144,16 @@ impl Entries {
     fn add(&mut self, line: &Line) {
         let finding_id = line.diagnosis.finding.finding_id.as_ref();
         let earlier = finding_id.and_then(|id| self.by_finding.get(id)).copied();
-        let replaced = earlier.and_then(|number| self.remove(number));
+        // A folded `undecided` can be printed after its verdict.
+        let replaced =
+            earlier.filter(|_| line.folded.is_none()).and_then(|number| self.remove(number));
         self.last_number += 1;
         let Some(entry) = Entry::new(self.last_number, line, replaced.as_deref()) else { return };
         self.bytes += entry.weight();
         self.by_cause.entry(entry.cause.clone()).or_default().insert(entry.number);
-        self.by_finding.extend(entry.finding_id.clone().map(|id| (id, entry.number)));
+        if let Some(id) = &entry.finding_id {
+            self.by_finding.entry(id.clone()).or_insert(entry.number);
+        }
         self.by_number.insert(entry.number, Arc::new(entry));
         while (self.by_number.len() > limits::PAGE_LINES.capacity
             || !self.lease.resize(self.bytes.saturating_sub(UNLEASED_BYTES)))
@@ -163,7 +167,9 @@ impl Entries {
     fn remove(&mut self, number: u64) -> Option<Arc<Entry>> {
         let entry = self.by_number.remove(&number)?;
         self.bytes -= entry.weight();
-        if let Some(id) = &entry.finding_id {
+        if let Some(id) = &entry.finding_id
+            && self.by_finding.get(id) == Some(&number)
+        {
             self.by_finding.remove(id);
         }
         let alike = self.by_cause.get_mut(&entry.cause)?;

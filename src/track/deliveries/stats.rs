@@ -18,6 +18,8 @@ pub struct ConsumerStats {
     pub origin: ConsumerOrigin,
     pub account: Option<String>,
     pub account_name: Option<String>,
+    /// A holder's, if the server did not name the account.
+    pub user: Option<String>,
     /// Deliveries seen, copies included.
     pub delivered: u64,
     /// The copies among them, also those that a NAK asked for.
@@ -53,6 +55,7 @@ impl Serialize for ConsumerStats {
         let numbers = json!({
             "account": self.account,
             "account_name": self.account_name,
+            "user": self.user,
             "delivered": self.delivered,
             "redelivered": self.redelivered,
             "unsettled": self.unsettled,
@@ -100,11 +103,12 @@ impl ConsumerStats {
     fn of(consumer: &Consumer) -> Self {
         let Consumer { ledger, counts, .. } = consumer;
         let settings = ledger.settings.as_ref().filter(|settings| settings.needs_acks());
+        let client = ledger.holders.first().map(|holder| &holder.client);
         Self {
             origin: ledger.origin.clone(),
-            account: ledger.holders.first().and_then(|holder| holder.client.account.clone()),
-            account_name: (ledger.holders.first())
-                .and_then(|holder| Some(holder.client.account_name.as_ref()?.to_string())),
+            account: client.and_then(|it| it.account.clone()),
+            account_name: client.and_then(|it| Some(it.account_name.as_ref()?.to_string())),
+            user: client.filter(|it| it.account.is_none()).and_then(|it| it.user.clone()),
             delivered: counts.delivered,
             redelivered: counts.redelivered,
             unsettled: consumer.takes_acks().then_some(ledger.pending.len() as u64),

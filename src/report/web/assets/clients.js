@@ -3,7 +3,7 @@
 import { empty, html, numeric, remark, stacked, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
 import { applicationOf, counted, dateAndTime, hostOf, serverName, size } from "./format.js";
-import { findingsCell, linkTo } from "./scope.js";
+import { accountScope, findingsCell, linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
 /** @import { Attendance, State, Traffic } from "./types.js" */
@@ -28,7 +28,7 @@ export function clientsView(state) {
  */
 function clientRow(client, state) {
   const { name, library, account, address, connection, instance, user, closed_by: closedBy } = client;
-  const application = { account, client: applicationOf(client) };
+  const application = { ...accountScope(client), client: applicationOf(client) };
   const own = { ...application, host: hostOf(client), connection: String(connection) };
   const open = html("span", { class: "open" }, state.link === "file" ? "open at the end" : "open");
   const toTheSecond = (/** @type {string} */ time) => dateAndTime(time).slice("2026-".length, -".000".length);

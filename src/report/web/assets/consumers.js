@@ -3,7 +3,7 @@
 import { empty, html, numeric, remark, stacked, svg, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
 import { accountOf, counted, duration, number } from "./format.js";
-import { findingsCell, linkTo } from "./scope.js";
+import { accountScope, findingsCell, linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
 /** @import { Consumer, State } from "./types.js" */
@@ -40,14 +40,14 @@ export function consumersView(state) {
  * @param {State} state
  */
 function consumerRow(consumer, state) {
-  const { stream, channel, account, delivered, redelivered, unsettled, seen_percent: seen } = consumer;
+  const { stream, channel, user, delivered, redelivered, unsettled, seen_percent: seen } = consumer;
   const name = consumer.consumer ?? consumer.durable ?? consumer.queue_group;
-  const scope = { account, stream, channel, consumer: name ?? "" };
+  const scope = { ...accountScope(consumer), stream, channel, consumer: name ?? "" };
   const took = [consumer.ack_p50_us, consumer.ack_p99_us, consumer.ack_max_us].map((us) => us && us / 1000);
-  const place = html("span", {}, stream ? "stream " : "channel ", linkTo({ account, stream, channel }, stream ?? channel));
+  const place = html("span", {}, stream ? "stream " : "channel ", linkTo({ ...scope, consumer: undefined }, stream ?? channel));
   const blank = consumer.needs_acks === false ? "" : "–";
   const cells = [
-    stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, accountOf(consumer)),
+    stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, accountOf(consumer), user && `user ${user}`),
     stacked(number(delivered), seen !== undefined && `${seen}% seen`),
     redelivered > 0 ? html("span", { class: "badge warning" }, number(redelivered)) : blank && "0",
     unsettled === undefined ? blank : number(unsettled),

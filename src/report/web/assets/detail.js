@@ -5,7 +5,7 @@ import { html, numeric, table } from "./dom.js";
 import { drawFigure } from "./figures.js";
 import { accountOf, applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, shortened, timeOfDay } from "./format.js";
 import { isSymptom } from "./incidents.js";
-import { addressOf, isWithin, linkTo, membersOf } from "./scope.js";
+import { accountScope, addressOf, isWithin, linkTo, membersOf } from "./scope.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Client, Data, Diagnosis, Member, Scope, ServerError } from "./types.js" */
@@ -104,14 +104,14 @@ function abbreviated(name, room) {
 
 /** @param {Client} client One without a name is known by its connection. */
 function clientLink(client, room = Infinity) {
-  const { name, account, address, connection } = client;
-  return linkTo({ account, client: applicationOf(client), connection: name ? undefined : String(connection) }, abbreviated(name ?? address, room));
+  const { name, address, connection } = client;
+  return linkTo({ ...accountScope(client), client: applicationOf(client), connection: name ? undefined : String(connection) }, abbreviated(name ?? address, room));
 }
 
 /** @param {Member} member */
-function objectsOf({ account, stream, channel, consumer, subject, object }, room = Infinity) {
+function objectsOf({ client, stream, channel, consumer, subject, object }, room = Infinity) {
   /** @type {(kind: string, name: string | undefined, scope: Scope) => Child} */
-  const named = (kind, name, scope) => name && html("span", {}, `${kind} `, linkTo({ account, ...scope }, abbreviated(name, room)));
+  const named = (kind, name, scope) => name && html("span", {}, `${kind} `, linkTo({ ...accountScope(client ?? {}), ...scope }, abbreviated(name, room)));
   return commaSeparated([
     named("stream", stream, { stream }),
     named("channel", channel, { channel }),

@@ -4,6 +4,7 @@ import { empty, html, remark } from "./dom.js";
 import { captionsOf, drawing, drawingHead } from "./drawing.js";
 import { matcherOf, nothingMatches } from "./filter.js";
 import { counted, number } from "./format.js";
+import { accountScope } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
 /** @import { Box, Drawing } from "./drawing.js" */
@@ -17,7 +18,7 @@ export function flowsView(state) {
   if (flows.accounts.length === 0) {
     return [empty("No flows", "Once clients publish or subscribe, each subject is drawn here with its publishers, its stream and its readers.")];
   }
-  const titled = flows.accounts.map((it) => ({ ...it, key: `${it.account ? `Account ${it.account_name ?? it.account}` : "An unnamed account"}${it.server ? ` on ${it.server}` : ""}` }));
+  const titled = flows.accounts.map((it) => ({ ...it, key: `${it.account ? `Account ${it.account_name ?? it.account}` : it.user ? `The account of user ${it.user}` : "An unnamed account"}${it.server ? ` on ${it.server}` : ""}` }));
   const sections = inSteadyOrder("accounts", titled).flatMap((account) => {
     const title = flows.accounts.length > 1 ? account.key : "";
     const drawings = inSteadyOrder(account.key, drawingsOf(account, title, state));
@@ -45,10 +46,10 @@ export function flowsView(state) {
  * @param {string} title
  * @param {State} state
  */
-function drawingsOf({ key: section, account, subjects, streams, idle_subscriptions: idle }, title, state) {
+function drawingsOf({ key: section, account, user, subjects, streams, idle_subscriptions: idle }, title, state) {
   /** @type {(content: Drawing) => Drawing} */
   const inAccount = (content) => {
-    for (const { scope } of content.boxes) if (scope) scope.account = account;
+    for (const { scope } of content.boxes) if (scope) Object.assign(scope, accountScope({ account, user }));
     return content;
   };
   const matches = matcherOf(state.filter);

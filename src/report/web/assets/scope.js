@@ -8,7 +8,7 @@ import { SEVERITIES, applicationOf, counted, hostOf, severityNoun } from "./form
 /** @typedef {{ member: Member, line: Diagnosis }} Share */
 
 /** @type {(keyof Scope)[]} */
-const SCOPE_KEYS = ["account", "stream", "channel", "consumer", "subject", "client", "host", "connection"];
+const SCOPE_KEYS = ["account", "user", "stream", "channel", "consumer", "subject", "client", "host", "connection"];
 
 /**
  * @param {string} query
@@ -17,6 +17,15 @@ const SCOPE_KEYS = ["account", "stream", "channel", "consumer", "subject", "clie
 export function parseScope(query) {
   const given = [...new URLSearchParams(query)].filter(([key]) => SCOPE_KEYS.some((it) => it === key));
   return given.length > 0 ? Object.fromEntries(given) : undefined;
+}
+
+/**
+ * An older server does not name accounts, so one is then known by a user in it.
+ * @param {{ account?: string, user?: string }} it
+ * @returns {Scope}
+ */
+export function accountScope({ account, user }) {
+  return account === undefined ? { user } : { account };
 }
 
 /**
@@ -41,10 +50,10 @@ export function linkTo(scope, name) {
  * @param {Scope} scope
  * @param {Data} [data] Where to find the account's name. Without it, the account is left out.
  */
-export function scopeName({ account, stream, channel, consumer, subject, client, connection }, data) {
+export function scopeName({ account, user, stream, channel, consumer, subject, client, connection }, data) {
   const known = data && [...data.overview.clients.listed, ...data.diagnoses.flatMap(membersOf).map((it) => it.client)];
   const shown = known && (known.find((it) => it?.account === account && it?.account_name)?.account_name ?? account);
-  const names = { client, connection, consumer, stream, channel, subject, account: shown === "$G" ? undefined : shown };
+  const names = { client, connection, consumer, stream, channel, subject, account: shown === "$G" ? undefined : shown, "in the account of user": user };
   return Object.entries(names).flatMap(([kind, name]) => (name ? `${kind} ${name}` : [])).join(", ");
 }
 
@@ -91,8 +100,24 @@ export function isWithin(member, scope, overview) {
     (channel === undefined || member.channel === channel) &&
     (consumer === undefined || (member.consumer ?? "") === consumer) &&
     (subject === undefined || member.subscription === subject || isOnFlow(member, subject, overview)) &&
-    (connection === undefined ? client === undefined || (!!member.client && applicationOf(member.client) === client) : isOnConnection(member, scope))
+    (connection === undefined ? client === undefined || (!!member.client && applicationOf(member.client) === client) : isOnConnection(member, scope)) &&
+    !isInOtherAccount(member, scope, overview)
   );
+}
+
+/**
+ * Two users may share an account, unless each was seen to have a stream or a map of its own.
+ * @param {Member} member
+ * @param {Scope} scope
+ * @param {Overview} overview
+ */
+function isInOtherAccount({ client }, { user, stream, client: application }, { flows, consumers }) {
+  const users = [user, client?.user];
+  if (users.includes(undefined) || user === client?.user) return false;
+  if (application !== undefined && stream === undefined) return true;
+  const mapped = flows.accounts.filter((it) => stream === undefined || it.streams.some(({ name }) => name === stream));
+  const [own = [], theirs = []] = users.map((user) => consumers.listed.filter((it) => it.user === user && it.stream && it.stream === stream));
+  return users.every((user) => mapped.some((it) => it.user === user)) || own.some((one) => theirs.some((other) => other.consumer === one.consumer));
 }
 
 /**

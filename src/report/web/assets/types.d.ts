@@ -133,6 +133,7 @@ export interface Consumer {
   queue_group?: string;
   account?: string;
   account_name?: string;
+  user?: string;
   delivered: number;
   redelivered: number;
   unsettled?: number;
@@ -204,6 +205,7 @@ export interface StreamFlow {
 export interface AccountFlows {
   account?: string;
   account_name?: string;
+  user?: string;
   server?: string;
   subjects: SubjectFlow[];
   streams: StreamFlow[];
@@ -245,6 +247,8 @@ export interface Data {
 /** Whose diagnoses are listed. Each name must be met exactly. */
 export interface Scope {
   account?: string;
+  /** Stands for an account without a name. */
+  user?: string;
   stream?: string;
   channel?: string;
   consumer?: string;
