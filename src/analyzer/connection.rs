@@ -139,7 +139,7 @@ impl AnalysedConnection {
 
     pub fn forwarded(&self, took: Duration) {
         let cx = &self.analysis.session.cx;
-        cx.resources.latencies.meter(Kind::ProxyDelay, "").record(cx.now, took);
+        cx.resources.latencies.record(Kind::ProxyDelay, "", cx.now, took);
     }
 
     pub fn deadline(&self) -> Option<Time> {

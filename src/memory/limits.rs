@@ -63,6 +63,8 @@ limits! {
         OVERDUE_REQUESTS = "overdue_requests" { capacity: 4096 }
         /// Which responder sat on a request
         DELIVERED_REQUESTS = "delivered_requests" { capacity: 16_384 }
+        /// Samples of where a responder's time goes
+        LOGGED_REQUESTS = "logged_requests" { capacity: 4096, lifetime: Duration::from_secs(30) }
         /// Unanswered requests and lost heartbeats on the newest subscriptions
         SUBSCRIPTIONS = "subscriptions" { shares: 4 }
         /// The error or the configurations in a body above 16 KiB
@@ -130,6 +132,8 @@ limits! {
         RESTARTED_STREAMS = "restarted_streams" { capacity: 2048 }
         /// Which responder sat on a request
         HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
+        /// `queue-member-backlog`
+        QUEUE_GROUPS = "queue_groups" { capacity: 1024, lifetime: MINUTE }
         /// That a client created or deleted what was not found
         API_CHANGES = "api_changes" { capacity: 4096, lifetime: HOUR }
         /// That the server closed a connection just after it found no responders

@@ -74,10 +74,8 @@ impl Summary {
         if let Some(schema @ 2..) = first["schema"].as_u64() {
             bail!("it has schema {schema}, and this natsleuth reads {SCHEMA}; use a later release");
         }
-        ensure!(
-            first["schema"] == SCHEMA && first.get("latency").is_some(),
-            "it is JSON, but not what --summary-json writes"
-        );
+        ensure!(first.get("latency").is_some(), "it is JSON, but not what --summary-json writes");
+        ensure!(first["schema"] == SCHEMA, "its `schema` is not the whole number {SCHEMA}");
         ensure!(values.next().is_none(), "something follows the summary; a file holds one run");
         let summary: Self = serde_json::from_str(text).map_err(|error| {
             anyhow::anyhow!("it is damaged: {}", safe(&masked(&error.to_string())))

@@ -40,8 +40,7 @@ impl DeliveryCounts {
     #[inline]
     pub fn record(&mut self, cx: &ConsumerContext<'_>, origin: &ConsumerOrigin, held: &PendingAck) {
         let (latencies, took) = (&cx.resources.latencies, cx.now - held.first);
-        let series =
-            || latencies.meter_for(Kind::DeliveryToAck, &origin.to_string(), held.first, took);
+        let series = || latencies.meter(Kind::DeliveryToAck, &origin.to_string(), held.first, took);
         let times = self.ack_times.get_or_insert_with(|| Part::of(series()));
         times.record(held.first, took, series);
         self.longest_silence = self.longest_silence.max(held.silence(cx.now));

@@ -141,7 +141,7 @@ impl Stopwatch {
                 it
             }
             slot => {
-                let meter = cx.resources.latencies.meter_for(kind, &name_of(source), sent, took);
+                let meter = cx.resources.latencies.meter(kind, &name_of(source), sent, took);
                 match slot {
                     // Its allocations are used again, so that changing subjects cost none.
                     Some(latest) => {

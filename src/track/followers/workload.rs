@@ -54,7 +54,7 @@ impl Workload {
             return;
         }
         let counters = &cx.resources.counters;
-        let new = || Box::new(RequestLog::new(counters.lease(&limits::DELIVERED_REQUESTS)));
+        let new = || Box::new(RequestLog::new(counters.lease(&limits::LOGGED_REQUESTS)));
         let log = self.log.get_or_insert_with(new);
         if log.is_full() {
             return self.skip();
@@ -63,7 +63,7 @@ impl Workload {
         let due = cx.now + FIRST_PING;
         self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
         if !log.delivered(cx.now, head, reply, self.untimed == 0, &cx.subscriptions) {
-            counters.evicted(&limits::DELIVERED_REQUESTS);
+            counters.evicted(&limits::LOGGED_REQUESTS);
             return self.skip();
         }
         self.untimed = self.untimed.saturating_sub(1);

@@ -20,7 +20,7 @@ use crate::wire::subject::{Name, name};
 /// How many are split at once.
 pub const BATCH: usize = 256;
 /// For a reply, and for the further requests that may settle an open question.
-const PATIENCE: Duration = limits::TIMED_MESSAGES.lifetime;
+const PATIENCE: Duration = limits::LOGGED_REQUESTS.lifetime;
 /// Further subjects share one for each subscription, up to twice as many in all.
 const MOST_ENDPOINTS: usize = 256;
 
@@ -93,7 +93,7 @@ impl RequestLog {
     }
 
     pub fn is_full(&self) -> bool {
-        self.pending.len() >= 4096
+        self.pending.len() >= limits::LOGGED_REQUESTS.capacity
     }
 
     /// False when there is no memory for it.

@@ -40,15 +40,11 @@ impl Latencies {
     }
 
     pub fn record(&self, kind: Kind, name: &str, began: Time, took: Duration) {
-        self.meter_for(kind, name, began, took).record(began, took);
-    }
-
-    pub fn meter(&self, kind: Kind, name: &str) -> Meter {
-        self.meter_for(kind, name, Time::MIN, Duration::ZERO)
+        self.meter(kind, name, began, took).record(began, took);
     }
 
     /// The series for this time, and for later ones of the same name while it accepts them.
-    pub fn meter_for(&self, kind: Kind, name: &str, began: Time, took: Duration) -> Meter {
+    pub fn meter(&self, kind: Kind, name: &str, began: Time, took: Duration) -> Meter {
         let warm_at = Time::from_unix_nanos(self.warm_at.load(Relaxed));
         // A time that will be left out earns no place by its length.
         let (now, took) = (began + took, if began < warm_at { Duration::ZERO } else { took });

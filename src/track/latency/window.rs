@@ -150,10 +150,8 @@ impl<'a> Window<'a> {
             }
             // Or were left for a later batch, although they had been read.
             Workers::EventLoop => {
-                let is_parted = |pair: &&[Job]| {
-                    pair[0].arrived == pair[1].arrived && pair[0].replied != pair[1].replied
-                };
-                self.jobs.windows(2).filter(is_parted).count()
+                let reads = self.jobs.chunk_by(|one, next| one.arrived == next.arrived);
+                reads.flat_map(|all| all.iter().filter(|job| job.replied != all[0].replied)).count()
             }
         }
     }

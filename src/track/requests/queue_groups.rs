@@ -67,7 +67,7 @@ pub struct QueueGroups(Table<(Name, Name), Vec<Member>>);
 
 impl Default for QueueGroups {
     fn default() -> Self {
-        Self(Table::new(&limits::HELD_REQUESTS))
+        Self(Table::new(&limits::QUEUE_GROUPS))
     }
 }
 

@@ -255,7 +255,7 @@ fn a_part_stays_in_its_series_when_its_owner_is_gone() {
     latencies.connected(now);
     let [short, long] = [1, 9000].map(|millis| {
         let took = Duration::from_millis(millis);
-        let series = || latencies.meter_for(Kind::DeliveryToAck, "billing", now, took);
+        let series = || latencies.meter(Kind::DeliveryToAck, "billing", now, took);
         let mut part = Part::of(series());
         part.record(now, took, series);
         part

@@ -89,9 +89,9 @@ fn a_consumer_that_gets_a_series_keeps_its_own_times() {
     let (kind, quick) = (Kind::DeliveryToAck, Duration::from_millis(1));
     latencies.connected(now);
     (0..MOST_SERIES).for_each(|number| latencies.record(kind, &word(number), now, quick));
-    let mut part = Part::of(latencies.meter_for(kind, "billing", now, quick));
+    let mut part = Part::of(latencies.meter(kind, "billing", now, quick));
     for took in [quick, quick * 500] {
-        part.record(now, took, || latencies.meter_for(kind, "billing", now, took));
+        part.record(now, took, || latencies.meter(kind, "billing", now, took));
     }
     let all = latencies.figures(&Totals::default()).series;
     let sums = ["billing", OVERFLOW].map(|name| named(&all, name).unwrap().sum_ns);
