@@ -82,7 +82,7 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
     };
     let (status, served) = tokio::join!(supervision, live.serve(stop.clone(), console));
     let (totals, tally) = served?;
-    if totals.connections == 0 {
+    if totals.connections == 0 && !gate.needs_messages() {
         console.say("does the command read NATS_URL, and is the server at --upstream running?");
     }
     let end = end_of(status.context("cannot wait for the command")?);

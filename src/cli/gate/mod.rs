@@ -92,6 +92,11 @@ impl Gate {
         self.fail_on.is_some() || self.requires_traffic || self.junit.is_some()
     }
 
+    /// Whether it fails a run without any, and says why.
+    pub fn needs_messages(&self) -> bool {
+        self.requires_traffic || self.update.is_some()
+    }
+
     /// Call it before the reporter takes its first diagnosis.
     pub fn watch(&mut self, reporter: &Reporter, memory: &Memory) {
         if self.is_set() || workflow::is_running() {
