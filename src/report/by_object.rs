@@ -64,7 +64,7 @@ impl ByObject {
 
     pub fn count(&mut self, diagnosis: &Diagnosis) {
         let Diagnosis { time: now, rule, finding, count, .. } = diagnosis;
-        let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
+        let fact = |key| finding.text_fact(key);
         let client = finding.client.as_deref();
         let names = [
             client.and_then(|it| it.account.as_deref()),

@@ -2,7 +2,6 @@
 
 use anstyle::Style;
 use indicatif::HumanCount;
-use serde_json::Value;
 
 use super::figure;
 use super::line::{Folded, Line};
@@ -108,9 +107,9 @@ fn labelled(style: Style, label: &str, text: &str) -> String {
 }
 
 fn whereabouts(finding: &Finding) -> Option<String> {
-    let objects = ["stream", "channel", "consumer"].into_iter().filter_map(|kind| {
-        finding.facts.get(kind).and_then(Value::as_str).map(|name| format!("{kind} {name}"))
-    });
+    let objects = ["stream", "channel", "consumer"]
+        .into_iter()
+        .filter_map(|kind| finding.text_fact(kind).map(|name| format!("{kind} {name}")));
     let parts: Vec<_> =
         finding.client.as_deref().map(described).into_iter().chain(objects).collect();
     let label = if finding.client.is_some() { "client" } else { "about" };

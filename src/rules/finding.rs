@@ -301,6 +301,11 @@ impl Finding {
         self
     }
 
+    /// A fact that is text, such as a name.
+    pub fn text_fact(&self, key: &str) -> Option<&str> {
+        self.facts.get(key)?.as_str()
+    }
+
     /// Something that was seen, and when.
     pub fn seen(self, time: Time, text: impl Into<String>) -> Self {
         // `Time::MIN` stands for some time before the traffic came into view.

@@ -70,7 +70,7 @@ impl Related {
 
     /// Goes by the narrowest thing that the diagnosis is about.
     pub(super) fn includes(&self, Diagnosis { time, finding, .. }: &Diagnosis) -> bool {
-        let fact = |key| finding.facts.get(key).and_then(Value::as_str);
+        let fact = |key| finding.text_fact(key);
         let connection = finding.client.as_ref().map(|client| client.connection);
         let names = (fact("stream").map(str::as_bytes), fact("consumer").map(str::as_bytes));
         if let Some(id) = fact("batch_id") {

@@ -48,7 +48,7 @@ impl Selection {
         let finding = &diagnosis.finding;
         let is_error = finding.severity == Severity::Error || finding.server_error.is_some();
         (self.takes_any_subject() || self.is_named_by(finding) || related.includes(diagnosis))
-            && self.takes_stream(finding.facts.get("stream").and_then(|value| value.as_str()))
+            && self.takes_stream(finding.text_fact("stream"))
             && (!self.errors_only || is_error)
             && self.takes_time(diagnosis.time)
             && self.takes_client(finding.client.as_deref())
@@ -58,7 +58,7 @@ impl Selection {
     fn is_named_by(&self, finding: &Finding) -> bool {
         const KEYS: [&str; 6] =
             ["subject", "checked_subject", "subscription", "filter", "channel", "topic"];
-        let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
+        let fact = |key| finding.text_fact(key);
         let key =
             fact("bucket").zip(fact("key")).map(|(bucket, key)| format!("$KV.{bucket}.{key}"));
         let overlaps = |(own, its): (&str, &str)| subject::overlap(own.as_bytes(), its.as_bytes());

@@ -3,7 +3,6 @@
 use std::hash::Hash;
 
 use ahash::RandomState;
-use serde_json::Value;
 
 use crate::analyzer::{Client, Finding};
 
@@ -19,7 +18,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn of(finding: &'a Finding) -> Self {
-        let fact = |key| finding.facts.get(key).and_then(Value::as_str);
+        let fact = |key| finding.text_fact(key);
         let consumer = fact("consumer");
         Self {
             stream: fact("stream"),
