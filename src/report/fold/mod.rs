@@ -7,17 +7,18 @@
 //!
 //! Only the times that are handed in matter, so a recording folds as the live run did.
 
+mod allowance;
 mod counter;
 mod members;
 mod recent;
 mod scope;
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use ahash::RandomState;
 use hashlink::{LinkedHashMap, LinkedHashSet};
 
+use self::allowance::Allowance;
 use self::counter::Counter;
 use self::recent::{Novelty, Recent};
 use self::scope::Keys;
@@ -28,8 +29,6 @@ use crate::time::{Time, earliest};
 
 const FIRSTS_PER_CAUSE: u32 = 20;
 const REPEATS_PER_CAUSE: u32 = 12;
-/// How long an allowance takes to earn one more finding in full.
-const REFILL: Duration = Duration::from_secs(60);
 const MAX_COUNTERS_PER_CAUSE: usize = 16;
 const MAX_CAUSES: usize = 512;
 const MAX_REVISABLE: usize = 1024;
@@ -133,7 +132,9 @@ impl CauseCounters {
         let novelty = if is_symptom { Novelty::Usual } else { recent.note(now, keys) };
         let in_full = match novelty {
             _ if is_symptom => self.shared.is_idle(now),
-            Novelty::First => self.firsts.spend(now),
+            Novelty::First => {
+                self.firsts.has_any(now) && recent.spend_first(now, keys) && self.firsts.spend(now)
+            }
             // No repeat is shown while a first finding would not be.
             Novelty::Early => {
                 self.firsts.has_any(now)
@@ -174,26 +175,5 @@ impl CauseCounters {
 
     fn counters(&mut self) -> impl Iterator<Item = &mut Counter> {
         self.own.iter_mut().map(|(_, counter)| counter).chain([&mut self.shared])
-    }
-}
-
-/// A token bucket of findings in full.
-#[derive(Default)]
-struct Allowance<const SIZE: u32> {
-    /// When it will be whole again.
-    refilled: Time,
-}
-
-impl<const SIZE: u32> Allowance<SIZE> {
-    fn has_any(&self, now: Time) -> bool {
-        self.refilled - now <= REFILL * (SIZE - 1)
-    }
-
-    fn spend(&mut self, now: Time) -> bool {
-        let has_any = self.has_any(now);
-        if has_any {
-            self.refilled = self.refilled.max(now) + REFILL;
-        }
-        has_any
     }
 }

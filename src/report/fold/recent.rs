@@ -3,10 +3,13 @@
 use ahash::RandomState;
 use hashlink::LinkedHashMap;
 
+use super::allowance::Allowance;
 use super::counter::QUIET;
 use super::scope::Keys;
 use crate::time::Time;
 
+/// A fleet that fails on one object leaves half of its cause's allowance to other objects.
+const FIRSTS_PER_OBJECT: u32 = 10;
 const FULL_PER_PAIR: u8 = 5;
 /// So many connections without a name, from one host, are taken for different clients. More are
 /// likelier to be one that keeps reconnecting.
@@ -24,7 +27,7 @@ pub enum Novelty {
 
 #[derive(Default)]
 pub struct Recent {
-    /// By [`Keys::pair`] and by [`Keys::connection`]. The latest used is last.
+    /// By [`Keys::object`], [`Keys::pair`] and [`Keys::connection`]. The latest used is last.
     entries: LinkedHashMap<u64, Entry, RandomState>,
 }
 
@@ -33,6 +36,7 @@ struct Entry {
     latest: Option<Time>,
     shown: u8,
     connections: u8,
+    firsts: Allowance<FIRSTS_PER_OBJECT>,
 }
 
 impl Recent {
@@ -50,6 +54,11 @@ impl Recent {
             ..FULL_PER_PAIR => Novelty::Early,
             _ => Novelty::Usual,
         }
+    }
+
+    /// Whether the object may show one more client's first finding.
+    pub fn spend_first(&mut self, now: Time, keys: Keys) -> bool {
+        self.touch(now, keys.object).1.firsts.spend(now)
     }
 
     pub fn note_shown(&mut self, keys: Keys) {
