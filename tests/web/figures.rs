@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::browser::Browser;
 use crate::report_url;
-use crate::support::fixture;
+use crate::support::{Outcome, fixture, natsleuth};
 
 #[test]
 fn healthy_consumers_look_healthy_and_figures_are_whole() {
@@ -45,4 +45,15 @@ fn healthy_consumers_look_healthy_and_figures_are_whole() {
     browser.press("3");
     browser.expect("#view tr:has(.gauge.error)", "builder");
     assert_eq!(browser.log(), json!([]));
+}
+
+#[test]
+fn the_terminal_table_says_the_same_of_healthy_consumers() {
+    let captures = ["healthy-slow-handler-in-progress", "healthy-consumers-without-acks"];
+    let table = Outcome::of(natsleuth().arg("analyze").args(captures.map(fixture))).stderr;
+    for remark in
+        ["(sends +WPI; silent for at most 251 ms)", "(needs no acks)", "(may need no acks)"]
+    {
+        assert!(table.contains(remark), "{table}");
+    }
 }

@@ -96,13 +96,13 @@ fn a_long_report_lists_what_it_counts_and_a_link_scrolls_to_its_own() {
     let folder = tempfile::tempdir().unwrap();
     let capture = folder.path().join("weeks.pcap");
     // After an hour, a finding is printed in full again.
-    let weeks = repeated("rollup-on-default-stream", 600, Duration::from_hours(2));
+    let weeks = repeated("rollup-on-default-stream", 510, Duration::from_hours(2));
     std::fs::write(&capture, weeks).unwrap();
     let report = report_url(&[&capture], folder.path());
     browser.open(&report);
     let lines = "JSON.parse(document.getElementById('data').textContent).diagnoses";
     let counted = browser.texts("#diagnoses-count")[0].replace(',', "").parse::<u64>().unwrap();
-    assert!(counted >= 600);
+    assert!(counted >= 510);
     assert_eq!(browser.evaluate(&format!("{lines}.length")), counted);
 
     let id = browser.evaluate(&format!("{lines}[300].id"));

@@ -13,8 +13,8 @@ const STYLE: &str = concat!(include_str!("assets/page.css"), include_str!("asset
 /// Each comes after those that it imports. They become one module, so their imports must each
 /// take one line, and their top-level names must differ.
 const MODULES: &[&str] = &[
-    include_str!("assets/dom.js"),
     include_str!("assets/format.js"),
+    include_str!("assets/dom.js"),
     include_str!("assets/incidents.js"),
     include_str!("assets/filter.js"),
     include_str!("assets/scope.js"),

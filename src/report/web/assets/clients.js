@@ -1,12 +1,15 @@
 // Who is connected, and who was lately.
 
-import { empty, html, numeric, remark, stacked, table } from "./dom.js";
+import { abbreviated, empty, html, numeric, remark, stacked, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
-import { applicationOf, counted, dateAndTime, hostOf, serverName, size } from "./format.js";
+import { applicationOf, briefNumber, counted, dateAndTime, hostOf, serverName, size } from "./format.js";
 import { accountScope, findingsCell, linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
 /** @import { Attendance, State, Traffic } from "./types.js" */
+
+/** The characters that three lines of a narrow column hold. An account's key has 56. */
+const LABEL = 22;
 
 /** @param {State} state */
 export function clientsView(state) {
@@ -35,8 +38,8 @@ function clientRow(client, state) {
   const cells = [
     stacked(name ? linkTo(application, html("b", {}, name)) : html("i", {}, "no name"), library),
     stacked(linkTo(own, html("code", {}, address)), `connection ${connection}`, instance && `through ${instance}`),
-    stacked(client.account_name ?? account, user && `user ${user}`),
-    stacked(serverName(client), client.server_version),
+    stacked(abbreviated(client.account_name ?? account, LABEL), user && html("span", {}, "user ", abbreviated(user, LABEL))),
+    stacked(abbreviated(serverName(client), LABEL), client.server_version),
     stacked(closedBy ? `closed by the ${closedBy}` : open, `first ${toTheSecond(client.first_seen)}`, `last ${toTheSecond(client.last_seen)}`),
     traffic(client.sent),
     traffic(client.received),
@@ -47,5 +50,5 @@ function clientRow(client, state) {
 
 /** @param {Traffic} traffic */
 function traffic({ bytes, operations }) {
-  return stacked(size(bytes), counted(operations, "op"));
+  return stacked(size(bytes), `${briefNumber(operations)} ${operations === 1 ? "op" : "ops"}`);
 }

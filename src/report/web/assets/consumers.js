@@ -2,7 +2,7 @@
 
 import { empty, html, numeric, remark, stacked, svg, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
-import { accountOf, counted, duration, number } from "./format.js";
+import { accountOf, briefNumber, counted, duration, number } from "./format.js";
 import { accountScope, findingsCell, linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
@@ -48,9 +48,9 @@ function consumerRow(consumer, state) {
   const blank = consumer.needs_acks === false ? "" : "–";
   const cells = [
     stacked(linkTo(scope, name ? html("b", {}, name) : html("i", {}, "no name")), place, accountOf(consumer), user && `user ${user}`),
-    stacked(number(delivered), seen !== undefined && `${seen}% seen`),
-    redelivered > 0 ? html("span", { class: "badge warning" }, number(redelivered)) : blank && "0",
-    unsettled === undefined ? blank : number(unsettled),
+    stacked(briefNumber(delivered), seen !== undefined && `${seen}% seen`),
+    redelivered > 0 ? html("span", { class: "badge warning" }, briefNumber(redelivered)) : blank && "0",
+    unsettled === undefined ? blank : briefNumber(unsettled),
     ...took.map((ms) => (ms === undefined ? blank : duration(ms))),
     againstAckWait(consumer, took.filter((ms) => ms !== undefined)),
     findingsCell(scope, state),

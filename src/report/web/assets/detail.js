@@ -1,9 +1,9 @@
 // One diagnosis in full: what happened, the evidence, then the fix.
 
 import { copyButton } from "./copy.js";
-import { html, numeric, table } from "./dom.js";
+import { abbreviated, html, numeric, table } from "./dom.js";
 import { drawFigure } from "./figures.js";
-import { accountOf, applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, shortened, timeOfDay } from "./format.js";
+import { accountOf, applicationOf, causeOf, counted, dateAndTime, number, plain, serverName, timeOfDay } from "./format.js";
 import { isSymptom } from "./incidents.js";
 import { accountScope, addressOf, isWithin, linkTo, membersOf } from "./scope.js";
 
@@ -92,14 +92,6 @@ function described(client) {
   const { name, library, address, user, instance } = client;
   const who = html("span", {}, clientLink(client), name && library && ` (${library})`, name ? ` at ${address}` : library && ` (${library})`);
   return commaSeparated([who, user && `user ${user}`, accountOf(client), instance && `through ${instance}`]);
-}
-
-/**
- * @param {string} name
- * @param {number} room
- */
-function abbreviated(name, room) {
-  return name.length > room ? html("abbr", { title: name }, shortened(name, room)) : name;
 }
 
 /** @param {Client} client One without a name is known by its connection. */

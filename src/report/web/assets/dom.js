@@ -1,5 +1,7 @@
 // Building the page. Every string becomes a text node or an attribute's value, never markup.
 
+import { shortened } from "./format.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | false | undefined>} Attributes */
 
@@ -130,4 +132,13 @@ export function empty(title, ...advice) {
  */
 export function numeric(text) {
   return [text, "number"];
+}
+
+/**
+ * A name that loses its middle if it is too long, and shows it under the pointer.
+ * @param {string | undefined} name
+ * @param {number} room In characters.
+ */
+export function abbreviated(name, room) {
+  return name && name.length > room ? html("abbr", { title: name }, shortened(name, room)) : name;
 }

@@ -5,11 +5,17 @@
 /** @type {Severity[]} */
 export const SEVERITIES = ["error", "warning", "info"];
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en");
 
 /** @param {number} count */
 export function number(count) {
   return WHOLE.format(count);
+}
+
+/** @param {number} count For a narrow column: millions are rounded, as in `12.3M`. */
+export function briefNumber(count) {
+  return (count < 1e6 ? WHOLE : COMPACT).format(count);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { empty, html, numeric, remark, svg, table } from "./dom.js";
 import { matchingRows, nothingMatches } from "./filter.js";
-import { counted, duration, nanoseconds, number } from "./format.js";
+import { briefNumber, counted, duration, nanoseconds } from "./format.js";
 import { linkTo } from "./scope.js";
 import { inSteadyOrder } from "./steady.js";
 
@@ -103,7 +103,7 @@ function seriesRow(series) {
   const scope = name !== "(other)" && KINDS[kind]?.[1]?.(name);
   const label = name ? html("code", {}, scope ? linkTo(scope, name) : name) : kind === "proxy_delay" ? "from read to write" : "all";
   const figures = [p50_ns, p99_ns, p999_ns, max_ns].map(nanoseconds);
-  return { key: `${kind} ${name}`, series, cells: [label, number(count) + (sampled ? "*" : "") + (partial ? "+" : ""), ...figures] };
+  return { key: `${kind} ${name}`, series, cells: [label, briefNumber(count) + (sampled ? "*" : "") + (partial ? "+" : ""), ...figures] };
 }
 
 /**
