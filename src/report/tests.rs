@@ -344,6 +344,7 @@ fn repeats_leave_first_findings_their_allowance() {
 fn a_fleet_on_one_stream_leaves_other_streams_their_first_findings() {
     let (reporter, screen) = reporter(Format::Json);
     (0..300).for_each(|n| reporter.diagnosis(refused_to(&client(&format!("pod-{n}"), n), 0, "A")));
+    reporter.diagnosis(refused_to(&client("pod-200", 200), 0, "A"));
     reporter.diagnosis(refusal(0, "B"));
     assert_eq!(Vec::from_iter(findings_by(&screen.take_json(), "/stream").into_values()), [10, 1]);
     reporter.finish();

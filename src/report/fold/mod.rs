@@ -133,11 +133,14 @@ impl CauseCounters {
         let in_full = match novelty {
             _ if is_symptom => self.shared.is_idle(now),
             Novelty::First => {
-                self.firsts.has_any(now) && recent.spend_first(now, keys) && self.firsts.spend(now)
+                self.firsts.has_any(now)
+                    && recent.firsts(now, keys).spend(now)
+                    && self.firsts.spend(now)
             }
             // No repeat is shown while a first finding would not be.
             Novelty::Early => {
                 self.firsts.has_any(now)
+                    && recent.firsts(now, keys).has_any(now)
                     && !self.own.iter().any(|(pair, it)| *pair == keys.pair && it.is_holding())
                     && self.repeats.spend(now)
             }

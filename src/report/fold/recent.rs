@@ -56,9 +56,9 @@ impl Recent {
         }
     }
 
-    /// Whether the object may show one more client's first finding.
-    pub fn spend_first(&mut self, now: Time, keys: Keys) -> bool {
-        self.touch(now, keys.object).1.firsts.spend(now)
+    /// The object's own allowance for the first findings of its clients.
+    pub fn firsts(&mut self, now: Time, keys: Keys) -> &mut Allowance<FIRSTS_PER_OBJECT> {
+        &mut self.touch(now, keys.object).1.firsts
     }
 
     pub fn note_shown(&mut self, keys: Keys) {
