@@ -61,7 +61,7 @@ impl StanSubscribers {
         };
         let id =
             StanId { cluster, channel: request.channel.as_str().into(), queue, durable, owner };
-        let settings = AckSettings::of_stan(&request);
+        let settings = AckSettings::of_stan(request);
         let bytes = size_of::<(StanId, AckSettings)>() + bytes_in(&(&id, &request.client_id));
         let subscriber = Subscriber {
             client_id: optional(&request.client_id),
