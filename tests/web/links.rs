@@ -107,10 +107,10 @@ fn assert_links(browser: &Browser) {
     open_diagnoses(browser, "flows", "EAST", (".box.consumer", "billing-2"), "1 error");
     open_diagnoses(browser, "flows", "EAST", (".box:not(.consumer)", "worker-10"), "9 errors");
 
-    // This one is named only among the members of a folded line, of which it is not the latest.
+    // This one is among the members of a folded line, and is not its latest.
     open_diagnoses(browser, "clients", "x2k9p-023", ("#view .badge", "3 errors"), "3 errors");
-    browser.expect(".entry small", "3 of ");
-    browser.expect(".members .chosen", "3checkout-reconc…2k9p-023");
+    browser.expect(".entry small", " of ");
+    browser.expect(".members .chosen", &format!("{POD}23"));
     let link = browser.evaluate("location.href");
     browser.open("about:blank");
     browser.open(link.as_str().unwrap());

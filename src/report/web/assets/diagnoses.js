@@ -1,7 +1,7 @@
 // The list of diagnoses, grouped by incident or cause, with the gravest first.
 
-import { empty, html, remark } from "./dom.js";
-import { SEVERITIES, applicationOf, causeOf, counted, number, shortened, timeOfDay } from "./format.js";
+import { abbreviated, empty, html, remark } from "./dom.js";
+import { SEVERITIES, applicationOf, causeOf, counted, number, timeOfDay } from "./format.js";
 import { isSymptom, stateOf } from "./incidents.js";
 import { idsOf, worstOf } from "./listing.js";
 import { addressOf, countWithin, isWithin, membersOf, scopeName, totalOf } from "./scope.js";
@@ -119,8 +119,8 @@ function entryOf(diagnosis, { selected, scope, overview }, cause) {
   return html(
     "a",
     { class: "entry", href: addressOf(scope, id), "data-key": idsOf(diagnosis)[0], "aria-current": id === selected?.id && "true" },
-    html("span", {}, withShortNames(summary)),
-    html("small", { title: byline }, withShortNames(byline)),
+    html("span", {}, ...withShortNames(summary)),
+    html("small", { title: byline }, ...withShortNames(byline)),
   );
 }
 
@@ -129,7 +129,7 @@ function entryOf(diagnosis, { selected, scope, overview }, cause) {
  * @param {string} text
  */
 function withShortNames(text) {
-  return text.replace(/\S{37,}/gu, (name) => shortened(name, 24));
+  return text.split(/(\S{37,})/u).map((part, index) => (index % 2 ? abbreviated(part, 24) : part));
 }
 
 /**

@@ -1,7 +1,5 @@
 // Building the page. Every string becomes a text node or an attribute's value, never markup.
 
-import { shortened } from "./format.js";
-
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | false | undefined>} Attributes */
 
@@ -135,10 +133,14 @@ export function numeric(text) {
 }
 
 /**
- * A name that loses its middle if it is too long, and shows it under the pointer.
+ * A name whose middle is not drawn if it is too long. It is still selected and copied whole.
  * @param {string | undefined} name
  * @param {number} room In characters.
  */
 export function abbreviated(name, room) {
-  return name && name.length > room ? html("abbr", { title: name }, shortened(name, room)) : name;
+  const characters = [...(name ?? "")];
+  if (characters.length <= room) return name;
+  const tail = Math.floor(room / 3);
+  const [start, end] = [characters.splice(0, room - tail - 1), characters.splice(-tail)];
+  return html("abbr", { title: name }, start.join(""), html("span", { class: "elided" }, characters.join("")), end.join(""));
 }

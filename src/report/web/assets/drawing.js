@@ -1,7 +1,7 @@
 // Boxes in columns, with links from left to right.
 
 import { svg } from "./dom.js";
-import { counted, number, shortened } from "./format.js";
+import { counted, number } from "./format.js";
 import { addressOf, findingsOf } from "./scope.js";
 
 /** @import { Scope, State } from "./types.js" */
@@ -123,4 +123,16 @@ function drawBox(box, { left, right, top }, state) {
     found && svg("text", { class: `flag ${found.worst}`, x: width - x, y: 34 }, flag),
   );
   return scope ? svg("a", { href: addressOf(scope) }, drawn) : drawn;
+}
+
+/**
+ * Names tend to differ at their ends, so by default the middle is left out.
+ * @param {string} text
+ * @param {number} room In characters.
+ * @param {number} tail
+ */
+function shortened(text, room, tail = Math.floor(room / 3)) {
+  const characters = [...text];
+  if (characters.length <= room) return text;
+  return [...characters.slice(0, room - tail - 1), "…", ...characters.slice(characters.length - tail)].join("");
 }

@@ -28,7 +28,7 @@ export function matcherOf(filter) {
  */
 export function wordsIn(parts) {
   const words = parts.map((part) => {
-    if (part instanceof HTMLElement && part.matches("abbr")) return `${part.title} ${part.textContent}`;
+    if (part instanceof Element && part.matches("abbr")) return part.textContent;
     if (part instanceof Element) return part.matches("button, title") ? "" : wordsIn([...part.childNodes]);
     return part instanceof Node ? part.textContent : part;
   });

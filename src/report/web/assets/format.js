@@ -108,18 +108,6 @@ export function causeOf({ rule, cause }) {
 }
 
 /**
- * Names tend to differ at their ends, so by default the middle is left out.
- * @param {string} text
- * @param {number} room In characters.
- * @param {number} tail
- */
-export function shortened(text, room, tail = Math.floor(room / 3)) {
-  const characters = [...text];
-  if (characters.length <= room) return text;
-  return [...characters.slice(0, room - tail - 1), "…", ...characters.slice(characters.length - tail)].join("");
-}
-
-/**
  * An account by the name that it was given, if any. Everyone is in $G until accounts are configured.
  * @param {{ account?: string, account_name?: string }} it
  */
