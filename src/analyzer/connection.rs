@@ -297,7 +297,10 @@ impl Analysis {
     }
 
     fn give_up(&mut self) {
-        self.engine.resources.counters.update(|totals| totals.unanalysed_connections += 1);
+        self.engine.resources.counters.update(|totals| {
+            totals.unanalysed_connections += 1;
+            totals.panics += 1;
+        });
         // The account must learn that acks may now pass unseen. That could panic again, to no further harm.
         let _ = catch_unwind(AssertUnwindSafe(|| self.session.lose_sight()));
         let cx = &mut self.session.cx;
@@ -356,6 +359,10 @@ impl Visitor for Analysis {
             }
             Frame::Unreadable(why) => self.engine.resources.counters.update(|totals| match why {
                 Unreadable::Tls => totals.tls_connections += 1,
+                Unreadable::Malformed(_) | Unreadable::Arguments(_) | Unreadable::OverLimit(_) => {
+                    totals.unanalysed_connections += 1;
+                    totals.broken_connections += 1;
+                }
                 _ => totals.unanalysed_connections += 1,
             }),
             _ => {}

@@ -66,7 +66,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     let (stats, tally) = (analyzer.stats(), reporter.finish());
     closing::summarise(Some(&captured), &[], &stats, &analyzer.unconfigured(), &tally, console);
     summary.write(&stats, &tally)?;
-    let traffic = Traffic::of(&analyzer, &stats.totals, Some(&captured), &tally);
+    let traffic = Traffic::of(&analyzer, &stats.totals, Some(&captured));
     if let Some(html) = html {
         html.write(analyzer, reporter, &captured, console)?;
     }

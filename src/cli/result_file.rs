@@ -50,7 +50,7 @@ impl ResultFile {
         let mut pieces = pieces.into_iter();
         let written = match &mut self.stream {
             Some(stream) => pieces.try_for_each(|it| stream.write_all(it.as_ref().as_bytes())),
-            None => Draft::new(&self.path, MODE).and_then(|mut draft| {
+            None => draft_at(&self.path).and_then(|mut draft| {
                 draft.inherit_permissions()?;
                 pieces.try_for_each(|it| draft.write_all(it.as_ref().as_bytes()))?;
                 draft.commit()
@@ -58,6 +58,12 @@ impl ResultFile {
         };
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+/// The folder was there at the start, but a command such as `mvn clean test` removes it.
+fn draft_at(path: &Path) -> std::io::Result<Draft> {
+    std::fs::create_dir_all(output_file::directory_of(&output_file::resolved(path)))?;
+    Draft::new(path, MODE)
 }
 
 /// Whether the file starts like pcap in either byte order, pcapng, or gzip.

@@ -81,12 +81,12 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
         status
     };
     let (status, served) = tokio::join!(supervision, live.serve(stop.clone(), console));
-    let (totals, tally) = served?;
+    let (totals, _) = served?;
     if totals.connections == 0 && !gate.needs_messages() {
         console.say("does the command read NATS_URL, and is the server at --upstream running?");
     }
     let end = end_of(status.context("cannot wait for the command")?);
-    gate.close(Some(&Traffic::of(&analyzer, &totals, None, &tally)), Some(end), console)
+    gate.close(Some(&Traffic::of(&analyzer, &totals, None)), Some(end), console)
 }
 
 /// Waits for the command, and passes on the signals that were meant for it.

@@ -1,5 +1,7 @@
 //! `--baseline` and `--update-baseline`.
 
+use std::collections::BTreeSet;
+
 use super::*;
 
 const CHECK: &str = "--baseline known";
@@ -125,5 +127,88 @@ fn a_bad_file_is_refused_before_the_command_runs() {
         refuses(CHECK, why);
         refuses(UPDATE, why);
         assert_eq!(project.read("known"), text);
+    }
+}
+
+#[test]
+fn a_connection_that_becomes_unreadable_removes_no_entry() {
+    let project = Project::new();
+    project.write("known", "natsleuth-baseline 1\nerror a/b stream=X\n");
+    assert_ends(&project.analyze(UNREADABLE, UPDATE), 0, "which proves nothing");
+    assert!(project.read("known").contains("a/b stream=X"));
+}
+
+#[test]
+fn subjects_keep_their_words_and_lose_their_ids() {
+    let (server, project) = (Server::start(), Project::new());
+    let typed = [
+        "pay.tier1",
+        "pay.tier2",
+        "hash.sha256",
+        "hash.sha512",
+        "net.ipv6",
+        "store.s3.put",
+        "TestRedeliveryAfterAckWaitExpiresOnReplica",
+    ];
+    let mut subjects = Vec::from(typed.map(|it| (it.to_owned(), it)));
+    subjects.extend([
+        ("orders.17".into(), "orders.{id}"),
+        ("OrdersZr4kT0qWm1xYb7Lc9sVd2e".into(), "Orders{id}"),
+        ("PaymentsGhTxKqLmZpWvRnYbDcFsJa".into(), "Payments{id}"),
+        ("GetOrderByCustomerNumberGhTxKqLmZpWvRnYbDcFsJa".into(), "GetOrderByCustomerNumber{id}"),
+        ("pay9b1deb4d3b7d4bad9bdd2b0d7b3dcb6d.get".into(), "pay{id}.get"),
+    ]);
+    for hex in ["3ccbad12", "abcdefab", "12345678", "ab123456", "1a2b3c4d"] {
+        subjects.extend([
+            (format!("test{hex}"), "test{id}"),
+            (format!("ORDERS{}", hex.to_uppercase()), "ORDERS{id}"),
+            (format!("cache{hex}-abcd-4372-aaaa-0e02b2c3d479"), "cache{id}"),
+        ]);
+    }
+    let requests =
+        subjects.iter().enumerate().map(|(at, (it, _))| format!("PUB {it} in.{at} 0\r\n\r\n"));
+    let connect = r#"CONNECT {"verbose":false,"headers":true,"no_responders":true}"#;
+    project.write(
+        "client",
+        format!("{connect}\r\nSUB in.* 1\r\n{}PING\r\n", String::from_iter(requests)),
+    );
+    let script =
+        r#"exec 3<>"/dev/tcp/127.0.0.1/${NATS_URL##*:}"; cat client >&3; grep -q PONG <&3"#;
+    Outcome::of(&mut project.run(&server, UPDATE, script)).assert_success();
+    let written = project.read("known");
+    let names = written.split_whitespace().filter_map(|it| it.strip_prefix("subject="));
+    assert_eq!(BTreeSet::from_iter(names), subjects.iter().map(|it| it.1).collect());
+}
+
+#[test]
+fn a_verdict_matches_an_undecided_entry_and_takes_its_place() {
+    let project = Project::new();
+    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/proto-fixtures/workers/S4.pcap.gz");
+    let analyze =
+        |flags: &str| Outcome::of(project.command(&format!("analyze {flags}")).arg(capture));
+    let outcome = analyze(UPDATE);
+    let (_, accepted) = outcome.stderr.split_once("accepted:").unwrap();
+    assert!(accepted.contains("/never-acked") && !accepted.contains("/undecided"), "{outcome}");
+
+    let written =
+        project.read("known").replace("\nwarning redelivery/", "\n# why\nwarning redelivery/");
+    project.write("known", written.replace("/never-acked", "/undecided"));
+    assert_ends(&analyze(CHECK), 0, "0 new, 0 gone");
+    assert_ends(&analyze(UPDATE), 0, "accepted:");
+    assert_eq!(project.read("known"), written);
+}
+
+#[test]
+fn an_entry_that_can_match_nothing_says_why() {
+    let project = Project::new();
+    let typed = "error a/b client=worker-3\nerror a/b stream=ORD*\nerror a/b subject=a.*.{id}\n";
+    project.write("known", format!("natsleuth-baseline 1\n{typed}"));
+    let outcome = project.analyze(HEALTHY, CHECK);
+    for line in [
+        "worker-3 (write it with client=worker-{id})",
+        "ORD* (an entry takes no globs)",
+        "a.*.{id}\n",
+    ] {
+        assert_ends(&outcome, 0, line);
     }
 }

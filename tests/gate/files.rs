@@ -119,3 +119,12 @@ fn standard_output_takes_reports_as_a_pipe_and_as_a_file() {
         .assert_success();
     assert_eq!(project.read("log"), piped.stdout);
 }
+
+#[test]
+fn a_report_is_written_though_the_command_removes_its_folder() {
+    let (server, project) = (Server::start(), Project::new());
+    fs::create_dir_all(project.0.path().join("target/reports")).unwrap();
+    let mut run = project.run(&server, "--junit target/reports/n.xml", "rm -r target; exit 7");
+    assert_ends(&Outcome::of(&mut run), 7, "");
+    assert!(project.read("target/reports/n.xml").contains("<failure"));
+}

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 
 /// A recording with an error on the stream EU, and a notice on ORDERS.
 const FAULTY: &str = "stream-create-collides";
+const UNREADABLE: &str = "partial-views/made-server-side-unreadable";
 const HEALTHY: &str = "healthy-publisher-and-monitor";
 
 /// Sends each file on a connection of its own, and reads a reply for each request.

@@ -19,6 +19,11 @@ fn only_messages_are_traffic() {
         (session(r"SUB a 1\r\n"), 1, "no message was published or delivered on 1 connection"),
         (format!("{publishing}; {encrypted}"), 1, "1 connection used TLS that could not be read"),
         (format!("{DIAL}; {publishing}"), 0, "checked"),
+        (
+            format!(r"{DIAL}; printf 'GET / HTTP/1.0\r\n\r\n' >&3; cat <&3; {publishing}"),
+            0,
+            "checked",
+        ),
         ("exit 7".into(), 7, "no connection went through"),
     ] {
         assert_ends(
@@ -44,6 +49,46 @@ fn tls_in_a_capture_passes_only_once_it_is_decrypted() {
     let project = Project::new();
     project.write("keys", support::project_text("proto-fixtures/tls/tls13-python.keylog"));
     let outcome = project.analyze("tls/tls13-python", "--require-traffic");
-    assert_ends(&outcome, 1, "used TLS that could not be read; that takes --keylog");
+    assert_ends(
+        &outcome,
+        1,
+        "used TLS that could not be read; that takes --keylog with the secrets, and the handshakes",
+    );
     project.analyze("tls/tls13-python", "--require-traffic --keylog keys").assert_success();
+}
+
+#[test]
+fn a_capture_with_bytes_missing_fails() {
+    let (project, whole) =
+        (Project::new(), fs::read(fixture("msg-id-reused-for-other-event")).unwrap());
+    let (mut snapped, mut rest) = (whole[..24].to_vec(), &whole[24..]);
+    while !rest.is_empty() {
+        let length = u32::from_le_bytes(rest[8..12].try_into().unwrap());
+        let kept = length.min(200);
+        snapped.extend([&rest[..8], &kept.to_le_bytes(), &rest[12..16 + kept as usize]].concat());
+        rest = &rest[16 + length as usize..];
+    }
+    for (bytes, why) in [
+        (&snapped[..], "the traffic has "),
+        (&whole[..whole.len() - 10], "the capture is cut short"),
+    ] {
+        project.write("in.pcap", bytes);
+        let outcome = Outcome::of(&mut project.command("analyze in.pcap --require-traffic"));
+        assert_ends(&outcome, 1, &format!("--require-traffic: {why}"));
+    }
+}
+
+#[test]
+fn a_connection_that_becomes_unreadable_fails_whatever_is_ignored() {
+    let (server, project) = (Server::start(), Project::new());
+    let oversized = format!(
+        r"{DIAL}; printf 'CONNECT {{}}\r\nPUB a 0\r\n\r\nHPUB a 2000000 2000000\r\n' >&3; cat <&3; true"
+    );
+    for flags in ["--fail-on error", "--ignore traffic-unreadable"] {
+        let flags = format!("--require-traffic {flags}");
+        let captured = project.analyze(UNREADABLE, &flags);
+        for outcome in [captured, Outcome::of(&mut project.run(&server, &flags, &oversized))] {
+            assert_ends(&outcome, 1, "1 connection became unreadable midway");
+        }
+    }
 }

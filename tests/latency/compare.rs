@@ -106,7 +106,8 @@ fn what_cannot_be_judged_is_said_and_is_no_pass() {
         &["too few samples (298, and p99 needs 299)"],
     );
     assert_says(&gate(299, usual, usual, "p99>+20%"), 0, &["passed for 1 of 1"]);
-    assert_says(&gate(20, usual, (9.0, 10.0), "p99>+20%"), 2, &["could not be judged"]);
+    assert_says(&gate(4, usual, (9.0, 10.0), "p99>+20%"), 2, &["could not be judged"]);
+    assert_says(&gate(20, usual, (1.5, 2.3), "p99>+5%"), 2, &["could not be judged"]);
     assert_says(&gate(20, usual, (9.0, 10.0), "p50>+20%"), 1, &["failed"]);
     assert_says(&gate(150, usual, (9.0, 10.0), "p99>+20%"), 1, &["failed"]);
     for condition in ["p50>+20%", "mean>+20%"] {
@@ -119,6 +120,26 @@ fn what_cannot_be_judged_is_said_and_is_no_pass() {
     let texts = ["only before", "only after", "no latency could be compared"];
     assert_says(&compare(&one, &other, &[]), 0, &texts);
     assert_says(&compare(&one, &other, &["--fail-if", "p99>+20%"]), 2, &texts);
+}
+
+#[test]
+fn a_series_that_passes_covers_for_none_that_slowed_or_stopped() {
+    let usual = (1.0, 2.0);
+    let run = |count, range| summary(&[requests("a", 3000, usual), requests("b", count, range)]);
+    for (before, after, range, condition, code, text) in [
+        (60, 60, (10.0, 20.0), "p99>+20%", 1, "the median exceeds the earlier maximum"),
+        (5, 5, (10.0, 20.0), "p99.9>+20%", 1, "failed for 1 of 2"),
+        (60, 50, usual, "p99>+20%", 0, "passed for 1 of 2"),
+        (400, 0, usual, "p99>+20%", 2, "b: not judged: 400 samples before, and 0 after"),
+        (400, 3, usual, "p50>+20%", 2, "1 of 2 series lost all or most samples"),
+        (60, 0, usual, "p99>+20%", 2, "lost all or most samples"),
+        (4, 0, usual, "p99>+20%", 0, "only the run before has it"),
+        (400, 0, usual, "*:a:p99>+20%", 0, "passed for 1 of 1"),
+        (400, 400, usual, "a:p99>+20%", 2, "*:NAME:FIGURE, with a name from the table"),
+    ] {
+        let outcome = compare(&run(before, usual), &run(after, range), &["--fail-if", condition]);
+        assert_says(&outcome, code, &[text]);
+    }
 }
 
 #[test]

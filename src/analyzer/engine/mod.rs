@@ -280,6 +280,7 @@ impl Engine {
         let (mut account, mut outbox) = (AccountLock::new(account), Outbox::default());
         if catch_unwind(AssertUnwindSafe(|| work(&mut account, &mut outbox))).is_err() {
             account.lock().next_tick = None;
+            self.resources.counters.update(|totals| totals.panics += 1);
             self.judge(now, &mut account, &mut vec![Event::Panicked { client: None }], &mut outbox);
             // No tick is booked, since it could only fail again at once.
             account.release();

@@ -51,11 +51,6 @@ impl Statistic {
     pub fn samples_needed(self) -> u64 {
         RISK.log(self.quantile()).ceil() as u64
     }
-
-    /// Whether so many samples have a percentile that is not simply their maximum.
-    pub fn exists_in(self, count: u64) -> bool {
-        self.quantile() > 0.5 && count >= (1.0 / (1.0 - self.quantile())).round() as u64
-    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -81,7 +81,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
     Ok(match verdict {
         None | Some(Verdict::Passed) => ExitCode::SUCCESS,
         Some(Verdict::Failed) => ExitCode::FAILURE,
-        Some(Verdict::Undecided) => bail!("a --fail-if that judges nothing does not pass"),
+        Some(Verdict::Undecided) => bail!("a --fail-if that cannot be judged does not pass"),
     })
 }
 

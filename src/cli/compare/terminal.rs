@@ -125,14 +125,22 @@ fn verdict(judgement: &Judgement<'_>, comparison: &Comparison) -> String {
         Verdict::Undecided => {
             let kinds = BTreeSet::from_iter(comparison.series.iter().map(|it| safe(&it.kind)));
             format!(
-                "{condition} {undecided}: it selects no series. The runs have the kinds {}",
+                "{condition} {undecided}: it selects no series. Write KIND:NAME:FIGURE or *:NAME:FIGURE, with a name from the table; the kinds are {}",
                 listed(kinds)
             )
         }
     };
     let unjudged =
         [Outcome::WithinChance, Outcome::OnlyBefore, Outcome::TooFewSamples, Outcome::OnlyAfter];
-    let unjudged = unjudged.into_iter().flat_map(with).take(MOST_UNJUDGED);
+    let (lost, others): (Vec<_>, Vec<_>) =
+        unjudged.into_iter().flat_map(with).partition(|it| it.is_lost());
+    if judgement.verdict == Verdict::Undecided && !lost.is_empty() {
+        text += &format!(
+            ": {} of {all} series lost all or most samples, as when replies stop. If that is intended, select the others by KIND or NAME",
+            lost.len()
+        );
+    }
+    let unjudged = lost.into_iter().chain(others).take(MOST_UNJUDGED);
     for judged in with(Outcome::Failed).chain(unjudged) {
         text += &format!("\n  {}: {}", title(judged.series), reason(judged, judgement.statistic));
     }
@@ -154,6 +162,14 @@ fn reason(judged: &Judged<'_>, statistic: Statistic) -> String {
     });
     let moved = moved.unwrap_or_default();
     match judged.outcome {
+        _ if judged.is_lost() => format!(
+            "not judged: {} samples before, and {} after",
+            HumanCount(judged.series.before_count),
+            HumanCount(judged.series.after_count),
+        ),
+        Outcome::Failed if judged.series.fewest_samples() < statistic.samples_needed() => {
+            format!("{moved}; the samples are few, but the median exceeds the earlier maximum")
+        }
         Outcome::Passed | Outcome::Failed => moved,
         Outcome::WithinChance => {
             format!("not judged: {moved}, but too few samples to tell that from chance")

@@ -11,7 +11,7 @@ use super::estimate::Statistic;
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Passed,
-    /// No series passed or failed.
+    /// No series failed, and none passed or one is lost.
     Undecided,
     Failed,
 }
@@ -46,6 +46,16 @@ pub enum Outcome {
     OnlyAfter,
 }
 
+impl Judged<'_> {
+    /// A request that gets no reply is not timed, so a service that stops answering loses its samples.
+    pub fn is_lost(&self) -> bool {
+        let SeriesChange { before_count, after_count, .. } = *self.series;
+        matches!(self.outcome, Outcome::OnlyBefore | Outcome::TooFewSamples)
+            && before_count >= Statistic::P50.samples_needed()
+            && after_count <= before_count / 10
+    }
+}
+
 impl Comparison {
     pub fn judge<'a>(&'a self, condition: &'a Condition) -> Judgement<'a> {
         let selected = self.series.iter().filter(|it| condition.selects(&it.kind, &it.name));
@@ -56,7 +66,8 @@ impl Comparison {
             series,
         }));
         let has = |outcome| series.iter().any(|it| it.outcome == outcome);
-        let verdict = match (has(Outcome::Failed), has(Outcome::Passed)) {
+        let is_any_lost = series.iter().any(Judged::is_lost);
+        let verdict = match (has(Outcome::Failed), has(Outcome::Passed) && !is_any_lost) {
             (true, _) => Verdict::Failed,
             (false, true) => Verdict::Passed,
             (false, false) => Verdict::Undecided,
@@ -73,7 +84,7 @@ fn outcome(series: &SeriesChange, condition: &Condition) -> Outcome {
         // Whatever the tail is like, half of the requests now take longer than any did.
         let before = series.figures.get(&Statistic::Max).map(|it| it.before.ns);
         let after = series.figures.get(&Statistic::P50).map(|it| it.after.low_ns);
-        let is_plain = condition.statistic.exists_in(series.fewest_samples())
+        let is_plain = series.fewest_samples() >= Statistic::P50.samples_needed()
             && before.zip(after).is_some_and(|(before, after)| after > before)
             && condition.is_exceeded(change.before.high_ns, change.after.low_ns);
         return if is_plain { Outcome::Failed } else { Outcome::TooFewSamples };

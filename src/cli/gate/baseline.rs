@@ -92,7 +92,7 @@ impl Baseline {
     }
 
     /// The entries that speak of a finding. Whether a verdict comes before the run ends is a matter
-    /// of timing, so any cause stands for an `undecided`.
+    /// of timing, so any cause and an `undecided` stand for each other.
     pub fn entries_for<'a>(
         &'a self,
         found: &'a Identity,
@@ -101,7 +101,7 @@ impl Baseline {
             .entries
             .range(found.with_cause("")..)
             .take_while(|(it, _)| it.is_sibling_of(found));
-        siblings.filter(move |(it, _)| found.is_undecided() || *it == found)
+        siblings.filter(move |(it, _)| found.is_undecided() || it.is_undecided() || *it == found)
     }
 
     /// This one with all that was found, and without the entries that are `gone`.
@@ -120,8 +120,12 @@ impl Baseline {
             {
                 continue;
             }
+            // An `undecided` accepts every cause, so a verdict takes its place.
+            let replaced = updated.entries.remove(&identity.as_undecided());
             let entry = updated.entries.entry(identity.clone());
-            entry.or_insert(Entry { severity, comments: String::new() }).severity = severity;
+            let entry = entry.or_insert(Entry { severity, comments: String::new() });
+            entry.severity = severity;
+            entry.comments.extend(replaced.map(|it| it.comments));
         }
         updated
     }

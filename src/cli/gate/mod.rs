@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use self::baseline::Baseline;
 pub use self::traffic::Traffic;
-use self::verdict::{Standing, Verdict};
+use self::verdict::{Judged, Standing, Verdict};
 use super::console::Console;
 use super::result_file::ResultFile;
 use crate::analyzer::Severity;
@@ -36,7 +36,7 @@ pub struct GateFlags {
     #[arg(long, env = "NATSLEUTH_FAIL_ON", value_name = "SEVERITY")]
     fail_on: Option<Severity>,
 
-    /// Exit with 1 if no message was seen, or if any connection used TLS that could not be read
+    /// Exit with 1 if no message was seen, or if some traffic could not be read
     #[arg(long, env = "NATSLEUTH_REQUIRE_TRAFFIC", value_parser = BoolishValueParser::new())]
     require_traffic: bool,
 
@@ -187,9 +187,12 @@ fn compare(verdict: &Verdict, console: &Console) {
     let known = verdict.standing(Standing::Known).count();
     let (new, gone) = (verdict.findings.len() - known, verdict.gone.len());
     console.say(format_args!("baseline: {known} known, {new} new, {gone} gone"));
-    list("new, and not in the baseline", new_lines(verdict, Standing::Fails), console);
-    list("new, but below --fail-on", new_lines(verdict, Standing::Passes), console);
-    let gone = verdict.gone.iter().map(|it| safe(&it.to_string()));
+    list("new, and not in the baseline", verdict.standing(Standing::Fails).map(described), console);
+    list("new, but below --fail-on", verdict.standing(Standing::Passes).map(described), console);
+    let gone = verdict.gone.iter().map(|it| match it.mistake() {
+        Some(why) => safe(&format!("{it} ({why})")),
+        None => safe(&it.to_string()),
+    });
     list(
         "in the baseline, but no longer occurring; --update-baseline removes these",
         gone,
@@ -214,7 +217,12 @@ fn update_baseline(
     let most = baseline::MOST_MEBIBYTES;
     ensure!(text.len() as u64 <= most << 20, "the baseline {path} would be larger than {most} MiB");
     file.write(&text)?;
-    list("accepted", new_lines(verdict, Standing::Passes), console);
+    let accepted = verdict.findings.iter().filter(|it| {
+        let [before, after] =
+            [old, &updated].map(|file| file.entries.get(it.identity).map(|entry| entry.severity));
+        after > before
+    });
+    list("accepted", accepted.map(described), console);
     list(
         "removed, since they no longer occur",
         verdict.gone.iter().map(|it| safe(&it.to_string())),
@@ -228,18 +236,10 @@ fn update_baseline(
     Ok(())
 }
 
-/// Each as the baseline would have it, and then in words.
-fn new_lines(verdict: &Verdict, standing: Standing) -> impl Iterator<Item = String> {
-    verdict.standing(standing).map(|it| {
-        let rise =
-            it.rose_from.map(|before| format!(" (known only as {before})")).unwrap_or_default();
-        format!(
-            "{}\n{:10}{}{rise}",
-            baseline::line(it.found.severity, it.identity),
-            "",
-            it.found.summary
-        )
-    })
+/// As the baseline would have it, and then in words.
+fn described(Judged { identity, found, rose_from, .. }: &Judged) -> String {
+    let rise = rose_from.map(|before| format!(" (known only as {before})")).unwrap_or_default();
+    format!("{}\n{:10}{}{rise}", baseline::line(found.severity, identity), "", found.summary)
 }
 
 fn list(heading: &str, mut items: impl Iterator<Item = String>, console: &Console) {

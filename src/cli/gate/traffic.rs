@@ -4,31 +4,25 @@ use crate::analyzer::{Analyzer, Totals};
 use crate::capture::ReadSummary;
 use crate::memory::limits;
 use crate::prose::counted;
-use crate::report::Tally;
-
-/// The causes of `traffic-unreadable` that are natsleuth's shortcoming, and not the traffic's.
-const GIVEN_UP: [&str; 2] = ["analysis-failed", "over-limit"];
 
 pub struct Traffic {
     pub has_messages: bool,
     /// What went unchecked, and what to do about it.
     pub shortfalls: Vec<String>,
-    has_gaps: bool,
 }
 
 impl Traffic {
     /// A live run has nothing `captured`.
-    pub fn of(
-        analyzer: &Analyzer,
-        totals: &Totals,
-        captured: Option<&ReadSummary>,
-        tally: &Tally,
-    ) -> Self {
+    pub fn of(analyzer: &Analyzer, totals: &Totals, captured: Option<&ReadSummary>) -> Self {
         let has_messages = analyzer.has_seen_a_message();
         let mut shortfalls = Vec::new();
         let encrypted = totals.tls_connections.max(captured.map_or(0, |it| it.tls.troubled()));
         if encrypted > 0 {
-            let remedy = if captured.is_some() { "--keylog" } else { "--tls-cert and --tls-key" };
+            let remedy = if captured.is_some() {
+                "--keylog with the secrets, and the handshakes in the capture"
+            } else {
+                "--tls-cert and --tls-key"
+            };
             let connections = counted(encrypted, "connection");
             shortfalls.push(format!(
                 "{connections} used TLS that could not be read; that takes {remedy}"
@@ -42,23 +36,42 @@ impl Traffic {
                 counted(count, "connection")
             ));
         }
-        let unreadable = tally.causes().into_iter().filter(|it| it.rule == "traffic-unreadable");
-        shortfalls.extend(
-            unreadable.filter(|it| GIVEN_UP.contains(&it.cause)).map(|it| {
-                format!("a connection was read only in part; see {}/{}", it.rule, it.cause)
-            }),
-        );
-        Self {
-            has_messages,
-            shortfalls,
-            has_gaps: totals.gaps > 0 || captured.is_some_and(ReadSummary::is_cut),
+        if totals.broken_connections > 0 {
+            let connections = counted(totals.broken_connections, "connection");
+            shortfalls.push(format!(
+                "{connections} became unreadable midway; see the findings of traffic-unreadable"
+            ));
         }
+        if totals.panics > 0 {
+            shortfalls.push(
+                "natsleuth hit a bug of its own; see traffic-unreadable/analysis-failed".into(),
+            );
+        }
+        shortfalls.extend(missing_bytes(totals, captured));
+        Self { has_messages, shortfalls }
     }
 
     /// Whether a finding that was not made can be taken not to have occurred.
     pub fn is_whole(&self) -> bool {
-        self.shortfalls.is_empty() && !self.has_gaps
+        self.shortfalls.is_empty()
     }
+}
+
+fn missing_bytes(totals: &Totals, captured: Option<&ReadSummary>) -> Option<String> {
+    if totals.gaps == 0 {
+        let advice = "capture with tcpdump -s 0, and let it exit before the file is read";
+        return captured
+            .filter(|it| it.is_cut())
+            .map(|_| format!("the capture is cut short or damaged; {advice}"));
+    }
+    let advice = match captured {
+        _ if totals.evicted.contains_key(limits::UNFINISHED_FRAMES.name) => {
+            "; raise --memory-limit"
+        }
+        Some(_) => "; capture with tcpdump -s 0 and a larger -B",
+        None => "",
+    };
+    Some(format!("the traffic has {}{advice}", counted(totals.gaps, "gap")))
 }
 
 fn why_no_messages(totals: &Totals, is_captured: bool) -> String {

@@ -9,10 +9,15 @@ use crate::track::base::inbox::is_inbox;
 /// What stands for a generated part.
 const ID: &str = "{id}";
 const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
+const NUID_LENGTH: usize = 22;
+/// Fewer hex digits than this end many a word.
+const SHORTEST_JOINED_HEX: usize = 8;
+/// Words whose number says which one is meant, as in `sha256`.
+const STANDARDS: [&str; 5] = ["aes", "iso", "rfc", "rsa", "sha"];
 /// What Kubernetes makes the suffixes of pods and replica sets from.
 const POD_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// Of the names that servers and libraries give to ephemeral consumers: a hash, or a NUID.
-const EPHEMERAL_LENGTHS: [usize; 2] = [8, 22];
+const EPHEMERAL_LENGTHS: [usize; 2] = [8, NUID_LENGTH];
 /// Common in names, but too short or too poor in vowels to be told by their shape.
 const SHORT_WORDS: [&str; 32] = [
     "at", "by", "cfg", "db", "dlq", "eu", "grpc", "http", "id", "if", "in", "io", "is", "js", "kv",
@@ -26,7 +31,7 @@ pub fn name(text: &str) -> String {
     without_ids(text, 1)
 }
 
-/// Of a stream or a bucket, where `TIER1` and `TIER2` are two things.
+/// Of a stream, a bucket or a topic, where `TIER1` and `TIER2` are two things.
 pub fn stream(text: &str) -> String {
     without_ids(text, 3)
 }
@@ -54,9 +59,9 @@ pub fn subject(text: &str) -> String {
         _ if is_inbox(text.as_bytes()) => 1,
         Some("_R_" | "_GR_") => 1,
         Some("$KV" | "$O") => 2,
-        _ => return name(text),
+        _ => return stream(text),
     };
-    name(&Vec::from_iter(text.split('.').take(kept).chain([">"])).join("."))
+    stream(&Vec::from_iter(text.split('.').take(kept).chain([">"])).join("."))
 }
 
 /// Digits at the end of a word are a counter if there are at least `counter_digits` of them.
@@ -65,10 +70,16 @@ fn without_ids(text: &str, counter_digits: usize) -> String {
     while let Some(start) = rest.find(|it: char| it.is_ascii_alphanumeric()) {
         let (separator, tail) = rest.split_at(start);
         let end = tail.find(|it: char| !it.is_ascii_alphanumeric()).unwrap_or(tail.len());
-        let (part, after) = tail.split_at(uuid_length(tail).unwrap_or(end));
-        let stem = match part.len() > end || is_generated(part, separator) {
-            true => Some(""),
-            false => without_counter(part, counter_digits),
+        let uuid =
+            end.checked_sub(UUID_GROUPS[0]).and_then(|at| Some((at, uuid_length(&tail[at..])?)));
+        let (part, after) = tail.split_at(uuid.map_or(end, |(at, length)| at + length));
+        let stem = match uuid {
+            Some((at, _)) => {
+                Some(&part[..at]).filter(|it| !is_generated(it, separator)).or(Some(""))
+            }
+            None => (before_hex(part).or_else(|| before_nuid(part)))
+                .or_else(|| is_generated(part, separator).then_some(""))
+                .or_else(|| without_counter(part, counter_digits)),
         };
         // Several in a row are one, as are the fields of a timestamp or of an address.
         let goes_on = stem == Some("") && kept.ends_with(ID) && separator.is_ascii();
@@ -89,12 +100,31 @@ fn uuid_length(text: &str) -> Option<usize> {
     (is_uuid && text.get(..length)?.is_ascii()).then_some(length)
 }
 
+/// The word that hex is joined to. Its last letters go too if they are hex, since they may be the id's first.
+fn before_hex(part: &str) -> Option<&str> {
+    let word = part.trim_end_matches(|it: char| it.is_ascii_hexdigit());
+    let is_name =
+        word.len() >= 2 && word.bytes().all(|it| it.is_ascii_alphabetic()) && !is_random(word);
+    (is_name && part.len() - word.len() >= SHORTEST_JOINED_HEX).then_some(word)
+}
+
+/// The words that a NUID is joined to, which its fixed length gives away.
+fn before_nuid(part: &str) -> Option<&str> {
+    let (words, id) = part.split_at(part.len().checked_sub(NUID_LENGTH)?);
+    let has_both_cases = id.contains(char::is_uppercase) && id.contains(char::is_lowercase);
+    // Long words outweigh an id in the whole, and the end of a typed name has few pieces.
+    let is_nuid = has_both_cases && (is_random(part) || is_random(id) && pieces(id).count() >= 7);
+    (is_nuid && words.len() >= 3 && pieces(words).all(is_typed)).then_some(words)
+}
+
 fn without_counter(part: &str, counter_digits: usize) -> Option<&str> {
     let stem = part.trim_end_matches(|it: char| it.is_ascii_digit());
     let digits = part.len() - stem.len();
     let last = pieces(stem).last().unwrap_or_default();
     let is_version = last.eq_ignore_ascii_case("v") && digits <= 2;
-    (digits >= counter_digits && !is_version).then_some(stem)
+    let is_standard =
+        matches!(digits, 3 | 4) && STANDARDS.iter().any(|it| it.eq_ignore_ascii_case(last));
+    (digits >= counter_digits && !is_version && !is_standard).then_some(stem)
 }
 
 /// `part` is letters and digits, and comes after `separator`.
@@ -119,10 +149,7 @@ fn is_random(part: &str) -> bool {
     let stem = part.trim_end_matches(|it: char| it.is_ascii_digit());
     let (length, count) = (stem.len(), pieces(stem).count());
     let numbers = pieces(stem).filter(|it| it.starts_with(|it: char| it.is_ascii_digit())).count();
-    let is_typed = |piece: &&str| {
-        is_word(piece) || SHORT_WORDS.iter().any(|it| it.eq_ignore_ascii_case(piece))
-    };
-    let in_words: usize = pieces(stem).filter(is_typed).map(str::len).sum();
+    let in_words: usize = pieces(stem).filter(|it| is_typed(it)).map(str::len).sum();
     let percent = 100 * in_words / length.max(1);
     let least_percent = match part.len() {
         _ if count <= 1 => 0,
@@ -154,6 +181,10 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
         (piece, rest) = rest.split_at_checked(end).filter(|_| end > 0)?;
         Some(piece)
     })
+}
+
+fn is_typed(piece: &str) -> bool {
+    is_word(piece) || SHORT_WORDS.iter().any(|it| it.eq_ignore_ascii_case(piece))
 }
 
 /// Whether it can be pronounced.

@@ -29,9 +29,12 @@ const OBJECTS: [&str; 17] = [
     "err_code",
     "client",
 ];
+const SUBJECTS: [&str; 3] = ["subject", "subscription", "filter"];
 const LONGEST_NAME: usize = 200;
 /// The cause of a finding whose verdict is still to come.
 const UNDECIDED: &str = "undecided";
+
+type Names = [Option<String>; OBJECTS.len()];
 
 /// Displays as `rule/cause stream=ORDERS client="order desk"`, which is also how it is read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,38 +51,43 @@ impl Identity {
         Self::new(diagnosis.rule, &diagnosis.finding.cause, names)
     }
 
-    fn new(rule: &str, cause: &str, names: [Option<String>; OBJECTS.len()]) -> Self {
+    fn new(rule: &str, cause: &str, names: Names) -> Self {
         let named = OBJECTS.iter().zip(names).filter_map(|(key, name)| Some((key, name?)));
         let objects = named.map(|(key, name)| format!(" {key}={}", quoted(&name))).collect();
         Self { rule: rule.into(), objects, cause: cause.into() }
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (kind, mut rest) = first_word(text);
+        let (kind, rest) = first_word(text);
         let is_id = |id: &str| !id.is_empty() && !id.contains(['/', '=', '"']);
         let (rule, cause) =
             (kind.split_once('/').filter(|(rule, cause)| is_id(rule) && is_id(cause)))
                 .ok_or_else(|| format!("expected RULE/CAUSE, not `{kind}`"))?;
-        let mut names = [const { None }; OBJECTS.len()];
-        while !rest.is_empty() {
-            let (key, value) =
-                (rest.split_once('=').filter(|(key, _)| !key.contains(char::is_whitespace)))
-                    .ok_or_else(|| format!("expected KEY=NAME, not `{}`", first_word(rest).0))?;
-            let place = (OBJECTS.iter().position(|known| *known == key)).ok_or_else(|| {
-                format!("unknown key `{key}`; the keys are {}", OBJECTS.join(", "))
-            })?;
-            let name;
-            (name, rest) =
-                unquoted(value).ok_or_else(|| format!("the quotes of `{key}` do not match"))?;
-            if names[place].replace(name).is_some() {
-                return Err(format!("`{key}` is given twice"));
+        Ok(Self::new(rule, cause, parse_names(rest)?))
+    }
+
+    /// Why no finding can have this identity, which was typed.
+    pub fn mistake(&self) -> Option<String> {
+        let names = parse_names(self.objects.trim_start()).ok()?;
+        OBJECTS.iter().zip(names).find_map(|(key, name)| {
+            let name = name?;
+            let written = without_ids(key, &name, true);
+            // A subject's wildcard is a whole token.
+            let is_glob = name.split('.').any(|token| token.contains('*') && token != "*")
+                || name == "*" && !SUBJECTS.contains(key);
+            match written == name {
+                true => is_glob.then(|| "an entry takes no globs".into()),
+                false => Some(format!("write it with {key}={}", quoted(&written))),
             }
-        }
-        Ok(Self::new(rule, cause, names))
+        })
     }
 
     pub fn with_cause(&self, cause: &str) -> Self {
         Self { cause: cause.into(), ..self.clone() }
+    }
+
+    pub fn as_undecided(&self) -> Self {
+        self.with_cause(UNDECIDED)
     }
 
     pub fn is_undecided(&self) -> bool {
@@ -102,6 +110,24 @@ impl fmt::Display for Identity {
     }
 }
 
+fn parse_names(mut rest: &str) -> Result<Names, String> {
+    let mut names = [const { None }; OBJECTS.len()];
+    while !rest.is_empty() {
+        let (key, value) =
+            (rest.split_once('=').filter(|(key, _)| !key.contains(char::is_whitespace)))
+                .ok_or_else(|| format!("expected KEY=NAME, not `{}`", first_word(rest).0))?;
+        let place = (OBJECTS.iter().position(|known| *known == key))
+            .ok_or_else(|| format!("unknown key `{key}`; the keys are {}", OBJECTS.join(", ")))?;
+        let name;
+        (name, rest) =
+            unquoted(value).ok_or_else(|| format!("the quotes of `{key}` do not match"))?;
+        if names[place].replace(name).is_some() {
+            return Err(format!("`{key}` is given twice"));
+        }
+    }
+    Ok(names)
+}
+
 fn name_of(key: &str, diagnosis: &Diagnosis) -> Option<String> {
     let finding = &diagnosis.finding;
     let text = match key {
@@ -115,8 +141,6 @@ fn name_of(key: &str, diagnosis: &Diagnosis) -> Option<String> {
     };
     let text = masked(text);
     let name = match key {
-        "stream" | "bucket" | "channel" | "source" => generated::stream(&text),
-        "consumer" => generated::consumer(&text, diagnosis.is_about_a_durable()),
         "subject" if text.starts_with("$JS.") && finding.facts.contains_key("operation") => {
             return None;
         }
@@ -128,10 +152,20 @@ fn name_of(key: &str, diagnosis: &Diagnosis) -> Option<String> {
             let verbs = text.split('.').take_while(|token| Some(*token) != stream).filter(is_verb);
             Vec::from_iter(verbs.chain([">"])).join(".")
         }
-        "subject" | "subscription" | "filter" => generated::subject(&text),
-        _ => generated::name(&text),
+        _ => without_ids(key, &text, key == "consumer" && diagnosis.is_about_a_durable()),
     };
     Some(shorten(&name, LONGEST_NAME))
+}
+
+fn without_ids(key: &str, text: &str, is_durable: bool) -> String {
+    match key {
+        "stream" | "bucket" | "channel" | "source" | "topic" | "topic_filter" => {
+            generated::stream(text)
+        }
+        "consumer" => generated::consumer(text, is_durable),
+        _ if SUBJECTS.contains(&key) => generated::subject(text),
+        _ => generated::name(text),
+    }
 }
 
 /// As it is where that is unambiguous, and else as a JSON string.

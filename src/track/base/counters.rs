@@ -51,6 +51,12 @@ pub struct Totals {
     pub tls_connections: u64,
     /// Connections whose analysis was given up for any other reason.
     pub unanalysed_connections: u64,
+    /// Those of them that broke the protocol or an analysis limit, unlike a link or another protocol.
+    #[serde(skip)]
+    pub broken_connections: u64,
+    /// Bugs of natsleuth's own, each of which cost a connection's analysis or a finding.
+    #[serde(skip)]
+    pub panics: u64,
     /// Connections that were first seen midway.
     pub joined_midway: u64,
     pub gaps: u64,
