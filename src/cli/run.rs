@@ -81,7 +81,7 @@ pub async fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> 
         status
     };
     let (status, served) = tokio::join!(supervision, live.serve(stop.clone(), console));
-    let (totals, _) = served?;
+    let totals = served?;
     if totals.connections == 0 && !gate.needs_messages() {
         console.say("does the command read NATS_URL, and is the server at --upstream running?");
     }

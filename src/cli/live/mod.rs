@@ -19,7 +19,6 @@ use super::relay_flags::RelayFlags;
 use crate::analyzer::Totals;
 use crate::collect::Reporting;
 use crate::proxy::{Clock, Proxy, Route};
-use crate::report::Tally;
 use crate::report::metrics::Losses;
 
 const TICK: Duration = Duration::from_millis(25);
@@ -77,11 +76,7 @@ impl Live {
     }
 
     /// Forwards until `stop`, then settles the open findings and prints the summary.
-    pub async fn serve(
-        self,
-        stop: CancellationToken,
-        console: &Console,
-    ) -> anyhow::Result<(Totals, Tally)> {
+    pub async fn serve(self, stop: CancellationToken, console: &Console) -> anyhow::Result<Totals> {
         let Self { proxy, outputs, relay_weight, clock } = self;
         let (analyzer, reporter) = (outputs.analyzer.clone(), outputs.reporter.clone());
         let (mirrors, memory) = (outputs.mirrors.clone(), outputs.memory.clone());

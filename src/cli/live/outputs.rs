@@ -23,7 +23,7 @@ use crate::memory::Memory;
 use crate::proxy::Clock;
 use crate::report::metrics::{Losses, Snapshot};
 use crate::report::web::{History, Source};
-use crate::report::{Format, Reporter, Tally};
+use crate::report::{Format, Reporter};
 use crate::time::Time;
 
 const PART_OF_THE_VIEW: &str =
@@ -194,7 +194,7 @@ impl Outputs {
         self,
         inputs: impl Future<Output = ()>,
         console: &Console,
-    ) -> anyhow::Result<(Totals, Tally)> {
+    ) -> anyhow::Result<Totals> {
         self.earlier_capture.discard();
         let Self { analyzer, reporter, mirrors, origin, lookups, dump_requests, summary, .. } =
             self;
@@ -222,7 +222,7 @@ impl Outputs {
         let unconfigured = analyzer.unconfigured();
         closing::summarise(None, &unseen, &stats, &unconfigured, &tally, console);
         summary.write(&stats, &tally)?;
-        Ok((stats.totals, tally))
+        Ok(stats.totals)
     }
 }
 
