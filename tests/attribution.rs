@@ -156,6 +156,7 @@ fn a_trace_of_other_subjects_shows_no_diagnosis_that_names_none() {
         ("slow-handler-push", "$JS.ACK.>", "redelivery"),
         ("consumer-start-sequence-changed", "$JS.API.CONSUMER.>", "immutable-consumer-field"),
         ("batch-never-committed", "*.*", "batch-abandoned"),
+        ("denied-ack-brings-message-back", "parcels.in", "permission-denied"),
     ] {
         let capture = fixture(recording);
         let rules = traced_rules(&capture, &["--subject", subject]);

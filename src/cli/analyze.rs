@@ -61,7 +61,7 @@ pub fn execute(args: &Args, console: &Console) -> anyhow::Result<ExitCode> {
             replay.feed(record);
             reporter.tick(record.time);
         })?;
-    replay.finish(captured.last_packet.unwrap_or_default());
+    replay.finish(captured.end());
 
     let (stats, tally) = (analyzer.stats(), reporter.finish());
     closing::summarise(Some(&captured), &[], &stats, &analyzer.unconfigured(), &tally, console);

@@ -48,7 +48,7 @@ pub fn summarise(
     stats.incidents.iter().for_each(|it| console.say(incident(it)));
     if let Some(summary) = tally.summary() {
         console.say(summary);
-    } else if totals.understood_connections > 0 {
+    } else if has_checked(totals) {
         let whole = unseen.is_empty()
             && blind_spots(totals, 0).count() == 0
             && captured.is_none_or(|captured| captured.notices().is_empty());
@@ -58,15 +58,13 @@ pub fn summarise(
             "found no problems in what it could read"
         });
     }
-    if totals.understood_connections > 0 {
+    if has_checked(totals) {
         for ignore in &tally.unused_ignores {
             console.say(format_args!("unused ignore, which matched no finding: {}", safe(ignore)));
         }
     }
     let loose_ends = tally.loose_ends();
-    if totals.understood_connections > 0
-        && (loose_ends > 0 || tally.worst() < Some(Severity::Warning))
-    {
+    if has_checked(totals) && (loose_ends > 0 || tally.worst() < Some(Severity::Warning)) {
         console.say(next_steps(loose_ends, captured.is_none()));
     }
 }
@@ -119,11 +117,17 @@ fn unchecked(Unconfigured { streams, consumers }: &Unconfigured, is_live: bool) 
     })
 }
 
+/// A server's INFO in front of TLS is understood, and there is nothing in it to check.
+fn has_checked(totals: &Totals) -> bool {
+    totals.understood_connections > 0
+        && (totals.tls_connections == 0 || totals.from_clients.operations > 0)
+}
+
 fn seen(totals: &Totals) -> String {
     let Totals { from_clients, from_servers, .. } = totals;
     match (totals.understood_connections, totals.tls_connections) {
         (0, 0) => "no NATS traffic was found, so nothing was checked".into(),
-        (0, _) => "only TLS traffic was found, so nothing was checked".into(),
+        _ if !has_checked(totals) => "only TLS traffic was found, so nothing was checked".into(),
         (connections, _) => format!(
             "checked {} ({}) on {}",
             counted(from_clients.operations + from_servers.operations, "operation"),

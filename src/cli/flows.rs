@@ -63,7 +63,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
     let mut replay = Replay::new(analyzer.clone());
     let captured =
         offline::read(&files, key_log, &memory, true, console, |record| replay.feed(record))?;
-    replay.finish(captured.last_packet.unwrap_or_default());
+    replay.finish(captured.end());
 
     let map = analyzer.flows(&selection);
     console.out.send(&match format {

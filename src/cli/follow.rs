@@ -153,7 +153,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
         replay.feed(record);
         teller.keep_up(record.time);
     })?;
-    let end = captured.last_packet.unwrap_or_default();
+    let end = captured.end();
     replay.finish(end);
 
     let summary = teller.finish(end);

@@ -49,7 +49,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
         redaction.feed(record)
     })?;
     let losses: Vec<_> = redaction.losses().collect();
-    let unparsed = redaction.finish(captured.last_packet.unwrap_or_default())?;
+    let unparsed = redaction.finish(captured.end())?;
 
     closing::summarise_reading(&captured, console);
     losses.iter().for_each(|loss| console.say(loss));

@@ -184,7 +184,7 @@ fn prepare(
         analysis.feed(record);
         transcriber.feed(record);
     })?;
-    let end = captured.last_packet.unwrap_or_default();
+    let end = captured.end();
     let script = transcriber.finish(end)?;
     analysis.finish(end);
     closing::summarise_traffic(Some(&captured), &analyzer.stats().totals, console);

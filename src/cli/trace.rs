@@ -90,7 +90,7 @@ pub fn execute(args: Args, console: &Console) -> anyhow::Result<ExitCode> {
         tracer.feed(record);
         replay.feed(record);
     })?;
-    replay.finish(captured.last_packet.unwrap_or_default());
+    replay.finish(captured.end());
     let (stats, tally) = (analyzer.stats(), sink.reporter.finish());
     summary.write(&stats, &tally)?;
 

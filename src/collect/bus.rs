@@ -14,9 +14,8 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use crate::lookup::Target;
-use crate::report::text::safe;
+use crate::report::text::safe_masked;
 use crate::wire::greeting::{OWN_NAME, STATE_STREAM};
-use crate::wire::secret;
 
 pub const RECORDS_STREAM: &str = "NATSLEUTH_RECORDS";
 pub const RECORDS_SUBJECT: &str = "natsleuth.records";
@@ -127,7 +126,7 @@ impl Bus {
         // The library's errors repeat their sources, so the chain is not followed further.
         let causes = Vec::from_iter(error.chain().take(2).map(ToString::to_string));
         let text = self.complaint.lock().clone().unwrap_or_else(|| causes.join(": "));
-        safe(&secret::masked(&text))
+        safe_masked(&text)
     }
 }
 

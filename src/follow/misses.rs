@@ -3,10 +3,9 @@
 use indicatif::HumanCount;
 
 use crate::prose::{counted, listed};
-use crate::report::text::safe;
+use crate::report::text::safe_masked;
 use crate::track::stories::closest::{Closest, Nearest, Search};
 use crate::track::stories::selector::{Condition, Selector, StreamSequence};
-use crate::wire::secret::masked;
 
 const MOST_STREAMS: usize = 5;
 
@@ -23,7 +22,7 @@ pub fn explain(selector: &Selector, closest: &Closest) -> Vec<String> {
         lines.extend(searches.map(|(condition, search)| of_condition(condition, search, closest)));
     }
     lines.extend(selector.stored_as.iter().map(|wanted| of_sequence(wanted, closest)));
-    lines.iter().map(|line| safe(&masked(line))).collect()
+    lines.iter().map(|line| safe_masked(line)).collect()
 }
 
 fn of_condition(condition: &Condition, search: &Search, closest: &Closest) -> String {

@@ -10,7 +10,7 @@ use super::story::{
 };
 use crate::analyzer::Severity;
 use crate::report::text::{
-    BOLD, DIM, GOOD, LABEL, aligned, escape, paint, safe, shorten, style_of,
+    BOLD, DIM, GOOD, LABEL, aligned, escape, paint, safe, safe_masked, shorten, style_of,
 };
 use crate::time::{Time, spoken};
 use crate::wire::secret::masked;
@@ -60,7 +60,7 @@ fn headline(story: &Story) -> String {
         Some(HumanBytes(story.size as u64).to_string()),
     ];
     let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
-    format!("{} ({})", paint(BOLD, shown(&story.subject)), shown(&details))
+    format!("{} ({})", paint(BOLD, safe_masked(&story.subject)), safe_masked(&details))
 }
 
 fn published(publish: &Publish) -> Row {
@@ -180,9 +180,5 @@ fn style_for(outcome: Outcome) -> Style {
 /// The party and the reason hold text from the wire.
 fn row(time: Option<Time>, party: &str, outcome: String, why: &str) -> Row {
     let time = time.map(|time| paint(DIM, time.of_day())).unwrap_or_default();
-    [time, safe(&shorten(&masked(party), WIDEST_PARTY)), outcome, shown(why)]
-}
-
-fn shown(text: &str) -> String {
-    safe(&masked(text))
+    [time, safe(&shorten(&masked(party), WIDEST_PARTY)), outcome, safe_masked(why)]
 }

@@ -122,6 +122,20 @@ fn a_queue_group_that_lags_behind_identical_messages_gets_each_once() {
 }
 
 #[test]
+fn under_ack_all_a_terminate_settles_earlier_messages_as_an_ack_does() {
+    for (verb, outcome) in [("+ACK", "stored acked"), ("+TERM", "stored terminated")] {
+        let mut run = Run::new(subject("s.>"));
+        let app = run.with_stream(json!({}), json!({"ack_policy": "all"}));
+        let [_, second] = [1, 2].map(|sequence| {
+            run.store(app, "s.a", "m", sequence);
+            run.deliver(app, "s.a", "m", sequence)
+        });
+        run.sim.publish(app, &second, "", &[], verb);
+        assert_eq!(run.outcomes(), ["stored acked", outcome]);
+    }
+}
+
+#[test]
 fn a_delivery_that_overtakes_the_publish_ack_is_of_the_same_story() {
     let mut run = Run::new(subject("s.>"));
     let app = run.with_stream(json!({}), json!({"ack_policy": "explicit"}));

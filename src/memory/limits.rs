@@ -93,6 +93,8 @@ limits! {
         STAN_SUBSCRIPTIONS = "stan_subscriptions" { capacity: 4096 }
         /// Which subscription an ack is for
         STAN_ACK_INBOXES = "stan_ack_inboxes" { capacity: 4096 }
+        /// That a client got over an error, which is then reported as one
+        MISSED_GOALS = "missed_goals" { capacity: 8192, lifetime: Duration::from_secs(2) }
     }
 
     Account {
@@ -141,8 +143,6 @@ limits! {
         /// `kv-expiry-suspect` for that key
         EXPIRING_KEYS = "expiring_keys" { capacity: 4096, lifetime: HOUR }
         /// That a client got over an error, which is then reported as one
-        MISSED_GOALS = "missed_goals" { capacity: 8192, lifetime: Duration::from_secs(2) }
-        /// The same
         RECOVERIES = "recoveries" { capacity: 16384, lifetime: Duration::from_secs(15) }
         /// That a request went unanswered because its reply was denied
         DENIED_REPLIES = "denied_replies" { capacity: 4096, lifetime: MINUTE }

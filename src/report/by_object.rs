@@ -66,12 +66,14 @@ impl ByObject {
         let Diagnosis { time: now, rule, finding, count, .. } = diagnosis;
         let fact = |key| finding.text_fact(key);
         let client = finding.client.as_deref();
+        // An alert for a request without a reply should reach whoever sat on it.
+        let responder = fact("responder").filter(|_| *rule == "request-unanswered");
         let names = [
             client.and_then(|it| it.account.as_deref()),
             client.and_then(|it| it.account_name.as_deref()),
             fact("stream").or_else(|| fact("channel")),
             fact("consumer"),
-            client.map(|it| it.name.as_deref().unwrap_or("(unnamed)")),
+            responder.or(client.map(|it| it.name.as_deref().unwrap_or("(unnamed)"))),
         ];
         let cause = (*rule, finding.cause.clone(), finding.severity);
         for (detail, kept) in [(Detail::Client, 5), (Detail::Stream, 3), (Detail::Cause, 0)] {
@@ -175,6 +177,14 @@ mod tests {
         count(counts, 16, "churn", ["MAIL", "sender"]);
         let found = [["MAIL", "sender"], ["JOBS", "c7"], ["JOBS", "c8"]];
         assert_eq!(found.map(|names| total(counts, names)), [1, 2, 0]);
+    }
+
+    #[test]
+    fn an_unanswered_request_counts_for_its_responder() {
+        let mut counts = ByObject::new(&Memory::default());
+        let finding = Finding::warning("responder-silent", "").fact("responder", "stock");
+        counts.count(&Diagnosis::new(Time::MIN, "request-unanswered", finding));
+        assert_eq!(Vec::from_iter(counts.rows().keys().map(|labels| &*labels[7])), ["stock"]);
     }
 
     #[test]

@@ -47,6 +47,8 @@ pub struct Member {
     /// As of its first finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Arc<Client>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub responder: Option<String>,
     /// Whether the count includes other connections like the client's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub several_connections: bool,

@@ -89,7 +89,8 @@ fn object_of(member: &Member) -> Named {
         (None, None, Some(subject)) => ("subject", subject.clone()),
         (None, None, None) => ("", member.object.clone().unwrap_or_default()),
     };
-    Named(noun, safe(&name))
+    let responder = member.responder.as_ref().map(|it| format!(" at responder {it}"));
+    Named(noun, safe(&(name + &responder.unwrap_or_default())))
 }
 
 impl Named {

@@ -275,6 +275,7 @@ fn findings_by(lines: &[Value], pointer: &str) -> BTreeMap<String, u64> {
     for line in lines {
         let in_full = vec![json!({
             "stream": line["facts"]["stream"], "client": line["client"], "count": line["count"],
+            "responder": line["facts"]["responder"],
         })];
         let members = line["folded"]["members"].as_array().unwrap_or(&in_full);
         let count = |it: &Value| it["count"].as_u64().unwrap();
@@ -329,6 +330,19 @@ fn three_clients_on_one_stream_each_get_their_own_findings() {
             members.for_each(|member| assert_eq!(member["client"], line["client"]));
         }
     }
+}
+
+#[test]
+fn each_responder_of_one_caller_is_named_with_its_own_findings() {
+    let (reporter, screen) = reporter(Format::Json);
+    for responder in ["pod-a"; 10].into_iter().chain(["pod-b"; 10]).chain(["pod-c"; 10]) {
+        let finding = Finding::warning("silent", "no reply").fact("subject", "i.get");
+        let finding = finding.fact("responder", responder).client(&client("caller", 1));
+        reporter.diagnosis(Diagnosis::new(at(0), "a-rule", finding));
+    }
+    reporter.finish();
+    let counts = findings_by(&screen.take_json(), "/responder");
+    assert_eq!(counts, ["pod-a", "pod-b", "pod-c"].map(|it| (it.to_owned(), 10)).into());
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 
 use crate::analyzer::Severity;
+use crate::wire::secret::masked;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -98,6 +99,11 @@ pub fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
 
 fn width(styled: &str) -> usize {
     anstream::adapter::strip_str(styled).map(|part| part.chars().count()).sum()
+}
+
+/// As [`safe`], for text that may also hold a secret.
+pub fn safe_masked(text: &str) -> String {
+    safe(&masked(text))
 }
 
 #[cfg(test)]

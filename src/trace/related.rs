@@ -76,6 +76,14 @@ impl Related {
         if let Some(id) = fact("batch_id") {
             return self.has(Key::Batch(id));
         }
+        // A refused ack or pull names the API's subject, and explains what becomes of the deliveries.
+        if let (Some(stream), Some(consumer)) = names
+            && finding.server_error.is_some()
+            && fact("subject").is_none_or(|it| it.starts_with("$JS."))
+            && self.has(Key::Consumer(stream, consumer))
+        {
+            return true;
+        }
         match names {
             _ if ["subject", "channel", "topic", "key"].iter().any(|it| fact(it).is_some()) => {
                 false

@@ -148,7 +148,7 @@ impl<'a> Merge<'a> {
     }
 
     fn note_end(&mut self, source: usize) {
-        let now = self.summary.last_packet.unwrap_or_default();
+        let now = self.summary.end();
         let (began, newest) = self.newest;
         let is_continued = (newest != source && now - began < ROTATION_OVERLAP)
             || self

@@ -173,6 +173,11 @@ impl ReadSummary {
             self.joined.get_or_insert((file.name, file.parts));
         }
     }
+
+    /// The time of the last packet.
+    pub fn end(&self) -> Time {
+        self.last_packet.unwrap_or_default()
+    }
 }
 
 impl Traffic {

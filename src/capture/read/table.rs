@@ -216,8 +216,8 @@ impl<'a> Table<'a> {
     }
 
     pub fn finish(mut self, summary: &mut ReadSummary) {
-        self.take_pulses(summary.last_packet.unwrap_or_default());
-        self.out.now = self.out.now.max(summary.last_packet.unwrap_or_default());
+        self.take_pulses(summary.end());
+        self.out.now = self.out.now.max(summary.end());
         let mut rest: Vec<_> = self.live.drain().map(|(_, connection)| connection).collect();
         rest.sort_by_key(|connection| connection.opened.id);
         for connection in &mut rest {

@@ -16,9 +16,8 @@ use crate::lookup::server_url;
 use crate::prose::counted;
 use crate::replay::script::Message;
 use crate::replay::setup::{Plan, api_request};
-use crate::report::text::safe;
+use crate::report::text::{safe, safe_masked};
 use crate::wire::jetstream::api::{DEFAULT_PREFIX, Operation};
-use crate::wire::secret::masked;
 
 pub enum Destination {
     /// This program is started afresh for each run.
@@ -83,7 +82,7 @@ impl Destination {
                 {
                     bail!(
                         "the capture has a request on {}, which could reach other servers or accounts than --server; replay it on a scratch server",
-                        safe(&masked(subject))
+                        safe_masked(subject)
                     );
                 }
                 let existing = streams(access).await.context("cannot use --server")?;

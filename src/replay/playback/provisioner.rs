@@ -13,10 +13,9 @@ use super::login::Access;
 use crate::analyzer::SuppliedConfigs;
 use crate::replay::script::{Answer, Message, StepId, text};
 use crate::replay::setup::{AccountId, Plan, Task, TimedTask};
-use crate::report::text::safe;
+use crate::report::text::safe_masked;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::header;
-use crate::wire::secret::masked;
 
 /// Of the tasks that fail, this many are told.
 const MOST_FAILURES: usize = 10;
@@ -88,7 +87,7 @@ impl<'a> Provisioner<'a> {
                     ensure!(
                         self.access.is_scratch || !creates_stream,
                         "--server refused the set-up: {}",
-                        safe(&masked(&format!("{subject} got {refusal}")))
+                        safe_masked(&format!("{subject} got {refusal}"))
                     );
                     self.fail(format!("{subject} got {refusal}"));
                 }

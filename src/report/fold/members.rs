@@ -84,7 +84,7 @@ fn shown(name: &str) -> String {
 }
 
 fn member_of(finding: &Finding) -> Member {
-    let Scope { stream, consumer, subject, client } = Scope::of(finding);
+    let Scope { stream, consumer, subject, client, responder } = Scope::of(finding);
     let has_no_name = client.is_none() && stream.or(consumer).or(subject).is_none();
     Member {
         account: client.and_then(|client| client.account.clone()),
@@ -94,6 +94,7 @@ fn member_of(finding: &Finding) -> Member {
         subject: subject.map(shown),
         object: finding.object.as_deref().filter(|_| has_no_name).map(shown),
         client: finding.client.clone(),
+        responder: responder.map(shown),
         several_connections: false,
         count: 0,
     }
@@ -101,7 +102,7 @@ fn member_of(finding: &Finding) -> Member {
 
 /// A member keeps only the names that all of its findings have.
 fn take_in(member: &mut Member, finding: &Finding, count: u64) {
-    let Scope { stream, consumer, subject, client } = Scope::of(finding);
+    let Scope { stream, consumer, subject, client, .. } = Scope::of(finding);
     for (kept, name) in [
         (&mut member.stream, stream),
         (&mut member.consumer, consumer),
@@ -115,7 +116,7 @@ fn take_in(member: &mut Member, finding: &Finding, count: u64) {
 }
 
 fn weight(member: &Member) -> usize {
-    let Member { account, stream, consumer, subject, object, client, .. } = member;
-    let names = [account, stream, consumer, subject, object].into_iter().flatten();
+    let Member { account, stream, consumer, subject, object, client, responder, .. } = member;
+    let names = [account, stream, consumer, subject, object, responder].into_iter().flatten();
     OVERHEAD + names.map(String::len).sum::<usize>() + client.as_ref().map_or(0, |it| it.weight())
 }

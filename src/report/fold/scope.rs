@@ -14,6 +14,8 @@ pub struct Scope<'a> {
     /// Or NATS Streaming's channel.
     pub subject: Option<&'a str>,
     pub client: Option<&'a Client>,
+    /// Who was given the client's request, and may be the one at fault.
+    pub responder: Option<&'a str>,
 }
 
 impl<'a> Scope<'a> {
@@ -26,6 +28,7 @@ impl<'a> Scope<'a> {
             // A consumer's finding can stand for messages on many subjects.
             subject: fact("channel").or_else(|| fact("subject").filter(|_| consumer.is_none())),
             client: finding.client.as_deref(),
+            responder: fact("responder"),
         }
     }
 }
@@ -35,7 +38,7 @@ impl<'a> Scope<'a> {
 pub struct Keys {
     /// What the rule says that it is about; else its stream and consumer; else its client.
     pub object: u64,
-    /// The object and the client, which stays the same when it reconnects.
+    /// The object, any responder, and the client, which stays the same when it reconnects.
     pub pair: u64,
     /// The pair and the connection, for a client that has no name to tell it from its neighbours.
     pub connection: Option<u64>,
@@ -45,7 +48,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(cause: impl Hash, finding: &Finding, hasher: &RandomState) -> Self {
-        let Scope { stream, consumer, subject, client } = Scope::of(finding);
+        let Scope { stream, consumer, subject, client, responder } = Scope::of(finding);
         let account = (cause, client.map(|it| (it.system, &it.account)));
         let host = client.map(|it| (it.address.ip(), &it.name));
         let object = match (&finding.object, stream.or(consumer)) {
@@ -53,7 +56,8 @@ impl Keys {
             (None, Some(_)) => hasher.hash_one((account, stream, consumer)),
             (None, None) => hasher.hash_one((account, host)),
         };
-        let pair = hasher.hash_one((object, host, client.map(|it| (&it.library, &it.user))));
+        let pair =
+            hasher.hash_one((object, host, responder, client.map(|it| (&it.library, &it.user))));
         let unnamed = client.filter(|it| it.name.is_none());
         let connection = unnamed.map(|it| hasher.hash_one((pair, it.connection)));
         let subject = subject.filter(|_| stream.is_none());

@@ -6,6 +6,7 @@ use crate::rules::context::Context;
 use crate::rules::finding::{Confidence, Finding};
 use crate::rules::{Claim, Rule, causes};
 use crate::time::{millis, spoken};
+use crate::wire::jetstream::info::DEFAULT_ACK_WAIT;
 
 use crate::track::deliveries::fault::ConsumerFault;
 use crate::track::event::Event;
@@ -83,6 +84,6 @@ fn too_short(editor: &ConsumerEditor, ack_wait: Duration, is_backoff: bool) -> F
         "check the unit: {field} is {} on the wire, where it counts nanoseconds and 30 s is 30000000000",
         ack_wait.as_nanos()
     ));
-    let edit = editor.wait_at_least(Duration::from_secs(30));
+    let edit = editor.wait_at_least(DEFAULT_ACK_WAIT);
     finding.fix_by(format!("to give it the default of 30 s: {edit}"), edit)
 }

@@ -7,7 +7,6 @@ use crate::rules::finding::Finding;
 use crate::rules::in_force::config_source;
 use crate::track::base::ids::StreamId;
 use crate::track::event::Refusal;
-use crate::wire::jetstream::info::Retention;
 
 /// The stream, if a publish to it was refused because its server is full.
 pub fn full_stream(refusal: &Refusal) -> Option<StreamId> {
@@ -20,10 +19,8 @@ pub fn report(finding: Finding, refusal: &Refusal, id: StreamId, cx: &mut Contex
         let Ok(known) = stored else { return cx.report(finding) };
         let (name, fields) = (&id.name, known.info.config.fields());
         let text = |key: &str| fields.get(key).and_then(|value| value.as_str());
-        let is_set = |key: &str| fields.get(key).and_then(|value| value.as_i64()) > Some(0);
         let compression = text("compression").filter(|it| *it != "none");
-        let keeps_all = known.info.config.retention == Retention::Limits
-            && !["max_age", "max_bytes", "max_msgs", "max_msgs_per_subject"].into_iter().any(is_set);
+        let keeps_all = known.info.config.keeps_everything();
         let edit = Command::on_stream("stream edit", &id).option("--max-age", "AGE");
         let finding = finding
             .with(compression, |finding, compression| {

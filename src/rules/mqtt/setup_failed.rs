@@ -214,7 +214,7 @@ fn nothing_known(close: BareClose, lookup: &Lookup) -> Finding {
         .fix("search the server's log for \"unable to connect\" or \"maximum\", where the reason is")
         .fix("check in `nats account info` that the account has JetStream, file storage, and room for five MQTT streams")
         .when(lookup.missing == Some(NoAnswer::Off), |finding| {
-            finding.fix("run the proxy with --lookup, which names the stream and the limit")
+            finding.fix("run `proxy` or `collect` with --lookup, which names the stream and the limit")
         })
 }
 

@@ -15,7 +15,7 @@ been delivered waits in that client, and is never handed to another.
 
 This notice needs at least 8 requests that waited while another member was mostly idle. Each must have waited 250 ms \
 and ten times what the idle member takes; or, if the busy member's handler is slower, 50 ms and three times. It is said \
-once for each queue group and subject. The waits are inferred from the times of deliveries and replies.",
+once for each queue group and subject, and for each slower member. The waits are inferred from the times of deliveries and replies.",
     causes: Cause::DOCS,
     check,
 };
@@ -71,6 +71,8 @@ fn check(event: &Event, cx: &mut Context<'_>) -> Claim {
         })
         .fix("handle requests concurrently: hand each from the subscription's callback to a task or a pool")
         .fix("to give work only to members that are free, use a work-queue stream and a pull consumer that fetches one at a time; callers then get the stream's ack, and need another subject for results");
-    cx.report_once(format!("{:?} {:?} {subject} {queue}", busy.system, busy.account), finding);
+    let (account, member) =
+        ((busy.system, &busy.account), backlog.is_slower.then_some(busy.connection));
+    cx.report_once(format!("{account:?} {subject} {queue} {member:?}"), finding);
     Claim::Mine
 }

@@ -136,3 +136,18 @@ fn a_worker_that_stops_pulling_is_noticed_once() {
     system.publish("s.a", 2);
     system.after(60).assert_silent();
 }
+
+#[test]
+fn a_notice_in_one_account_does_not_silence_its_like_in_another() {
+    let mut sim = Simulation::new();
+    for account in ["A", "B"] {
+        let info = json!({"version": "2.15.1", "remote_account": account});
+        let worker = sim.connect_with(json!({"name": "worker"}), info);
+        sim.create_stream(worker, "S", json!({"subjects": ["s.>"]}));
+        sim.create_consumer(worker, "S", "c", json!({"ack_policy": "explicit"}));
+        let mut system = System { sim, worker, last: 0 };
+        system.publish("s.a", 2);
+        system.after(60).assert_only("messages-waiting/nobody-pulls", json!({"messages": 2}));
+        sim = system.sim;
+    }
+}

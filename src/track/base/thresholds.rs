@@ -15,7 +15,7 @@ pub struct Thresholds {
     /// How long a request may go without a reply.
     #[serde(deserialize_with = "duration")]
     pub request_timeout: Duration,
-    /// The share of AckWait, in percent, from which an ack is close to the deadline.
+    /// The share of AckWait, in percent, from which an ack is close to the deadline. 0 counts as 1.
     pub ack_deadline_percent: u32,
     /// An AckWait below this was probably given in the wrong unit.
     #[serde(deserialize_with = "duration")]

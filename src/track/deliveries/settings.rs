@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::track::base::ids::ConsumerId;
-use crate::wire::jetstream::info::{AckPolicy, ConsumerSettings};
+use crate::wire::jetstream::info::{AckPolicy, ConsumerSettings, DEFAULT_ACK_WAIT};
 use crate::wire::stan::SubscriptionRequest;
 use crate::wire::subject::Name;
 
@@ -56,19 +56,16 @@ pub struct AckSettings {
 }
 
 impl AckSettings {
-    /// What the server applies where a consumer names none.
-    const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
-
     pub fn of_consumer(settings: &ConsumerSettings) -> Self {
         let backoff: Vec<_> = settings.backoff.iter().filter_map(|wait| wait.get()).collect();
         let ack_wait = backoff.first().copied().or(settings.ack_wait.get());
         Self {
             policy: settings.ack_policy,
-            ack_wait: ack_wait.unwrap_or(Self::DEFAULT_ACK_WAIT),
+            ack_wait: ack_wait.unwrap_or(DEFAULT_ACK_WAIT),
             backoff,
             max_deliver: settings.max_deliver.get(),
             max_ack_pending: settings.max_ack_pending.get(),
-            is_pull: settings.deliver_subject.as_ref().is_none_or(|subject| subject.is_empty()),
+            is_pull: !settings.is_push(),
             inactive_threshold: settings.inactive_threshold.get(),
         }
     }

@@ -43,7 +43,7 @@ impl Responder {
     const MOST_HELD: usize = limits::DELIVERED_REQUESTS.capacity;
 
     #[inline]
-    fn hold(&mut self, cx: &Context, reply: &[u8], message: &Message<'_>) {
+    fn hold(&mut self, cx: &mut Context, reply: &[u8], message: &Message<'_>) {
         let reply = fingerprint(reply);
         self.workload.delivered(cx, &message.head, reply);
         if self.held.len() < self.room || self.make_room(cx) {

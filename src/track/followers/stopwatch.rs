@@ -16,7 +16,7 @@ use crate::wire::class::{Delivered, Published};
 use crate::wire::jetstream::ack;
 use crate::wire::jetstream::api::Operation;
 use crate::wire::jetstream::reply::PubAck;
-use crate::wire::nats::Message;
+use crate::wire::nats::{Message, Status};
 use crate::wire::subject::{Name, name};
 
 /// What tells a message from every other.
@@ -101,7 +101,7 @@ impl Follower for Stopwatch {
             // A pull waits for messages by design.
             (_, Some(call)) if call.operation == Operation::Pull => {}
             // Nobody was there to answer.
-            (ReplyKind::Status(status), _) if status.code == 503 => {}
+            (ReplyKind::Status(status), _) if status.code == Status::NO_RESPONDERS => {}
             (_, Some(call)) => {
                 self.record(cx, request, Kind::ApiCall, call.operation.tokens().as_bytes(), name)
             }

@@ -34,7 +34,7 @@ pub struct Workload {
 
 impl Workload {
     #[inline]
-    pub fn delivered(&mut self, cx: &Context, head: &Head<'_>, reply: u64) {
+    pub fn delivered(&mut self, cx: &mut Context, head: &Head<'_>, reply: u64) {
         self.delivered += 1;
         if !self.is_skipping || self.delivered.is_multiple_of(RUN) {
             self.log_request(cx, head, reply);
@@ -42,7 +42,7 @@ impl Workload {
     }
 
     #[cold]
-    fn log_request(&mut self, cx: &Context, head: &Head<'_>, reply: u64) {
+    fn log_request(&mut self, cx: &mut Context, head: &Head<'_>, reply: u64) {
         if self.delivered.is_multiple_of(RUN) {
             let run = stable_hash(cx.client.connection).wrapping_add(self.delivered / RUN);
             if !cx.resources.timings.chooses_run(cx.now, SampleKey::of_number(run)) {
@@ -52,6 +52,9 @@ impl Workload {
         }
         if matches!(head.subject.first(), Some(b'$' | b'_')) {
             return;
+        }
+        if self.log.as_ref().is_some_and(|log| log.is_crowded()) {
+            self.start_again(cx);
         }
         let counters = &cx.resources.counters;
         let new = || Box::new(RequestLog::new(counters.lease(&limits::LOGGED_REQUESTS)));
@@ -88,6 +91,10 @@ impl Workload {
     /// Requests or replies were missed, so what follows cannot be set against what went before.
     pub fn gap(&mut self, cx: &mut Context) {
         self.round_trip.gap();
+        self.start_again(cx);
+    }
+
+    fn start_again(&mut self, cx: &mut Context) {
         if self.is_awaiting() {
             self.untimed = MOST_WORKERS;
         }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use ahash::RandomState;
 
-use super::figures::OVERFLOW;
 use super::pattern::{pattern, pattern_tokens};
 use super::round_trip::RoundTrip;
 use super::window::Job;
@@ -21,7 +20,6 @@ use crate::wire::subject::{Name, name};
 pub const BATCH: usize = 256;
 /// For a reply, and for the further requests that may settle an open question.
 const PATIENCE: Duration = limits::LOGGED_REQUESTS.lifetime;
-/// Further subjects share one for each subscription, up to twice as many in all.
 const MOST_ENDPOINTS: usize = 256;
 
 /// One subject pattern on one subscription.
@@ -96,6 +94,11 @@ impl RequestLog {
         self.pending.len() >= limits::LOGGED_REQUESTS.capacity
     }
 
+    /// Endpoints are never freed, so such a log is to be finished and a new one begun.
+    pub fn is_crowded(&self) -> bool {
+        self.endpoints.len() >= MOST_ENDPOINTS
+    }
+
     /// False when there is no memory for it.
     pub fn delivered(
         &mut self,
@@ -131,8 +134,6 @@ impl RequestLog {
     fn endpoint(&mut self, head: &Head<'_>, subscriptions: &Subscriptions) -> Option<u16> {
         let of_sid = stable_hash(head.sid);
         let key = pattern_tokens(head.subject).fold(of_sid, |sum, token| stable_hash((sum, token)));
-        let has_room = self.endpoints.len() < MOST_ENDPOINTS;
-        let key = if has_room || self.by_subject.contains_key(&key) { key } else { of_sid };
         if let Some(known) = self.by_subject.get(&key) {
             return Some(*known);
         }
@@ -140,7 +141,7 @@ impl RequestLog {
         let sid = name(head.sid);
         let sibling = self.endpoints.iter().find(|it| it.sid == sid);
         let endpoint = Endpoint {
-            pattern: if has_room { pattern(head.subject) } else { OVERFLOW.into() },
+            pattern: pattern(head.subject),
             group: subscriptions
                 .get(head.sid)
                 .and_then(|it| Some((it.subject.clone(), it.queue.clone()?))),
@@ -150,7 +151,7 @@ impl RequestLog {
         let group =
             endpoint.group.as_ref().map_or(0, |(subject, queue)| subject.len() + queue.len());
         let weight = 4 * size_of::<Endpoint>() + endpoint.pattern.len() + head.sid.len() + group;
-        (self.endpoints.len() < 2 * MOST_ENDPOINTS && self.lease.take(weight)).then(|| {
+        self.lease.take(weight).then(|| {
             self.names += weight;
             self.endpoints.push(endpoint);
             self.by_subject.insert(key, position);

@@ -22,13 +22,19 @@ pub fn find(request: &Request, others: &OpenRequests) -> Option<(Time, Repeat)> 
     };
     let answered = others.answered().map(|answered| &*answered.request);
     let alike = others.waiting().rev().take(DEEPEST).chain(answered).filter(|it| is_alike(it));
-    let again = alike.filter(|it| it.number > request.number).map(|it| it.sent).min()?;
+    let mut later = Vec::from_iter(alike.filter(|it| it.number > request.number).map(|it| it.sent));
+    later.sort();
+    let again = *later.first()?;
     let waited = again - request.sent;
     if waited < SHORTEST_WAIT {
         return None;
     }
     if id.is_some() {
         return Some((again, Repeat::SameId));
+    }
+    // Retries come a timeout apart. These are a load, whose earlier requests may be out of sight.
+    if later.get(1).is_some_and(|next| *next - again < SHORTEST_WAIT) {
+        return None;
     }
     let is_habit = others.answered().any(|it| {
         it.request.number < request.number && it.at <= request.sent && is_alike(&it.request)

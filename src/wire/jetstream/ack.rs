@@ -102,9 +102,6 @@ impl Numbers {
 /// A token of digits, and what follows its dot. Nineteen digits always fit.
 #[inline(always)]
 fn take_number(text: &[u8]) -> Option<(u64, &[u8])> {
-    if let Some(found) = take_short_number(text) {
-        return Some(found);
-    }
     let mut value = 0u64;
     for (at, byte) in text.iter().enumerate().take(20) {
         match byte.wrapping_sub(b'0') {
@@ -113,22 +110,6 @@ fn take_number(text: &[u8]) -> Option<(u64, &[u8])> {
         }
     }
     (1..20).contains(&text.len()).then_some((value, &[]))
-}
-
-/// The same for up to seven digits and a dot, which are read as one word.
-#[inline(always)]
-fn take_short_number(text: &[u8]) -> Option<(u64, &[u8])> {
-    const BYTES: u64 = u64::from_le_bytes([1; 8]);
-    let digits = u64::from_le_bytes(*text.first_chunk()?) ^ (BYTES * u64::from(b'0'));
-    // The top bit of a byte is set if it is 10 or more. A carry spoils only the bytes after it.
-    let others = (digits | digits.wrapping_add(BYTES * (0x80 - 10))) & (BYTES * 0x80);
-    let length = others.trailing_zeros() as usize / 8;
-    let (1..8, [b'.', rest @ ..]) = (length, text.get(length..)?) else { return None };
-    // Each step joins neighbours: digits into pairs, pairs into fours, and those into the number.
-    let ones = digits << (64 - 8 * length);
-    let pairs = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, rest))
 }
 
 /// Nanoseconds have had 19 digits since 2001.

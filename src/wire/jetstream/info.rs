@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::transform::Transform;
 use crate::wire::subject::{self, Name};
 
+pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 pub const DEFAULT_MAX_ACK_PENDING: u64 = 1000;
 
 /// The value of a stream's or consumer's setting, if that setting counts nanoseconds.
@@ -141,6 +142,14 @@ impl StreamSettings {
     pub fn takes(&self, published: &[u8]) -> bool {
         self.subjects.iter().any(|filter| subject::matches(filter.as_bytes(), published))
     }
+
+    /// Whether no limit and no ack ever removes a message.
+    pub fn keeps_everything(&self) -> bool {
+        let limits = [self.max_msgs, self.max_bytes, self.max_msgs_per_subject];
+        self.retention == Retention::Limits
+            && limits.iter().all(|limit| limit.get().is_none())
+            && self.max_age.get().is_none()
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -232,6 +241,10 @@ impl ConsumerSettings {
             Some(filter) if !filter.is_empty() => std::slice::from_ref(filter),
             _ => self.filter_subjects.as_deref().unwrap_or_default(),
         }
+    }
+
+    pub fn is_push(&self) -> bool {
+        self.deliver_subject.as_ref().is_some_and(|subject| !subject.is_empty())
     }
 }
 

@@ -19,8 +19,9 @@ fn assert_classes(classifier: &mut Classifier, steps: &[(Side, &str, &[u8], &str
         let header_size = if payload.starts_with(b"NATS/1.0") { payload.len() } else { 0 };
         let (headers, body) = payload.split_at(header_size);
         let head = Head { subject, sid: b"", reply, header_size, total_size: payload.len() };
-        let class =
-            classifier.classify(from, &Message { head, headers: Headers::new(headers), body });
+        let message = Message { head, headers: Headers::new(headers), body };
+        assert!(!classifier.is_plain(&message) || expected == "Core", "{address} is not plain");
+        let class = classifier.classify(from, &message);
         let class = format!("{class:?}");
         assert!(class.split_once('(').unwrap().1.starts_with(expected), "{address}: {class}");
     }

@@ -101,7 +101,7 @@ function clientLink(client, room = Infinity) {
 }
 
 /** @param {Member} member */
-function objectsOf({ client, stream, channel, consumer, subject, object }, room = Infinity) {
+function objectsOf({ client, stream, channel, consumer, subject, responder, object }, room = Infinity) {
   /** @type {(kind: string, name: string | undefined, scope: Scope) => Child} */
   const named = (kind, name, scope) => name && html("span", {}, `${kind} `, linkTo({ ...accountScope(client ?? {}), ...scope }, abbreviated(name, room)));
   return commaSeparated([
@@ -109,6 +109,7 @@ function objectsOf({ client, stream, channel, consumer, subject, object }, room 
     named("channel", channel, { channel }),
     named("consumer", consumer, { stream, channel, consumer }),
     named("subject", subject, { subject }),
+    named("responder", responder, { client: responder }),
     object,
   ]);
 }

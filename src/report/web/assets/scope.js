@@ -79,7 +79,7 @@ function readMembers({ facts, client, count, folded }) {
   const [channel, durable] = [fact("channel"), fact("durable") ?? fact("queue_group")];
   if (!folded) {
     const [subject, subscription] = [channel ? undefined : fact("subject"), fact("subscription")];
-    return [{ account: client?.account, stream: fact("stream"), channel, consumer: fact("consumer") ?? durable, subject, subscription, client, count }];
+    return [{ account: client?.account, stream: fact("stream"), channel, consumer: fact("consumer") ?? durable, subject, subscription, client, responder: fact("responder"), count }];
   }
   if (!channel) return folded.members;
   // A member of NATS Streaming has its channel for a subject, and no subscription's name.
@@ -100,9 +100,17 @@ export function isWithin(member, scope, overview) {
     (channel === undefined || member.channel === channel) &&
     (consumer === undefined || (member.consumer ?? "") === consumer) &&
     (subject === undefined || member.subscription === subject || isOnFlow(member, subject, overview)) &&
-    (connection === undefined ? client === undefined || (!!member.client && applicationOf(member.client) === client) : isOnConnection(member, scope)) &&
+    (connection === undefined ? client === undefined || isOf(member, client) : isOnConnection(member, scope)) &&
     !isInOtherAccount(member, scope, overview)
   );
+}
+
+/**
+ * @param {Member} member
+ * @param {string} application
+ */
+function isOf({ client, responder }, application) {
+  return responder === application || (!!client && applicationOf(client) === application);
 }
 
 /**
@@ -180,10 +188,10 @@ function sharesByName(diagnoses) {
   const byName = new Map();
   for (const line of diagnoses) {
     for (const member of membersOf(line)) {
-      const { stream, channel, subject, subscription, client } = member;
+      const { stream, channel, subject, subscription, client, responder } = member;
       const roots = [subject, subscription].map((it) => it?.split(".")[0]);
       const clients = client ? [`#${client.connection}`, applicationOf(client)] : [];
-      for (const name of new Set([stream, channel, ...roots, ...clients].filter((it) => it !== undefined))) {
+      for (const name of new Set([stream, channel, responder, ...roots, ...clients].filter((it) => it !== undefined))) {
         if (!byName.get(name)?.push({ member, line })) byName.set(name, [{ member, line }]);
       }
     }

@@ -66,6 +66,7 @@ export interface Member {
   subscription?: string;
   object?: string;
   client?: Client;
+  responder?: string;
   several_connections?: boolean;
   count: number;
 }

@@ -29,7 +29,7 @@ client before, and from the streams and subscribers that were seen. A publish to
 cannot be told from a call to a service.
 
 Only clients that set `no_responders` in CONNECT are told; the others time out. Service discovery (`$SRV`) that \
-finds nothing is `info`. So is a 503 that the client [recovers from](architecture.md#errors-and-their-outcomes).",
+finds nothing is `info`. So is a 503 that the client [recovers from](output.md#errors-that-a-client-gets-over).",
     causes: Cause::DOCS,
     check,
 };

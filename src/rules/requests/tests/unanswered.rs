@@ -124,15 +124,17 @@ fn a_lasting_reply_subject_is_only_a_notice() {
 
 #[test]
 fn an_old_style_request_that_timed_out_is_reported() {
-    let mut scene = Scene::new();
-    scene.sim.send(scene.caller, Side::Client, "SUB _INBOX.once 5\r\nUNSUB 5 1\r\n");
-    scene.send("_INBOX.once", &[]);
-    scene.sim.wait_ms(1000);
-    scene.sim.send(scene.caller, Side::Client, "UNSUB 5\r\n");
-    assert_eq!(
-        scene.end().assert_only(SILENT, json!({"waited_ms": 1000})).finding.severity,
-        Severity::Warning
-    );
+    for unsubscribe in ["UNSUB 5\r\n", "UNSUB 5 0\r\n"] {
+        let mut scene = Scene::new();
+        scene.sim.send(scene.caller, Side::Client, "SUB _INBOX.once 5\r\nUNSUB 5 1\r\n");
+        scene.send("_INBOX.once", &[]);
+        scene.sim.wait_ms(1000);
+        scene.sim.send(scene.caller, Side::Client, unsubscribe);
+        assert_eq!(
+            scene.end().assert_only(SILENT, json!({"waited_ms": 1000})).finding.severity,
+            Severity::Warning
+        );
+    }
 }
 
 #[test]
@@ -215,6 +217,22 @@ fn a_responder_that_replies_after_the_caller_left_is_late_and_not_silent() {
     scene.sim.publish(scene.service, &inbox, "", &[], "7");
     let found = scene.end().0.into_iter().filter(|it| it.finding.severity > Severity::Info);
     assert_eq!(Vec::from_iter(found.map(|it| it.finding.cause)), ["reply-too-late"]);
+}
+
+#[test]
+fn a_load_of_equal_requests_that_queue_up_is_no_retrying() {
+    let mut scene = Scene::new();
+    let mut waiting = std::collections::VecDeque::new();
+    for step in 0..300 {
+        if step < 150 {
+            waiting.push_back(scene.ask(&step.to_string(), &[]));
+        }
+        scene.sim.wait_ms(10);
+        if step % 2 == 1 {
+            scene.answer(&waiting.pop_front().unwrap());
+        }
+    }
+    scene.end().assert_silent();
 }
 
 #[test]

@@ -278,6 +278,32 @@ fn a_line_in_one_member_beside_an_idle_one_is_said_once() {
 }
 
 #[test]
+fn each_slower_member_is_named() {
+    let found = group(&[(1, QUICK), (1, STEADY), (1, STEADY)], Load::Bursts(60), 1500).finish();
+    let mut named =
+        Vec::from_iter(found.0.iter().flat_map(|it| &it.finding.client).map(|it| it.to_string()));
+    named.sort();
+    assert_eq!(named, ["w1", "w2"]);
+}
+
+#[test]
+fn subscriptions_that_come_and_go_keep_their_subject_and_are_no_loss() {
+    let mut sim = Simulation::new();
+    let id = join(&mut sim, "sessions", 1.0);
+    for sid in 10..500 {
+        sim.send(id, Side::Client, format!("SUB session.{sid} {sid}\r\n"));
+        sim.send(id, Side::Server, format!("MSG session.{sid} {sid} _INBOX.{sid} 0\r\n\r\n"));
+        wait(&mut sim, 5.0);
+        sim.send(id, Side::Client, format!("PUB _INBOX.{sid} 0\r\n\r\nUNSUB {sid}\r\n"));
+        wait(&mut sim, 20.0);
+    }
+    sim.wait_ms(40_000);
+    let series = of_kind(&sim, Kind::ResponderHandler);
+    assert_eq!(Vec::from_iter(series.iter().map(|it| (&*it.name, it.count))), [("session.*", 490)]);
+    assert!(sim.analyzer.stats().totals.evicted.is_empty());
+}
+
+#[test]
 fn even_and_concurrent_groups_are_silent() {
     for load in [Load::Callers(12), Load::Random(14.0), Load::Random(9.0), Load::Bursts(50)] {
         for handler in [STEADY, SCATTERED] {

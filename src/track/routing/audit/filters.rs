@@ -124,7 +124,7 @@ fn replaced(cursor: &Cursor) -> Option<FilterFault> {
     let filter =
         former.info.config.filters().iter().take(MOST_EXAMPLES).find(|old| !is_kept(old))?;
     let reads_on = |reader: &Reader| {
-        let is_push = cursor.config().is_some_and(|config| config.deliver_subject.is_some());
+        let is_push = cursor.config().is_some_and(|config| config.is_push());
         let is_reading = reader.last_pull.map_or(is_push, |pulled| pulled > former.until);
         reader.client.connection == earlier.by.connection && is_reading
     };

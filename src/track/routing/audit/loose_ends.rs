@@ -114,11 +114,7 @@ fn late_start(stream: &Stream, cursor: &Cursor, audit: &mut Audit) -> Option<Con
 fn acked_and_kept(stream: &Stream, cursor: &Cursor, _: &mut Audit) -> Option<ConsumerFinding> {
     let known = stream.info.as_ref().filter(|known| matches!(known.source, Source::Reply(_)))?;
     let (config, state) = (&known.info.config, &known.info.state);
-    let limits = [config.max_msgs, config.max_bytes, config.max_msgs_per_subject];
-    let is_kept = config.retention == Retention::Limits
-        && limits.iter().all(|limit| limit.get().is_none())
-        && config.max_age.get().is_none()
-        && state.messages > 0;
+    let is_kept = config.keeps_everything() && state.messages > 0;
     let is_done = cursor.needs_acks()
         && cursor.last_ack? < known.seen
         && cursor.highest_acked == state.last_seq;

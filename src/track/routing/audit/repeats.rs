@@ -35,7 +35,7 @@ pub fn check(stream: &Stream, later: &Cursor, audit: &mut Audit) {
         return;
     }
     compared_at.set(progress);
-    let is_push = later.config().is_some_and(|config| config.deliver_subject.is_some());
+    let is_push = later.config().is_some_and(|config| config.is_push());
     if is_push && later.needs_acks() && later.echoes >= 2 && later.acked >= later.delivered + 2 {
         Topic::Repetition.settle(&later.audited);
         return audit.report(later, ConsumerFinding::FannedOut);
