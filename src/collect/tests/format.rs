@@ -6,15 +6,19 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
+use super::collect;
 use super::fleet::Stream;
-use super::{collect, fixtures};
 use crate::collect::format::{Batch, Block, LARGEST_BLOCK, Unreadable};
 use crate::collect::position::Position;
 use crate::time::Time;
 
 /// Each line is the time at which a message was stored, and the message in base64.
 fn sample() -> Stream {
-    let text = fs::read_to_string(fixtures().join("collect/version-1.txt")).unwrap();
+    let text = fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/released/0.2.0/collector-records.txt"
+    ))
+    .unwrap();
     let message = |(stored, message): (&str, &str)| {
         (Time::from_unix_nanos(stored.parse().unwrap()), STANDARD.decode(message).unwrap().into())
     };
