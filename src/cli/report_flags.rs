@@ -25,7 +25,7 @@ pub struct ReportFlags {
     #[arg(value_parser = ignore::parse)]
     pub ignore: Vec<Ignore>,
 
-    /// A TOML file of thresholds, ignores and account names; `proxy` reads it again on SIGHUP
+    /// A TOML file of thresholds, ignores and account names; `proxy` and `collect` read it again on SIGHUP
     #[arg(long, env = "NATSLEUTH_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 

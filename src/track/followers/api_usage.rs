@@ -45,26 +45,31 @@ struct Endings {
     unsubscribes: u64,
 }
 
+#[derive(Default)]
 pub struct ApiUsage {
+    /// Kept out of line until a client first needs them.
+    rates: Option<Box<Rates>>,
+    endings: Endings,
+}
+
+struct Rates {
     polls: Table<(StreamId, Option<Name>), RateWindow>,
     creations: Table<StreamId, RateWindow<Creation>>,
     /// The deliver subjects of the latest ephemeral push consumers, as fingerprints.
     pushed_to: VecDeque<u64>,
-    endings: Endings,
 }
 
-impl Default for ApiUsage {
+impl Default for Rates {
     fn default() -> Self {
         Self {
             polls: Table::new(&limits::POLLED_OBJECTS),
             creations: Table::new(&limits::CHURNED_STREAMS),
             pushed_to: VecDeque::new(),
-            endings: Endings::default(),
         }
     }
 }
 
-impl ApiUsage {
+impl Rates {
     const MOST_PUSHED_TO: usize = 64;
 
     fn polled(&mut self, cx: &mut Context, call: &ApiCall) -> Option<RequestEvent> {
@@ -82,7 +87,12 @@ impl ApiUsage {
         Some(RequestEvent::Polled { client: Arc::clone(&cx.client), stream, consumer, rate })
     }
 
-    fn created(&mut self, cx: &mut Context, call: &ApiCall) -> Option<RequestEvent> {
+    fn created(
+        &mut self,
+        cx: &mut Context,
+        call: &ApiCall,
+        endings: Endings,
+    ) -> Option<RequestEvent> {
         let (stream, request) = (call.stream_id()?, call.json()?);
         let purpose = purpose(&stream, &request)?;
         let field = |key: &str| request["config"][key].as_str().filter(|text| !text.is_empty());
@@ -94,7 +104,7 @@ impl ApiUsage {
         let is_ephemeral_pull = durable.is_none() && pushed_to.is_none();
         let is_ordered = durable.is_none() && field("ack_policy").is_none_or(|it| it == "none");
         let resumes_at = request["config"]["opt_start_seq"].as_u64().filter(|_| is_ordered);
-        let creation = Creation { purpose, is_ephemeral_pull, resumes_at, before: self.endings };
+        let creation = Creation { purpose, is_ephemeral_pull, resumes_at, before: endings };
         let (thresholds, counters) = (cx.resources.thresholds.load(), &cx.resources.counters);
         let window =
             self.creations.touch_or_insert(cx.now, &stream, counters, RateWindow::default)?;
@@ -108,8 +118,8 @@ impl ApiUsage {
         let purposes: HashSet<u64> = creations.iter().map(|creation| creation.purpose).collect();
         let before = creations.first()?.before;
         let pulled = creations.iter().filter(|creation| creation.is_ephemeral_pull).count() as u64;
-        let discards = (self.endings.discards - before.discards)
-            .max(pulled.min(self.endings.unsubscribes - before.unsubscribes));
+        let discards = (endings.discards - before.discards)
+            .max(pulled.min(endings.unsubscribes - before.unsubscribes));
         let successors = creations.iter().zip(creations.iter().skip(1));
         let pattern =
             if successors.filter(|(earlier, later)| later.resumes(earlier)).count() >= half {
@@ -194,8 +204,12 @@ impl Follower for ApiUsage {
         }
         let event = match (call.operation, error) {
             (Operation::StreamNames, None) => unlisted(cx, call, reply.message),
-            (Operation::StreamInfo | Operation::ConsumerInfo, _) => self.polled(cx, call),
-            (Operation::ConsumerCreate, None) => self.created(cx, call),
+            (Operation::StreamInfo | Operation::ConsumerInfo, _) => {
+                self.rates.get_or_insert_default().polled(cx, call)
+            }
+            (Operation::ConsumerCreate, None) => {
+                self.rates.get_or_insert_default().created(cx, call, self.endings)
+            }
             (Operation::AccountInfo, None) if call.realm == Realm::OWN => {
                 learn_limits(cx, reply.message);
                 None
@@ -208,9 +222,10 @@ impl Follower for ApiUsage {
     fn control(&mut self, cx: &mut Context, _from: Side, op: &Op<'_>) {
         let Op::Unsub { sid, max: None | Some(0) } = op else { return };
         self.endings.unsubscribes += 1;
-        if !self.pushed_to.is_empty()
+        if let Some(rates) = &self.rates
+            && !rates.pushed_to.is_empty()
             && let Some(subscription) = cx.subscriptions.get(sid)
-            && self.pushed_to.contains(&fingerprint(subscription.subject.as_bytes()))
+            && rates.pushed_to.contains(&fingerprint(subscription.subject.as_bytes()))
         {
             self.endings.discards += 1;
         }
