@@ -33,7 +33,7 @@ pub struct Health {
     warn_at: Option<Time>,
     oversized: Option<Box<Oversized>>,
     /// The server has refused a message that is still on its way, and is known only at the close.
-    refused_size: Option<ErrReply>,
+    refused_size: Option<Box<ErrReply>>,
     /// A fingerprint of the first subject, other than an inbox, that it subscribed to.
     interest: Option<u64>,
     keepalive: Keepalive,
@@ -66,7 +66,7 @@ impl Health {
         let fault = match err.kind() {
             ErrKind::Permission(_) => return,
             ErrKind::MaxPayload if self.oversized.is_none() && cx.close.is_none() => {
-                return self.refused_size = Some(err);
+                return self.refused_size = Some(Box::new(err));
             }
             ErrKind::MaxPayload => ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)),
             ErrKind::Auth(_) => {
@@ -120,7 +120,7 @@ impl Health {
 
     fn settle_size(&mut self, cx: &mut Context) {
         if let Some(err) = self.refused_size.take() {
-            raise(cx, ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)), Some(err));
+            raise(cx, ConnectionFault::TooLarge(self.oversized.take().map(|it| *it)), Some(*err));
         }
     }
 

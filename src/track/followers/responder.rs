@@ -25,7 +25,7 @@ use crate::wire::nats::{Message, Op};
 pub struct Responder {
     held: DeliveredRequests,
     /// When those that the account was told of were delivered. They may yet be answered.
-    disclosed: LinkedHashMap<u64, Time, RandomState>,
+    disclosed: Option<Box<LinkedHashMap<u64, Time, RandomState>>>,
     /// For as many as `room`, which is the most that it has held since it last held none.
     lease: Option<Lease>,
     room: usize,
@@ -81,11 +81,14 @@ impl Responder {
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.held.len() > 0 || !self.disclosed.is_empty() || self.workload.is_awaiting()
+        self.held.len() > 0
+            || self.disclosed.as_ref().is_some_and(|it| !it.is_empty())
+            || self.workload.is_awaiting()
     }
 
     fn forgets_at(&self) -> Option<Time> {
         self.disclosed
+            .as_ref()?
             .back()
             .map(|(_, delivered)| *delivered + 2 * self.patience + Self::DISCLOSED_LIFETIME)
     }
@@ -100,10 +103,11 @@ impl Responder {
             };
             cx.account.make_way();
             if cx.covers(delivered..) {
-                if self.disclosed.len() == Self::MOST_DISCLOSED {
-                    self.disclosed.pop_front();
+                let disclosed = self.disclosed.get_or_insert_default();
+                if disclosed.len() == Self::MOST_DISCLOSED {
+                    disclosed.pop_front();
                 }
-                self.disclosed.insert(reply, delivered);
+                disclosed.insert(reply, delivered);
                 let holder = HeldRequest {
                     client: Arc::clone(&cx.client),
                     delivered,
@@ -152,7 +156,7 @@ impl Follower for Responder {
             }
             cx.client.replies.add(reply, is_blank(message));
             self.has_replied = true;
-        } else if let Some(delivered) = self.disclosed.remove(&reply) {
+        } else if let Some(delivered) = self.disclosed.as_mut().and_then(|it| it.remove(&reply)) {
             self.has_replied = true;
             Self::replied_slowly(cx, reply, delivered);
         }
@@ -200,7 +204,7 @@ impl Follower for Responder {
         self.workload.tick(cx);
         self.disclose(cx, cx.now - self.patience);
         if self.forgets_at().is_some_and(|due| due <= cx.now) {
-            self.disclosed = LinkedHashMap::default();
+            self.disclosed = None;
         }
     }
 }
