@@ -59,7 +59,7 @@ Examples:
   natsleuth replay in.pcap --apply-fixes       Its faults on a scratch server, and their fixes
   natsleuth run --fail-on error -- make test   Fail a test suite that misuses NATS
   natsleuth compare before.json after.json     Two benchmark runs, side by side
-  natsleuth explain 10071                       What an error means, and what to do";
+  natsleuth explain 10071                      What an error means, and what to do";
 
 const COMPLETIONS_EXAMPLES: &str = "\
 Examples:
