@@ -96,8 +96,13 @@ pub fn nanos(duration: Duration) -> u64 {
 }
 
 /// The earliest of several optional deadlines.
+#[inline]
 pub fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().flatten().min()
+    // It runs after every read, and `flatten().min()` is not unrolled.
+    deadlines.into_iter().fold(None, |one, other| match (one, other) {
+        (Some(one), Some(other)) => Some(other.min(one)),
+        _ => one.or(other),
+    })
 }
 
 /// Whole milliseconds, as facts named `*_ms` carry them.

@@ -135,7 +135,7 @@ limits! {
         /// Which responder sat on a request
         HELD_REQUESTS = "held_requests" { capacity: 16_384, lifetime: Duration::from_mins(5) }
         /// `queue-member-backlog`
-        QUEUE_GROUPS = "queue_groups" { capacity: 1024, lifetime: MINUTE }
+        QUEUE_GROUPS = "queue_groups" { capacity: 16_384, lifetime: MINUTE }
         /// That a client created or deleted what was not found
         API_CHANGES = "api_changes" { capacity: 4096, lifetime: HOUR }
         /// That the server closed a connection just after it found no responders

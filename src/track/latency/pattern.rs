@@ -1,6 +1,6 @@
 //! Subjects with their ids taken out, so that a million customers make one series.
 
-use compact_str::CompactStringExt;
+use smallvec::SmallVec;
 
 use crate::wire::subject::{Name, name, tokens};
 
@@ -11,7 +11,13 @@ const ROOTS: [(&[u8], usize); 5] =
     [(b"_INBOX", 1), (b"_R_", 1), (b"$JS", 2), (b"$KV", 2), (b"$O", 2)];
 
 pub fn pattern(subject: &[u8]) -> Name {
-    pattern_tokens(subject).map(name).join_compact(".")
+    let mut text = SmallVec::<[u8; 128]>::new();
+    for token in pattern_tokens(subject) {
+        text.extend_from_slice(token);
+        text.push(b'.');
+    }
+    text.pop();
+    name(&text)
 }
 
 pub fn pattern_tokens(subject: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -304,6 +304,21 @@ fn subscriptions_that_come_and_go_keep_their_subject_and_are_no_loss() {
 }
 
 #[test]
+fn thousands_of_queue_groups_are_no_loss() {
+    let mut sim = Simulation::new();
+    for number in 0..2000 {
+        let id = join(&mut sim, "service", 1.0);
+        sim.send(id, Side::Client, format!("SUB price.{number} pricing 3\r\n"));
+        sim.send(id, Side::Server, format!("MSG price.{number} 3 _INBOX.{number} 0\r\n\r\n"));
+        wait(&mut sim, 2.0);
+        sim.send(id, Side::Client, format!("PUB _INBOX.{number} 0\r\n\r\n"));
+    }
+    sim.wait_ms(40_000);
+    assert_eq!(count(&sim, Kind::ResponderHandler), 2000);
+    assert!(sim.analyzer.stats().totals.evicted.is_empty());
+}
+
+#[test]
 fn even_and_concurrent_groups_are_silent() {
     for load in [Load::Callers(12), Load::Random(14.0), Load::Random(9.0), Load::Bursts(50)] {
         for handler in [STEADY, SCATTERED] {
