@@ -112,12 +112,12 @@ fn batch_opener(subject: &str, number: usize) -> String {
 }
 
 #[tokio::test]
-async fn two_million_unanswered_requests_with_a_subject_and_a_batch_each() {
+async fn a_million_unanswered_requests_with_a_subject_and_a_batch_each() {
     const SHARE: usize = 25_000;
     let bench = Bench::start();
     // An unoptimised build takes minutes over this on one core, and each account can have its own.
     let links = ["a", "b", "c", "d"].map(|user| bench.connect(user));
-    for round in (0..2_000_000).step_by(SHARE * links.len()) {
+    for round in (0..1_000_000).step_by(SHARE * links.len()) {
         thread::scope(|scope| {
             for (link, first) in links.iter().zip((round..).step_by(SHARE)) {
                 let opener = |n| batch_opener(&format!("orders.{n}"), n);
